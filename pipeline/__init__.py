@@ -1,0 +1,1 @@
+"""Run OpenCL task graphs from TOML files."""

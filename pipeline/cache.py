@@ -1,0 +1,54 @@
+"""A per-user store of things that can be worked out again. It never fails: at worst it forgets."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import threading
+from pathlib import Path
+
+from pipeline._version import __version__
+
+_CHECKSUM_BYTES = 32
+
+
+def folder() -> Path:
+    chosen = os.environ.get("PIPELINE_CACHE_DIR")
+    if chosen:
+        return Path(chosen)
+    import platformdirs
+
+    return platformdirs.user_cache_path("opencl-pipeline")
+
+
+def key_of(*parts: str | bytes) -> str:
+    """A name that changes with any of the parts, and with the release."""
+    digest = hashlib.sha256(__version__.encode())
+    for part in parts:
+        data = part.encode(errors="surrogatepass") if isinstance(part, str) else part
+        digest.update(len(data).to_bytes(8, "little") + data)
+    return digest.hexdigest()
+
+
+def fetch(kind: str, key: str) -> bytes | None:
+    """What `store` kept, or None if it is missing or damaged."""
+    try:
+        entry = (folder() / kind / key).read_bytes()
+    except OSError:
+        return None
+    data = entry[_CHECKSUM_BYTES:]
+    return data if hashlib.sha256(data).digest() == entry[:_CHECKSUM_BYTES] else None
+
+
+def store(kind: str, key: str, data: bytes) -> None:
+    """Keep `data`. The rename makes it safe beside other processes."""
+    path = folder() / kind / key
+    temporary = path.with_name(f".{key}.{os.getpid()}.{threading.get_ident()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        temporary.write_bytes(hashlib.sha256(data).digest() + data)
+        temporary.replace(path)
+    except OSError:
+        with contextlib.suppress(OSError):
+            temporary.unlink()

@@ -1,0 +1,138 @@
+"""Diagnostics, and the exceptions that carry them to the user."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+Severity = Literal["error", "warning"]
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """A place in a text file. Lines and columns count from 1; `length` characters are underlined."""
+
+    file: str
+    line: int = 1
+    column: int = 1
+    length: int = 1
+
+    def locate(self) -> Location:
+        return self
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+class Place(Protocol):
+    """Something that can find its location. Finding costs a scan, so it waits for a diagnostic."""
+
+    def locate(self) -> Location: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """A second place that explains a diagnostic."""
+
+    location: Location
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnostic:
+    """One mistake: where it is, its stable `code`, its cause (`message`) and a remedy (`help`)."""
+
+    file: str
+    line: int
+    column: int
+    severity: Severity
+    code: str
+    message: str
+    help: str = ""
+    length: int = 1
+    notes: tuple[Note, ...] = ()
+
+    def __str__(self) -> str:
+        lines = [self.headline()]
+        lines += [f"  {note.location.file}:{note.location.line}: {note.message}" for note in self.notes]
+        if self.help:
+            lines.append(f"  help: {self.help}")
+        return "\n".join(lines)
+
+    def headline(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}: {self.severity}[{self.code}]: {self.message}"
+
+
+class Problem(Exception):
+    """A user's mistake, raised by code that may not know where in the spec it was written.
+
+    Whoever knows the place turns it into a diagnostic with `at`.
+    """
+
+    def __init__(
+        self, code: str, message: str, help: str, *, place: Place | None = None, notes: Iterable[Note] = ()
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.help = help
+        self.place = place
+        self.notes = tuple(notes)
+
+    def at(self, place: Place, severity: Severity = "error") -> Diagnostic:
+        """The diagnostic at the problem's own place, or at `place` if it has none."""
+        chosen = self.place or place
+        where = chosen.locate()
+        # A place inside a spec that another one uses also knows the chain of callers.
+        notes = self.notes + getattr(chosen, "callers", ())
+        return Diagnostic(
+            where.file, where.line, where.column, severity, self.code, self.message, self.help,
+            where.length, notes,
+        )  # fmt: skip
+
+
+class PipelineError(Exception):
+    """The base of every failure that pipeline reports."""
+
+    diagnostics: list[Diagnostic]
+
+    def __init__(self, cause: str | Iterable[Diagnostic]) -> None:
+        self.diagnostics = [] if isinstance(cause, str) else list(cause)
+        super().__init__(cause if isinstance(cause, str) else "\n".join(map(str, self.diagnostics)))
+
+    def __reduce__(self) -> tuple[type[PipelineError], tuple[str | list[Diagnostic]]]:
+        return type(self), (self.diagnostics or str(self),)
+
+
+class SpecError(PipelineError):
+    """The spec, a kernel, an input or an argument is wrong. Nothing has run."""
+
+
+class RunError(PipelineError):
+    """A run failed."""
+
+
+def did_you_mean(word: str, known: Iterable[str], otherwise: str) -> str:
+    """A remedy for an unknown `word`: the closest known one, or else `otherwise`."""
+    import difflib
+
+    by_folded = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), by_folded, n=1, cutoff=0.6)
+    return f'did you mean "{by_folded[close[0]]}"?' if close else otherwise
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    """Names joined for a message, cut short where there are many."""
+    texts = [str(name) for name in names]
+    shown = ", ".join(texts[:most]) or "none"
+    return shown if len(texts) <= most else f"{shown} and {len(texts) - most} more"
+
+
+def size_text(count: float) -> str:
+    """A number of bytes as people read it."""
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if count < 1024:
+            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1024
+    return f"{count:.1f} TiB"

@@ -1,0 +1,132 @@
+"""Element types, as the device lays them out and as NumPy sees them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+C_NAMES = {
+    "bool": "uchar",
+    "int8": "char",
+    "uint8": "uchar",
+    "int16": "short",
+    "uint16": "ushort",
+    "int32": "int",
+    "uint32": "uint",
+    "int64": "long",
+    "uint64": "ulong",
+    "float16": "half",
+    "float32": "float",
+    "float64": "double",
+}
+VECTOR_WIDTHS = (2, 3, 4, 8, 16)
+
+
+@dataclass(frozen=True, slots=True)
+class Numeric:
+    """A scalar (`lanes == 1`) or an OpenCL vector. `scalar` is a NumPy name such as "float32"."""
+
+    scalar: str
+    lanes: int = 1
+
+    @property
+    def stored_lanes(self) -> int:
+        return 4 if self.lanes == 3 else self.lanes
+
+    @property
+    def itemsize(self) -> int:
+        return np.dtype(self.scalar).itemsize * self.stored_lanes
+
+    @property
+    def c_name(self) -> str:
+        return C_NAMES[self.scalar] + (str(self.lanes) if self.lanes > 1 else "")
+
+    def __str__(self) -> str:
+        return self.scalar if self.lanes == 1 else self.c_name
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """A struct member at byte `offset`. `shape` is that of a C array, or empty."""
+
+    name: str
+    type: ElementType
+    offset: int
+    shape: Shape = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Struct:
+    """A C struct or union with the layout that the kernel source gives it."""
+
+    name: str
+    fields: tuple[Field, ...]
+    itemsize: int
+
+    @property
+    def c_name(self) -> str:
+        return self.name
+
+    def __str__(self) -> str:
+        return self.name
+
+
+ElementType: TypeAlias = Numeric | Struct
+
+
+@cache
+def builtin_types() -> dict[str, Numeric]:
+    """Every NumPy and OpenCL name of a scalar or vector type."""
+    types = {name: Numeric(name) for name in C_NAMES}
+    for scalar, c_name in C_NAMES.items():
+        if scalar != "bool":
+            types[c_name] = Numeric(scalar)
+            types.update({f"{c_name}{lanes}": Numeric(scalar, lanes) for lanes in VECTOR_WIDTHS})
+    return types
+
+
+def stored_layout(element: ElementType, shape: Shape) -> tuple[DType, Shape]:
+    """The dtype and shape of an array that has exactly the device's bytes, padding included."""
+    if isinstance(element, Struct):
+        return _struct_dtype(element, padded=True), shape
+    return np.dtype(element.scalar), shape + ((element.stored_lanes,) if element.lanes > 1 else ())
+
+
+def host_layout(element: ElementType, shape: Shape) -> tuple[DType, Shape]:
+    """The dtype and shape that users see: a 3-vector has three lanes."""
+    if isinstance(element, Struct):
+        return _struct_dtype(element, padded=False), shape
+    return np.dtype(element.scalar), shape + ((element.lanes,) if element.lanes > 1 else ())
+
+
+def host_view(stored: Array, element: ElementType) -> Array:
+    """The users' view of an array in the stored layout. Nothing is copied."""
+    if isinstance(element, Struct):
+        return stored.view(_struct_dtype(element, padded=False))
+    return stored[..., :3] if element.lanes == 3 else stored
+
+
+@cache
+def _struct_dtype(struct: Struct, padded: bool) -> DType:
+    formats: list[Any] = []
+    for field in struct.fields:
+        # An array of 3-vectors has gaps that a NumPy field cannot express, so it keeps its fourth lane.
+        keeps_padding = padded or (bool(field.shape) and isinstance(field.type, Numeric))
+        dtype, shape = (stored_layout if keeps_padding else host_layout)(field.type, field.shape)
+        formats.append((dtype, shape) if shape else dtype)
+    return np.dtype(
+        {
+            "names": [field.name for field in struct.fields],
+            "formats": formats,
+            "offsets": [field.offset for field in struct.fields],
+            "itemsize": struct.itemsize,
+        }
+    )

@@ -1,0 +1,70 @@
+"""What is known of an OpenCL program and its kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pipeline.diagnostics import Diagnostic, Location
+from pipeline.dtypes import ElementType
+
+# "update" may read, and may write some or all elements. "write" writes every element and reads none first.
+Access = Literal["unused", "read", "update", "write"]
+ParameterKind = Literal["global", "constant", "local", "value", "image", "sampler", "unsupported"]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A program's text, as the parser and the driver both get it.
+
+    `#line` directives in `text` lead every message back to the user's own files.
+    """
+
+    text: str
+    defines: tuple[tuple[str, str], ...] = ()
+    include: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    """A kernel parameter.
+
+    `type` is the pointee's or the value's, through typedefs. It is None for `void *`, images and
+    samplers, and where it cannot be told. `may_read` and `may_write` err on the side of True.
+    """
+
+    name: str
+    kind: ParameterKind
+    type: ElementType | None
+    spelling: str  # for messages: "global float *"
+    may_read: bool = True
+    may_write: bool = True
+    restrict: bool = False
+    image_dimensions: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Kernel:
+    """A kernel's signature, and what its body shows."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    location: Location | None = None
+    required_local: tuple[int, int, int] | None = None
+    # It reads no size, group, local or offset query and has no barrier, local memory, or work-group or
+    # sub-group function, so it cannot tell when its range is launched in pieces.
+    splittable: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ProgramInfo:
+    """The result of reading a program. With `errors`, the kernels may be missing or wrong."""
+
+    kernels: Mapping[str, Kernel]
+    types: Mapping[str, ElementType] = field(default_factory=dict)  # structs and typedefs, by name
+    headers: tuple[str, ...] = ()  # every file that was included
+    errors: tuple[Diagnostic, ...] = ()
+    # A branch hangs on a macro that only the device's compiler knows, so it may see other signatures.
+    vendor_dependent: bool = False
