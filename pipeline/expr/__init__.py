@@ -1,0 +1,1 @@
+"""Expressions: parsed into small trees, folded where constant, and interpreted. None reaches eval."""

@@ -1,0 +1,88 @@
+"""Typed array expressions: what a compute statement says, with every conversion written out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from pipeline.expr.values import Value
+from pipeline.ir.views import View
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """The elements of a view of scalars, broadcast to the statement's shape."""
+
+    view: View
+
+    @property
+    def scalar(self) -> str:
+        return self.view.scalar
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    """One host value for all elements."""
+
+    value: Value
+    scalar: str
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """The element's index along an axis."""
+
+    axis: int
+    scalar: str = "int64"
+
+
+@dataclass(frozen=True, slots=True)
+class Map:
+    """An elementwise operation, under its NumPy name, or "cast". `scalar` is the result's type."""
+
+    operation: str
+    operands: tuple[Term, ...]
+    scalar: str
+
+
+Term: TypeAlias = Load | Host | Position | Map
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    """`target = value`, or with `reduction`, `target = reduction(value)` accumulated in the value's type."""
+
+    target: View
+    value: Term
+    text: str
+    reduction: str | None = None
+    stored: bool = True  # False where only later statements of the same kernel want the value
+
+
+def leaves(term: Term) -> Iterator[Load | Host | Position]:
+    pending, seen = [term], set()
+    while pending:
+        part = pending.pop()
+        if not isinstance(part, Map):
+            yield part
+        elif id(part) not in seen:
+            seen.add(id(part))
+            pending += reversed(part.operands)
+
+
+def loaded_views(term: Term) -> list[View]:
+    return [leaf.view for leaf in leaves(term) if isinstance(leaf, Load)]
+
+
+def with_leaves(term: Term, change: Callable[[Load | Host | Position], Term]) -> Term:
+    done: dict[int, Term] = {}
+
+    def rebuilt(part: Term) -> Term:
+        if not isinstance(part, Map):
+            return change(part)
+        if id(part) not in done:
+            done[id(part)] = Map(part.operation, tuple([rebuilt(operand) for operand in part.operands]), part.scalar)
+        return done[id(part)]
+
+    return rebuilt(term)

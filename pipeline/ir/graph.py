@@ -1,0 +1,130 @@
+"""The graph: a spec with every name, type and shape resolved."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from pipeline.diagnostics import Place
+from pipeline.dtypes import Array, ElementType, Shape
+from pipeline.expr.syntax import Syntax
+from pipeline.expr.values import Value
+from pipeline.ir.kernels import Source
+from pipeline.ir.operations import FunctionName, Operation
+from pipeline.ir.target import Target
+from pipeline.ir.views import View
+
+
+@dataclass(frozen=True, slots=True)
+class Buffer:
+    name: str
+    element: ElementType
+    shape: Shape
+    place: Place
+    image: bool = False
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.element.itemsize
+
+    @property
+    def view(self) -> View:
+        return View.whole(self.name, self.element, self.shape)
+
+
+@dataclass(frozen=True, slots=True)
+class FileName:
+    """A data file, and the member of it that is meant."""
+
+    file: Path
+    member: str | None = None
+
+    def __str__(self) -> str:
+        return str(self.file) + (f"::{self.member}" if self.member else "")
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """Data from a file or, where there is none, from the caller."""
+
+    path: FileName | None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Values:
+    array: Array  # in the stored layout
+
+
+@dataclass(frozen=True, slots=True)
+class Random:
+    seed: int
+    distribution: Literal["uniform", "integers", "normal"]
+    arguments: tuple[float, float]
+
+
+Data: TypeAlias = Input | Values | Random
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    path: FileName | None
+    place: Place
+    columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Expectation:
+    """What a buffer should hold in the end: given values, a file, an expression, or a function's result."""
+
+    buffer: str
+    reference: Values | FileName | Syntax | FunctionName
+    place: Place
+    rtol: float | None = None
+    atol: float | None = None
+    ulp: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    """Exactly one of `source`, `binary`, `spirv` and `builtin` is set."""
+
+    name: str
+    place: Place
+    source: Source | None = None
+    binary: Path | None = None
+    spirv: Path | None = None
+    builtin: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()  # for a program with no source
+    generated: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """A task as the user wrote it, with the operations that it was lowered to."""
+
+    name: str
+    kind: str
+    place: Place
+    after: tuple[str, ...]
+    operations: tuple[Operation, ...]
+    body: tuple[Task, ...] = ()
+    skipped: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Graph:
+    place: Place
+    description: str
+    params: Mapping[str, Value]
+    buffers: Mapping[str, Buffer]
+    programs: Mapping[str, Program]
+    targets: Mapping[str, Target]
+    data: Mapping[str, Data]
+    outputs: Mapping[str, Output]
+    expectations: tuple[Expectation, ...]
+    tasks: tuple[Task, ...]
+    operations: tuple[Operation, ...]
+    files: tuple[Path, ...]  # specs, kernels, headers and host steps; inputs are in `data`

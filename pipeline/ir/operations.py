@@ -1,0 +1,202 @@
+"""Operations: what tasks are lowered to. A list of them means what they do one after another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from pipeline.diagnostics import Place
+from pipeline.dtypes import ElementType
+from pipeline.expr.values import Size, Value
+from pipeline.ir.arrays import Statement
+from pipeline.ir.kernels import Access, Kernel
+from pipeline.ir.target import DEFAULT_DEVICE
+from pipeline.ir.views import View
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The task that an operation serves, and what it inherits from it."""
+
+    name: str
+    place: Place
+    when: Value = True
+    device: str = DEFAULT_DEVICE
+    within: tuple[str, ...] = ()  # the tasks it is part of that some `after` names
+    after: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """A buffer, a contiguous part of one, or an image."""
+
+    view: View
+    access: Access
+
+
+@dataclass(frozen=True, slots=True)
+class ByValue:
+    """A scalar, a vector (a list) or a struct (a list with an item for each field)."""
+
+    value: Value
+    type: ElementType
+
+
+@dataclass(frozen=True, slots=True)
+class Scratch:
+    """Local memory."""
+
+    count: Value
+    itemsize: int
+
+
+@dataclass(frozen=True, slots=True)
+class Null:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Sampler:
+    normalized: bool
+    address: str
+    filter: str
+
+
+Argument: TypeAlias = Memory | ByValue | Scratch | Null | Sampler
+
+
+@dataclass(frozen=True, slots=True)
+class Range:
+    """`sizes` counts work-items, or work-groups with `in_groups`. With no sizes, the groups fill the device."""
+
+    sizes: tuple[Size, ...] | None
+    local: tuple[Size, ...] | None = None
+    offset: tuple[Size, ...] | None = None
+    in_groups: bool = False
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Operation:
+    origin: Origin
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Launch(Operation):
+    program: str
+    kernel: Kernel
+    arguments: tuple[Argument, ...]
+    range: Range
+    statements: tuple[str, ...] = ()  # the compute statements that a generated kernel carries out
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Compute(Operation):
+    """Statements that are carried out in order for each index of `shape`."""
+
+    shape: tuple[Size, ...]
+    statements: tuple[Statement, ...]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Zero(Operation):
+    view: View
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Copy(Operation):
+    """Bytes from one contiguous view, or whole image, to another."""
+
+    source: View
+    target: View
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Move(Operation):
+    """A whole buffer from one context to another, through the host."""
+
+    source: View
+    target: View
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Upload(Operation):
+    view: View
+    data: str  # a key of Graph.data
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Download(Operation):
+    view: View
+    output: str
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Swap(Operation):
+    first: View
+    second: View
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Let(Operation):
+    """Sets host variables in order. No other operation reads elements."""
+
+    assignments: tuple[tuple[str, Value], ...]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class HostCall(Operation):
+    function: FunctionName
+    buffers: tuple[tuple[str, Memory], ...]
+    values: tuple[tuple[str, Value], ...]
+    on_device: bool
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionName:
+    """A Python function, not yet imported. `module` is a path if `kind` is "file"."""
+
+    kind: Literal["file", "module"]
+    module: str
+    name: str
+    folder: str  # of the spec that names it
+
+
+@dataclass(frozen=True, slots=True)
+class Until:
+    """A loop's test. The executor sets the variable `due` on each pass, and looks at `done` where it holds."""
+
+    done: Value
+    due: str
+    every: Size
+    must_converge: bool
+    text: str
+    place: Place
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Loop(Operation):
+    index: str
+    values: Value  # a range or a list
+    body: tuple[Operation, ...]
+    until: Until | None = None
+
+    @property
+    def surely_runs(self) -> bool:
+        return self.origin.when is True and isinstance(self.values, range | tuple) and bool(self.values)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Unresolved(Operation):
+    """A task that hangs on an absent input or device. Only its buffers are known, and it is never planned."""
+
+    reads: tuple[str, ...]
+    writes: tuple[str, ...]
+
+
+def flatten(operations: Iterable[Operation]) -> Iterator[Operation]:
+    """Every operation in order, each loop before its body."""
+    for operation in operations:
+        yield operation
+        if isinstance(operation, Loop):
+            yield from flatten(operation.body)

@@ -1,0 +1,67 @@
+"""The plan: every decision that can be taken before the run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from pipeline.ir.graph import Buffer, Graph
+from pipeline.ir.operations import Operation
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """A piece of device memory, and the buffers that take turns in it."""
+
+    nbytes: int
+    context: int
+    buffers: tuple[str, ...]
+    image: Buffer | None = None
+    constant: bool = False  # only its upload writes it, so it keeps its contents from run to run
+
+
+@dataclass(frozen=True, slots=True)
+class Lane:
+    """A queue. In an `in_order` one, each step follows the one before without being told to."""
+
+    device: str
+    in_order: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """An operation with its place in the event DAG.
+
+    Steps are submitted in order. A step starts after the latest submission of each step that it waits
+    for: `waits` on the first pass of its innermost loop, and `later_waits` on the other passes. A step
+    that is skipped, even with its whole loop, still passes its waits on to those that wait for it.
+    """
+
+    number: int
+    operation: Operation
+    lane: int | None  # None for a loop, and for work on a host thread
+    waits: tuple[int, ...] = ()
+    later_waits: tuple[int, ...] = ()
+    body: tuple[Step, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    source: Graph  # as the spec says it
+    graph: Graph  # after the passes
+    steps: tuple[Step, ...]
+    lanes: tuple[Lane, ...]
+    slots: tuple[Slot, ...]
+    slot_of: Mapping[str, int]
+    notes: tuple[str, ...] = ()  # what the passes did, and why
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def device_bytes(self) -> int:
+        return sum(slot.nbytes for slot in self.slots)
+
+
+def all_steps(steps: Iterable[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        yield from all_steps(step.body)

@@ -1,0 +1,41 @@
+"""All that the planner knows of a device."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+DEFAULT_DEVICE = "default"
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """A device's limits. The defaults stand in for a device where a plan is only shown."""
+
+    name: str = "no device"
+    identity: str = ""  # differs between two devices, and between two drivers
+    context: int = 0  # devices with the same number share memory objects and events
+    is_cpu: bool = False
+    shares_host_memory: bool = False
+    out_of_order: bool = True
+    compute_units: int = 32
+    max_work_group_size: int = 256
+    max_work_item_sizes: tuple[int, ...] = (256, 256, 64)
+    local_mem_size: int = 32 << 10
+    global_mem_size: int = 1 << 62
+    max_allocation: int = 1 << 62
+    max_constant_size: int = 1 << 62
+    alignment: int = 512  # of a sub-buffer, in bytes
+    vector_width: int = 4  # floats in one instruction
+    has_double: bool = True
+    exact_division: bool = False  # it can round float division and sqrt correctly
+    extensions: frozenset[str] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceFilter:
+    type: str | None = None
+    name: str | None = None
+    vendor: str | None = None
+    extensions: tuple[str, ...] = ()
+    min_memory: int | None = None
+    index: int | None = None

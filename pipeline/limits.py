@@ -1,0 +1,13 @@
+"""How much a spec may ask for. Each limit stands far above real use; docs/limits.md lists them."""
+
+SPEC_BYTES = 32 << 20
+TASKS = 250_000  # after every `use` is expanded
+LOOP_DEPTH = 12
+USE_DEPTH = 16
+EXPRESSION_CHARACTERS = 100_000
+EXPRESSION_DEPTH = 150
+INTEGER_BITS = 1024
+LIST_ITEMS = 1_000_000
+FORMAT_WIDTH = 1000
+DIMENSIONS = 16
+BUFFER_BYTES = 1 << 60
