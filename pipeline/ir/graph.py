@@ -12,6 +12,7 @@ from pipeline.diagnostics import Place
 from pipeline.dtypes import Array, ElementType, Shape
 from pipeline.expr.syntax import Syntax
 from pipeline.expr.values import Value
+from pipeline.formats import DataPath
 from pipeline.ir.kernels import Source
 from pipeline.ir.operations import FunctionName, Operation
 from pipeline.ir.target import Target
@@ -36,21 +37,10 @@ class Buffer:
 
 
 @dataclass(frozen=True, slots=True)
-class FileName:
-    """A data file, and the member of it that is meant."""
-
-    file: Path
-    member: str | None = None
-
-    def __str__(self) -> str:
-        return str(self.file) + (f"::{self.member}" if self.member else "")
-
-
-@dataclass(frozen=True, slots=True)
 class Input:
     """Data from a file or, where there is none, from the caller."""
 
-    path: FileName | None
+    path: DataPath | None
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -70,7 +60,7 @@ Data: TypeAlias = Input | Values | Random
 
 @dataclass(frozen=True, slots=True)
 class Output:
-    path: FileName | None
+    path: DataPath | None
     place: Place
     columns: tuple[str, ...] = ()
 
@@ -80,7 +70,7 @@ class Expectation:
     """What a buffer should hold in the end: given values, a file, an expression, or a function's result."""
 
     buffer: str
-    reference: Values | FileName | Syntax | FunctionName
+    reference: Values | DataPath | Syntax | FunctionName
     place: Place
     rtol: float | None = None
     atol: float | None = None

@@ -1,0 +1,1 @@
+"""Reading a spec: TOML, its schema, and where each value stands in the file."""
