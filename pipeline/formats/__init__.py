@@ -1,0 +1,23 @@
+"""Data files: one module a format, each imported only when a file of that format is met."""
+
+from pipeline.formats.base import DataPath, Header
+from pipeline.formats.convert import convert_into
+from pipeline.formats.reading import StackReader, check_shape, plain_extent, probe, read, read_into
+from pipeline.formats.registry import known_format
+from pipeline.formats.writing import StackWriter, check_storable, save
+
+__all__ = [
+    "DataPath",
+    "Header",
+    "StackReader",
+    "StackWriter",
+    "check_shape",
+    "check_storable",
+    "convert_into",
+    "known_format",
+    "plain_extent",
+    "probe",
+    "read",
+    "read_into",
+    "save",
+]

@@ -1,0 +1,165 @@
+"""What every file format offers, and the records that they share."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.diagnostics import Problem, did_you_mean, listing
+from pipeline.dtypes import Array, DType, Shape
+from pipeline.files import publish
+from pipeline.formats.convert import convert_into
+
+DEFAULT_MEMBER = "data"
+DEFLATE_BEST_RATIO = 1032
+
+
+@dataclass(frozen=True, slots=True)
+class DataPath:
+    """A data file, and for .npz and HDF5 files the name of one array in it."""
+
+    file: Path
+    member: str | None = None
+
+    @classmethod
+    def parse(cls, text: str, base: Path) -> DataPath:
+        """The path that `text` names from the folder `base`. A backslash separates folders too."""
+        name, _, member = text.partition("::")
+        return cls(base / name.replace("\\", "/"), member or None)
+
+    def __str__(self) -> str:
+        return str(self.file) if self.member is None else f"{self.file}::{self.member}"
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """The type, in native byte order, and the shape of the array in a file."""
+
+    dtype: DType
+    shape: Shape
+
+    @classmethod
+    def of(cls, dtype: DType, shape: Sequence[int]) -> Header:
+        return cls(dtype if dtype.isnative else dtype.newbyteorder("="), tuple(map(int, shape)))
+
+
+@dataclass(frozen=True, slots=True)
+class Extent:
+    """An array that lies in a file as plain bytes in C order. `dtype` has the file's byte order."""
+
+    offset: int
+    dtype: DType
+    shape: Shape
+
+    @property
+    def end(self) -> int:
+        return self.offset + math.prod(self.shape) * self.dtype.itemsize
+
+    def slice(self, index: int) -> Extent:
+        """The part at `index` along the first axis."""
+        step = math.prod(self.shape[1:]) * self.dtype.itemsize
+        return Extent(self.offset + index * step, self.dtype, self.shape[1:])
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """An array to be written, with the names of its columns if it goes into a table."""
+
+    path: DataPath
+    array: Array
+    columns: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Slices:
+    """An open file that gives its array piece by piece along the first axis, to any thread."""
+
+    read: Callable[[int], Array]
+    close: Callable[[], None] = lambda: None
+
+
+class Format(ABC):
+    """A file format. Methods may let a library's exceptions out: the callers make problems of them."""
+
+    @abstractmethod
+    def probe(self, path: DataPath, wanted: DType | None = None) -> Header | None:
+        """What the file holds, or None if it does not say. A table's shape hangs on the type `wanted`."""
+
+    @abstractmethod
+    def read(self, path: DataPath) -> Array:
+        """The array as the file holds it, in either byte order."""
+
+    @abstractmethod
+    def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
+        """Write the outputs of one file: several only in a format with members."""
+
+    def extent(self, path: DataPath, wanted: Header | None = None) -> Extent | None:
+        """Where the array lies, if it lies there as plain bytes. Raw files hold whatever is `wanted`."""
+        return None
+
+    def fits(self, found: Shape, wanted: Shape) -> bool:
+        return [size for size in found if size != 1] == [size for size in wanted if size != 1]
+
+    def read_into(self, path: DataPath, out: Array) -> None:
+        """Fill `out`, whose shape fits, from a file that has no plain extent."""
+        convert_into(self.read(path), out, str(path))
+
+    def open_slices(self, path: DataPath) -> Slices:
+        """Open a stack that has no plain extent."""
+        return Slices(self.read(path).__getitem__)
+
+    def check_storable(self, path: DataPath, dtype: DType, shape: Shape) -> None:
+        """Refuse an array that the format cannot hold."""
+        return
+
+    def create_stack(self, path: DataPath, partial: Path, header: Header) -> Extent:
+        """Make `partial` a whole file of zeros, so that slices can be written as plain bytes."""
+        raise Problem(
+            "output-format",
+            f"{path} cannot be written slice by slice",
+            "gather the slices in a .npy, .tif or .h5 file",
+        )
+
+    def publish_stack(self, path: DataPath, partial: Path) -> None:
+        publish(partial, path.file)
+
+
+def unreadable(path: DataPath, cause: str, remedy: str = "") -> Problem:
+    remedy = remedy or "copy or save the file again, and check that its extension matches its contents"
+    return Problem("input-format", f"cannot read {path}: {cause}", remedy)
+
+
+def check_length(path: DataPath, needed: int, held: int) -> None:
+    if needed > held:
+        raise unreadable(
+            path,
+            f"it is truncated: its header calls for {needed:,} bytes, but it holds {held:,}",
+            "copy or save the file again; it may still have been being written",
+        )
+
+
+def check_numbers(path: DataPath, dtype: DType) -> None:
+    """Refuse text, dates and other things that no buffer can hold."""
+    if dtype.names is None and dtype.kind not in "biufc":
+        raise unreadable(path, f"it holds {dtype}, not numbers", "save an array of a numeric type")
+
+
+def choose_member(path: DataPath, names: Sequence[str]) -> str:
+    """The member that `path` names, or the file's only one."""
+    if path.member in names:
+        return str(path.member)
+    if path.member is not None:
+        remedy = did_you_mean(path.member, names, f"its arrays are: {listing(names)}")
+        raise Problem("input-missing", f'{path.file} has no array "{path.member}"', remedy)
+    if not names:
+        raise unreadable(path, "it holds no array", "save an array in it")
+    if len(names) > 1:
+        raise unreadable(
+            path,
+            f"it holds {len(names)} arrays: {listing(names)}",
+            f'pick one, as in "{path.file.name}::{names[0]}"',
+        )
+    return names[0]

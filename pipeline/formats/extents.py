@@ -1,0 +1,75 @@
+"""Moving plain bytes between files and arrays, by position, so that threads can share a descriptor."""
+
+from __future__ import annotations
+
+import math
+import os
+from typing import IO
+
+import numpy as np
+
+from pipeline.dtypes import Array
+from pipeline.formats.base import DataPath, Extent, check_length
+from pipeline.formats.convert import convert_into, index_text
+
+_BLOCK_BYTES = 1 << 22
+# macOS refuses a single transfer of 2 GiB or more.
+_LONGEST_TRANSFER = 1 << 30
+
+
+def read_extent(path: DataPath, extent: Extent) -> Array:
+    out = np.empty(extent.shape, extent.dtype)
+    with path.file.open("rb", buffering=0) as file:
+        _read_bytes(path, file.fileno(), extent.offset, out)
+    return out
+
+
+def read_extent_into(path: DataPath, descriptor: int, extent: Extent, out: Array, origin: str) -> None:
+    """Fill `out`, which has the extent's size: directly if the bytes are right, else block by block."""
+    if extent.dtype == out.dtype and out.flags.c_contiguous:
+        _read_bytes(path, descriptor, extent.offset, out)
+        return
+    rows = out.reshape(-1) if out.flags.c_contiguous else out
+    row_size = math.prod(rows.shape[1:])
+    # An error in a field names its index among the records converted, so records go in one block.
+    step = len(rows) if out.dtype.names else _BLOCK_BYTES // max(1, row_size * extent.dtype.itemsize)
+    step = max(1, step)
+    block = np.empty((min(step, len(rows)), *rows.shape[1:]), extent.dtype)
+    done = 0
+
+    def place(flat: int) -> str:
+        return index_text(done + flat, extent.shape)
+
+    for start in range(0, len(rows), step):
+        target = rows[start : start + step]
+        source = block[: len(target)]
+        _read_bytes(path, descriptor, extent.offset + done * extent.dtype.itemsize, source)
+        convert_into(source, target, origin, place)
+        done += source.size
+
+
+def write_extent(descriptor: int, offset: int, array: Array) -> None:
+    remaining = _bytes_of(np.ascontiguousarray(array))
+    while remaining:
+        count = os.pwrite(descriptor, remaining[:_LONGEST_TRANSFER], offset)
+        remaining, offset = remaining[count:], offset + count
+
+
+def write_elements(file: IO[bytes], array: Array) -> None:
+    """Append the elements in C order. Unlike `tofile`, this says why a write failed."""
+    content = _bytes_of(np.ascontiguousarray(array))
+    for start in range(0, len(content), _BLOCK_BYTES):
+        file.write(content[start : start + _BLOCK_BYTES])
+
+
+def _read_bytes(path: DataPath, descriptor: int, offset: int, out: Array) -> None:
+    remaining = _bytes_of(out)
+    while remaining:
+        count = os.preadv(descriptor, [remaining[:_LONGEST_TRANSFER]], offset)
+        if count == 0:
+            check_length(path, offset + len(remaining), offset)
+        remaining, offset = remaining[count:], offset + count
+
+
+def _bytes_of(contiguous: Array) -> memoryview:
+    return contiguous.reshape(-1).view(np.uint8).data

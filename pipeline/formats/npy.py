@@ -1,0 +1,113 @@
+"""NumPy's .npy files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from pipeline.dtypes import Array, DType, Shape
+from pipeline.formats.base import (
+    DataPath,
+    Extent,
+    Format,
+    Header,
+    Output,
+    Slices,
+    check_length,
+    check_numbers,
+    unreadable,
+)
+from pipeline.formats.extents import read_extent, write_elements
+
+
+class Npy(Format):
+    def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
+        return header_of(*_layout(path))
+
+    def extent(self, path: DataPath, wanted: Header | None = None) -> Extent | None:
+        extent, transposed = _layout(path)
+        return None if transposed else extent
+
+    def read(self, path: DataPath) -> Array:
+        extent, transposed = _layout(path)
+        data = read_extent(path, extent)
+        return data.T if transposed else data
+
+    def open_slices(self, path: DataPath) -> Slices:
+        # In Fortran order a slice is spread over the whole file.
+        return Slices(np.load(path.file, mmap_mode="r").__getitem__)
+
+    def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
+        with temporary.open("wb") as file:
+            write_array(file, outputs[0].array)
+
+    def create_stack(self, path: DataPath, partial: Path, header: Header) -> Extent:
+        dtype = describable(header.dtype)
+        with partial.open("wb") as file:
+            _write_header(file, dtype, header.shape)
+            extent = Extent(file.tell(), dtype, header.shape)
+            file.truncate(extent.end)
+        return extent
+
+
+def read_layout(path: DataPath, file: IO[bytes], length: int) -> tuple[Extent, bool]:
+    """The stored bytes as a C-order array, and whether the array meant is its transpose."""
+    start = file.read(npy_format.MAGIC_LEN)
+    if start.startswith(b"\x80"):
+        raise unreadable(path, "it is a pickle, and loading one can run code", "save it with numpy.save")
+    check_length(path, npy_format.MAGIC_LEN, len(start))
+    if not start.startswith(npy_format.MAGIC_PREFIX):
+        raise unreadable(path, "it is not a .npy file")
+    read_header = npy_format.read_array_header_1_0 if start[-2] == 1 else npy_format.read_array_header_2_0
+    shape, transposed, dtype = read_header(file)
+    if dtype.hasobject:
+        raise unreadable(
+            path,
+            "it holds pickled Python objects, and loading them can run code",
+            "save an array of a numeric type, with allow_pickle=False",
+        )
+    check_numbers(path, dtype)
+    if min(shape, default=0) < 0:
+        raise unreadable(path, f"its header gives the shape {list(shape)}")
+    extent = Extent(file.tell(), dtype, shape[::-1] if transposed else shape)
+    check_length(path, extent.end, length)
+    return extent, transposed
+
+
+def header_of(extent: Extent, transposed: bool) -> Header:
+    return Header.of(extent.dtype, extent.shape[::-1] if transposed else extent.shape)
+
+
+def write_array(file: IO[bytes], array: Array) -> None:
+    dtype = describable(array.dtype)
+    _write_header(file, dtype, array.shape)
+    write_elements(file, array.astype(dtype, copy=False))
+
+
+def describable(dtype: DType) -> DType:
+    """`dtype`, or where its fields overlap, as in a union, the same fields one after another."""
+    try:
+        dtype.descr  # noqa: B018 (raises for overlapping fields)
+    except ValueError:
+        return np.dtype(
+            [(name, describable(dtype[name].base), dtype[name].shape) for name in dtype.names or ()]
+        )
+    return dtype
+
+
+def _layout(path: DataPath) -> tuple[Extent, bool]:
+    with path.file.open("rb") as file:
+        return read_layout(path, file, os.fstat(file.fileno()).st_size)
+
+
+def _write_header(file: IO[bytes], dtype: DType, shape: Shape) -> None:
+    fields = {"descr": npy_format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+    npy_format.write_array_header_1_0(file, fields)
+
+
+FORMAT = Npy()

@@ -1,0 +1,97 @@
+"""PNG pictures, through Pillow."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngImageFile
+
+from pipeline.dtypes import Array, DType, Shape
+from pipeline.formats.base import DEFLATE_BEST_RATIO, DataPath, Format, Header, Output, unreadable
+from pipeline.formats.pixels import PixelLimits
+
+_LIMITS = PixelLimits("PNG", channels=(1, 2, 3, 4), brightest_grey=65535)
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+# The signature, then the IHDR chunk up to its bit depth and colour type.
+_START = struct.Struct(">8s16xBB")
+_CHANNELS_OF_COLOUR_TYPE = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
+# Above this size, harder compression costs more time than the run that made the picture.
+_LARGE_BYTES = 1 << 20
+
+
+class Png(Format):
+    def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
+        depth, channels = _depth_and_channels(path)
+        # Image.open would refuse honest large pictures; the size is checked against the file's instead.
+        with PngImageFile(path.file) as image:
+            width, height = image.size
+            if width * height * channels * depth // 8 > path.file.stat().st_size * DEFLATE_BEST_RATIO:
+                raise unreadable(path, f"it is truncated: too short for its {width} x {height} pixels")
+            if image.n_frames > 1:
+                raise unreadable(path, "it is an animation", "save the frames as a multi-page TIFF")
+            if image.mode == "P":
+                channels = len(_palette_mode(image))
+            dtype = np.dtype(bool if image.mode == "1" else np.uint16 if depth == 16 else np.uint8)
+        return Header(dtype, (height, width, channels) if channels > 1 else (height, width))
+
+    def read(self, path: DataPath) -> Array:
+        header = self.probe(path)
+        if header.dtype == np.uint16 and len(header.shape) == 3:
+            return _read_deep_colour(path, header.shape[2])
+        with PngImageFile(path.file) as image:
+            if image.mode == "1":
+                # Pillow's booleans are bytes of 0 and 255.
+                return np.asarray(image).view(np.uint8).astype(bool)
+            decoded = image.convert(_palette_mode(image)) if image.mode == "P" else image
+            return np.asarray(decoded).astype(header.dtype, copy=False)
+
+    def check_storable(self, path: DataPath, dtype: DType, shape: Shape) -> None:
+        _LIMITS.check(path, dtype, shape)
+
+    def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
+        pixels = _LIMITS.pixels(outputs[0])
+        if pixels.ndim == 3:
+            pixels = pixels.astype(np.uint8, copy=False)
+        level = 1 if pixels.nbytes > _LARGE_BYTES else 6
+        Image.fromarray(pixels).save(temporary, "PNG", compress_level=level)
+
+
+def _depth_and_channels(path: DataPath) -> tuple[int, int]:
+    with path.file.open("rb") as file:
+        start = file.read(_START.size)
+    if start.startswith(b"\xff\xd8"):
+        raise unreadable(path, "it is a JPEG picture", "rename it to end in .jpg")
+    signature, depth, colour_type = _START.unpack(start.ljust(_START.size, b"\0"))
+    if signature != _SIGNATURE or colour_type not in _CHANNELS_OF_COLOUR_TYPE:
+        raise unreadable(path, "it is not a PNG picture")
+    return depth, _CHANNELS_OF_COLOUR_TYPE[colour_type]
+
+
+def _palette_mode(image: PngImageFile) -> str:
+    """The mode that keeps a palette's colours. Optimisers give grey pictures a palette of greys."""
+    colours = bytes(image.palette.palette) if image.palette else b""
+    mode = "L" if colours[0::3] == colours[1::3] == colours[2::3] else "RGB"
+    return f"{mode}A" if "transparency" in image.info else mode
+
+
+def _read_deep_colour(path: DataPath, channels: int) -> Array:
+    """Pillow keeps only the high byte of 16-bit colour, so it is asked for each byte in turn."""
+    if channels == 2:
+        return _decode_as(path, "RGBA").view(">u2")
+    mode = "RGB" if channels == 3 else "RGBA"
+    return np.stack([_decode_as(path, f"{mode};16B"), _decode_as(path, f"{mode};16L")], -1).view(">u2")[
+        ..., 0
+    ]
+
+
+def _decode_as(path: DataPath, raw_mode: str) -> Array:
+    with PngImageFile(path.file) as image:
+        image.tile = [tile._replace(args=raw_mode) for tile in image.tile]
+        return np.asarray(image)
+
+
+FORMAT = Png()

@@ -1,0 +1,137 @@
+"""Reading any data file, whole or slice by slice."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import numpy as np
+
+from pipeline.diagnostics import Problem, did_you_mean
+from pipeline.dtypes import Array, DType, Shape
+from pipeline.formats.base import DataPath, Format, Header, unreadable
+from pipeline.formats.convert import convert_into
+from pipeline.formats.extents import read_extent_into
+from pipeline.formats.registry import format_of
+
+# Looking for a similar name among more files than this would delay the message.
+_MOST_NEIGHBOURS = 2000
+
+
+def probe(path: DataPath, dtype: DType | None = None) -> Header | None:
+    """What the file holds, found without decoding pixels. None for a raw file, which does not say.
+
+    Pass the declared `dtype` where there is one: read into a struct, a table has one record a row.
+    """
+    with _reading(path) as file_format:
+        return file_format.probe(path, dtype)
+
+
+def check_shape(path: DataPath, found: Shape, wanted: Shape) -> None:
+    """Shapes must be equal but for axes of length 1. A 1-D table fills any shape of its size."""
+    if format_of(path).fits(found, wanted):
+        return
+    remedy = "correct the buffer's shape, or leave it out to take the file's"
+    if found[:-1] == wanted and len(wanted) == 2 and found[-1] <= 4:
+        remedy = f"it has {found[-1]} channels: save it as greyscale, or declare the shape {list(found)}"
+    elif found[::-1] == wanted:
+        remedy = "shapes are row-major: [rows, columns], or [height, width]"
+    raise Problem("input-shape", f"{path} has shape {list(found)}, but {list(wanted)} is needed", remedy)
+
+
+def read(path: DataPath) -> Array:
+    """The array with the file's own type and shape, in native byte order and C order."""
+    with _reading(path) as file_format:
+        data = file_format.read(path)
+        return np.require(data, Header.of(data.dtype, data.shape).dtype, ["C", "W"])
+
+
+def read_into(path: DataPath, out: Array) -> None:
+    """Fill `out` from the file, checking the shape and converting the values."""
+    with _reading(path) as file_format:
+        if extent := file_format.extent(path, Header(out.dtype, out.shape)):
+            check_shape(path, extent.shape, out.shape)
+            with path.file.open("rb", buffering=0) as file:
+                read_extent_into(path, file.fileno(), extent, out, str(path))
+        else:
+            check_shape(path, _header(path, out.dtype).shape, out.shape)
+            file_format.read_into(path, out)
+
+
+def plain_extent(path: DataPath, dtype: DType, shape: Shape) -> int | None:
+    """The offset at which the file holds exactly these elements, in C order and native byte order."""
+    with _reading(path) as file_format:
+        extent = file_format.extent(path, Header(np.dtype(dtype), shape))
+        if extent and extent.dtype == dtype and file_format.fits(extent.shape, shape):
+            return extent.offset
+        return None
+
+
+class StackReader:
+    """Reads single slices along the first axis of a file, from any number of threads."""
+
+    def __init__(self, path: DataPath) -> None:
+        self.path = path
+        self.header = _header(path)
+        if not self.header.shape:
+            raise Problem("input-shape", f"{path} holds one value, so it has no slices", "supply a stack")
+        with _reading(path) as file_format:
+            self._extent = file_format.extent(path)
+            self._slices = None if self._extent else file_format.open_slices(path)
+            self._file = path.file.open("rb", buffering=0)
+
+    def read_into(self, index: int, out: Array) -> None:
+        if not 0 <= index < self.header.shape[0]:
+            raise IndexError(f"{self.path} has no slice {index}")
+        found, origin = self.header.shape[1:], f"slice {index} of {self.path}"
+        check_shape(self.path, found, out.shape)
+        with _read_errors(self.path):
+            if self._extent:
+                read_extent_into(self.path, self._file.fileno(), self._extent.slice(index), out, origin)
+            elif self._slices:
+                convert_into(np.asarray(self._slices.read(index)).reshape(out.shape), out, origin)
+
+    def close(self) -> None:
+        self._file.close()
+        if self._slices:
+            self._slices.close()
+
+
+def _header(path: DataPath, dtype: DType | None = None) -> Header:
+    header = probe(path, dtype)
+    if header is None:
+        raise unreadable(path, "a raw file does not say its shape", "use a .npy, .tif or .h5 file")
+    return header
+
+
+@contextmanager
+def _reading(path: DataPath) -> Iterator[Format]:
+    file_format = format_of(path)
+    with _read_errors(path):
+        if not path.file.is_file():
+            raise _missing(path)
+        yield file_format
+
+
+@contextmanager
+def _read_errors(path: DataPath) -> Iterator[None]:
+    try:
+        yield
+    except (Problem, MemoryError):
+        raise
+    except PermissionError as error:
+        raise unreadable(path, "permission denied", "make the file readable by you") from error
+    except Exception as error:
+        # Decoders meet damaged files with every kind of exception, from IndexError to SyntaxError.
+        raise unreadable(path, f"it is damaged or truncated ({error or type(error).__name__})") from error
+
+
+def _missing(path: DataPath) -> Problem:
+    if path.file.exists():
+        kind = "a folder" if path.file.is_dir() else "a pipe or a device"
+        return Problem("input-missing", f"{path.file} is {kind}, not a file", "name a data file")
+    remedy = "a path in a spec starts from the spec's folder, one on the command line from the working folder"
+    with suppress(OSError):
+        remedy = did_you_mean(path.file.name, os.listdir(path.file.parent)[:_MOST_NEIGHBOURS], remedy)
+    return Problem("input-missing", f"{path.file} does not exist", remedy)

@@ -1,0 +1,57 @@
+"""Which format a file has, by its extension."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from pipeline.diagnostics import Problem, did_you_mean
+from pipeline.formats.base import DataPath, Format
+
+_MODULES = {
+    ".npy": "npy",
+    ".npz": "npz",
+    ".bin": "raw",
+    ".raw": "raw",
+    ".csv": "table",
+    ".tsv": "table",
+    ".txt": "table",
+    ".png": "png",
+    ".jpg": "jpeg",
+    ".jpeg": "jpeg",
+    ".pgm": "pgm",
+    ".tif": "tiff",
+    ".tiff": "tiff",
+    ".h5": "hdf5",
+    ".hdf5": "hdf5",
+}
+
+
+def known_format(path: DataPath) -> None:
+    """Refuse an unknown extension, or a member of a file that has none. Imports no format."""
+    extension = path.file.suffix.lower()
+    if extension not in _MODULES:
+        cause = f'the unknown extension "{path.file.suffix}"' if extension else "no extension"
+        remedy = did_you_mean(extension, _MODULES, f"use one of {', '.join(_MODULES)}")
+        raise Problem("file-format", f"{path.file} has {cause}", remedy)
+    if path.member is not None and _MODULES[extension] not in ("npz", "hdf5"):
+        raise Problem(
+            "file-format",
+            f"{path} names a member, but a {extension} file holds only one array",
+            f'remove "::{path.member}", or use a .npz or .h5 file',
+        )
+
+
+def format_of(path: DataPath) -> Format:
+    known_format(path)
+    try:
+        module = import_module(f"pipeline.formats.{_MODULES[path.file.suffix.lower()]}")
+    except ModuleNotFoundError as error:
+        if error.name != "h5py":
+            raise
+        raise Problem(
+            "file-format",
+            f"{path.file} is an HDF5 file, and h5py is not installed",
+            'install it with: pip install "opencl-pipeline[hdf5]"',
+        ) from error
+    found: Format = module.FORMAT
+    return found

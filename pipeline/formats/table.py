@@ -1,0 +1,170 @@
+"""Text tables: .csv, .tsv and .txt."""
+
+from __future__ import annotations
+
+import csv
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.diagnostics import Problem, listing
+from pipeline.dtypes import Array, DType, Shape
+from pipeline.files import read_text
+from pipeline.formats.base import DataPath, Format, Header, Output, unreadable
+from pipeline.formats.convert import changed_value, convert_into
+from pipeline.formats.table_parser import Table, parse_table
+from pipeline.formats.table_text import is_value, python_spelling
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
+_CELLS_A_WRITE = 1 << 16
+_MOST_TABLES_KEPT = 16
+_FLOAT64_EXACT_BELOW = 2.0**53
+
+
+class TextTable(Format):
+    """Probing a table means parsing it, so the result is kept until the table is read."""
+
+    def __init__(self) -> None:
+        self._probed: dict[tuple[Path, int, int, int], Table] = {}
+        self._lock = threading.Lock()
+
+    def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
+        table = self._table(path, keep=True)
+        if wanted is not None and wanted.names is not None:
+            return Header(wanted, table.values.shape[:1])
+        return Header(table.values.dtype, _shape(table))
+
+    def read(self, path: DataPath) -> Array:
+        table = self._table(path, keep=False)
+        return table.values.reshape(_shape(table))
+
+    def fits(self, found: Shape, wanted: Shape) -> bool:
+        return super().fits(found, wanted) or (len(found) == 1 and found[0] == math.prod(wanted))
+
+    def read_into(self, path: DataPath, out: Array) -> None:
+        table = self._table(path, keep=False)
+        if out.dtype.names is None:
+            _convert_columns(table, slice(0, table.values.shape[1]), out)
+            return
+        fields = dict(_fields(out))
+        for name, field in fields.items():
+            if table.names.count(name) != 1:
+                cause = f'it needs one column named "{name}", and has: {listing(table.names)}'
+                raise unreadable(path, cause, f"give it a header with the names {listing(fields)}")
+            column = table.names.index(name)
+            _convert_columns(table, slice(column, column + 1), field)
+
+    def check_storable(self, path: DataPath, dtype: DType, shape: Shape) -> None:
+        most_axes = 1 if dtype.names else 2
+        if len(shape) > most_axes and sum(size != 1 for size in shape) > most_axes:
+            held = "structs" if dtype.names else "an array"
+            raise Problem(
+                "output-format",
+                f"{path} cannot hold {held} of shape {list(shape)}: a table has only rows and columns",
+                "write a .npy or .h5 file",
+            )
+
+    def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
+        output = outputs[0]
+        names, blocks = _column_blocks(output)
+        separator = _SEPARATORS[output.path.file.suffix.lower()]
+        step = max(1, _CELLS_A_WRITE // max(1, sum(block.shape[1] for block in blocks)))
+        with temporary.open("w", encoding="utf-8", newline="") as file:
+            if names:
+                # Bare, a name such as "2" or "nan" would read back as data.
+                file.write("# " if any(is_value(name) or name[:1].isdigit() for name in names) else "")
+                csv.writer(file, delimiter=separator, lineterminator="\n").writerow(names)
+            for start in range(0, len(blocks[0]), step):
+                parts = [_texts(block[start : start + step], separator) for block in blocks]
+                file.write("\n".join(map(separator.join, zip(*parts, strict=True))) + "\n")
+
+    def _table(self, path: DataPath, keep: bool) -> Table:
+        status = path.file.stat()
+        key = (path.file, status.st_ino, status.st_ctime_ns, status.st_size)
+        with self._lock:
+            table = self._probed.pop(key, None)
+        if table is None:
+            table = parse_table(read_text(path.file), str(path), path.file.suffix.lower() == ".tsv")
+        if keep:
+            with self._lock:
+                self._probed[key] = table
+                if len(self._probed) > _MOST_TABLES_KEPT:
+                    del self._probed[next(iter(self._probed))]
+        return table
+
+
+def _shape(table: Table) -> Shape:
+    """One column is 1-D, and so is a single row with no header."""
+    rows, columns = table.values.shape
+    return (rows * columns,) if columns == 1 or (rows == 1 and not table.names) else (rows, columns)
+
+
+def _convert_columns(table: Table, columns: slice, out: Array) -> None:
+    source, values = table.source, table.values[:, columns]
+
+    def place(flat: int) -> str:
+        index, column = divmod(flat, values.shape[1])
+        line = next(islice(source.rows(), index, None)).line
+        return f"line {line}, column {source.margin + columns.start + column + 1}"
+
+    rounded = np.zeros(0, bool)
+    if values.dtype.kind == "f" and out.dtype.kind in "iu" and out.itemsize == 8:
+        rounded = np.isfinite(values) & (np.abs(values) >= _FLOAT64_EXACT_BELOW)
+    if not rounded.any():
+        convert_into(values.reshape(out.shape), out, source.name, place)
+        return
+    # float64 may have rounded these integers, so they are taken from the text again.
+    convert_into(np.where(rounded, 0, values).reshape(out.shape), out, source.name, place)
+    rows, limits = list(source.rows()), np.iinfo(out.dtype)
+    for flat in np.flatnonzero(rounded).tolist():
+        index, column = divmod(flat, values.shape[1])
+        cell = rows[index].cells[columns.start + column]
+        exact = Decimal(python_spelling(cell))
+        if exact != int(exact) or not limits.min <= exact <= limits.max:
+            raise changed_value(source.name, cell, place(flat), out.dtype)
+        out[np.unravel_index(flat, out.shape)] = int(exact)
+
+
+def _fields(records: Array, prefix: str = "") -> Iterator[tuple[str, Array]]:
+    """A view of each scalar in the records, with a name such as "mass", "at.x" or "speed[2]"."""
+    for name in records.dtype.names or ():
+        for index in np.ndindex(records.dtype[name].shape):
+            field = records[name][(..., *index)]
+            label = prefix + name + "".join(f"[{position}]" for position in index)
+            yield from _fields(field, f"{label}.") if field.dtype.names else [(label, field)]
+
+
+def _column_blocks(output: Output) -> tuple[Sequence[str], list[Array]]:
+    """The header, and the columns as 2-D blocks of one type each."""
+    array, names = output.array, output.columns
+    if array.dtype.names is not None:
+        fields = dict(_fields(array.reshape(-1)))
+        names, blocks = names or list(fields), [field[:, None] for field in fields.values()]
+    else:
+        array = np.squeeze(array) if array.ndim > 2 else array
+        is_one_row = array.ndim == 1 and len(names) == array.size > 1
+        blocks = [array if array.ndim == 2 else array.reshape((1, -1) if is_one_row else (-1, 1))]
+    width = sum(block.shape[1] for block in blocks)
+    if names and len(names) != width:
+        raise Problem(
+            "output-format",
+            f"{output.path} has {width} columns, but {len(names)} names: {listing(names)}",
+            "give one name for each column",
+        )
+    return names, blocks
+
+
+def _texts(block: Array, separator: str) -> list[str]:
+    """Each row as text, with the fewest digits that give the same value in the block's own type."""
+    if block.dtype.kind == "f" and block.itemsize < 8:
+        return list(map(separator.join, block.astype(str).tolist()))
+    rows = (block.view(np.uint8) if block.dtype.kind == "b" else block).tolist()
+    return [separator.join(map(repr, row)) for row in rows]
+
+
+FORMAT = TextTable()

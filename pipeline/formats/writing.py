@@ -1,0 +1,125 @@
+"""Writing any data file, whole or slice by slice. A final name only ever holds a finished file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from types import MappingProxyType
+
+import numpy as np
+
+from pipeline.diagnostics import Problem
+from pipeline.dtypes import Array, DType, Shape
+from pipeline.files import flush_to_disk, replacing, write_errors
+from pipeline.formats.base import DEFAULT_MEMBER, DataPath, Extent, Header, Output
+from pipeline.formats.convert import convert_into
+from pipeline.formats.extents import write_extent
+from pipeline.formats.registry import format_of
+
+
+def check_storable(path: DataPath, dtype: DType, shape: Shape) -> None:
+    """Refuse, before a run, an array that the file's format cannot hold."""
+    format_of(path).check_storable(path, np.dtype(dtype), shape)
+
+
+def save(
+    outputs: Sequence[tuple[DataPath, Array]],
+    columns: Mapping[DataPath, Sequence[str]] = MappingProxyType({}),
+) -> None:
+    """Write every array, and rename the files into place only when all of them are on disk."""
+    by_file: dict[str, list[Output]] = {}
+    for path, array in outputs:
+        check_storable(path, array.dtype, array.shape)
+        sharers = by_file.setdefault(os.path.realpath(path.file), [])
+        if any(_member(other.path) == _member(path) for other in sharers):
+            raise Problem("output-write", f"two outputs are written to {path}", "give each its own path")
+        sharers.append(Output(path, _as_type(array, array.dtype, path), columns.get(path, ())))
+    with ExitStack() as renames:
+        for sharers in by_file.values():
+            path = sharers[0].path
+            temporary = renames.enter_context(replacing(path.file))
+            format_of(path).write(temporary, sharers)
+            # A full disk may show only now, and must show before the first rename.
+            if len(by_file) > 1:
+                flush_to_disk(temporary)
+
+
+class StackWriter:
+    """Gathers slices along the first axis in the file `partial`, in any order and from any thread.
+
+    With `resume`, the slices already in `partial` are kept; `resumed` says whether there was such a file.
+    """
+
+    def __init__(self, path: DataPath, dtype: DType, shape: Shape, partial: Path, resume: bool) -> None:
+        check_storable(path, dtype, shape)
+        self.path = path
+        self.header = Header.of(np.dtype(dtype), shape)
+        self._partial = partial
+        self._format = format_of(path)
+        with write_errors(path.file):
+            self.resumed = resume and partial.exists()
+            if self.resumed:
+                self._extent = self._earlier_extent()
+            else:
+                with replacing(partial) as temporary:
+                    self._extent = self._format.create_stack(path, temporary, self.header)
+            self._file = partial.open("rb+", buffering=0)
+
+    def write(self, index: int, array: Array) -> None:
+        if not 0 <= index < self.header.shape[0]:
+            raise IndexError(f"{self.path} has no slice {index}")
+        part = self._extent.slice(index)
+        if not self._format.fits(array.shape, part.shape):
+            raise Problem(
+                "output-format",
+                f"slice {index} of {self.path} has shape {list(array.shape)}, not {list(part.shape)}",
+                "items of different shapes need a file each: name the batch key in the output's path",
+            )
+        with write_errors(self.path.file):
+            write_extent(self._file.fileno(), part.offset, _as_type(array, part.dtype, self.path))
+
+    def flush(self) -> None:
+        """Put the slices written so far on disk."""
+        with write_errors(self.path.file):
+            os.fsync(self._file.fileno())
+
+    def finish(self) -> None:
+        """Give the file its final name."""
+        self.close()
+        with write_errors(self.path.file):
+            self.path.file.parent.mkdir(parents=True, exist_ok=True)
+            self._format.publish_stack(self.path, self._partial)
+
+    def close(self) -> None:
+        """Stop writing, and leave `partial` for a later run to resume."""
+        self._file.close()
+
+    def _earlier_extent(self) -> Extent:
+        remedy = "delete that file, or run again without --resume"
+        mismatch = Problem("output-write", f"{self._partial} is not the start of {self.path}", remedy)
+        try:
+            extent = self._format.extent(DataPath(self._partial, self.path.member), self.header)
+        except Exception as error:
+            raise mismatch from error
+        if extent is None or extent.shape != self.header.shape:
+            raise mismatch
+        # Some formats keep booleans as bytes, and records without their padding.
+        stored, wanted = extent.dtype, self.header.dtype
+        if not np.can_cast(stored, wanted, "equiv") and (stored, wanted) != (np.uint8, np.bool_):
+            raise mismatch
+        return extent
+
+
+def _member(path: DataPath) -> str:
+    return (path.member or DEFAULT_MEMBER).strip("/")
+
+
+def _as_type(array: Array, dtype: DType, path: DataPath) -> Array:
+    """The array as `dtype`. Records are copied onto zeros, so that their padding is the same every time."""
+    if array.dtype == dtype and dtype.names is None:
+        return array
+    copy = np.zeros(array.shape, dtype)
+    convert_into(array, copy, f"the array for {path}")
+    return copy
