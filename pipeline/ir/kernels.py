@@ -8,6 +8,7 @@ from typing import Literal
 
 from pipeline.diagnostics import Diagnostic, Location
 from pipeline.dtypes import ElementType
+from pipeline.ir.effects import Footprint
 
 # "update" may read, and may write some or all elements. "write" writes every element and reads none first.
 Access = Literal["unused", "read", "update", "write"]
@@ -56,6 +57,7 @@ class Kernel:
     # It reads no size, group, local or offset query and has no barrier, local memory, or work-group or
     # sub-group function, so it cannot tell when its range is launched in pieces.
     splittable: bool = False
+    footprint: Footprint | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,121 @@
+"""The parts of libclang's C interface that its Python bindings leave out."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any, TypeAlias
+
+from clang import cindex
+
+from pipeline.diagnostics import Location
+
+Cursor: TypeAlias = Any
+Type: TypeAlias = Any
+
+_EVALUATED_TO_INTEGER = 1
+_TERSE_OUTPUT = 17
+
+
+class Space(IntEnum):
+    """Address spaces, as clang numbers them."""
+
+    NONE = 0
+    GLOBAL = 1
+    LOCAL = 2
+    CONSTANT = 3
+    PRIVATE = 4
+
+
+class _String(ctypes.Structure):
+    _fields_ = (("data", ctypes.c_void_p), ("flags", ctypes.c_uint))
+
+
+def _function(name: str, result: Any, *arguments: Any) -> Callable[..., Any]:
+    # Indexing makes a new function object, which leaves the bindings' own prototypes alone.
+    function: Any = cindex.conf.lib[f"clang_{name}"]
+    function.restype = result
+    function.argtypes = arguments
+    return function  # type: ignore[no-any-return]
+
+
+_handle = ctypes.c_void_p
+_unsigned = ctypes.c_uint
+_unsigned_out = ctypes.POINTER(_unsigned)
+
+binary_operator = _function("getCursorBinaryOperatorKind", ctypes.c_int, cindex.Cursor)
+unary_operator = _function("getCursorUnaryOperatorKind", ctypes.c_int, cindex.Cursor)
+is_invalid = _function("isInvalidDeclaration", _unsigned, cindex.Cursor)
+has_attributes = _function("Cursor_hasAttrs", _unsigned, cindex.Cursor)
+has_global_storage = _function("Cursor_hasVarDeclGlobalStorage", ctypes.c_int, cindex.Cursor)
+is_anonymous_member = _function("Cursor_isAnonymousRecordDecl", _unsigned, cindex.Cursor)
+address_space = _function("getAddressSpace", _unsigned, cindex.Type)
+_initializer = _function("Cursor_getVarDeclInitializer", cindex.Cursor, cindex.Cursor)
+_value_type = _function("Type_getValueType", cindex.Type, cindex.Type)
+_c_string = _function("getCString", ctypes.c_char_p, _String)
+_dispose_string = _function("disposeString", None, _String)
+_evaluate = _function("Cursor_Evaluate", _handle, cindex.Cursor)
+_result_kind = _function("EvalResult_getKind", ctypes.c_int, _handle)
+_result_integer = _function("EvalResult_getAsLongLong", ctypes.c_longlong, _handle)
+_dispose_result = _function("EvalResult_dispose", None, _handle)
+_printing_policy = _function("getCursorPrintingPolicy", _handle, cindex.Cursor)
+_set_policy = _function("PrintingPolicy_setProperty", None, _handle, ctypes.c_int, _unsigned)
+_dispose_policy = _function("PrintingPolicy_dispose", None, _handle)
+_pretty_printed = _function("getCursorPrettyPrinted", _String, cindex.Cursor, _handle)
+_presumed_location = _function(
+    "getPresumedLocation", None, cindex.SourceLocation, ctypes.POINTER(_String), _unsigned_out, _unsigned_out
+)
+
+
+def kind_of(item: Cursor | Type) -> int:
+    """The raw kind. The bindings raise on those they have no name for, OpenCL's types among them."""
+    return int(item._kind_id)
+
+
+def identity(declaration: Cursor) -> int:
+    """A number that no other declaration in the translation unit has."""
+    return int(declaration.data[0])
+
+
+def has_initializer(variable: Cursor) -> bool:
+    return bool(_initializer(variable).data[1])
+
+
+def atomic_value_type(atomic: Type) -> Type:
+    value = _value_type(atomic)
+    value._tu = atomic.translation_unit
+    return value
+
+
+def integer_value(cursor: Cursor) -> int | None:
+    """The value of a constant expression, as a signed 64-bit number."""
+    result = _evaluate(cursor)
+    if not result:
+        return None
+    value = _result_integer(result) if _result_kind(result) == _EVALUATED_TO_INTEGER else None
+    _dispose_result(result)
+    return value
+
+
+def declaration_text(declaration: Cursor) -> str:
+    """A declaration without its body, with macros expanded. Some attributes show nowhere else."""
+    policy = _printing_policy(declaration)
+    _set_policy(policy, _TERSE_OUTPUT, 1)
+    text = _text(_pretty_printed(declaration, policy))
+    _dispose_policy(policy)
+    return text
+
+
+def presumed(location: Any, length: int = 1) -> Location:
+    """Where `#line` directives say that a source location is."""
+    file, line, column = _String(), _unsigned(), _unsigned()
+    _presumed_location(location, file, line, column)
+    return Location(_text(file), max(line.value, 1), max(column.value, 1), length)
+
+
+def _text(string: _String) -> str:
+    text = os.fsdecode(_c_string(string) or b"")
+    _dispose_string(string)
+    return text

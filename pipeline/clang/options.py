@@ -1,0 +1,47 @@
+"""The few compiler options that change how a source reads. No other option reaches libclang."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass
+
+from pipeline.ir.kernels import Source
+
+_LANGUAGE_FLAGS = ("-cl-fast-relaxed-math", "-cl-single-precision-constant")
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    macros: tuple[tuple[str, str | None], ...]  # in order; None undefines
+    include: tuple[str, ...]
+    standard: str | None
+    flags: tuple[str, ...]
+
+
+def options_of(source: Source) -> Options:
+    macros: list[tuple[str, str | None]] = list(source.defines)
+    include = list(source.include)
+    standard = None
+    flags = []
+    words = iter(_words(" ".join(source.options)))
+    for word in words:
+        if word in _LANGUAGE_FLAGS:
+            flags.append(word)
+        elif word.startswith("-cl-std="):
+            standard = word.removeprefix("-cl-std=").upper()
+        elif word.startswith(("-D", "-U", "-I")) and (value := word[2:] or next(words, "")):
+            if word.startswith("-I"):
+                include.append(value)
+            elif word.startswith("-U"):
+                macros.append((value, None))
+            else:
+                name, equals, body = value.partition("=")
+                macros.append((name, body if equals else "1"))
+    return Options(tuple(macros), tuple(include), standard, tuple(flags))
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError:
+        return text.split()

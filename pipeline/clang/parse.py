@@ -1,0 +1,125 @@
+"""Runs libclang on a source as a device would see it, and words its errors."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any
+
+from clang import cindex
+
+from pipeline.clang import library
+from pipeline.clang.options import Options
+from pipeline.clang.prelude import prelude
+from pipeline.diagnostics import Diagnostic, Location, Note
+
+STANDARDS = ("CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0")
+# No such folder exists, so a quoted `#include` finds nothing beside these two.
+PRELUDE_FILE = "/<pipeline>/prelude.h"
+MAIN_FILE = "/<pipeline>/source"
+
+_DESKTOP_EXTENSIONS = frozenset(
+    {
+        "cl_khr_3d_image_writes",
+        "cl_khr_byte_addressable_store",
+        "cl_khr_fp64",
+        "cl_khr_global_int32_base_atomics",
+        "cl_khr_global_int32_extended_atomics",
+        "cl_khr_int64_base_atomics",
+        "cl_khr_int64_extended_atomics",
+        "cl_khr_local_int32_base_atomics",
+        "cl_khr_local_int32_extended_atomics",
+    }
+)
+# OpenCL C 3.0's optional features. Accepting them all leaves the last word to the device's compiler.
+_FEATURES = (
+    "atomic_order_acq_rel",
+    "atomic_order_seq_cst",
+    "device_enqueue",
+    "generic_address_space",
+    "images",
+    "pipes",
+    "program_scope_global_variables",
+    "read_write_images",
+    "subgroups",
+)
+_FEATURE_OF_EXTENSION = {"cl_khr_fp64": "fp64", "cl_khr_3d_image_writes": "3d_image_writes"}
+_FIXED_ARGUMENTS = (
+    "-x cl -target spir64 -nostdinc -cl-no-stdinc -Xclang -fdeclare-opencl-builtins"
+    " -Xclang -disable-pragma-debug-crash -ferror-limit=0 -fbracket-depth=1024"
+    # Recent releases of clang make errors of what most drivers only warn about.
+    " -Wno-int-conversion -Wno-implicit-int -Wno-incompatible-function-pointer-types"
+)
+_REMEDIES = (
+    (r"file not found", "correct the name, or add the header's folder to the program's `include`"),
+    (r"undeclared|unknown type name", "declare it, or give it a value in the program's `defines`"),
+    (r"cl_khr_\w+|requires .* support", "enable the extension, and choose a device that has it"),
+    (r"no matching function|is ambiguous", "cast the arguments to types that the function takes"),
+    (r"OpenCL C version", 'ask for a later language in the program\'s `options`: "-cl-std=CL2.0"'),
+)
+
+
+class ParseFailure(Exception):
+    """libclang gave no translation unit at all."""
+
+
+def parse(text: str, options: Options, extensions: frozenset[str] | None) -> Any:
+    arguments = [*_FIXED_ARGUMENTS.split(), "-include", PRELUDE_FILE, *options.flags]
+    standard = options.standard if options.standard in STANDARDS else "CL1.2"
+    arguments.append(f"-cl-std={standard}")
+    arguments += _extension_arguments(_DESKTOP_EXTENSIONS if extensions is None else extensions)
+    for name, body in options.macros:
+        if name:
+            arguments.append(f"-U{name}" if body is None else f"-D{name}={body}")
+    arguments += [f"-I{os.path.abspath(folder)}" for folder in options.include]
+    files = [(MAIN_FILE, _encoded(text)), (PRELUDE_FILE, _encoded(prelude()))]
+    try:
+        return cindex.Index.create().parse(MAIN_FILE, [_encoded(each) for each in arguments], files)
+    except cindex.TranslationUnitLoadError as error:
+        raise ParseFailure from error
+
+
+def errors_of(unit: Any) -> list[Any]:
+    return [found for found in unit.diagnostics if found.severity >= cindex.Diagnostic.Error]
+
+
+def diagnostic_of(error: Any, start: Location) -> Diagnostic:
+    """libclang's `error` in our form. One that lies in no file of the user's is put at `start`."""
+    message = _message(error)
+    where = library.presumed(error.location)
+    if not _is_users(where):
+        return source_error(start, message, "correct the program's `defines` or `options`")
+    fitting = (remedy for pattern, remedy in _REMEDIES if re.search(pattern, message))
+    notes = [Note(library.presumed(child.location), _message(child)) for child in error.children]
+    notes = [note for note in notes if _is_users(note.location) and note.location != where]
+    return source_error(where, message, next(fitting, "correct the OpenCL C here"), tuple(notes[:2]))
+
+
+def source_error(where: Location, message: str, help: str, notes: tuple[Note, ...] = ()) -> Diagnostic:
+    return Diagnostic(where.file, where.line, where.column, "error", "kernel-source", message, help, 1, notes)
+
+
+def _extension_arguments(extensions: frozenset[str]) -> list[str]:
+    names = sorted(name for name in extensions if name.isidentifier())
+    features = [*_FEATURES, *(_FEATURE_OF_EXTENSION[name] for name in names if name in _FEATURE_OF_EXTENSION)]
+    enabled = [*names, *(f"__opencl_c_{feature}" for feature in features)]
+    switches = ",".join(["-all", *(f"+{name}" for name in enabled)])
+    return ["-Xclang", f"-cl-ext={switches}", *(f"-D{name}=1" for name in names)]
+
+
+def _is_users(where: Location) -> bool:
+    return where.file not in ("", PRELUDE_FILE, "<command line>", "<built-in>")
+
+
+def _message(error: Any) -> str:
+    try:
+        return str(error.spelling)
+    except UnicodeDecodeError as failure:
+        return failure.object.decode(errors="replace")
+
+
+def _encoded(text: str) -> bytes:
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return text.encode(errors="replace")
