@@ -43,7 +43,7 @@ class Header:
 
     @classmethod
     def of(cls, dtype: DType, shape: Sequence[int]) -> Header:
-        return cls(dtype if dtype.isnative else dtype.newbyteorder("="), tuple(map(int, shape)))
+        return cls(dtype.newbyteorder("="), tuple(map(int, shape)))
 
 
 @dataclass(frozen=True, slots=True)

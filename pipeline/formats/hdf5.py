@@ -153,7 +153,10 @@ def _allocate(file: h5py.File, path: DataPath, header: Header) -> Extent:
     dataset = file.create_dataset(
         path.member or DEFAULT_MEMBER, header.shape, dtype, dcpl=settings, track_times=False
     )
-    return Extent(dataset.id.get_offset() or 0, dtype, header.shape)
+    if not header.shape:
+        # h5py ignores the settings for a single value, which gets its place only when written.
+        dataset[()] = np.zeros((), dtype)
+    return Extent(int(dataset.id.get_offset()) if dataset.size else 0, dtype, header.shape)
 
 
 FORMAT = Hdf5()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -53,7 +54,10 @@ class Jpeg(Format):
         _LIMITS.check(path, dtype, shape)
 
     def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
-        Image.fromarray(_LIMITS.pixels(outputs[0])).save(temporary, "JPEG", quality=95, subsampling=0)
+        # Writing to a file itself, Pillow's encoder does not notice a write cut short by a full disk.
+        encoded = io.BytesIO()
+        Image.fromarray(_LIMITS.pixels(outputs[0])).save(encoded, "JPEG", quality=95, subsampling=0)
+        temporary.write_bytes(encoded.getbuffer())
 
 
 def _open(path: DataPath) -> JpegImageFile:

@@ -46,9 +46,10 @@ class PixelLimits:
         low, high = int(array.min()), int(array.max())
         if low < 0 or high > brightest:
             first = int(((array < 0) | (array > brightest)).argmax())
+            place = index_text(first, array.shape)
             raise Problem(
                 "output-format",
-                f"{output.path} cannot hold the value {array.flat[first]} at {index_text(first, array.shape)}: "
+                f"{output.path} cannot hold the value {array.flat[first]} at {place}: "
                 f"{'grey' if array.ndim == 2 else 'colour'} {self.name} is written from 0 to {brightest}",
                 "clip or scale the values in a compute task, or write a .tif or .npy file",
             )

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import struct
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,9 @@ _LIMITS = PixelLimits("PNG", channels=(1, 2, 3, 4), brightest_grey=65535)
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 # The signature, then the IHDR chunk up to its bit depth and colour type.
 _START = struct.Struct(">8s16xBB")
+_CHUNK_START = struct.Struct(">I4s")
+_CHECKSUM_BYTES = 4
+_PIECE_BYTES = 1 << 14
 _CHANNELS_OF_COLOUR_TYPE = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
 # Above this size, harder compression costs more time than the run that made the picture.
 _LARGE_BYTES = 1 << 20
@@ -43,6 +48,7 @@ class Png(Format):
         if header.dtype == np.uint16 and len(header.shape) == 3:
             return _read_deep_colour(path, header.shape[2])
         with PngImageFile(path.file) as image:
+            _load_whole(path, image)
             if image.mode == "1":
                 # Pillow's booleans are bytes of 0 and 255.
                 return np.asarray(image).view(np.uint8).astype(bool)
@@ -91,7 +97,34 @@ def _read_deep_colour(path: DataPath, channels: int) -> Array:
 def _decode_as(path: DataPath, raw_mode: str) -> Array:
     with PngImageFile(path.file) as image:
         image.tile = [tile._replace(args=raw_mode) for tile in image.tile]
+        _load_whole(path, image)
         return np.asarray(image)
+
+
+def _load_whole(path: DataPath, image: PngImageFile) -> None:
+    """Where the compressed data ends early, Pillow leaves zeros. So a last pixel of zero is looked into."""
+    width, height = image.size
+    if np.any(image.getpixel((width - 1, height - 1)) or 0):
+        return
+    depth, channels = _depth_and_channels(path)
+    inflater, held = zlib.decompressobj(), 0
+    needed = height * (1 + math.ceil(width * channels * depth / 8))
+    for piece in _compressed_pieces(path):
+        held += len(inflater.decompress(piece))
+        if held >= needed:
+            return
+    raise unreadable(path, f"it is truncated: its data ends before row {height}")
+
+
+def _compressed_pieces(path: DataPath) -> Iterator[bytes]:
+    with path.file.open("rb") as file:
+        file.seek(len(_SIGNATURE))
+        while len(start := file.read(_CHUNK_START.size)) == _CHUNK_START.size:
+            length, kind = _CHUNK_START.unpack(start)
+            end = file.tell() + length
+            while kind == b"IDAT" and (piece := file.read(min(end - file.tell(), _PIECE_BYTES))):
+                yield piece
+            file.seek(end + _CHECKSUM_BYTES)
 
 
 FORMAT = Png()

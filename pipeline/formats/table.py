@@ -30,7 +30,7 @@ class TextTable(Format):
     """Probing a table means parsing it, so the result is kept until the table is read."""
 
     def __init__(self) -> None:
-        self._probed: dict[tuple[Path, int, int, int], Table] = {}
+        self._probed: dict[tuple[Path, int, int], Table] = {}
         self._lock = threading.Lock()
 
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
@@ -84,12 +84,13 @@ class TextTable(Format):
                 file.write("\n".join(map(separator.join, zip(*parts, strict=True))) + "\n")
 
     def _table(self, path: DataPath, keep: bool) -> Table:
-        status = path.file.stat()
-        key = (path.file, status.st_ino, status.st_ctime_ns, status.st_size)
+        # Time stamps are too coarse to tell that a file has changed, and reading costs little beside parsing.
+        text = read_text(path.file)
+        key = (path.file, len(text), hash(text))
         with self._lock:
             table = self._probed.pop(key, None)
         if table is None:
-            table = parse_table(read_text(path.file), str(path), path.file.suffix.lower() == ".tsv")
+            table = parse_table(text, str(path), path.file.suffix.lower())
         if keep:
             with self._lock:
                 self._probed[key] = table
@@ -162,8 +163,12 @@ def _column_blocks(output: Output) -> tuple[Sequence[str], list[Array]]:
 def _texts(block: Array, separator: str) -> list[str]:
     """Each row as text, with the fewest digits that give the same value in the block's own type."""
     if block.dtype.kind == "f" and block.itemsize < 8:
-        return list(map(separator.join, block.astype(str).tolist()))
-    rows = (block.view(np.uint8) if block.dtype.kind == "b" else block).tolist()
+        # Read through float64, a rare shortest text such as 7.038531e-26 rounds twice, to a neighbour.
+        rows = block.astype(str).tolist()
+        for index, column in np.argwhere(np.array(rows, np.float64).astype(block.dtype) != block).tolist():
+            rows[index][column] = repr(float(block[index, column]))
+        return list(map(separator.join, rows))
+    rows = (block.astype(np.uint8) if block.dtype.kind == "b" else block).tolist()
     return [separator.join(map(repr, row)) for row in rows]
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -65,13 +65,14 @@ class Table:
     values: Array
 
 
-def parse_table(text: str, name: str, tab_separated: bool = False) -> Table:
+def parse_table(text: str, name: str, extension: str) -> Table:
+    """Parse `text`, which messages call `name`. The lower-case `extension` settles what the text cannot."""
     lines = text.replace("\N{MINUS SIGN}", "-").split("\n")
     start = next((index for index, line in enumerate(lines) if holds_only_values(content(line))), len(lines))
     if start == len(lines):
         return _table_without_data(name, lines)
     sample = list(islice(filter(None, map(content, islice(lines, start, None))), _SAMPLE_ROWS))
-    source = Source(name, lines, start, _separator(sample, tab_separated))
+    source = Source(name, lines, start, _separator(sample, extension == ".tsv"))
     values = _parse_clean(source)
     if values is None:
         source = replace(source, margin=_margin(source))
@@ -79,12 +80,15 @@ def parse_table(text: str, name: str, tab_separated: bool = False) -> Table:
     names = _names(source, values.shape[1])
     if source.separator == "," and values.shape[1] == 2 and not names:
         _refuse_possible_decimal_commas(source)
+    if values.shape[1] == 1 and extension != ".txt":
+        _refuse_gaps_in_column(source, len(values))
     return Table(source, names, values)
 
 
 def _separator(sample: Sequence[str], tab_separated: bool) -> str | None:
     text = re.sub(r'"[^"\n]*"', "0", "\n".join(sample))
-    if ";" in text:
+    # A no-break space groups thousands: such a line must stay one cell, to be refused.
+    if ";" in text or ("\t" not in text and re.search(r"\d[\xa0\u202f]\d{3}", text)):
         return ";"
     if "," in text:
         # A decimal comma has a digit on each side, and no other comma or point in its number.
@@ -93,7 +97,7 @@ def _separator(sample: Sequence[str], tab_separated: bool) -> str | None:
         if not (could_be_decimal and (has_other_gaps or tab_separated)):
             return ","
     # Several tabs in a row may align columns or enclose an empty cell: taking each as a separator is safe.
-    return "\t" if "\t" in text and not re.search(r"\S +\S", text) else None
+    return "\t" if "\t" in text and (tab_separated or not re.search(r"\S +\S", text)) else None
 
 
 def _parse_clean(source: Source) -> Array | None:
@@ -204,16 +208,26 @@ def _names(source: Source, width: int) -> tuple[str, ...]:
     for row in reversed(above):
         cells = row.cells[source.margin : filled_width(row.cells)]
         if _may_be_data(cells, width, above_header=bool(names)):
-            column = next((column for column, cell in enumerate(cells) if not is_number(cell)), 0)
-            problem = _bad_cell(source, Row(row.line, cells), column)
-            raise Problem(problem.code, problem.message, f"correct the cell; {_NOT_A_HEADER}")
+            raise _damaged_row(source, Row(row.line, cells))
         if len(cells) == width and not any(map(is_number, cells)):
+            # With numbers in it, a line between the header and the data is no title.
+            if not names and row is not above[-1] and any(map(is_number, above[-1].cells)):
+                raise _damaged_row(source, above[-1])
             # A line of units may stand below the names.
             is_better = not names or (width > 1 and source.separator is not None and all(cells))
             names = tuple(cells) if is_better else names
         elif row is above[-1]:
             _refuse_header_of_other_width(source, row, len(cells), width)
     return names or _names_in_comment(source, width)
+
+
+def _damaged_row(source: Source, row: Row) -> Problem:
+    problem = _bad_cell(source, row, _first_word(row))
+    return Problem(problem.code, problem.message, f"write a number there, or nan; {_NOT_A_HEADER}")
+
+
+def _first_word(row: Row) -> int:
+    return next((column for column, cell in enumerate(row.cells) if not is_number(cell)), 0)
 
 
 def _may_be_data(cells: Sequence[str], width: int, above_header: bool) -> bool:
@@ -238,7 +252,7 @@ def _refuse_header_of_other_width(source: Source, header: Row, count: int, width
     raise source.problem(
         header.line,
         f"the header has {count} names, but line {first.line} has {_cells(width)}",
-        f'give each column one name, and separate cells with ";" if they have decimal commas; {_NOT_A_HEADER}',
+        f'name each column once, and separate cells with ";" if they have decimal commas; {_NOT_A_HEADER}',
     )
 
 
@@ -266,6 +280,23 @@ def _refuse_possible_decimal_commas(source: Source) -> None:
             )
 
 
+def _refuse_gaps_in_column(source: Source, count: int) -> None:
+    """A spreadsheet saves an empty cell of a single column as an empty line."""
+    if not any(map(content, source.lines[source.start + count :])):
+        return
+    numbers = [row.line for row in source.rows()]
+    # Line ends converted twice leave an empty line after every row.
+    if count > 2 and all(after - before == 2 for before, after in pairwise(numbers)):
+        return
+    for index in range(numbers[0], numbers[-1]):
+        if not content(source.lines[index]) and not is_comment(source.lines[index]):
+            raise source.problem(
+                index + 1,
+                "the line is empty, which in a table of one column may be a missing value",
+                "write nan for a missing value, or delete the line",
+            )
+
+
 def _table_without_data(name: str, lines: Sequence[str]) -> Table:
     """A header alone is an empty table. More text than that means rows with a cell that is no number."""
     texts = list(filter(None, map(content, lines)))
@@ -276,8 +307,7 @@ def _table_without_data(name: str, lines: Sequence[str]) -> Table:
     if with_digits or len(rows) > 1:
         widest = [row for row in with_digits if len(row.cells) == len(rows[-1].cells)]
         row = (widest or with_digits or rows[1:])[0]
-        column = next((column for column, cell in enumerate(row.cells) if not is_number(cell)), 0)
-        raise _bad_cell(source, row, column)
+        raise _bad_cell(source, row, _first_word(row))
     names = tuple(rows[0].cells[: filled_width(rows[0].cells)]) if rows else ()
     return Table(replace(source, start=len(lines)), names, np.empty((0, max(1, len(names))), np.float64))
 

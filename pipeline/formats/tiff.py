@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import math
 import threading
 from collections.abc import Sequence
 from contextlib import closing
 from contextvars import ContextVar
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ from pipeline.formats.extents import write_extent
 
 # The most that any of the usual codecs shrinks a page by; Zstandard on zeros comes closest.
 _BEST_RATIO = 50_000
+_STANDARD_CODECS = {tifffile.COMPRESSION[name] for name in ("NONE", "ADOBE_DEFLATE", "DEFLATE", "LZMA")}
 
 # tifffile only logs that a file is damaged, and then returns the pages that it could find.
 _complaints: ContextVar[list[logging.LogRecord]] = ContextVar("complaints")
@@ -42,6 +45,7 @@ class _Stack:
     def __init__(self, path: DataPath) -> None:
         self._path = path
         self._lock = threading.RLock()
+        self._whole: Array | None = None
         complaints: list[logging.LogRecord] = []
         collecting = _complaints.set(complaints)
         try:
@@ -106,8 +110,6 @@ class _Stack:
                 self._whole = self.read()
         return np.asarray(self._whole[index])
 
-    _whole: Array | None = None
-
     def _read_pages(self, pages: Sequence[Any]) -> Array:
         if len(pages) == 1:
             return self._read_page(pages[0])
@@ -117,9 +119,10 @@ class _Stack:
         return out
 
     def _read_page(self, page: Any) -> Array:
-        if has_codecs(page.keyframe):
+        if _tifffile_decodes(page.keyframe):
             data: Array = page.asarray(lock=self._lock)
             return data
+        # Imported here, so that most TIFF files never load Pillow.
         from pipeline.formats.tiff_codecs import decode_page
 
         return decode_page(self._path, page, self._lock)
@@ -128,9 +131,14 @@ class _Stack:
         self._file.close()
 
 
-def has_codecs(page: tifffile.TiffPage) -> bool:
-    """Whether tifffile can decode the page. Without imagecodecs it knows only a few compressions."""
-    return page.compression in tifffile.TIFF.DECOMPRESSORS and page.predictor in tifffile.TIFF.UNPREDICTORS
+def _tifffile_decodes(page: tifffile.TiffPage) -> bool:
+    """Without imagecodecs, tifffile decodes only what the standard library can."""
+    is_simple = page.compression in _STANDARD_CODECS and page.predictor != tifffile.PREDICTOR.FLOATINGPOINT
+    return is_simple or _has_imagecodecs()
+
+
+def _has_imagecodecs() -> bool:
+    return find_spec("imagecodecs") is not None
 
 
 class Tiff(Format):
@@ -170,7 +178,10 @@ class Tiff(Format):
         is_colour = len(header.shape) >= 3 and header.shape[-1] in (3, 4)
         place = tifffile.imwrite(
             partial,
-            shape=header.shape,
+            # A page has two axes. The description is how tifffile records the array's own shape.
+            shape=header.shape if len(header.shape) > 1 else (1, *header.shape),
+            description=json.dumps({"shape": header.shape}),
+            metadata=None,
             dtype=dtype,
             photometric="rgb" if is_colour else "minisblack",
             bigtiff=Extent(0, dtype, header.shape).end > 2**31,

@@ -105,9 +105,9 @@ class StackWriter:
             raise mismatch from error
         if extent is None or extent.shape != self.header.shape:
             raise mismatch
-        # Some formats keep booleans as bytes, and records without their padding.
+        # Some formats keep booleans as bytes, and the fields of a union one after another.
         stored, wanted = extent.dtype, self.header.dtype
-        if not np.can_cast(stored, wanted, "equiv") and (stored, wanted) != (np.uint8, np.bool_):
+        if not np.can_cast(stored, wanted, "equiv") and (stored.name, wanted.name) != ("uint8", "bool"):
             raise mismatch
         return extent
 
