@@ -24,7 +24,8 @@ _CHUNK_START = struct.Struct(">I4s")
 _CHECKSUM_BYTES = 4
 _PIECE_BYTES = 1 << 14
 _CHANNELS_OF_COLOUR_TYPE = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
-# Above this size, harder compression costs more time than the run that made the picture.
+# Above this size, searching for repeats takes longer than the run that made the picture. Runs of equal
+# bytes are quick to find, and pack filtered rows nearly as well.
 _LARGE_BYTES = 1 << 20
 
 
@@ -62,8 +63,8 @@ class Png(Format):
         pixels = _LIMITS.pixels(outputs[0])
         if pixels.ndim == 3:
             pixels = pixels.astype(np.uint8, copy=False)
-        level = 1 if pixels.nbytes > _LARGE_BYTES else 6
-        Image.fromarray(pixels).save(temporary, "PNG", compress_level=level)
+        strategy = zlib.Z_RLE if pixels.nbytes > _LARGE_BYTES else zlib.Z_DEFAULT_STRATEGY
+        Image.fromarray(pixels).save(temporary, "PNG", compress_type=strategy)
 
 
 def _depth_and_channels(path: DataPath) -> tuple[int, int]:

@@ -73,7 +73,9 @@ def parse_table(text: str, name: str, extension: str) -> Table:
         return _table_without_data(name, lines)
     sample = list(islice(filter(None, map(content, islice(lines, start, None))), _SAMPLE_ROWS))
     source = Source(name, lines, start, _separator(sample, extension == ".tsv"))
-    values = _parse_clean(source)
+    values = _parse_clean(lines[start:], source.separator)
+    if values is None:
+        values = _parse_clean(_tidied(source), source.separator)
     if values is None:
         source = replace(source, margin=_margin(source))
         values = _parse_untidy(source)
@@ -81,7 +83,7 @@ def parse_table(text: str, name: str, extension: str) -> Table:
     if source.separator == "," and values.shape[1] == 2 and not names:
         _refuse_possible_decimal_commas(source)
     if values.shape[1] == 1 and extension != ".txt":
-        _refuse_gaps_in_column(source, len(values))
+        _refuse_gaps_in_column(source, len(values), is_named=bool(names))
     return Table(source, names, values)
 
 
@@ -100,17 +102,26 @@ def _separator(sample: Sequence[str], tab_separated: bool) -> str | None:
     return "\t" if "\t" in text and (tab_separated or not re.search(r"\S +\S", text)) else None
 
 
-def _parse_clean(source: Source) -> Array | None:
+def _tidied(source: Source) -> list[str]:
+    """The rows without comments and trailing separators, and with points for plain decimal commas."""
+    rows = filter(None, map(content, source.lines[source.start :]))
+    text = "\n".join(row.rstrip(source.separator) for row in rows)
+    if source.separator == ";" and "." not in text:
+        text = text.replace(",", ".")
+    return text.split("\n")
+
+
+def _parse_clean(body: Sequence[str], separator: str | None) -> Array | None:
     """The values at NumPy's speed, or None if the rows hold anything but plain numbers."""
-    body = source.lines[source.start :]
     text = "".join(body)
     dtype = np.float64 if any(mark in text for mark in ".eEnN") else np.int64
     try:
-        values: Array = np.loadtxt(body, dtype, comments=None, delimiter=source.separator, ndmin=2)
+        values: Array = np.loadtxt(body, dtype, comments=None, delimiter=separator, ndmin=2)
     except (ValueError, OverflowError):
         return None
     if dtype is np.float64:
-        overflowed = np.isinf(values).sum() > text.lower().count("inf") if np.isinf(values).any() else False
+        infinities = np.count_nonzero(np.isinf(values))
+        overflowed = infinities > 0 and infinities > text.lower().count("inf")
     else:
         # Before version 2.3, NumPy takes an integer that is too large through a float.
         overflowed = values.min() == np.iinfo(np.int64).min or values.max() == np.iinfo(np.int64).max
@@ -207,7 +218,7 @@ def _names(source: Source, width: int) -> tuple[str, ...]:
     above = list(rows_from(source.lines[: source.start], 0, source.separator))
     for row in reversed(above):
         cells = row.cells[source.margin : filled_width(row.cells)]
-        if _may_be_data(cells, width, above_header=bool(names)):
+        if not any(row.cells) or _may_be_data(cells, width, above_header=bool(names)):
             raise _damaged_row(source, Row(row.line, cells))
         if len(cells) == width and not any(map(is_number, cells)):
             # With numbers in it, a line between the header and the data is no title.
@@ -266,11 +277,14 @@ def _names_in_comment(source: Source, width: int) -> tuple[str, ...]:
 
 def _refuse_possible_decimal_commas(source: Source) -> None:
     """Rows such as "1,5" are two columns, unless something hints at one column of decimals."""
-    body = filter(None, map(content, islice(source.lines, source.start, None)))
-    if not all(map(_MAYBE_DECIMAL_COMMA.fullmatch, body)):
-        return
     header = _line_above(source)
     named_once = header is not None and len(header.cells) == 1
+    body = source.lines[source.start :]
+    text = "\n".join(body)
+    if not named_once and not re.search(r",0\d", text) and "-0," not in text:
+        return
+    if not all(map(_MAYBE_DECIMAL_COMMA.fullmatch, filter(None, map(content, body)))):
+        return
     for row in source.rows():
         if named_once or re.match(r"0\d", row.cells[1]) or row.cells[0] == "-0":
             raise source.problem(
@@ -280,13 +294,15 @@ def _refuse_possible_decimal_commas(source: Source) -> None:
             )
 
 
-def _refuse_gaps_in_column(source: Source, count: int) -> None:
+def _refuse_gaps_in_column(source: Source, count: int, is_named: bool) -> None:
     """A spreadsheet saves an empty cell of a single column as an empty line."""
-    if not any(map(content, source.lines[source.start + count :])):
+    header = _line_above(source) if is_named else None
+    follows_header = header is None or header.line == source.start
+    if follows_header and not any(map(content, source.lines[source.start + count :])):
         return
-    numbers = [row.line for row in source.rows()]
+    numbers = ([header.line] if header else []) + [row.line for row in source.rows()]
     # Line ends converted twice leave an empty line after every row.
-    if count > 2 and all(after - before == 2 for before, after in pairwise(numbers)):
+    if len(numbers) > 2 and all(after - before == 2 for before, after in pairwise(numbers)):
         return
     for index in range(numbers[0], numbers[-1]):
         if not content(source.lines[index]) and not is_comment(source.lines[index]):

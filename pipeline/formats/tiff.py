@@ -166,7 +166,9 @@ class Tiff(Format):
     def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
         array = np.atleast_1d(outputs[0].array)
         if array.dtype == np.bool_:
-            tifffile.imwrite(temporary, array, photometric="minisblack")
+            tifffile.imwrite(
+                temporary, np.atleast_2d(array), photometric="minisblack", **_shape_tags(array.shape)
+            )
             return
         extent = self.create_stack(outputs[0].path, temporary, Header.of(array.dtype, array.shape))
         with temporary.open("rb+", buffering=0) as file:
@@ -178,17 +180,20 @@ class Tiff(Format):
         is_colour = len(header.shape) >= 3 and header.shape[-1] in (3, 4)
         place = tifffile.imwrite(
             partial,
-            # A page has two axes. The description is how tifffile records the array's own shape.
             shape=header.shape if len(header.shape) > 1 else (1, *header.shape),
-            description=json.dumps({"shape": header.shape}),
-            metadata=None,
             dtype=dtype,
             photometric="rgb" if is_colour else "minisblack",
             bigtiff=Extent(0, dtype, header.shape).end > 2**31,
             returnoffset=True,
+            **_shape_tags(header.shape),
         )
         assert place is not None, "uncompressed pages are contiguous"
         return Extent(place[0], dtype, header.shape)
+
+
+def _shape_tags(shape: Shape) -> dict[str, Any]:
+    """tifffile's record of an array's shape, which it will not write itself for fewer than two axes."""
+    return {"description": json.dumps({"shape": shape}), "metadata": None}
 
 
 FORMAT = Tiff()

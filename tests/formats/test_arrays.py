@@ -73,8 +73,9 @@ def test_structs_and_empty_arrays_round_trip(tmp_path, extension, dtype, shape):
 
 
 @pytest.mark.parametrize("shape", [(5,), (1, 1), (3, 4, 5), (4, 5, 1), (4, 5, 2), (4, 5, 4), (2, 1, 5, 3)])
-def test_tiff_keeps_any_shape(tmp_path, shape):
-    path, array = DataPath(tmp_path / "a.tif"), np.random.default_rng(0).random(shape, np.float32)
+@pytest.mark.parametrize("dtype", ["float32", "bool"])
+def test_tiff_keeps_any_shape(tmp_path, shape, dtype):
+    path, array = DataPath(tmp_path / "a.tif"), np.random.default_rng(0).integers(0, 3, shape).astype(dtype)
     save([(path, array)])
     np.testing.assert_array_equal(read(path), array, strict=True)
 

@@ -69,6 +69,8 @@ def test_windows_encodings(saved, encoding):
         ("1,2\nTotal,2\n", 'line 2: column 1 ("Total") is not a number'),
         ("name,x\nann,1\nbob,2\n", 'line 2: column 1 ("ann") is not a number'),
         ("1\n2\n\n4\n", "line 3: the line is empty"),
+        ("size\n\n2\n3\n", "line 2: the line is empty"),
+        ('size\n""\n2\n3\n', "line 2: column 1 is empty"),
         ("x,y\n1,5,2,5\n", "line 1: the header has 2 names, but line 2 has 4 cells"),
         ("size\n1,5\n2,25\n", 'line 2: "1,5" may be two numbers, or one with a decimal comma'),
         ("1,5\n2,05\n", 'line 2: "2,05" may be two numbers'),
