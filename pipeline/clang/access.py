@@ -22,7 +22,7 @@ class Use(Flag):
 
 
 _TESTS = ("==", "!=", "<", "<=", ">", ">=", "&&", "||", "!")
-_STATEMENTS = ("block", "if", "for", "loop", "switch", "label")
+_STATEMENTS = ("block", "if", "for", "while", "do", "switch", "label")
 _READING_BUILTINS = re.compile(r"vloada?(_half)?\d*|prefetch|printf")
 _WRITING_BUILTINS = re.compile(r"vstorea?(_half)?\d*(_rt[enpz])?|sincos|fract|modf|frexp|remquo|lgamma_r")
 _COPYING_BUILTINS = ("async_work_group_copy", "async_work_group_strided_copy")
@@ -136,7 +136,7 @@ def _has_its_address_taken(place: Node) -> bool:
 def _of_place(place: Node) -> Use:
     parent = place.parent
     assert parent is not None
-    if parent.kind == "cast":
+    if parent.kind in ("cast", "reinterpret"):
         return Use.READ
     if parent.kind == "assign" and not parent.text and parent.children[0] is place:
         return Use.WRITE

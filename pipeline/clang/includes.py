@@ -67,6 +67,10 @@ def content_of(path: str) -> bytes | None:
     return None
 
 
+def could_block(path: str) -> bool:
+    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+
+
 def tidy_path(path: str) -> str:
     """An absolute path without `..`, which behind a symbolic link is not the folder written before it."""
     folder, name = os.path.split(path)

@@ -115,6 +115,13 @@ def presumed(location: Any, length: int = 1) -> Location:
     return Location(_text(file), max(line.value, 1), max(column.value, 1), length)
 
 
+def presumed_span(cursor: Cursor) -> Location:
+    """The whole of an expression if it is on one line, else its first character."""
+    start, end = presumed(cursor.extent.start), presumed(cursor.extent.end)
+    length = end.column - start.column if end.line == start.line else 1
+    return Location(start.file, start.line, start.column, max(length, 1))
+
+
 def _text(string: _String) -> str:
     text = os.fsdecode(_c_string(string) or b"")
     _dispose_string(string)

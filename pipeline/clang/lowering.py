@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import islice
 
 from clang.cindex import CursorKind, TypeKind
 
 from pipeline.clang import library
-from pipeline.clang.layouts import ARRAYS, POINTER, RECORD, VECTORS, innermost, scalar_name
+from pipeline.clang.layouts import ARRAYS, POINTER, RECORD, VECTORS, element_type, innermost, scalar_name
 from pipeline.clang.library import Cursor, Space, Type, identity, kind_of
 from pipeline.clang.tree import CType, Function, Kind, Node, Variable
 
@@ -26,8 +27,8 @@ _PLAIN_KINDS: dict[int, Kind] = {
     CursorKind.UNEXPOSED_STMT.value: "block",  # a statement under an attribute, such as `#pragma unroll`
     CursorKind.IF_STMT.value: "if",
     CursorKind.FOR_STMT.value: "for",
-    CursorKind.WHILE_STMT.value: "loop",
-    CursorKind.DO_STMT.value: "loop",
+    CursorKind.WHILE_STMT.value: "while",
+    CursorKind.DO_STMT.value: "do",
     CursorKind.SWITCH_STMT.value: "switch",
     CursorKind.CASE_STMT.value: "label",
     CursorKind.DEFAULT_STMT.value: "label",
@@ -109,7 +110,7 @@ class Lowering:
             parent.children.append(node)
             operands = self._describe(node, cursor)
             if node.kind in ("subscript", "dereference", "member", "call"):
-                node.location = library.presumed(cursor.extent.start)
+                node.location = library.presumed_span(cursor)
             pending.extend((operand, node) for operand in reversed(operands))
         return root
 
@@ -149,6 +150,8 @@ class Lowering:
             return operands[-1:]
         else:
             node.kind = _PLAIN_KINDS.get(kind, "other")
+            if node.kind == "for" and len(operands) == 3 and _has_no_initializer(cursor):
+                node.children.append(Node("block", _VOID, node))
         return operands
 
     def _describe_name(self, node: Node, declaration: Cursor) -> None:
@@ -188,7 +191,9 @@ class Lowering:
         is_pointer = self._type(operand.type).is_address
         if is_pointer and not (self._type(cursor.type).is_address or scalar_name(cursor.type) == "bool"):
             return "other"
-        return "cast" if cursor.location == operand.location else "other"
+        if cursor.location == operand.location:
+            return "cast"
+        return "reinterpret" if not is_pointer and element_type(cursor.type) else "other"
 
     def _variable(self, declaration: Cursor) -> Variable:
         key = identity(declaration)
@@ -199,7 +204,7 @@ class Lowering:
                 # libclang shows the parameter `float x[]` as an array, but it is a pointer.
                 type = replace(type, category="pointer") if type.is_address else type
                 space = Space.PRIVATE
-            # An attribute such as `cleanup` hands out the variable's address unseen.
+            # An attribute may let other code reach the variable.
             private = space == Space.PRIVATE and not library.has_attributes(declaration)
             self._variables[key] = Variable(declaration.spelling, type, private, space == Space.LOCAL)
         return self._variables[key]
@@ -218,6 +223,11 @@ def _code_under(cursor: Cursor) -> list[Cursor]:
 
 def _is_code(kind: int) -> bool:
     return kind in _EXPRESSIONS or kind in _STATEMENTS or kind == CursorKind.VAR_DECL.value
+
+
+def _has_no_initializer(loop: Cursor) -> bool:
+    """libclang leaves out the missing parts of a `for`, and does not say which they were."""
+    return [token.spelling for token in islice(loop.get_tokens(), 3)] == ["for", "(", ";"]
 
 
 def _is_named_constant(variable: Cursor) -> bool:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from dataclasses import dataclass
+from functools import cache
+from importlib.machinery import PathFinder
 
 from pipeline.ir.kernels import Source
 
@@ -37,7 +40,14 @@ def options_of(source: Source) -> Options:
             else:
                 name, equals, body = value.partition("=")
                 macros.append((name, body if equals else "1"))
-    return Options(tuple(macros), tuple(include), standard, tuple(flags))
+    return Options(tuple(macros), (*include, *_pyopencl_headers()), standard, tuple(flags))
+
+
+@cache
+def _pyopencl_headers() -> tuple[str, ...]:
+    """The folder of `pyopencl-complex.h`, which pyopencl adds to every build. Nothing is imported."""
+    package = PathFinder.find_spec("pyopencl")
+    return (os.path.join(os.path.dirname(package.origin), "cl"),) if package and package.origin else ()
 
 
 def _words(text: str) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from clang import cindex
@@ -63,7 +64,8 @@ class ParseFailure(Exception):
     """libclang gave no translation unit at all."""
 
 
-def parse(text: str, options: Options, extensions: frozenset[str] | None) -> Any:
+def parse(text: str, options: Options, extensions: frozenset[str] | None, masked: Iterable[str]) -> Any:
+    """A translation unit. The paths in `masked` are never opened: including one is an error."""
     arguments = [*_FIXED_ARGUMENTS.split(), "-include", PRELUDE_FILE, *options.flags]
     standard = options.standard if options.standard in STANDARDS else "CL1.2"
     arguments.append(f"-cl-std={standard}")
@@ -73,6 +75,7 @@ def parse(text: str, options: Options, extensions: frozenset[str] | None) -> Any
             arguments.append(f"-U{name}" if body is None else f"-D{name}={body}")
     arguments += [f"-I{os.path.abspath(folder)}" for folder in options.include]
     files = [(MAIN_FILE, _encoded(text)), (PRELUDE_FILE, _encoded(prelude()))]
+    files += [(path, b"#error this is a pipe or a device, not a header") for path in masked]
     try:
         return cindex.Index.create().parse(MAIN_FILE, [_encoded(each) for each in arguments], files)
     except cindex.TranslationUnitLoadError as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -27,6 +27,7 @@ from pipeline.clang.parse import (
 )
 from pipeline.clang.signatures import is_kernel, signature
 from pipeline.clang.splitting import is_splittable
+from pipeline.clang.tracing import footprint_of
 from pipeline.clang.tree import Function, reachable
 from pipeline.clang.vendor import depends_on_vendor
 from pipeline.diagnostics import Location
@@ -35,6 +36,7 @@ from pipeline.ir.kernels import Kernel, Parameter, ProgramInfo, Source
 
 _MOST_ERRORS = 10
 _FIRST_FILE = re.compile(r'^#line \d+ "(.*)"', re.MULTILINE)
+_DECLARATIONS = range(1, 40)  # libclang's cursor kinds
 _TAGS = {
     CursorKind.STRUCT_DECL.value: "struct",
     CursorKind.UNION_DECL.value: "union",
@@ -42,12 +44,12 @@ _TAGS = {
 }
 
 
-def analyse(source: Source, extensions: frozenset[str] | None) -> ProgramInfo:
+def analyse(source: Source, extensions: frozenset[str] | None, masked: Iterable[str]) -> ProgramInfo:
     options = options_of(source)
     first_file = _FIRST_FILE.search(source.text)
     start = Location(first_file[1] if first_file else "<source>")
     try:
-        unit = parse(source.text, options, extensions)
+        unit = parse(source.text, options, extensions, masked)
     except ParseFailure:
         remedy = "check that it is OpenCL C, and that its `defines` are well formed"
         return ProgramInfo({}, errors=(source_error(start, "the program could not be parsed", remedy),))
@@ -81,19 +83,19 @@ def _with_body(kernel: Kernel, function: Function, access: AccessAnalysis) -> Ke
     """`kernel` with what its body shows."""
     if function.body is None:
         return kernel
-    has_closures = any(
-        node.kind == "closure" for called in reachable(function) if called.body for node in called.body.walk()
-    )
-    parameters = []
-    for position, parameter in enumerate(kernel.parameters):
-        try:
-            use = Use.ESCAPE if has_closures else access.of_parameter(function, position)
-        except RecursionError:  # hundreds of functions, each calling the next
-            use = Use.ESCAPE
-        parameters.append(_with_use(parameter, use))
+    kinds = {node.kind for called in reachable(function) if called.body for node in called.body.walk()}
+    escaping = replace(kernel, parameters=tuple(_with_use(each, Use.ESCAPE) for each in kernel.parameters))
+    if "closure" in kinds:
+        return escaping
+    try:
+        uses = [access.of_parameter(function, position) for position in range(len(kernel.parameters))]
+        footprint = None if "assembly" in kinds else footprint_of(kernel, function)
+    except RecursionError:  # hundreds of functions, each calling the next
+        return escaping
+    parameters = tuple(map(_with_use, kernel.parameters, uses))
     works_in_groups = kernel.required_local or any(parameter.kind == "local" for parameter in parameters)
     splittable = not works_in_groups and is_splittable(function)
-    return replace(kernel, parameters=tuple(parameters), splittable=splittable)
+    return replace(kernel, parameters=parameters, splittable=splittable, footprint=footprint)
 
 
 def _with_use(parameter: Parameter, use: Use) -> Parameter:
@@ -122,7 +124,7 @@ def _kernel_declarations(functions: list[Cursor]) -> dict[str, list[Cursor]]:
 
 def _is_damaged(function: Cursor, errors: list[Any]) -> bool:
     """Whether an error lies in the signature, where clang would have guessed at what was meant."""
-    if library.is_invalid(function) or any(map(library.is_invalid, function.get_arguments())):
+    if library.is_invalid(function) or any(map(_rests_on_a_guess, function.get_arguments())):
         return True
     bodies = [child for child in function.get_children() if kind_of(child) == CursorKind.COMPOUND_STMT.value]
     first = function.extent.start
@@ -131,9 +133,31 @@ def _is_damaged(function: Cursor, errors: list[Any]) -> bool:
     return any(str(at.file) == str(first.file) and first.offset <= at.offset < last.offset for at in places)
 
 
+def _rests_on_a_guess(declaration: Cursor) -> bool:
+    """Whether it is in error, or names a type that is. clang carries on with `int` in its place."""
+    pending = [declaration]
+    seen = set()
+    while pending:
+        cursor = pending.pop()
+        if kind_of(cursor) == CursorKind.TYPE_REF.value:
+            cursor = cursor.referenced
+        if kind_of(cursor) in _DECLARATIONS and library.identity(cursor) not in seen:
+            if library.is_invalid(cursor):
+                return True
+            seen.add(library.identity(cursor))
+            pending.extend(cursor.get_children())
+    return False
+
+
+def _is_sound_type(declaration: Cursor) -> bool:
+    return kind_of(declaration) in (*_TAGS, CursorKind.TYPEDEF_DECL.value) and not _rests_on_a_guess(
+        declaration
+    )
+
+
 def _named_types(declarations: list[Cursor]) -> Iterator[tuple[str, ElementType]]:
     """Tags first and typedefs last, so that a typedef wins a name that both have."""
-    valid = [declaration for declaration in declarations if not library.is_invalid(declaration)]
+    valid = [declaration for declaration in declarations if _is_sound_type(declaration)]
     tags = [declaration for declaration in valid if kind_of(declaration) in _TAGS]
     for tag in tags:
         tags.extend(child for child in tag.get_children() if kind_of(child) in _TAGS)

@@ -10,10 +10,11 @@ from pipeline.diagnostics import Location
 
 Kind = Literal[
     # Expressions. A "cast" is written or implied; reading a variable or an element is an implied one.
-    "constant", "variable", "cast", "unary", "binary", "assign", "step", "choice",
+    "constant", "variable", "cast", "reinterpret", "unary", "binary", "assign", "step", "choice",
     "dereference", "address", "subscript", "member", "lanes", "call", "list", "statements",
     # Statements. "exit" is a goto.
-    "block", "declare", "if", "for", "loop", "switch", "label", "return", "exit", "break", "continue",
+    "block", "declare", "if", "for", "while", "do", "switch", "label",
+    "return", "exit", "break", "continue",
     # What no analysis understands. They must assume the worst of it.
     "assembly", "closure", "other",
 ]  # fmt: skip

@@ -20,7 +20,7 @@ class Term:
     `operator` is one of:
 
     - a leaf: "constant" (`value`), "argument" (`name`), "axis", "size" or "offset" (of axis `value`),
-      or "unknown";
+      or any other word for a value that the launch does not fix;
     - a C operator, "?:", "min" or "max";
     - "convert", which wraps around, or "fit", which has no value unless its operand fits the type.
     """
@@ -31,6 +31,7 @@ class Term:
     signed: bool = True
     value: int = 0
     name: str = ""
+    weight: int = 1  # how many terms it is made of
 
 
 @dataclass(frozen=True, slots=True)

@@ -89,6 +89,8 @@ class Launch:
             if condition is None or condition.slopes:
                 return None
             value = self.linear(term.operands[1 if condition.constant else 2], box)
+        elif term.operator == "!":
+            value = self.linear(Term("==", (term.operands[0], Term("constant"))), box)
         else:
             value = self.linear(term.operands[0], box)
             if value is not None and len(term.operands) == 2:
