@@ -53,7 +53,7 @@ def _read(source: Source, extensions: frozenset[str] | None) -> _Entry:
 
     # Headers are hashed before the parse, so that an edit made during it spoils the entry.
     contents = includes.search(source)
-    program = analyse(source, extensions, masked=filter(includes.could_block, contents))
+    program = analyse(source, extensions, masked=list(filter(includes.could_block, contents)))
     if unforeseen := [header for header in program.headers if header not in contents]:
         for path in {*unforeseen, *includes.rivals(program.headers, options_of(source).include)}:
             contents.setdefault(path, includes.content_of(path))

@@ -19,7 +19,7 @@ STANDARDS = ("CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0")
 PRELUDE_FILE = "/<pipeline>/prelude.h"
 MAIN_FILE = "/<pipeline>/source"
 
-_DESKTOP_EXTENSIONS = frozenset(
+DESKTOP_EXTENSIONS = frozenset(
     {
         "cl_khr_3d_image_writes",
         "cl_khr_byte_addressable_store",
@@ -64,12 +64,12 @@ class ParseFailure(Exception):
     """libclang gave no translation unit at all."""
 
 
-def parse(text: str, options: Options, extensions: frozenset[str] | None, masked: Iterable[str]) -> Any:
+def parse(text: str, options: Options, extensions: frozenset[str], masked: Iterable[str]) -> Any:
     """A translation unit. The paths in `masked` are never opened: including one is an error."""
     arguments = [*_FIXED_ARGUMENTS.split(), "-include", PRELUDE_FILE, *options.flags]
     standard = options.standard if options.standard in STANDARDS else "CL1.2"
     arguments.append(f"-cl-std={standard}")
-    arguments += _extension_arguments(_DESKTOP_EXTENSIONS if extensions is None else extensions)
+    arguments += _extension_arguments(extensions)
     for name, body in options.macros:
         if name:
             arguments.append(f"-U{name}" if body is None else f"-D{name}={body}")

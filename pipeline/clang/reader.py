@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from pipeline.clang.library import Cursor, kind_of
 from pipeline.clang.lowering import Lowering
 from pipeline.clang.options import options_of
 from pipeline.clang.parse import (
+    DESKTOP_EXTENSIONS,
     PRELUDE_FILE,
     STANDARDS,
     ParseFailure,
@@ -36,6 +37,7 @@ from pipeline.ir.kernels import Kernel, Parameter, ProgramInfo, Source
 
 _MOST_ERRORS = 10
 _FIRST_FILE = re.compile(r'^#line \d+ "(.*)"', re.MULTILINE)
+_ENABLED_EXTENSION = re.compile(r"OPENCL\s+EXTENSION\s+(cl_\w+)\s*:\s*enable")
 _DECLARATIONS = range(1, 40)  # libclang's cursor kinds
 _TAGS = {
     CursorKind.STRUCT_DECL.value: "struct",
@@ -44,19 +46,24 @@ _TAGS = {
 }
 
 
-def analyse(source: Source, extensions: frozenset[str] | None, masked: Iterable[str]) -> ProgramInfo:
+def analyse(source: Source, extensions: frozenset[str] | None, masked: list[str]) -> ProgramInfo:
     options = options_of(source)
     first_file = _FIRST_FILE.search(source.text)
     start = Location(first_file[1] if first_file else "<source>")
     try:
-        unit = parse(source.text, options, extensions, masked)
+        unit = parse(source.text, options, DESKTOP_EXTENSIONS if extensions is None else extensions, masked)
+        if extensions is None and errors_of(unit):
+            # The program may be meant for a device that has more, and then it says so.
+            enabled = _ENABLED_EXTENSION.findall("\n".join(_texts(source, unit)))
+            if not DESKTOP_EXTENSIONS.issuperset(enabled):
+                unit = parse(source.text, options, DESKTOP_EXTENSIONS.union(enabled), masked)
     except ParseFailure:
         remedy = "check that it is OpenCL C, and that its `defines` are well formed"
         return ProgramInfo({}, errors=(source_error(start, "the program could not be parsed", remedy),))
 
     errors = errors_of(unit)
     headers = _headers(unit)
-    texts = [source.text, *((content_of(header) or b"").decode(errors="replace") for header in headers)]
+    texts = _texts(source, unit)
     # C++ for OpenCL has references and constructors, which the analyses do not follow.
     is_plain_c = options.standard in (None, *STANDARDS)
     vendor_dependent = not is_plain_c or depends_on_vendor(texts, options, extensions is not None)
@@ -108,6 +115,10 @@ def _with_use(parameter: Parameter, use: Use) -> Parameter:
 def _headers(unit: Any) -> tuple[str, ...]:
     names = (inclusion.include.name for inclusion in unit.get_includes())
     return tuple(dict.fromkeys(tidy_path(name) for name in names if name != PRELUDE_FILE))
+
+
+def _texts(source: Source, unit: Any) -> list[str]:
+    return [source.text, *((content_of(header) or b"").decode(errors="replace") for header in _headers(unit))]
 
 
 def _is_users(declaration: Cursor) -> bool:

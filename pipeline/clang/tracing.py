@@ -15,7 +15,7 @@ from pipeline.clang import flow, terms
 from pipeline.clang.terms import LONG, UNBOUNDED, UNKNOWN, constant, converted, operation
 from pipeline.clang.tree import CType, Function, Node, Variable
 from pipeline.diagnostics import Location
-from pipeline.ir.effects import RANGE_AXES, Branch, Effect, Footprint, Loop, Stop, Term, Touch
+from pipeline.ir.effects import RANGE_AXES, Branch, Effect, Footprint, Loop, Stop, Term, Touch, all_effects
 from pipeline.ir.kernels import Kernel
 
 # These keep the analysis, and every later use of its result, quick and within Python's stack.
@@ -386,12 +386,10 @@ def _is_zero(node: Node) -> bool:
 
 
 def _terms_in(effects: tuple[Effect, ...]) -> Iterator[Term]:
-    for effect in effects:
+    for effect in all_effects(effects):
         if isinstance(effect, Touch):
             yield effect.offset
         elif isinstance(effect, Branch):
             yield effect.condition
-            yield from _terms_in(effect.then + effect.otherwise)
         elif isinstance(effect, Loop):
             yield from (effect.counter, effect.limit)
-            yield from _terms_in(effect.body)

@@ -5,6 +5,7 @@ It is an under-approximation: what is listed does happen, and more may happen be
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -76,3 +77,13 @@ class Footprint:
 
     effects: tuple[Effect, ...]
     arguments: tuple[str, ...]  # the scalar arguments that the effects depend on
+
+
+def all_effects(effects: tuple[Effect, ...]) -> Iterator[Effect]:
+    """`effects`, and those nested in them."""
+    for effect in effects:
+        yield effect
+        if isinstance(effect, Branch):
+            yield from all_effects(effect.then + effect.otherwise)
+        elif isinstance(effect, Loop):
+            yield from all_effects(effect.body)

@@ -168,6 +168,13 @@ def test_vendor_branches_fall_back_to_const(opening, dependent):
     assert program.vendor_dependent == program.kernels["f"].parameters[0].may_write == dependent
 
 
+def test_with_no_device_an_enabled_extension_is_assumed():
+    text = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n"
+    text += "kernel void f(global half *p) { *p = M_PI_H * sin(*p); }"
+    assert read(text).errors == ()
+    assert read(text, frozenset()).errors != ()
+
+
 def test_pyopencls_own_headers_are_found():
     program = read("#include <pyopencl-complex.h>\nkernel void f(global cfloat_t *z) {}")
     assert program.kernels["f"].parameters[0].type.itemsize == 8

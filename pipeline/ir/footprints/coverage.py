@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from pipeline.ir.effects import Branch, Effect, Footprint, Loop, Stop
+from pipeline.ir.effects import Branch, Effect, Footprint, Loop, Stop, Touch, all_effects
 from pipeline.ir.footprints.linear import Box, Launch, Linear
 from pipeline.ir.footprints.regions import Region, intersection, passes, union, where
 from pipeline.ir.kernels import Kernel
+
+_MOST_WORK = 1024  # every branch may reshape the region of every store
 
 
 class _Store(NamedTuple):
@@ -52,6 +54,11 @@ def overwrites(
 @lru_cache(maxsize=1024)
 def _bytes_written(footprint: Footprint, parameter: str, launch: Launch) -> int:
     """How many bytes from the argument's start are surely written, with no gap."""
+    effects = list(all_effects(footprint.effects))
+    branches = sum(isinstance(each, Branch) for each in effects)
+    touches = sum(isinstance(each, Touch) and each.parameter == parameter for each in effects)
+    if branches * touches > _MOST_WORK:
+        return 0
     stores = _sure_stores(footprint.effects, {}, parameter, launch, launch.box)
     patterns = {_pattern(store, box) for store, region in stores.items() for box in region}
     while (simpler := _merged(map(_folded, patterns))) != patterns:
