@@ -1,1 +1,28 @@
-"""Run OpenCL task graphs from TOML files."""
+"""Run OpenCL task graphs from TOML files. The names in `__all__` are the whole public interface."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from pipeline._version import __version__
+
+if TYPE_CHECKING:
+    from pipeline.api import Pipeline, check, load
+    from pipeline.diagnostics import Diagnostic, PipelineError, RunError, SpecError
+
+__all__ = ["Diagnostic", "Pipeline", "PipelineError", "RunError", "SpecError", "__version__", "check", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    # The command line imports this package too, and must not pay for what it does not use.
+    if name not in __all__:
+        raise AttributeError(f"module 'pipeline' has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(
+        import_module("pipeline.api" if name in ("Pipeline", "check", "load") else "pipeline.diagnostics"), name
+    )
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

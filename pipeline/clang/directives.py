@@ -20,9 +20,7 @@ def directives(text: str) -> list[tuple[str, str]]:
     return [(keyword, rest.strip()) for keyword, rest in _DIRECTIVE.findall(text)]
 
 
-def macro_bodies(
-    found: Iterable[tuple[str, str]], given: Iterable[tuple[str, str | None]]
-) -> dict[str, list[str]]:
+def macro_bodies(found: Iterable[tuple[str, str]], given: Iterable[tuple[str, str | None]]) -> dict[str, list[str]]:
     """Every text that each macro is defined as, by a directive or on the command line."""
     definitions = [rest for keyword, rest in found if keyword == "define"]
     definitions += [f"{name} {body}" for name, body in given if body is not None]

@@ -81,9 +81,7 @@ def analyse(source: Source, extensions: frozenset[str] | None, masked: list[str]
             kernels[name] = _with_body(kernels[name], lowering.lower(group[0]), access)
 
     diagnostics = dict.fromkeys(diagnostic_of(error, start) for error in errors[:_MOST_ERRORS])
-    return ProgramInfo(
-        kernels, dict(_named_types(declarations)), headers, tuple(diagnostics), vendor_dependent
-    )
+    return ProgramInfo(kernels, dict(_named_types(declarations)), headers, tuple(diagnostics), vendor_dependent)
 
 
 def _with_body(kernel: Kernel, function: Function, access: AccessAnalysis) -> Kernel:
@@ -161,9 +159,7 @@ def _rests_on_a_guess(declaration: Cursor) -> bool:
 
 
 def _is_sound_type(declaration: Cursor) -> bool:
-    return kind_of(declaration) in (*_TAGS, CursorKind.TYPEDEF_DECL.value) and not _rests_on_a_guess(
-        declaration
-    )
+    return kind_of(declaration) in (*_TAGS, CursorKind.TYPEDEF_DECL.value) and not _rests_on_a_guess(declaration)
 
 
 def _named_types(declarations: list[Cursor]) -> Iterator[tuple[str, ElementType]]:

@@ -9,11 +9,7 @@ from pipeline.clang.layouts import ARRAYS, POINTER, element_type, innermost
 from pipeline.clang.library import Cursor, Space, Type, kind_of
 from pipeline.ir.kernels import Kernel, Parameter, ParameterKind
 
-_POINTER_KINDS: dict[int, ParameterKind] = {
-    Space.GLOBAL: "global",
-    Space.CONSTANT: "constant",
-    Space.LOCAL: "local",
-}
+_POINTER_KINDS: dict[int, ParameterKind] = {Space.GLOBAL: "global", Space.CONSTANT: "constant", Space.LOCAL: "local"}
 _IMAGE = re.compile(r"__(read_only|write_only|read_write) image([23])d_t$")
 _KERNEL_KEYWORD = re.compile(r"\b(__)?kernel\b")
 _REQUIRED_LOCAL = re.compile(r"reqd_work_group_size\((\d+), (\d+), (\d+)\)")

@@ -95,9 +95,7 @@ class Queries:
             return constant(self._required_local[dimension.value])
         if function in _GROUP_QUERIES:
             return Term(function, value=dimension.value)
-        leaf = {"get_global_id": "axis", "get_global_size": "size", "get_global_offset": "offset"}.get(
-            function
-        )
+        leaf = {"get_global_id": "axis", "get_global_size": "size", "get_global_offset": "offset"}.get(function)
         return Term(leaf, value=dimension.value) if leaf else UNKNOWN
 
     def arithmetic(self, operator: str, type: CType, left: Term, right: Term) -> Term:

@@ -150,9 +150,7 @@ class _Tracer:
 
     # Control flow
 
-    def _apart(
-        self, action: Callable[[], _Value]
-    ) -> tuple[_Value, tuple[Effect, ...], dict[Variable, _Value]]:
+    def _apart(self, action: Callable[[], _Value]) -> tuple[_Value, tuple[Effect, ...], dict[Variable, _Value]]:
         """Run `action` aside: its value, its effects, and the variables as it leaves them."""
         effects, values = self.effects, self._values
         self.effects, self._values = [], dict(values)
@@ -164,9 +162,7 @@ class _Tracer:
 
     def _branch(self, condition: Term, then: Node | None, otherwise: Node | None) -> _Value:
         value, effects, values = self._apart(lambda: self.run(then) if then else UNKNOWN)
-        other_value, other_effects, other_values = self._apart(
-            lambda: self.run(otherwise) if otherwise else UNKNOWN
-        )
+        other_value, other_effects, other_values = self._apart(lambda: self.run(otherwise) if otherwise else UNKNOWN)
         if effects or other_effects:
             self.effects.append(Branch(condition, effects, other_effects))
         if Stop() in effects:

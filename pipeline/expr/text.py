@@ -72,12 +72,12 @@ def _parse_hole(text: str, start: int, nested: bool) -> tuple[Hole, int]:
 
 def _format(value: Any, layout: str) -> str:
     if any(len(digits) > 9 or int(digits) > limits.FORMAT_WIDTH for digits in re.findall(r"\d+", layout)):
-        raise Problem(
-            "limit", f'the format "{layout[:40]}" is wider than {limits.FORMAT_WIDTH}', "use a smaller width"
-        )
+        raise Problem("limit", f'the format "{layout[:40]}" is wider than {limits.FORMAT_WIDTH}', "use a smaller width")
     try:
         return format(list(value) if isinstance(value, tuple) else value, layout)
     except (ValueError, TypeError, OverflowError) as error:
         raise Problem(
-            "text-syntax", f'cannot format {value!r} with "{layout}": {error}', "use a format of Python's, such as 04 or .2f"
+            "text-syntax",
+            f'cannot format {value!r} with "{layout}": {error}',
+            "use a format of Python's, such as 04 or .2f",
         ) from None

@@ -118,9 +118,7 @@ class Format(ABC):
     def create_stack(self, path: DataPath, partial: Path, header: Header) -> Extent:
         """Make `partial` a whole file of zeros, so that slices can be written as plain bytes."""
         raise Problem(
-            "output-format",
-            f"{path} cannot be written slice by slice",
-            "gather the slices in a .npy, .tif or .h5 file",
+            "output-format", f"{path} cannot be written slice by slice", "gather the slices in a .npy, .tif or .h5 file"
         )
 
     def publish_stack(self, path: DataPath, partial: Path) -> None:
@@ -158,8 +156,6 @@ def choose_member(path: DataPath, names: Sequence[str]) -> str:
         raise unreadable(path, "it holds no array", "save an array in it")
     if len(names) > 1:
         raise unreadable(
-            path,
-            f"it holds {len(names)} arrays: {listing(names)}",
-            f'pick one, as in "{path.file.name}::{names[0]}"',
+            path, f"it holds {len(names)} arrays: {listing(names)}", f'pick one, as in "{path.file.name}::{names[0]}"'
         )
     return names[0]

@@ -56,9 +56,7 @@ class Hdf5(Format):
 
     def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
         with _updated_copy(outputs[0].path, temporary) as file:
-            extents = [
-                _allocate(file, out.path, Header.of(out.array.dtype, out.array.shape)) for out in outputs
-            ]
+            extents = [_allocate(file, out.path, Header.of(out.array.dtype, out.array.shape)) for out in outputs]
         # The library reports a full disk poorly, so it only lays the file out.
         with temporary.open("rb+", buffering=0) as plain:
             for output, extent in zip(outputs, extents, strict=True):
@@ -150,9 +148,7 @@ def _allocate(file: h5py.File, path: DataPath, header: Header) -> Extent:
     settings = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     settings.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     dtype = describable(header.dtype)
-    dataset = file.create_dataset(
-        path.member or DEFAULT_MEMBER, header.shape, dtype, dcpl=settings, track_times=False
-    )
+    dataset = file.create_dataset(path.member or DEFAULT_MEMBER, header.shape, dtype, dcpl=settings, track_times=False)
     if not header.shape:
         # h5py ignores the settings for a single value, which gets its place only when written.
         dataset[()] = np.zeros((), dtype)

@@ -94,9 +94,7 @@ def describable(dtype: DType) -> DType:
     try:
         dtype.descr  # noqa: B018 (raises for overlapping fields)
     except ValueError:
-        return np.dtype(
-            [(name, describable(dtype[name].base), dtype[name].shape) for name in dtype.names or ()]
-        )
+        return np.dtype([(name, describable(dtype[name].base), dtype[name].shape) for name in dtype.names or ()])
     return dtype
 
 

@@ -14,15 +14,7 @@ import numpy as np
 from pipeline.diagnostics import Problem
 from pipeline.dtypes import Array, DType
 from pipeline.formats import npy
-from pipeline.formats.base import (
-    DEFAULT_MEMBER,
-    DEFLATE_BEST_RATIO,
-    DataPath,
-    Format,
-    Header,
-    Output,
-    choose_member,
-)
+from pipeline.formats.base import DEFAULT_MEMBER, DEFLATE_BEST_RATIO, DataPath, Format, Header, Output, choose_member
 
 
 class Npz(Format):

@@ -90,9 +90,7 @@ def _read_deep_colour(path: DataPath, channels: int) -> Array:
     if channels == 2:
         return _decode_as(path, "RGBA").view(">u2")
     mode = "RGB" if channels == 3 else "RGBA"
-    return np.stack([_decode_as(path, f"{mode};16B"), _decode_as(path, f"{mode};16L")], -1).view(">u2")[
-        ..., 0
-    ]
+    return np.stack([_decode_as(path, f"{mode};16B"), _decode_as(path, f"{mode};16L")], -1).view(">u2")[..., 0]
 
 
 def _decode_as(path: DataPath, raw_mode: str) -> Array:

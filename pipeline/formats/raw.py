@@ -25,8 +25,7 @@ class Raw(Format):
         if length != extent.end:
             raise Problem(
                 "input-shape",
-                f"{path} holds {length:,} bytes, but {wanted.dtype} of shape {list(wanted.shape)} "
-                f"takes {extent.end:,}",
+                f"{path} holds {length:,} bytes, but {wanted.dtype} of shape {list(wanted.shape)} takes {extent.end:,}",
                 "a raw file holds exactly the buffer's elements: check dtype and shape, and that it is whole",
             )
         return extent

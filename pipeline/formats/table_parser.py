@@ -157,9 +157,7 @@ def _parse_untidy(source: Source) -> Array:
     values = np.array([float(python_spelling(cell)) for cell in cells]).reshape(len(rows), -1)
     for index, column in np.argwhere(np.isinf(values)).tolist():
         if "inf" not in rows[index].cells[column].lower():
-            raise source.cell_problem(
-                rows[index], column, "is too large for float64", "correct it, or write inf"
-            )
+            raise source.cell_problem(rows[index], column, "is too large for float64", "correct it, or write inf")
     return values
 
 
@@ -173,9 +171,7 @@ def _check_row(source: Source, row: Row, width: int, first: Row, first_width: in
         remedy = "give every row the same number of cells, with nan for a missing value"
         if source.separator == ",":
             remedy += '; with decimal commas, end or separate the cells with ";"'
-        raise source.problem(
-            row.line, f"the row has {_cells(width)}, but line {first.line} has {first_width}", remedy
-        )
+        raise source.problem(row.line, f"the row has {_cells(width)}, but line {first.line} has {first_width}", remedy)
 
 
 def _bad_cell(source: Source, row: Row, column: int) -> Problem:

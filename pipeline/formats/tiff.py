@@ -166,9 +166,7 @@ class Tiff(Format):
     def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
         array = np.atleast_1d(outputs[0].array)
         if array.dtype == np.bool_:
-            tifffile.imwrite(
-                temporary, np.atleast_2d(array), photometric="minisblack", **_shape_tags(array.shape)
-            )
+            tifffile.imwrite(temporary, np.atleast_2d(array), photometric="minisblack", **_shape_tags(array.shape))
             return
         extent = self.create_stack(outputs[0].path, temporary, Header.of(array.dtype, array.shape))
         with temporary.open("rb+", buffering=0) as file:

@@ -34,12 +34,7 @@ def decode_page(path: DataPath, page: TiffPage | TiffFrame, lock: RLock) -> Arra
     whole_bytes = layout.dtype is not None and layout.bitspersample == 8 * layout.dtype.itemsize
     is_ordinary = layout.fillorder == 1 and layout.imagedepth == 1 and not layout.is_subsampled
     try:
-        if (
-            layout.compression in _BYTE_CODECS
-            and layout.predictor in _PREDICTORS
-            and whole_bytes
-            and is_ordinary
-        ):
+        if layout.compression in _BYTE_CODECS and layout.predictor in _PREDICTORS and whole_bytes and is_ordinary:
             return _decode_bytes(page, layout, lock)
         return _decode_picture(page, layout)
     except (OSError, SyntaxError, ValueError) as error:

@@ -25,8 +25,7 @@ def check_storable(path: DataPath, dtype: DType, shape: Shape) -> None:
 
 
 def save(
-    outputs: Sequence[tuple[DataPath, Array]],
-    columns: Mapping[DataPath, Sequence[str]] = MappingProxyType({}),
+    outputs: Sequence[tuple[DataPath, Array]], columns: Mapping[DataPath, Sequence[str]] = MappingProxyType({})
 ) -> None:
     """Write every array, and rename the files into place only when all of them are on disk."""
     by_file: dict[str, list[Output]] = {}

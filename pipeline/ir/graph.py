@@ -111,7 +111,8 @@ class Graph:
     params: Mapping[str, Value]
     buffers: Mapping[str, Buffer]
     programs: Mapping[str, Program]
-    targets: Mapping[str, Target]
+    devices: tuple[str, ...]  # every name that the spec declares
+    targets: Mapping[str, Target]  # those that it uses
     data: Mapping[str, Data]
     outputs: Mapping[str, Output]
     expectations: tuple[Expectation, ...]

@@ -33,6 +33,7 @@ class Memory:
 
     view: View
     access: Access
+    from_start: bool = False  # the pointer is the buffer's own, and the kernel finds the view in it
 
 
 @dataclass(frozen=True, slots=True)

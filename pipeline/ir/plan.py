@@ -17,7 +17,7 @@ class Slot:
     context: int
     buffers: tuple[str, ...]
     image: Buffer | None = None
-    constant: bool = False  # only its upload writes it, so it keeps its contents from run to run
+    constant: bool = False  # only its upload writes it, so it can keep its contents from run to run
 
 
 @dataclass(frozen=True, slots=True)

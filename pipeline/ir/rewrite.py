@@ -22,6 +22,8 @@ def renamed(operation: op.Operation, names: Mapping[str, str]) -> op.Operation:
             return replace(old, buffer=names.get(old.buffer, old.buffer), offset=value(old.offset))
         return Apply(old.operation, tuple(map(value, old.operands))) if isinstance(old, Apply) else old
 
+    if isinstance(operation, op.Loop):
+        return replace(operation, body=tuple(renamed(inner, names) for inner in operation.body))
     return _rewritten(operation, view, value)
 
 
@@ -37,15 +39,13 @@ def with_values(operation: op.Operation, value: Callable[[Value], Value]) -> op.
     return _rewritten(operation, view, value)
 
 
-def _rewritten(
-    operation: op.Operation, view: Callable[[View], View], value: Callable[[Value], Value]
-) -> op.Operation:
+def _rewritten(operation: op.Operation, view: Callable[[View], View], value: Callable[[Value], Value]) -> op.Operation:
     def values(old: tuple[Value, ...] | None) -> tuple[Value, ...] | None:
         return None if old is None else tuple(map(value, old))
 
     def argument(old: op.Argument) -> op.Argument:
         if isinstance(old, op.Memory):
-            return op.Memory(view(old.view), old.access)
+            return replace(old, view=view(old.view))
         if isinstance(old, op.ByValue):
             return op.ByValue(value(old.value), old.type)
         return op.Scratch(value(old.count), old.itemsize) if isinstance(old, op.Scratch) else old
@@ -77,5 +77,6 @@ def _rewritten(
                 values=tuple((name, value(old)) for name, old in given),
             )
         case op.Loop():
-            return replace(operation, values=value(operation.values))
+            until = operation.until and replace(operation.until, every=value(operation.until.every))
+            return replace(operation, values=value(operation.values), until=until)
     return operation

@@ -11,7 +11,7 @@ DEFAULT_DEVICE = "default"
 class Target:
     """A device's limits. The defaults stand in for a device where a plan is only shown."""
 
-    name: str = "no device"
+    name: str = "a nominal device"
     identity: str = ""  # differs between two devices, and between two drivers
     context: int = 0  # devices with the same number share memory objects and events
     is_cpu: bool = False

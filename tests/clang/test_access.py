@@ -119,9 +119,7 @@ def test_a_const_pointer_that_is_written_is_reported(kernel_of):
 
 
 def test_generic_pointers_are_followed(kernel_of):
-    text = (
-        "void copy(int *a, int *b) { *a = *b; } kernel void f(global int p[], global int *q) { copy(p, q); }"
-    )
+    text = "void copy(int *a, int *b) { *a = *b; } kernel void f(global int p[], global int *q) { copy(p, q); }"
     modes = [(each.may_read, each.may_write) for each in kernel_of(text, "-cl-std=CL2.0").parameters]
     assert modes == [(False, True), (True, False)]
 

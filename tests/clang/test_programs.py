@@ -185,9 +185,7 @@ def test_header_files_ignores_conditions_and_follows_macros(tmp_path):
     (tmp_path / "sub/a.h").write_text('#include "b.h"\n#include "../sub/a.h"\n#define LATER "c.h"')
     for name in ("sub/b.h", "c.h", "commented.h"):
         (tmp_path / name).touch()
-    text = (
-        '#if 0\n# include "sub/a.h"\n#endif\n#include LATER\n#include "absent.h"\n// #include "commented.h"'
-    )
+    text = '#if 0\n# include "sub/a.h"\n#endif\n#include LATER\n#include "absent.h"\n// #include "commented.h"'
     found = header_files(Source(text, include=(str(tmp_path),)))
     assert set(found) == {str(tmp_path / name) for name in ("sub/a.h", "sub/b.h", "c.h")}
 

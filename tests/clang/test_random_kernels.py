@@ -47,12 +47,7 @@ class Writer:
             test, test_python = self.test()
             then, then_python = self.block(depth + 1)
             other, other_python = self.block(depth + 1) if roll < 0.2 else ("{}", [" pass"])
-            return f"if ({test}) {then} else {other}", [
-                f"if {test_python}:",
-                *then_python,
-                "else:",
-                *other_python,
-            ]
+            return f"if ({test}) {then} else {other}", [f"if {test_python}:", *then_python, "else:", *other_python]
         if depth < 2 and roll < 0.45:
             body, body_python = self.block(depth + 1)
             return f"for (; x < n; x += size) {body}", ["while x < n:", *body_python, " x += size"]

@@ -146,9 +146,7 @@ def test_a_truncated_file_names_itself(tmp_path, extension, kept):
 
 def test_a_header_that_claims_too_much_is_refused_by_probing(tmp_path):
     with (tmp_path / "a.npy").open("wb") as file:
-        np.lib.format.write_array_header_1_0(
-            file, {"descr": "<f8", "fortran_order": False, "shape": (10**14,)}
-        )
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (10**14,)})
     assert "800,000,000,000,128 bytes" in refusal(probe, DataPath(tmp_path / "a.npy")).message
 
 

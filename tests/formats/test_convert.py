@@ -22,11 +22,7 @@ def holds(dtype, value):
     if dtype.kind == "b":
         return value in (0, 1)
     if dtype.kind in "iu":
-        return (
-            math.isfinite(value)
-            and value == int(value)
-            and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
-        )
+        return math.isfinite(value) and value == int(value) and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
     return math.isnan(value) or rounded(dtype, value) == value
 
 
@@ -60,9 +56,7 @@ def test_the_first_bad_value_is_named_in_a_large_strided_array():
 
 
 def test_fields_match_by_name_at_any_depth():
-    data = np.array(
-        [(9, (2.0, 1.0), [[1, 2, 3]] * 2)], [("id", "i8"), ("at", "f8,f8"), ("path", "i2", (2, 3))]
-    )
+    data = np.array([(9, (2.0, 1.0), [[1, 2, 3]] * 2)], [("id", "i8"), ("at", "f8,f8"), ("path", "i2", (2, 3))])
     out = np.ones(1, [("path", "f4", (2, 4)), ("at", [("f1", "f4"), ("f0", "f4")]), ("id", "u1")])
     convert_into(data, out, "data")
     assert (out["id"][0], out["at"][0].tolist()) == (9, (1.0, 2.0))

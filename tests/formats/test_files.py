@@ -46,8 +46,7 @@ def test_replacing_keeps_the_link_and_the_permissions(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("failure", "raised"),
-    [(OSError(errno.ENOSPC, "No space"), Problem), (KeyboardInterrupt(), KeyboardInterrupt)],
+    ("failure", "raised"), [(OSError(errno.ENOSPC, "No space"), Problem), (KeyboardInterrupt(), KeyboardInterrupt)]
 )
 def test_a_failure_leaves_only_the_earlier_file(tmp_path, failure, raised):
     path = tmp_path / "a"

@@ -31,11 +31,7 @@ def png_bytes(width, height, depth, colour_type, rows):
 
 @pytest.mark.parametrize(
     "pixels",
-    [
-        noise((5, 7), "u1") > 128,
-        noise((5, 7), "u2"),
-        *(noise((5, 7, channels), "u1") for channels in (2, 3, 4)),
-    ],
+    [noise((5, 7), "u1") > 128, noise((5, 7), "u2"), *(noise((5, 7, channels), "u1") for channels in (2, 3, 4))],
 )
 def test_png_modes(tmp_path, pixels):
     save([(DataPath(tmp_path / "a.PNG"), pixels)])

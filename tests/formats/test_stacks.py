@@ -63,9 +63,7 @@ def test_a_resumed_stack_equals_an_unbroken_one(tmp_path, name, stack):
 def test_two_stacks_join_the_members_of_an_hdf5_file(tmp_path):
     old, *new = (DataPath(tmp_path / "a.h5", name) for name in ("old", "entry/first", "entry/second"))
     save([(old, STACK[:1])])
-    writers = [
-        StackWriter(path, STACK.dtype, (1, 20, 30), tmp_path / str(n), False) for n, path in enumerate(new)
-    ]
+    writers = [StackWriter(path, STACK.dtype, (1, 20, 30), tmp_path / str(n), False) for n, path in enumerate(new)]
     for writer in writers:
         writer.write(0, STACK[0])
         writer.finish()

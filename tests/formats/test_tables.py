@@ -156,18 +156,7 @@ def test_headers_are_written(tmp_path):
     assert read(years).tolist() == [[1, 2], [3, 4]]
 
 
-PIECES = [
-    *'0123456789,,;;\t  \n\n\n.."#%-+e',
-    "nan",
-    "inf",
-    "x",
-    "N/A",
-    "1e999",
-    "9" * 20,
-    "\xa0",
-    "\x0c",
-    "٣",
-]
+PIECES = [*'0123456789,,;;\t  \n\n\n.."#%-+e', "nan", "inf", "x", "N/A", "1e999", "9" * 20, "\xa0", "\x0c", "٣"]
 
 
 @settings(max_examples=400)

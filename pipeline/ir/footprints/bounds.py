@@ -51,16 +51,12 @@ def overruns(
             itemsize = (parameter.type.itemsize if parameter.type else 0) or 1
             index, count = witness.byte // itemsize, nbytes[parameter.name] // itemsize
             touch = witness.touch
-            found.append(
-                Overrun(parameter.name, index, count, touch.writes, witness.work_item, touch.location)
-            )
+            found.append(Overrun(parameter.name, index, count, touch.writes, witness.work_item, touch.location))
     return found
 
 
 @lru_cache(maxsize=1024)
-def _witnesses(
-    footprint: Footprint, launch: Launch, sizes: tuple[tuple[str, int], ...]
-) -> dict[str, _Witness]:
+def _witnesses(footprint: Footprint, launch: Launch, sizes: tuple[tuple[str, int], ...]) -> dict[str, _Witness]:
     search = _Search(launch, dict(sizes))
     search.follow(footprint.effects, [launch.box])
     return search.witnesses

@@ -67,9 +67,7 @@ def _bytes_written(footprint: Footprint, parameter: str, launch: Launch) -> int:
     return max((each.start + each.length for each in from_start), default=0)
 
 
-def _sure_stores(
-    effects: tuple[Effect, ...], later: _Stores, parameter: str, launch: Launch, box: Box
-) -> _Stores:
+def _sure_stores(effects: tuple[Effect, ...], later: _Stores, parameter: str, launch: Launch, box: Box) -> _Stores:
     """The stores of a work-item that enters `effects`, given the `later` ones of one that leaves them."""
     stores = dict(later)
     for effect in reversed(effects):
@@ -98,9 +96,7 @@ def _either(branch: Branch, then: _Stores, otherwise: _Stores, launch: Launch, b
     stores = {}
     for store in then | otherwise:
         one, other = then.get(store, []), otherwise.get(store, [])
-        stores[store] = union(
-            intersection(one, other), intersection(one, taken), intersection(other, not_taken)
-        )
+        stores[store] = union(intersection(one, other), intersection(one, taken), intersection(other, not_taken))
     return stores
 
 

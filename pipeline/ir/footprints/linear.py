@@ -66,9 +66,7 @@ class Launch:
     dimensions: int
 
     @staticmethod
-    def of(
-        footprint: Footprint, scalars: Mapping[str, int], size: tuple[int, ...], offset: tuple[int, ...]
-    ) -> Launch:
+    def of(footprint: Footprint, scalars: Mapping[str, int], size: tuple[int, ...], offset: tuple[int, ...]) -> Launch:
         return Launch(
             tuple([(name, int(scalars[name])) for name in footprint.arguments if name in scalars]),
             (*map(int, size), 1, 1, 1)[:RANGE_AXES],

@@ -1,0 +1,120 @@
+"""What the commands share: their options, and how they fail."""
+
+from __future__ import annotations
+
+import functools
+import json
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pipeline._version import __version__
+from pipeline.diagnostics import Diagnostic, PipelineError, SpecError
+
+if TYPE_CHECKING:
+    from pipeline.planner import Options
+    from pipeline.resolve import Request
+
+FAILED, WRONG, INTERRUPTED = 1, 2, 130
+
+Spec = Annotated[Path, typer.Argument(metavar="SPEC", help="The spec, a .toml file.", show_default=False)]
+Sets = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Replace a param.")]
+Inputs = Annotated[list[str] | None, typer.Option("--input", metavar="NAME=PATH", help="Read an input from this file.")]
+Devices = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--device",
+        metavar="DEVICE",
+        help="gpu, cpu, a part of a name, or PLATFORM:DEVICE; with NAME= before it, for one of the spec's devices.",
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Serial = Annotated[bool, typer.Option("--serial", help="Run one step at a time, in the spec's order.")]
+NoFuse = Annotated[bool, typer.Option("--no-fuse", help="Give each compute statement its own kernel.")]
+NoReuse = Annotated[bool, typer.Option("--no-reuse", help="Give each buffer its own memory.")]
+NoPrune = Annotated[bool, typer.Option("--no-prune", help="Keep unneeded compute statements and zero fills.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"pipeline {__version__}")
+        raise typer.Exit
+
+
+def root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Run OpenCL task graphs from TOML files."""
+
+
+def guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """The command, with each failure as a message and an exit status."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        try:
+            command(**arguments)
+        except PipelineError as error:
+            if error.diagnostics:
+                tell_diagnostics(error.diagnostics)
+            else:
+                tell(f"error: {error}")
+            raise typer.Exit(WRONG if isinstance(error, SpecError) else FAILED) from None
+        except KeyboardInterrupt:
+            tell("interrupted")
+            raise typer.Exit(INTERRUPTED) from None
+
+    return run
+
+
+def tell(text: str) -> None:
+    """Say something that is not a result."""
+    print(text, file=sys.stderr)
+
+
+def tell_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
+    if found := list(diagnostics):
+        from pipeline.report.diagnostics import diagnostics_text
+
+        tell(diagnostics_text(found))
+
+
+def print_json(data: Any) -> None:
+    print(json.dumps(data, indent=2, allow_nan=False))
+
+
+def named_values(option: str, given: list[str] | None, value: str) -> dict[str, str]:
+    pairs = {}
+    for text in given or ():
+        name, equals, rest = text.partition("=")
+        if not equals or not name.strip():
+            raise SpecError(f'{option} is given "{text}", which has no name\n  help: write {option} NAME={value}')
+        pairs[name.strip()] = rest
+    return pairs
+
+
+def request_from(
+    sets: list[str] | None, inputs: list[str] | None, outputs: list[str] | None = None, out_dir: Path | None = None
+) -> Request:
+    from pipeline.formats import DataPath
+    from pipeline.resolve import Request
+
+    return Request(
+        params=named_values("--set", sets, "VALUE"),
+        inputs={name: DataPath.parse(path, Path()) for name, path in named_values("--input", inputs, "PATH").items()},
+        outputs={
+            name: DataPath.parse(path, Path()) for name, path in named_values("--output", outputs, "PATH").items()
+        },
+        out_dir=out_dir,
+    )
+
+
+def options_from(serial: bool, no_fuse: bool, no_reuse: bool, no_prune: bool) -> Options:
+    from pipeline.planner import Options
+
+    return Options(overlap=not serial, fuse=not no_fuse, reuse=not no_reuse, prune=not no_prune)

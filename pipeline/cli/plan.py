@@ -1,0 +1,66 @@
+"""`pipeline plan`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pipeline.cli import common
+
+if TYPE_CHECKING:
+    from pipeline.resolve import Outcome, Request
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def command(
+    spec: common.Spec,
+    sets: common.Sets = None,
+    inputs: common.Inputs = None,
+    devices: common.Devices = None,
+    shown_as: Annotated[Format, typer.Option("--format", help="How to show the plan.")] = Format.TEXT,
+    serial: common.Serial = False,
+    no_fuse: common.NoFuse = False,
+    no_reuse: common.NoReuse = False,
+    no_prune: common.NoPrune = False,
+) -> None:
+    """Show what would run, and why. Nothing is compiled, allocated or run.
+
+    Example: pipeline plan specs/heat.toml --set n=4096
+    """
+    from pipeline.planner import make_plan
+    from pipeline.report import plans
+
+    outcome = _resolve_for_any_device(spec, common.request_from(sets, inputs), devices or [])
+    graph = outcome.complete()
+    common.tell_diagnostics(outcome.warnings)
+    plan = make_plan(graph, common.options_from(serial, no_fuse, no_reuse, no_prune))
+    if shown_as is Format.JSON:
+        common.print_json(plans.plan_json(plan))
+    else:
+        print(plans.plan_text(plan))
+
+
+def _resolve_for_any_device(spec: Path, request: Request, devices: list[str]) -> Outcome:
+    """For this machine's devices if it has them, and else for a nominal one."""
+    from pipeline.resolve import NominalMachine, resolve
+
+    try:
+        from pipeline.runtime.machine import OpenCLMachine
+    except ImportError as error:
+        reason = f"pyopencl cannot be imported ({error})"
+    else:
+        outcome = resolve(spec, replace(request, machine=OpenCLMachine(devices, launching=False)))
+        lacking = [error for error in outcome.errors if error.code in ("no-runtime", "no-device")]
+        if not lacking or devices:
+            return outcome
+        reason = lacking[0].message
+    common.tell(f"note: {reason}, so this plan is for a nominal device")
+    return resolve(spec, replace(request, machine=NominalMachine()))

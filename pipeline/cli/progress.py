@@ -1,0 +1,62 @@
+"""A progress bar for a long run on a terminal. It watches from a thread, so the run pays nothing for it."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pipeline.ir import operations as op
+from pipeline.job import Job
+
+_PATIENCE_SECONDS = 1.0
+_REFRESH_SECONDS = 0.1
+
+
+@contextmanager
+def progress_of(job: Job) -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+    ended = threading.Event()
+    thread = threading.Thread(target=_show, args=(job, ended), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
+
+
+def _show(job: Job, ended: threading.Event) -> None:
+    if ended.wait(_PATIENCE_SECONDS):
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("")
+        while not ended.is_set():
+            name, done, total = _position(job)
+            bar.update(task, description=name, completed=done, total=total)
+            ended.wait(_REFRESH_SECONDS)
+
+
+def _position(job: Job) -> tuple[str, int, int]:
+    """What is running, and how far it has come: in passes for a loop, and else in steps."""
+    submission, variables = job.executor.submission, job.executor.state.variables
+    current = submission.steps[submission.position].operation
+    if isinstance(current, op.Loop) and isinstance(values := current.values, range | tuple):
+        index = variables.get(current.index)
+        if index is not None and index in values and not values[sys.maxsize - 1 :]:
+            return current.origin.name, values.index(index), len(values)
+    waiting = submission.in_flight()
+    name = waiting[0].operation.origin.name if waiting else current.origin.name
+    return name, max(0, submission.position + 1 - len(waiting)), len(submission.steps)

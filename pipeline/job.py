@@ -1,0 +1,75 @@
+"""A spec taken all the way to an executor. The command line and the Python API both go through here."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pipeline import formats
+from pipeline.diagnostics import Problem, RunError, SpecError, did_you_mean, listing
+from pipeline.files import check_writable
+from pipeline.ir.graph import Graph
+from pipeline.planner import Options, make_plan
+from pipeline.resolve import Outcome, Request, resolve
+from pipeline.runtime.executor import Executor, Result
+from pipeline.runtime.machine import OpenCLMachine
+from pipeline.runtime.state import Watcher
+
+
+def resolve_on(machine: OpenCLMachine, path: Path, request: Request) -> Outcome:
+    """Raises SpecError for the spec's mistakes, and RunError if the machine has no working runtime."""
+    outcome = resolve(path, replace(request, machine=machine))
+    if outcome.errors:
+        spec_is_fine = all(error.code == "no-runtime" for error in outcome.errors)
+        raise (RunError if spec_is_fine else SpecError)(outcome.diagnostics)
+    return outcome
+
+
+class Job:
+    """A graph, planned, built and bound for one set of shapes."""
+
+    def __init__(self, graph: Graph, machine: OpenCLMachine, options: Options, watcher: Watcher | None = None) -> None:
+        started = time.perf_counter()
+        _check_choices(graph, machine)
+        self.graph = graph
+        self.plan = make_plan(graph, options)
+        self.executor = Executor(self.plan, machine, watcher)
+        self.build_seconds = time.perf_counter() - started
+
+    def run(self, inputs: Mapping[str, Any], to_host: bool = True) -> Result:
+        return self.executor.run(inputs, to_host)
+
+    def close(self) -> None:
+        self.executor.close()
+
+
+def _check_choices(graph: Graph, machine: OpenCLMachine) -> None:
+    for name in machine.choices.keys() - set(graph.devices):
+        remedy = did_you_mean(name, graph.devices, f"its devices are {listing(graph.devices)}")
+        raise SpecError([Problem("unknown-device", f'the spec has no device "{name}"', remedy).at(graph.place)])
+
+
+def check_outputs_writable(graph: Graph) -> None:
+    """Find a folder that cannot be written before the work starts."""
+    for output in graph.outputs.values():
+        try:
+            if output.path is not None:
+                check_writable(output.path.file)
+        except Problem as problem:
+            raise SpecError([problem.at(output.place)]) from None
+
+
+def save_outputs(graph: Graph, arrays: Mapping[str, Any]) -> None:
+    """Write every output that has a path. If one fails, none replaces an earlier file."""
+    files = {name: output for name, output in graph.outputs.items() if output.path is not None}
+    try:
+        formats.save(
+            [(output.path, arrays[name]) for name, output in files.items() if output.path],
+            {output.path: output.columns for output in files.values() if output.path and output.columns},
+        )
+    except Problem as problem:
+        culprits = [output for output in files.values() if output.path and output.path.file.name in problem.message]
+        raise RunError([problem.at(culprits[0].place if culprits else graph.place)]) from None

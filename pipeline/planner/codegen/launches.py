@@ -1,0 +1,86 @@
+"""Replace each compute operation with launches of generated kernels."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pipeline.dtypes import Numeric
+from pipeline.expr.values import Size, ceil_div, multiply, product
+from pipeline.ir import operations as op
+from pipeline.ir.arrays import Load, Statement
+from pipeline.ir.graph import Buffer, Program
+from pipeline.ir.kernels import Source
+from pipeline.ir.target import Target
+from pipeline.planner.codegen.kernels import KernelWriter, Shape
+from pipeline.planner.codegen.spelling import Dialect
+from pipeline.planner.draft import Draft, each_operation
+
+_GROUP = 256
+_GROUPS_A_UNIT = 8
+_ONE_GROUP_ELEMENTS = 1 << 14  # up to here, a second launch costs more than one group's slowness
+
+
+def generate_kernels(draft: Draft) -> Draft:
+    """Afterwards there are no compute operations. All the kernels for a device are one program."""
+    generator = _Generator()
+    operations = each_operation(
+        draft.operations,
+        lambda old: generator.launches(old, draft.targets[old.origin.device]) if isinstance(old, op.Compute) else [old],
+    )
+    programs = {name: _program(name, *parts) for name, parts in generator.programs.items()}
+    return replace(draft.changed(operations, generator.partials), programs={**draft.programs, **programs})
+
+
+def _program(name: str, origin: op.Origin, target: Target, helpers: dict[str, str], kernels: dict[str, str]) -> Program:
+    # NumPy rounds after every operation, so a * b + c must not become one fused multiply-add.
+    header = "#pragma OPENCL FP_CONTRACT OFF\n"
+    if target.has_double:
+        header += "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
+    text = "\n".join([header, *helpers.values(), *kernels.values()])
+    options = ("-cl-fp32-correctly-rounded-divide-sqrt",) if target.exact_division else ()
+    return Program(name, origin.place, Source(text, options=options), generated=True)
+
+
+class _Generator:
+    def __init__(self) -> None:
+        self.partials: list[Buffer] = []
+        self.programs: dict[str, tuple[op.Origin, Target, dict[str, str], dict[str, str]]] = {}
+
+    def launches(self, compute: op.Compute, target: Target) -> list[op.Operation]:
+        count = product(compute.shape)
+        group = min(_GROUP, 1 << (target.max_work_group_size.bit_length() - 1))
+        if not any(statement.reduction for statement in compute.statements):
+            return [self._launch(compute, target, Shape(group))] if count != 0 else []
+        # On a CPU a work-item takes a stretch of its own, and needs no neighbours.
+        group = 1 if target.is_cpu else group
+        groups = target.compute_units * _GROUPS_A_UNIT
+        if isinstance(count, int):
+            groups = min(groups, -(-count // _ONE_GROUP_ELEMENTS))
+        if groups <= 1:
+            return [self._launch(compute, target, Shape(group, 1, count))]
+
+        first, second = [], []
+        for statement in compute.statements:
+            if not statement.reduction:
+                first.append(statement)
+                continue
+            scalar = Dialect(target, {}).scalar(statement.value.scalar)
+            partial = Buffer(f"$partial{len(self.partials)}", Numeric(scalar), (groups,), compute.origin.place)
+            self.partials.append(partial)
+            first.append(replace(statement, target=partial.view))
+            second.append(Statement(statement.target, Load(partial.view), statement.text, statement.reduction))
+        return [
+            self._launch(replace(compute, statements=tuple(first)), target, Shape(group, groups)),
+            self._launch(op.Compute(compute.origin, (groups,), tuple(second)), target, Shape(group, 1, count)),
+        ]
+
+    def _launch(self, compute: op.Compute, target: Target, shape: Shape) -> op.Launch:
+        program = f"$compute on {compute.origin.device}"
+        _, _, helpers, kernels = self.programs.setdefault(program, (compute.origin, target, {}, {}))
+        writer = KernelWriter(compute, target, shape, helpers)
+        kernel, text = writer.write()
+        kernels[kernel.name] = text
+        groups: Size = shape.groups or ceil_div(writer.space.items, shape.group)
+        size = multiply(groups, shape.group)
+        texts = tuple(dict.fromkeys(statement.text for statement in compute.statements))
+        return op.Launch(compute.origin, program, kernel, writer.arguments(), op.Range((size,), (shape.group,)), texts)

@@ -1,0 +1,104 @@
+"""The index space of a generated kernel: as few axes as its views allow, the last one in vectors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from pipeline.expr.values import Apply, Late, Size, ceil_div, fold, multiply, product
+from pipeline.ir import operations as op
+from pipeline.ir.arrays import Load, Position, leaves
+from pipeline.ir.target import Target
+from pipeline.ir.views import View, known_factor
+
+Walker: TypeAlias = View | Position  # something that moves along the axes
+
+_GPU_ACCESS_BYTES = 16
+_NARROW_INDEX = 1 << 30
+
+
+@dataclass(frozen=True)
+class Space:
+    sizes: tuple[Size, ...]
+    steps: dict[Walker, tuple[Size, ...]]  # in elements
+    width: int
+    index_type: str
+
+    @property
+    def items(self) -> Size:
+        """How many vectors there are, a row's last and partial one included."""
+        return multiply(product(self.sizes[:-1]), ceil_div(self.sizes[-1], self.width))
+
+    def is_aligned(self, view: View) -> bool:
+        vector = self.width * view.element.itemsize
+        rows = all(known_factor(step) % self.width == 0 for step in self.steps[view][:-1])
+        return rows and known_factor(view.offset) % vector == 0
+
+
+def in_elements(nbytes: Size, view: View) -> Size:
+    return fold("//", nbytes, view.element.itemsize)  # type: ignore[no-any-return]
+
+
+def index_space(compute: op.Compute, target: Target) -> Space:
+    steps: dict[Walker, tuple[Size, ...]] = {}
+    assigned: set[View] = set()
+    for statement in compute.statements:
+        for leaf in leaves(statement.value):
+            if isinstance(leaf, Position):
+                steps[leaf] = tuple(int(axis == leaf.axis) for axis in range(len(compute.shape)))
+            elif isinstance(leaf, Load) and leaf.view not in assigned:
+                steps[leaf.view] = _broadcast_steps(leaf.view, compute.shape)
+        if not statement.reduction:
+            assigned.add(statement.target)
+            if statement.stored:
+                steps[statement.target] = _broadcast_steps(statement.target, compute.shape)
+    sizes, steps = _collapsed(compute.shape, steps)
+
+    views = [walker for walker in steps if isinstance(walker, View)]
+    width = 1
+    if all(along[-1] in (0, 1) for along in steps.values()):
+        widest = max((view.element.itemsize for view in views), default=4)
+        width = max(4, min(16, target.vector_width)) if target.is_cpu else _GPU_ACCESS_BYTES // widest
+    while isinstance(sizes[-1], int) and width > max(1, sizes[-1]):
+        width //= 2
+    count = product(sizes)
+    narrow = (
+        isinstance(count, int)
+        and max([count, *(view.span[1] // view.element.itemsize for view in views)]) < _NARROW_INDEX
+    )
+    return Space(sizes, steps, width, "int32" if narrow else "int64")
+
+
+def _broadcast_steps(view: View, shape: tuple[Size, ...]) -> tuple[Size, ...]:
+    steps: list[Size] = [0] * (len(shape) - len(view.shape))
+    for size, stride, whole in zip(view.shape, view.strides, shape[len(steps) :], strict=True):
+        step = in_elements(stride, view)
+        if isinstance(size, Late) and not _is_always(whole, size):
+            step = fold("if", fold("==", size, 1), 0, step)
+        steps.append(0 if size == 1 else step)
+    return tuple(steps)
+
+
+def _is_always(whole: Size, size: Size) -> bool:
+    """Whether an axis has this size, once the checks around it have passed."""
+    while whole != size and isinstance(whole, Apply) and whole.operation in ("fitted", "not_empty"):
+        whole = whole.operands[1 if whole.operation == "fitted" else 0]
+    return whole == size
+
+
+def _collapsed(
+    shape: tuple[Size, ...], steps: dict[Walker, tuple[Size, ...]]
+) -> tuple[tuple[Size, ...], dict[Walker, tuple[Size, ...]]]:
+    sizes: list[Size] = []
+    axes: list[int] = []
+    for axis, size in enumerate(shape):
+        if size == 1:
+            continue
+        if axes and all(along[axes[-1]] == multiply(along[axis], size) for along in steps.values()):
+            sizes[-1], axes[-1] = multiply(sizes[-1], size), axis
+        else:
+            sizes.append(size)
+            axes.append(axis)
+    if not axes:
+        return (1,), dict.fromkeys(steps, (0,))
+    return tuple(sizes), {walker: tuple(along[axis] for axis in axes) for walker, along in steps.items()}

@@ -1,0 +1,128 @@
+"""Fuse compute statements over the same shape into one kernel.
+
+A statement joins the statements that feed it, or that read what it reads, where no other operation has to
+run between them. In the kernel each work-item carries out the statements in order, so whatever two of them
+share, with one writing it, must be the very same view.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from pipeline.ir import operations as op
+from pipeline.ir.arrays import loaded_views
+from pipeline.ir.views import View
+from pipeline.planner.draft import Block, Draft, each_block
+from pipeline.planner.hazards import Tracker, all_uses
+from pipeline.planner.liveness import drop_dead_stores
+
+# Together these keep a kernel within the 1,024 bytes of arguments that every device takes.
+_MOST_STATEMENTS = 64
+_MOST_VIEWS = 40
+_MOST_REDUCTIONS = 8
+
+
+@dataclass(eq=False)
+class _Group:
+    members: list[tuple[int, op.Operation]]
+    position: int
+    is_open: bool = True  # nothing outside depends on it yet, so it can still move down
+    views: set[View] = field(default_factory=set)
+    written: set[View] = field(default_factory=set)
+    reduced: set[View] = field(default_factory=set)
+
+    @staticmethod
+    def of(number: int, operation: op.Operation) -> _Group:
+        group = _Group([(number, operation)], number)
+        for statement in operation.statements if isinstance(operation, op.Compute) else ():
+            group.views.update([statement.target, *loaded_views(statement.value)])
+            (group.reduced if statement.reduction else group.written).add(statement.target)
+        return group
+
+    def can_take(self, other: _Group) -> bool:
+        ours, theirs = self.members[0][1], other.members[0][1]
+        return (
+            isinstance(ours, op.Compute)
+            and isinstance(theirs, op.Compute)
+            and (ours.shape, ours.origin.when, ours.origin.device)
+            == (theirs.shape, theirs.origin.when, theirs.origin.device)
+            and len(self.members) + len(other.members) <= _MOST_STATEMENTS
+            and len(self.views | other.views) <= _MOST_VIEWS
+            and len(self.reduced) + len(other.reduced) <= _MOST_REDUCTIONS
+            and self._leaves_alone(other)
+            and other._leaves_alone(self)
+        )
+
+    def _leaves_alone(self, other: _Group) -> bool:
+        if any(total.overlaps(view) for total in self.reduced for view in other.views):
+            return False
+        return not any(
+            target.overlaps(view) and (target != view or view in other.reduced)
+            for target in self.written
+            for view in other.views
+        )
+
+    def take(self, other: _Group) -> None:
+        self.members = sorted(self.members + other.members, key=lambda member: member[0])
+        self.views |= other.views
+        self.written |= other.written
+        self.reduced |= other.reduced
+
+
+def fuse(draft: Draft) -> Draft:
+    notes: list[str] = []
+    operations = each_block(draft.operations, lambda block: [_fused(group, notes) for group in _groups(block)])
+    return drop_dead_stores(draft.changed(operations, notes=notes)) if notes else draft
+
+
+def _groups(block: Block) -> list[_Group]:
+    if sum(isinstance(operation, op.Compute) for operation in block) < 2:
+        return [_Group([member], member[0]) for member in enumerate(block)]
+    tracker = Tracker()
+    group_of: dict[int, _Group] = {}
+    last_user: dict[str, int] = {}
+    for number, operation in enumerate(block):
+        earlier = tracker.visit(number, all_uses(operation), operation.origin)
+        feeders = _latest_first([group_of[node] for node in earlier])
+        group = _Group.of(number, operation)
+        buffers = {view.buffer for view in group.views}
+        siblings = [group_of[last_user[name]] for name in buffers if name in last_user]
+        last_user.update(dict.fromkeys(buffers, number))
+
+        joined = []
+        for candidate in _latest_first(feeders + siblings):
+            if candidate.is_open and group.can_take(candidate):
+                group.take(candidate)
+                joined.append(candidate)
+        if not joined and feeders and feeders[0].can_take(group):
+            # Its latest feeder cannot move down to it, so it moves up.
+            feeders[0].take(group)
+            group = feeders[0]
+        for feeder in feeders:
+            feeder.is_open = feeder.is_open and feeder is group
+        group_of.update(dict.fromkeys((member for member, _ in group.members), group))
+    return _latest_first(list(group_of.values()))[::-1]
+
+
+def _latest_first(groups: list[_Group]) -> list[_Group]:
+    return sorted(set(groups), key=lambda group: -group.position)
+
+
+def _fused(group: _Group, notes: list[str]) -> op.Operation:
+    if len(group.members) == 1:
+        return group.members[0][1]
+    computes = [operation for _, operation in group.members if isinstance(operation, op.Compute)]
+    origin = merged_origin([compute.origin for compute in computes])
+    statements = tuple(statement for compute in computes for statement in compute.statements)
+    notes.append(f"{origin.name}: {len(statements)} statements are fused into one kernel")
+    return op.Compute(origin, computes[0].shape, statements)
+
+
+def merged_origin(origins: list[op.Origin]) -> op.Origin:
+    names = list(dict.fromkeys(origin.name for origin in origins))
+    return replace(
+        origins[0],
+        name="+".join(names) if len(names) <= 3 else f"{names[0]}+...+{names[-1]}",
+        within=tuple(dict.fromkeys(task for origin in origins for task in origin.within)),
+        after=tuple(dict.fromkeys(task for origin in origins for task in origin.after)),
+    )

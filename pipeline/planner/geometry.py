@@ -1,0 +1,118 @@
+"""Choose work-group sizes. A range is never padded; an awkward one is split where the kernel cannot tell."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from math import log2, prod
+from typing import NamedTuple, TypeAlias
+
+from pipeline.ir.target import Target
+
+Sizes: TypeAlias = tuple[int, ...]
+
+_WARP = 32
+_GPU_GROUP = 256
+_CPU_GROUP = 1024
+_RESIDENT_ITEMS = 2048  # work-items that a GPU's compute unit holds at once
+_WORTH_SPLITTING = 4096
+
+
+class Piece(NamedTuple):
+    """One launch."""
+
+    global_size: Sizes
+    local_size: Sizes
+    offset: Sizes | None
+
+
+@dataclass(frozen=True)
+class Freedom:
+    """What a launch allows. `fits` says whether its local memory is enough for a work-group size."""
+
+    target: Target
+    largest_group: int
+    splittable: bool = False
+    has_local_memory: bool = False
+    varies: bool = False  # the range changes from pass to pass
+    fits: Callable[[Sizes], bool] = lambda local: True
+
+
+def choose_pieces(sizes: Sizes, offset: Sizes | None, freedom: Freedom) -> list[Piece]:
+    local = choose_local(sizes, freedom)
+    if not freedom.splittable or prod(sizes) < _WORTH_SPLITTING or _is_good(local, sizes, freedom):
+        return [Piece(sizes, local, offset)]
+    axis = 0 if sizes[0] >= 2 * _WARP else sizes.index(max(sizes))
+    block = min(_aim(sizes, freedom), _power_of_two(max(1, sizes[axis] // 2)))
+    cut = sizes[axis] // block * block
+    if cut == sizes[axis]:
+        return [Piece(sizes, local, offset)]
+    start = offset or (0,) * len(sizes)
+    body, tail = _with(sizes, axis, cut), _with(sizes, axis, sizes[axis] - cut)
+    return [
+        Piece(body, choose_local(body, freedom), offset),
+        Piece(tail, choose_local(tail, freedom), _with(start, axis, start[axis] + cut)),
+    ]
+
+
+def choose_local(sizes: Sizes, freedom: Freedom) -> Sizes:
+    """The best work-group size that divides `sizes` and fits; all ones if none does."""
+    aim = _aim(sizes, freedom)
+    # Kernels with local memory often assume a power of two, and PoCL compiles anew for each size it meets.
+    powers_only = freedom.has_local_memory or (freedom.varies and freedom.target.is_cpu)
+    divisors = [
+        [n for n in range(1, min(size, aim, most) + 1) if size % n == 0 and not (powers_only and n & (n - 1))]
+        for size, most in zip(sizes, freedom.target.max_work_item_sizes, strict=False)
+    ]
+    ranked = sorted(_combinations(divisors, aim), key=lambda local: _merit(local, freedom), reverse=True)
+    return next(filter(freedom.fits, ranked), (1,) * len(sizes))
+
+
+def filling_groups(local: Sizes | None, dimensions: int, freedom: Freedom) -> tuple[Sizes, Sizes]:
+    """The global and local size with which a grid-stride kernel fills the device."""
+    target = freedom.target
+    local = local or choose_local((1 << 24, 1, 1)[:dimensions], freedom)
+    a_unit = 4 if target.is_cpu else max(1, min(32, _RESIDENT_ITEMS // prod(local)))
+    return _with(local, 0, local[0] * target.compute_units * a_unit), local
+
+
+def _aim(sizes: Sizes, freedom: Freedom) -> int:
+    target = freedom.target
+    if not target.is_cpu or freedom.has_local_memory:
+        return min(_GPU_GROUP, freedom.largest_group)
+    # Large groups run as vectorised loops, but every core should get some.
+    return min(_CPU_GROUP, freedom.largest_group, max(16, _power_of_two(prod(sizes) // (2 * target.compute_units))))
+
+
+def _merit(local: Sizes, freedom: Freedom) -> tuple[float, ...]:
+    size = prod(local)
+    if freedom.target.is_cpu:
+        return (min(local[0], 256) * (1.0 if local[0] % 8 == 0 else 0.7), size, local[0])
+    busy_lanes = size / (-(-size // _WARP) * _WARP)
+    rows = 1.0 if local[0] % _WARP == 0 else 0.6 + 0.3 * min(local[0], _WARP) / _WARP
+    # Among equals, a tile some rows high lets a stencil share what it loads.
+    return (busy_lanes * rows * min(size, _GPU_GROUP // 2), size, -abs(log2(local[0]) - 6))
+
+
+def _is_good(local: Sizes, sizes: Sizes, freedom: Freedom) -> bool:
+    aim = _aim(sizes, freedom)
+    if freedom.target.is_cpu:
+        return local[0] >= min(sizes[0], aim // 2, 64) and prod(local) >= min(aim // 2, 64)
+    return (local[0] % _WARP == 0 or sizes[0] < 8 * _WARP) and prod(local) >= aim // 2
+
+
+def _combinations(divisors: list[list[int]], most: int) -> Iterator[Sizes]:
+    if not divisors:
+        yield ()
+        return
+    for size in divisors[0]:
+        if size <= most:
+            yield from ((size, *rest) for rest in _combinations(divisors[1:], most // size))
+
+
+def _power_of_two(number: int) -> int:
+    return 1 << max(0, number.bit_length() - 1)
+
+
+def _with(sizes: Sizes, axis: int, size: int) -> Sizes:
+    return (*sizes[:axis], size, *sizes[axis + 1 :])

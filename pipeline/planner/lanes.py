@@ -1,0 +1,85 @@
+"""Spread the event DAG over queues. A chain stays on one, and independent chains get their own.
+
+One out-of-order queue is not enough: NVIDIA's driver runs its commands one at a time.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pipeline.ir import operations as op
+from pipeline.ir.plan import Lane
+from pipeline.planner.ancestry import Ancestry
+from pipeline.planner.costs import cost, on_host_thread, only_starts_a_buffer, stalls_host
+from pipeline.planner.draft import Draft
+from pipeline.planner.waits import Node
+
+_LANES_A_DEVICE = 8  # the hardware queues that NVIDIA gives a context
+
+
+@dataclass(eq=False)
+class _Lane:
+    number: int
+    device: str
+    tail: int = -1
+    load: float = 0
+    is_chain: bool = True
+    loops: bool = False
+
+
+def assign_lanes(draft: Draft, every: list[Node], overlap: bool) -> tuple[Lane, ...]:
+    lanes: list[_Lane] = []
+    ancestry = Ancestry()
+    following: list[Node] = []
+    for node in every:
+        ancestry.add(wait for wait in node.waits if wait < node.number)
+        operation = node.operation
+        if isinstance(operation, op.Loop) or on_host_thread(operation):
+            continue
+        if only_starts_a_buffer(operation) or (isinstance(operation, op.Let) and not stalls_host(operation)):
+            following.append(node)
+            continue
+        if isinstance(operation, op.Swap) and (host := _lane_of_latest_wait(lanes, every, node)):
+            node.lane = host.number
+            continue
+        lane = _choose(lanes, node, ancestry, _LANES_A_DEVICE if overlap else 1)
+        lane.is_chain = lane.is_chain and (lane.tail < 0 or ancestry.precedes(lane.tail, node.number))
+        lane.tail, lane.load, lane.loops = (node.number, lane.load + cost(operation), lane.loops or node.in_loop)
+        node.lane = lane.number
+    _follow_first_waiters(lanes, every, following)
+    # On a chain, a wait list says nothing that an in-order queue does not, and adds a fifth to a tiny launch.
+    return tuple(
+        Lane(lane.device, not (overlap and draft.targets[lane.device].out_of_order) or (lane.is_chain and lane.loops))
+        for lane in lanes
+    )
+
+
+def _lane_of_latest_wait(lanes: list[_Lane], every: list[Node], node: Node) -> _Lane | None:
+    waited = [lanes[lane] for wait in node.waits if (lane := every[wait].lane) is not None]
+    return next((lane for lane in waited if lane.device == node.operation.origin.device), None)
+
+
+def _choose(lanes: list[_Lane], node: Node, ancestry: Ancestry, most: int) -> _Lane:
+    device = node.operation.origin.device
+    own = [lane for lane in lanes if lane.device == device]
+    idle = [lane for lane in own if lane.tail in node.waits or ancestry.precedes(lane.tail, node.number)]
+    if idle:
+        return max(idle, key=lambda lane: lane.tail)
+    if len(own) < most:
+        lanes.append(_Lane(len(lanes), device))
+        return lanes[-1]
+    return min(own, key=lambda lane: lane.load)
+
+
+def _follow_first_waiters(lanes: list[_Lane], every: list[Node], following: list[Node]) -> None:
+    """Put each fill or small upload on the lane of the first step that waits for it."""
+    first_waiter = {wait: node for node in reversed(every) for wait in node.waits if wait < node.number}
+    for node in reversed(following):
+        device, waiter = node.operation.origin.device, first_waiter.get(node.number)
+        if waiter is not None and waiter.lane is not None and lanes[waiter.lane].device == device:
+            node.lane = waiter.lane
+        else:
+            if all(lane.device != device for lane in lanes):
+                lanes.append(_Lane(len(lanes), device))
+            node.lane = next(lane.number for lane in lanes if lane.device == device)
+        lanes[node.lane].loops = lanes[node.lane].loops or node.in_loop

@@ -1,0 +1,39 @@
+"""Merge neighbouring `let` steps, so that all their element reads are fetched with one wait."""
+
+from __future__ import annotations
+
+from pipeline.ir import operations as op
+from pipeline.ir.usage import elements
+from pipeline.planner.draft import Block, Draft, each_block
+from pipeline.planner.fusion import merged_origin
+
+_MOST_ASSIGNMENTS = 64
+
+
+def merge_lets(draft: Draft) -> Draft:
+    notes: list[str] = []
+
+    def merged(block: Block) -> list[op.Operation]:
+        result: list[op.Operation] = []
+        for operation in block:
+            last = result[-1] if result else None
+            if isinstance(last, op.Let) and isinstance(operation, op.Let) and _go_together(last, operation):
+                origin = merged_origin([last.origin, operation.origin])
+                result[-1] = op.Let(origin, last.assignments + operation.assignments)
+                notes.append(f"{operation.origin.name}: its elements are fetched with those of the step before")
+            else:
+                result.append(operation)
+        return result
+
+    return draft.changed(each_block(draft.operations, merged), notes=notes)
+
+
+def _go_together(first: op.Let, second: op.Let) -> bool:
+    return (
+        first.origin.when is True
+        and second.origin.when is True
+        and first.origin.device == second.origin.device
+        and len(first.assignments) < _MOST_ASSIGNMENTS
+        and bool(elements(first))
+        and bool(elements(second))
+    )

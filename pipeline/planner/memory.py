@@ -1,0 +1,150 @@
+"""Give each buffer a slot. Two buffers share one only if every use of the first happens before the second's.
+
+The waits are worked out afterwards, on slots, so any sharing of disjoint lifetimes is safe. Keeping to
+happens-before means that it adds no wait, and so costs no overlap.
+"""
+
+from __future__ import annotations
+
+import heapq
+from dataclasses import dataclass
+from itertools import islice, pairwise
+
+from pipeline.ir import operations as op
+from pipeline.ir.graph import Buffer
+from pipeline.ir.plan import Slot
+from pipeline.ir.usage import uses
+from pipeline.planner.ancestry import Ancestry
+from pipeline.planner.costs import only_starts_a_buffer
+from pipeline.planner.draft import Draft
+from pipeline.planner.hazards import Tracker
+from pipeline.planner.lifetimes import Lifetime, lifetimes
+
+_CANDIDATES = 128  # the most recently freed slots that a buffer looks at
+_WIDEST_FRONT = 16  # a buffer with more independent uses than this is not followed
+_SIZE_RATIO = 4  # a small buffer in a large slot would keep a large one out
+
+
+@dataclass(eq=False)
+class _Slot:
+    nbytes: int
+    context: int
+    buffers: list[str]
+    exact: bool  # its size must stay that of its buffers
+    last_uses: list[int] | None = None
+
+
+def assign_slots(draft: Draft, share: bool, tight: bool) -> tuple[tuple[Slot, ...], dict[str, int]]:
+    """With `tight`, buffers share whenever their lifetimes allow, whatever it costs in overlap."""
+    operations, lives = lifetimes(draft.operations)
+    ancestry = _ancestry(operations) if share and not tight else None
+    exact = _needing_exact_size(operations)
+    contexts = _contexts(draft, operations)
+    slots: list[_Slot] = []
+    free: dict[_Slot, None] = {}
+    busy: list[tuple[int, int, _Slot]] = []
+    for number, (name, life) in enumerate(sorted(lives.items(), key=lambda entry: entry[1].start)):
+        buffer = draft.buffers[name]
+        while busy and busy[0][0] < life.start:
+            free[heapq.heappop(busy)[2]] = None
+        shares = share and buffer.nbytes > 0 and not buffer.image and name not in draft.constants
+        candidates = [
+            slot
+            for slot in (islice(reversed(free), _CANDIDATES) if shares else ())
+            if slot.context == contexts[name] and _suits(slot, buffer, name in exact, tight)
+        ]
+        if ancestry and candidates:
+            candidates = _already_done(candidates, _first_uses(life, operations, ancestry), ancestry)
+        slot = min(
+            candidates, key=lambda slot: (slot.nbytes < buffer.nbytes, abs(slot.nbytes - buffer.nbytes)), default=None
+        )
+        if slot is None:
+            slots.append(slot := _Slot(0, contexts[name], [], False))
+        free.pop(slot, None)
+        slot.nbytes, slot.exact = max(slot.nbytes, buffer.nbytes), slot.exact or name in exact
+        slot.buffers.append(name)
+        # An output is read after the last step has been submitted.
+        if shares and not any(isinstance(operations[user], op.Download) for user in life.users):
+            slot.last_uses = _last_uses(life, ancestry) if ancestry else []
+            if slot.last_uses is not None:
+                heapq.heappush(busy, (life.stop, number, slot))
+    frozen = tuple(_frozen(slot, draft) for slot in slots)
+    return frozen, {name: number for number, slot in enumerate(frozen) for name in slot.buffers}
+
+
+def _frozen(slot: _Slot, draft: Draft) -> Slot:
+    first = draft.buffers[slot.buffers[0]]
+    return Slot(
+        slot.nbytes, slot.context, tuple(slot.buffers), first if first.image else None, first.name in draft.constants
+    )
+
+
+def _ancestry(operations: list[op.Operation]) -> Ancestry:
+    tracker, ancestry = Tracker(), Ancestry()
+    for position, operation in enumerate(operations):
+        ancestry.add(tracker.visit(position, uses(operation), operation.origin))
+    return ancestry
+
+
+def _contexts(draft: Draft, operations: list[op.Operation]) -> dict[str, int]:
+    contexts: dict[str, int] = {}
+    for operation in operations:
+        if not isinstance(operation, op.Move):
+            contexts.update(dict.fromkeys((use.buffer for use in uses(operation)), draft.context(operation)))
+    for operation in operations:
+        if isinstance(operation, op.Move):
+            contexts[operation.target.buffer] = draft.context(operation)
+            contexts.setdefault(operation.source.buffer, draft.context(operation))
+    return contexts
+
+
+def _needing_exact_size(operations: list[op.Operation]) -> set[str]:
+    """A swap exchanges whole slots, and constant memory is limited by the size of the whole slot."""
+    names: set[str] = set()
+    for operation in operations:
+        if isinstance(operation, op.Swap):
+            names |= {operation.first.buffer, operation.second.buffer}
+        elif isinstance(operation, op.Launch):
+            for parameter, argument in zip(operation.kernel.parameters, operation.arguments, strict=True):
+                if parameter.kind == "constant" and isinstance(argument, op.Memory):
+                    names.add(argument.view.buffer)
+    return names
+
+
+def _suits(slot: _Slot, buffer: Buffer, exact: bool, tight: bool) -> bool:
+    if (exact and slot.nbytes > buffer.nbytes) or (slot.exact and slot.nbytes < buffer.nbytes):
+        return False
+    return tight or slot.nbytes <= _SIZE_RATIO * buffer.nbytes
+
+
+def _already_done(candidates: list[_Slot], first_uses: list[int] | None, ancestry: Ancestry) -> list[_Slot]:
+    if first_uses is None:
+        return []
+    return [
+        slot
+        for slot in candidates
+        if all(ancestry.precedes(last, first) for last in slot.last_uses or () for first in first_uses)
+    ]
+
+
+def _first_uses(life: Lifetime, operations: list[op.Operation], ancestry: Ancestry) -> list[int] | None:
+    """The uses that no other use precedes. A fill does not count: it can wait with the step that needs it."""
+    users = life.users
+    while len(users) > 1 and only_starts_a_buffer(start := operations[users[0]]) and not isinstance(start, op.Upload):
+        users = users[1:]
+    front = users[:1]
+    for previous, user in pairwise(users):
+        if not any(ancestry.precedes(earlier, user) for earlier in (previous, *front)):
+            front.append(user)
+            if len(front) > _WIDEST_FRONT:
+                return None
+    return front
+
+
+def _last_uses(life: Lifetime, ancestry: Ancestry) -> list[int] | None:
+    front: list[int] = []
+    for user in life.users:
+        front = [*(earlier for earlier in front if not ancestry.precedes(earlier, user)), user]
+        if len(front) > _WIDEST_FRONT:
+            return None
+    return front

@@ -1,0 +1,56 @@
+"""The passes, in order."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pipeline.ir.graph import Graph
+from pipeline.ir.plan import Plan
+from pipeline.pauses import no_garbage_collection
+from pipeline.planner.capacity import check_buffer_sizes, overflow, refuse_overflow
+from pipeline.planner.codegen import generate_kernels
+from pipeline.planner.constants import keep_constants
+from pipeline.planner.contexts import insert_moves, place_boundaries
+from pipeline.planner.draft import Draft
+from pipeline.planner.fusion import fuse
+from pipeline.planner.lets import merge_lets
+from pipeline.planner.liveness import prune
+from pipeline.planner.memory import assign_slots
+from pipeline.planner.options import Options
+from pipeline.planner.schedule import schedule
+from pipeline.planner.staging import stage_images, stage_views
+from pipeline.planner.steps import make_steps
+
+
+def make_plan(graph: Graph, options: Options) -> Plan:
+    """Raises SpecError if the graph does not fit on its devices."""
+    with no_garbage_collection():
+        draft = Draft.of(graph)
+        draft = stage_images(draft)
+        draft = stage_views(draft)
+        if options.prune:
+            draft = prune(draft)
+        draft = place_boundaries(draft)
+        if options.fuse:
+            draft = fuse(draft)
+            draft = merge_lets(draft)
+        draft = insert_moves(draft)
+        draft = generate_kernels(draft)
+        check_buffer_sizes(draft)
+
+        plan = _arrange(graph, draft, options, tight=False)
+        if overflow(plan) is not None and options.reuse:
+            plan = _arrange(graph, draft, options, tight=True)
+            plan = replace(plan, warnings=("some overlap was given up so that the buffers fit on the device",))
+        refuse_overflow(plan)
+        return plan
+
+
+def _arrange(source: Graph, draft: Draft, options: Options, tight: bool) -> Plan:
+    """Order the operations, and give them memory, waits and lanes. `tight` puts memory before overlap."""
+    if options.repeated and options.prune and not tight:
+        draft = keep_constants(draft)
+    draft = schedule(draft, reorder=options.overlap and not tight)
+    slots, slot_of = assign_slots(draft, share=options.reuse, tight=tight or not options.overlap)
+    steps, lanes = make_steps(draft, slot_of, options.overlap)
+    return Plan(source, draft.graph(source), steps, lanes, slots, slot_of, draft.notes)

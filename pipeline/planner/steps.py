@@ -1,0 +1,23 @@
+"""Turn ordered operations into the plan's steps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pipeline.ir.plan import Lane, Step
+from pipeline.planner.draft import Draft
+from pipeline.planner.lanes import assign_lanes
+from pipeline.planner.waits import Node, find_waits, numbered
+
+
+def make_steps(draft: Draft, slot_of: Mapping[str, int], overlap: bool) -> tuple[tuple[Step, ...], tuple[Lane, ...]]:
+    every: list[Node] = []
+    top = numbered(draft.operations, every)
+    find_waits(draft, every, top, slot_of, overlap)
+    lanes = assign_lanes(draft, every, overlap)
+    return tuple(map(_frozen, top)), lanes
+
+
+def _frozen(node: Node) -> Step:
+    body = tuple(map(_frozen, node.body))
+    return Step(node.number, node.operation, node.lane, tuple(node.waits), tuple(node.later_waits), body)

@@ -1,0 +1,1 @@
+"""Views of diagnostics, plans and runs, for people and for other programs."""

@@ -1,0 +1,94 @@
+"""What a run did, as a short summary and as JSON."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pipeline.diagnostics import listing, size_text
+from pipeline.dtypes import Array
+from pipeline.ir.plan import Plan
+from pipeline.ir.target import DEFAULT_DEVICE
+from pipeline.report.diagnostics import short_path
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    plan: Plan
+    outputs: Mapping[str, Array]
+    launches: int
+    to_device: int
+    to_host: int
+    build_seconds: float
+    run_seconds: float
+    save_seconds: float
+
+
+def run_json(record: RunRecord) -> dict[str, Any]:
+    """An output is given as its path if it has one, and else as its values."""
+    graph = record.plan.graph
+    return {
+        "device": graph.targets[DEFAULT_DEVICE].name,
+        "launches": record.launches,
+        "transfers": {"to_device": record.to_device, "to_host": record.to_host},
+        "device_bytes": record.plan.device_bytes,
+        "seconds": {"build": record.build_seconds, "run": record.run_seconds, "save": record.save_seconds},
+        "outputs": {
+            name: short_path(str(output.path)) if output.path else _json_values(record.outputs[name].tolist())
+            for name, output in graph.outputs.items()
+        },
+    }
+
+
+def _json_values(values: Any) -> Any:
+    """JSON has no NaN or infinity, so they are given as text."""
+    if isinstance(values, np.ndarray):
+        return _json_values(values.tolist())
+    if isinstance(values, list | tuple):
+        return [_json_values(value) for value in values]
+    return str(values) if isinstance(values, float) and not math.isfinite(values) else values
+
+
+def printed_outputs(record: RunRecord, whole: bool) -> list[str]:
+    """The outputs that have no path. Unless `whole`, NumPy abridges the large ones."""
+    return [
+        f"{name} = "
+        + np.array2string(
+            record.outputs[name],
+            separator=", ",
+            prefix=f"{name} = ",
+            floatmode="unique",
+            threshold=sys.maxsize if whole else 1000,
+        )
+        for name, output in record.plan.graph.outputs.items()
+        if output.path is None
+    ]
+
+
+def seconds_text(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else "1.00 s"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def run_summary(record: RunRecord) -> str:
+    graph = record.plan.source
+    lines = [
+        f"wrote {short_path(str(output.path))} ({graph.buffers[name].element} {list(graph.buffers[name].shape)})"
+        for name, output in graph.outputs.items()
+        if output.path
+    ]
+    devices = listing(dict.fromkeys(target.name for target in graph.targets.values()))
+    lines.append(
+        f"ran {counted(record.launches, 'launch', 'launches')} in {seconds_text(record.run_seconds)} on {devices} "
+        f"(build {seconds_text(record.build_seconds)}; {counted(record.to_device, 'transfer')} in, {record.to_host:,} out; "
+        f"{size_text(record.plan.device_bytes)} of device memory)"
+    )
+    return "\n".join(lines)

@@ -1,0 +1,149 @@
+"""Open a spec as a scope, and see its declarations through."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.diagnostics import Problem, did_you_mean, listing
+from pipeline.expr.values import UNKNOWN, Value
+from pipeline.ir import operations as op
+from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
+from pipeline.resolve import buffers
+from pipeline.resolve.contents import initialise
+from pipeline.resolve.definitions import Key
+from pipeline.resolve.programs import define_program
+from pipeline.resolve.resolution import Resolution, Undetermined
+from pipeline.resolve.scope import Bindings, Scope, known_now
+from pipeline.resolve.variables import check_name
+from pipeline.spec import models
+from pipeline.spec.fields import is_text_table
+from pipeline.spec.loading import LoadedSpec, load_spec
+from pipeline.spec.positions import SpecPlace
+
+_MEMORY = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([KMGT])(i?)B\s*", re.IGNORECASE)
+
+
+def loaded_spec(resolution: Resolution, path: Path) -> LoadedSpec:
+    if path not in resolution.specs:
+        resolution.specs[path] = load_spec(path)
+    return resolution.specs[path]
+
+
+def open_scope(resolution: Resolution, loaded: LoadedSpec, bindings: Bindings) -> Scope:
+    scope = Scope(resolution, loaded, bindings, _define)
+    resolution.files[loaded.path] = None
+    for diagnostic in loaded.diagnostics:
+        resolution.diagnostics[diagnostic.within(bindings.callers)] = None
+    for section, names in (("params", scope.spec.params), ("buffers", scope.spec.buffers)):
+        for name in names:
+            resolution.attempt((scope.place / section / name).key, check_name, name)
+    for name in scope.spec.params.keys() & scope.spec.buffers.keys():
+        problem = Problem("name-clash", f'"{name}" is both a param and a buffer', "rename one of them")
+        resolution.report(problem, (scope.place / "buffers" / name).key)
+    if scope.is_root:
+        _check_request(scope)
+        resolution.filters[DEFAULT_DEVICE] = (DeviceFilter(), scope.place)
+    for name, model in scope.spec.devices.items():
+        if scope.is_root or name != DEFAULT_DEVICE:
+            place = scope.place / "devices" / name
+            resolution.filters[scope.prefix + name] = (_device_filter(scope, model, place), place.key)
+    return scope
+
+
+def close_scope(scope: Scope, parent: op.Origin, skip: Collection[str] = ()) -> list[op.Operation]:
+    """Check the declarations that no task reached, and give the operations that start each buffer off."""
+    resolution = scope.resolution
+    scope.variables = {}
+    for name in scope.spec.params:
+        scope.definitions[Key("param", name)]
+    for name in scope.spec.kernels:
+        scope.definitions[Key("program", name, scope.bindings.device)]
+    operations: list[op.Operation] = []
+    for name in [*scope.spec.buffers, *scope.assigned]:
+        place = scope.assigned.get(name) or (scope.place / "buffers" / name).key
+        if scope.is_pending(name) and (resolution.opaque or resolution.has_errors()):
+            continue  # the statement that would have assigned it may be the one at fault
+        if name not in skip:
+            origin = op.Origin(scope.prefix + name, place, parent.when, parent.device, parent.within, parent.after)
+            started = resolution.attempt(place, initialise, scope, name, origin)
+            operations += [] if started is UNKNOWN else started
+    return operations
+
+
+def _check_request(scope: Scope) -> None:
+    request = scope.resolution.request
+    inputs = [name for name, model in scope.spec.buffers.items() if buffers.has_input(model)]
+    for kind, given, known in (("param", request.params, list(scope.spec.params)), ("input", request.inputs, inputs)):
+        for name in given:
+            if name not in known and not scope.loaded.damaged:
+                remedy = did_you_mean(name, known, f"its {kind}s are {listing(known)}")
+                problem = Problem(f"unknown-{kind}", f'the spec has no {kind} "{name}"', remedy)
+                scope.resolution.report(problem, scope.place / ("params" if kind == "param" else "buffers"))
+
+
+def _define(scope: Scope, key: Key) -> Any:
+    if key.kind == "program":
+        return define_program(scope, key.name, key.device)
+    return {
+        "param": _define_param,
+        "type": buffers.define_type,
+        "shape": buffers.define_shape,
+        "source": buffers.define_source,
+        "values": buffers.define_values,
+    }[key.kind](scope, key.name)
+
+
+def _define_param(scope: Scope, name: str) -> Value:
+    raw, place = scope.spec.params[name], scope.place / "params" / name
+    if name in (scope.bindings.params or {}):
+        return (scope.bindings.params or {})[name]
+    if ("params", name) in scope.loaded.damaged:
+        raise Undetermined
+    if scope.is_root and name in scope.resolution.request.params:
+        raw = _as_toml(scope.resolution.request.params[name], is_text_table(raw))
+    value = scope.value(raw, place)
+    # A param of a used spec may follow one that the caller binds to a loop index.
+    return known_now(value, "a param") if scope.is_root else value
+
+
+def _as_toml(given: Any, is_text: bool) -> Any:
+    """A caller's value for a param, as the spec would have written it."""
+    if isinstance(given, np.ndarray | np.generic):
+        given = given.tolist()
+    if isinstance(given, list | tuple | range):
+        return [_as_toml(item, False) for item in given]
+    if is_text or isinstance(given, Path):
+        return {"text": str(given).replace("{", "{{").replace("}", "}}")}
+    if isinstance(given, str):
+        return {"true": True, "false": False}.get(given.strip(), given)
+    if not isinstance(given, int | float) and not is_text_table(given):
+        raise Problem(
+            "wrong-type", f"a param cannot be set to a {type(given).__name__}", "give a number, a list or text"
+        )
+    return given
+
+
+def _device_filter(scope: Scope, model: models.Device, place: SpecPlace) -> DeviceFilter:
+    def known(value: Any) -> Any:
+        return None if value is UNKNOWN else value
+
+    def text(key: str) -> Any:
+        raw = getattr(model, key)
+        return None if raw is None else known(scope.text(raw, place / key))
+
+    memory = model.min_memory
+    if isinstance(memory, str) and (match := _MEMORY.fullmatch(memory)):
+        memory = int(float(match[1]) * (1024 if match[3] else 1000) ** (1 + "KMGT".index(match[2].upper())))
+    return DeviceFilter(
+        model.type,
+        text("name"),
+        text("vendor"),
+        (model.extensions,) if isinstance(model.extensions, str) else tuple(model.extensions or ()),
+        None if memory is None else known(scope.integer(memory, place / "min_memory", "min_memory")),
+        None if model.index is None else known(scope.integer(model.index, place / "index", "index")),
+    )

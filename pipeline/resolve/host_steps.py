@@ -1,0 +1,76 @@
+"""Lower `python` tasks. The function is only named here; a run imports it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from pipeline.diagnostics import Problem, did_you_mean, listing
+from pipeline.expr.syntax import parse_expression
+from pipeline.expr.values import UNKNOWN
+from pipeline.ir import operations as op
+from pipeline.ir.views import View
+from pipeline.resolve.binding import Binder, short_name
+from pipeline.resolve.programs import existing_file
+from pipeline.resolve.resolution import Undetermined
+from pipeline.resolve.scope import Scope
+from pipeline.spec import models
+from pipeline.spec.positions import SpecPlace
+
+
+def function_name(scope: Scope, raw: str, place: SpecPlace) -> op.FunctionName:
+    text = scope.text(raw, place)
+    if text is UNKNOWN:
+        raise Undetermined
+    module, _, name = text.rpartition(":")
+    is_file = module.lower().endswith(".py")
+    if not name.isidentifier() or not (is_file or all(part.isidentifier() for part in module.split("."))):
+        message = f'"{text}" does not name a function'
+        raise Problem("function-syntax", message, 'write "steps.py:name" or "package.module:name"', place=place)
+    folder = str(scope.folder.absolute())
+    if not is_file:
+        return op.FunctionName("module", module, name, folder)
+    path: Path = existing_file(scope, scope.folder / module.replace("\\", "/"), place)
+    return op.FunctionName("file", str(path.absolute()), name, folder)
+
+
+def view_or_value(scope: Scope, raw: Any, place: SpecPlace) -> Any:
+    """An argument that may be an array or a host value. An element such as `a[0]` is a value."""
+    if not isinstance(raw, str):
+        return scope.value(raw, place)
+
+    def bind() -> Any:
+        binder, syntax = Binder(scope, place, {}), parse_expression(raw)
+        bound = binder.bind_checked(syntax)
+        if isinstance(bound, View) and (bound.shape or scope.is_buffer(raw.strip())):
+            return bound
+        return binder.host(bound)
+
+    return scope.resolution.attempt(place, bind)
+
+
+def named_arguments(task: models.Task, place: SpecPlace) -> dict[str, Any]:
+    if isinstance(task.args, list):
+        message = f"the args of a {task.kinds[0]} task must be a table"
+        raise Problem("wrong-type", message, 'name each one: args = { data = "a" }', place=place / "args")
+    return task.args or {}
+
+
+def lower_python(scope: Scope, task: models.Task, origin: op.Origin, place: SpecPlace) -> list[op.Operation]:
+    assert task.python is not None
+    function = scope.resolution.attempt(place / "python", function_name, scope, task.python, place / "python")
+    given = {
+        name: view_or_value(scope, raw, place / "args" / name) for name, raw in named_arguments(task, place).items()
+    }
+    views = {name: bound for name, bound in given.items() if isinstance(bound, View)}
+    written: set[str] = set()
+    for number, name in enumerate([task.writes] if isinstance(task.writes, str) else task.writes or []):
+        meant = [name] if name in views else [key for key, view in views.items() if short_name(view.buffer) == name]
+        if not meant and given.get(name) is not UNKNOWN:
+            remedy = did_you_mean(name, views, f"the buffers in args are {listing(views)}")
+            problem = Problem("unknown-buffer", f'"{name}" is not one of the task\'s buffers', remedy)
+            scope.resolution.report(problem, place / "writes" / number)
+        written.update(meant)
+    buffers = tuple((name, op.Memory(view, "update" if name in written else "read")) for name, view in views.items())
+    values = tuple((name, value) for name, value in given.items() if name not in views)
+    return [op.HostCall(origin, function, buffers, values, task.on_device)]

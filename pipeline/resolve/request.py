@@ -1,0 +1,67 @@
+"""What a caller brings to a spec, and what comes back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from pipeline.diagnostics import Diagnostic, SpecError
+from pipeline.formats import DataPath, Header
+from pipeline.ir.graph import Graph, Program
+from pipeline.ir.kernels import ProgramInfo
+from pipeline.ir.target import DeviceFilter, Target
+
+
+class Machine(Protocol):
+    """The devices, where there are any. Without a machine, all that hangs on one is left unchecked."""
+
+    def target(self, name: str, wanted: DeviceFilter) -> Target:
+        """The device that serves one of the spec's device names. Raises Problem if there is none."""
+
+    def compile(self, program: Program, device: str, parsed: ProgramInfo) -> ProgramInfo | None:
+        """The kernels as the device's compiler sees them, or None if this machine compiles nothing."""
+
+
+class NominalMachine:
+    """Stands in for a device, where a plan is only to be shown."""
+
+    def target(self, name: str, wanted: DeviceFilter) -> Target:
+        return Target()
+
+    def compile(self, program: Program, device: str, parsed: ProgramInfo) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class Request:
+    params: Mapping[str, Any] = field(default_factory=dict)
+    inputs: Mapping[str, DataPath | Header] = field(default_factory=dict)  # a header stands for an array
+    outputs: Mapping[str, DataPath] = field(default_factory=dict)
+    out_dir: Path | None = None
+    machine: Machine | None = None
+    needs_inputs: bool = False  # an absent input is an error, not merely unchecked
+    testing: bool = False  # also bring back the buffers that `expect` compares
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`graph` is None if there are errors, or if a type or shape hangs on something `unchecked`."""
+
+    graph: Graph | None
+    diagnostics: tuple[Diagnostic, ...]
+    unchecked: tuple[Diagnostic, ...] = ()  # what was left out, as the errors that a run would give
+
+    @property
+    def errors(self) -> list[Diagnostic]:
+        return [diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "error"]
+
+    @property
+    def warnings(self) -> list[Diagnostic]:
+        return [diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "warning"]
+
+    def complete(self) -> Graph:
+        if self.graph is None:
+            raise SpecError(self.diagnostics if self.errors else self.unchecked)
+        return self.graph

@@ -1,0 +1,122 @@
+"""The state of one resolution, shared by a spec and all the specs that it uses."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pipeline.diagnostics import Diagnostic, Place, Problem, Severity
+from pipeline.dtypes import ElementType, Shape, Struct
+from pipeline.expr.values import UNKNOWN, Kind
+from pipeline.ir.graph import Buffer, Data, Program
+from pipeline.ir.operations import Operation
+from pipeline.ir.target import DeviceFilter, Target
+from pipeline.ir.usage import EVERYTHING
+from pipeline.ir.views import View
+from pipeline.resolve.request import Request
+from pipeline.spec.loading import LoadedSpec
+
+UNKNOWN_TYPE = Struct("unknown", (), 1)
+
+
+class Undetermined(Exception):
+    """What is being checked hangs on an absent input or device, or on a mistake that is already reported."""
+
+
+class Widened(Exception):
+    """A loop turned an integer variable into a float one, so the spec must be resolved again."""
+
+
+def vague_view(buffer: str, element: ElementType) -> View:
+    """A view of a buffer whose shape is not known."""
+    return View(buffer, element, (UNKNOWN,), (UNKNOWN,), UNKNOWN, (0, EVERYTHING))
+
+
+def is_vague(view: View) -> bool:
+    return view.offset is UNKNOWN
+
+
+class Resolution:
+    def __init__(self, request: Request, loop_kinds: dict[tuple[str, str], Kind]) -> None:
+        self.request = request
+        self.loop_kinds = loop_kinds  # by loop and variable; kept from one attempt to the next
+        self.diagnostics: dict[Diagnostic, None] = {}
+        self.unchecked: dict[Diagnostic, None] = {}
+        self.incomplete = False  # some type, shape or value is unknown
+        self.opaque = False  # some task's buffers are unknown, so warnings about data flow would be guesses
+        self.dormant = 0
+        self.task_count = 0
+        self.loop_depth = 0
+        self.buffers: dict[str, Buffer] = {}
+        self.programs: dict[str, Program] = {}
+        self.filters: dict[str, tuple[DeviceFilter, Place]] = {}
+        self.targets: dict[str, Target] = {}
+        self.data: dict[str, Data] = {}
+        self.constants: list[Operation] = []  # uploads that happen once, before every task
+        self.files: dict[Path, None] = {}
+        self.specs: dict[Path, LoadedSpec] = {}
+        self._numbers = itertools.count(1)
+
+    def fresh(self, stem: str) -> str:
+        """A name that no spec can hold."""
+        return f"${stem}{next(self._numbers)}"
+
+    def temporary(self, stem: str, element: ElementType, shape: Shape, place: Place) -> View:
+        buffer = Buffer(self.fresh(stem), element, shape, place)
+        self.buffers[buffer.name] = buffer
+        return buffer.view
+
+    def report(self, problem: Problem, place: Place, severity: Severity = "error", always: bool = False) -> None:
+        # A task that does not run may hold values that make no sense, but its names must still exist.
+        if always or not self.dormant or problem.code.startswith("unknown-") or problem.code.endswith("-syntax"):
+            self.diagnostics[problem.at(place, severity)] = None
+
+    def leave(self, problem: Problem, place: Place) -> None:
+        """Note something that a run needs and a check can do without."""
+        self.unchecked[problem.at(place)] = None
+
+    def attempt(self, place: Place, action: Callable[..., Any], *arguments: Any) -> Any:
+        """The action's result. If it has none, the cause is reported and the result is UNKNOWN."""
+        try:
+            return action(*arguments)
+        except Problem as problem:
+            self.report(problem, place)
+        except Undetermined:
+            pass
+        return UNKNOWN
+
+    @contextmanager
+    def dormancy(self, depth: int) -> Iterator[None]:
+        before, self.dormant = self.dormant, depth
+        try:
+            yield
+        finally:
+            self.dormant = before
+
+    def target(self, device: str) -> Target | None:
+        machine = self.request.machine
+        if machine is None or device not in self.filters:
+            return None
+        if device not in self.targets:
+            wanted, place = self.filters[device]
+            try:
+                self.targets[device] = machine.target(device, wanted)
+            except Problem as problem:
+                self.report(problem, place, always=True)
+                del self.filters[device]
+        return self.targets.get(device)
+
+    def has_errors(self) -> bool:
+        return any(diagnostic.severity == "error" for diagnostic in self.diagnostics)
+
+
+def on_pass(problem: Problem, sample: dict[str, Any]) -> Problem:
+    """The problem, with the pass of the loop on which it happens."""
+    values = [f"{name.rpartition('/')[2]} = {value}" for name, value in sample.items() if "$" not in name]
+    if not values:
+        return problem
+    message = f"{problem.message} (when {', '.join(values)})"
+    return Problem(problem.code, message, problem.help, place=problem.place, notes=problem.notes)

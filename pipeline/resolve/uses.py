@@ -1,0 +1,243 @@
+"""Expand `use` tasks in place, so that the planner sees one graph."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pipeline import limits
+from pipeline.diagnostics import Note, Problem, did_you_mean, listing
+from pipeline.expr.values import UNKNOWN, Variable, kind_of
+from pipeline.ir import operations as op
+from pipeline.ir.rewrite import renamed
+from pipeline.ir.usage import uses
+from pipeline.ir.views import View
+from pipeline.resolve.buffers import has_input
+from pipeline.resolve.declarations import close_scope, loaded_spec, open_scope
+from pipeline.resolve.element_reads import reads_elements
+from pipeline.resolve.host_steps import named_arguments, view_or_value
+from pipeline.resolve.loops import LowerInner
+from pipeline.resolve.programs import existing_file
+from pipeline.resolve.resolution import Resolution, Undetermined, is_vague
+from pipeline.resolve.results import has_output
+from pipeline.resolve.scope import Bindings, Scope
+from pipeline.resolve.statements import ArrayBinder, awaits_value, declare_like
+from pipeline.spec import models
+from pipeline.spec.loading import LoadedSpec, shown_path
+from pipeline.spec.positions import SpecPlace
+
+STANDARD_LIBRARY = Path(__file__).parent.parent / "std"
+
+
+def lower_use(
+    scope: Scope, task: models.Task, origin: op.Origin, place: SpecPlace, lower_inner: LowerInner
+) -> list[op.Operation]:
+    resolution = scope.resolution
+    loaded = _find(scope, str(task.use), place / "use")
+    args, spec = named_arguments(task, place), loaded.spec
+    _check_arguments(scope, loaded, args, place)
+    params, inputs, operations = _bind(scope, spec, args, origin, place / "args")
+    caller = Note((place / "use").locate(), f'"{task.use}" is used here')
+    bindings = Bindings(
+        f"{origin.name}/",
+        (caller, *scope.bindings.callers),
+        (*scope.bindings.chain, scope.loaded.path),
+        scope.device,
+        params,
+        inputs,
+    )
+    inner = open_scope(resolution, loaded, bindings)
+    inner.samples = [dict(sample) for sample in scope.sure_passes()]
+    body = lower_inner(inner, spec.tasks, inner.place / "tasks", origin)
+    starts = close_scope(inner, origin, skip=inputs)
+
+    written = {use.buffer for operation in body for use in uses(operation) if use.writes}
+    for start in starts:
+        if isinstance(start, op.Upload) and start.view.buffer not in written and not resolution.dormant:
+            resolution.constants.append(
+                replace(start, origin=op.Origin(start.origin.name, start.origin.place, device=origin.device))
+            )
+        else:
+            operations.append(start)
+    outputs = {
+        name: resolution.attempt(place / "args" / name, _output, scope, inner, name, args[name], origin, place)
+        for name, model in spec.buffers.items()
+        if name in args and has_output(model)
+    }
+    if any(view is UNKNOWN for view in outputs.values()):
+        raise Undetermined
+    return _connected(scope, inner, inputs, outputs, written, operations + body, origin, place / "args")
+
+
+def _find(scope: Scope, raw: str, place: SpecPlace) -> LoadedSpec:
+    text = scope.text(raw, place)
+    if text is UNKNOWN:
+        raise Undetermined
+    path = _path_of(text, scope.folder)
+    if text.startswith("std:") and not (text[4:].isidentifier() and path.is_file()):
+        names = [f"std:{spec.stem}" for spec in sorted(STANDARD_LIBRARY.glob("*.toml"))]
+        raise Problem(
+            "unknown-file", f'the standard library has no "{text[4:]}"', did_you_mean(text, names, "see `pipeline std`")
+        )
+    existing_file(scope, path, place)
+    chain = [*scope.bindings.chain, scope.loaded.path]
+    real = [os.path.realpath(link) for link in chain]
+    if os.path.realpath(path) in real:
+        cycle = [*chain[real.index(os.path.realpath(path)) :], path]
+        message = "these specs use each other: " + " -> ".join(map(shown_path, cycle))
+        raise Problem("use-cycle", message, "remove one of the use tasks")
+    if len(chain) > limits.USE_DEPTH:
+        raise Problem("limit", f"specs use each other more than {limits.USE_DEPTH} deep", "merge some of them")
+    try:
+        loaded = loaded_spec(scope.resolution, path)
+    except Problem as problem:
+        problem.notes = (Note(place.locate(), f'"{text}" is used here'),)
+        raise
+    if scope.resolution.task_count + _expanded_size(scope.resolution, loaded, {}) > limits.TASKS:
+        raise Problem("limit", f"with its uses expanded, the spec has more than {limits.TASKS:,} tasks", "use a loop")
+    return loaded
+
+
+def _path_of(text: str, folder: Path) -> Path:
+    if text.startswith("std:"):
+        return STANDARD_LIBRARY / f"{text[4:]}.toml"
+    return Path(shown_path(folder / text.replace("\\", "/")))
+
+
+def _expanded_size(resolution: Resolution, loaded: LoadedSpec, sizes: dict[Path, int], depth: int = 0) -> int:
+    """How many tasks a spec will become, counted without expanding it."""
+    if loaded.path not in sizes:
+        sizes[loaded.path] = total = 0
+        pending = list(loaded.spec.tasks)
+        while pending:
+            task = pending.pop()
+            pending += task.body or ()
+            total += 1
+            if task.use is not None and depth < limits.USE_DEPTH:
+                try:
+                    used = loaded_spec(resolution, _path_of(task.use, loaded.path.parent))
+                except Problem:
+                    continue  # reported when its turn comes
+                total += _expanded_size(resolution, used, sizes, depth + 1)
+        sizes[loaded.path] = total
+    return sizes[loaded.path]
+
+
+def _check_arguments(scope: Scope, loaded: LoadedSpec, args: dict[str, Any], place: SpecPlace) -> None:
+    buffers = loaded.spec.buffers
+    known = [*loaded.spec.params, *(name for name, model in buffers.items() if has_input(model) or has_output(model))]
+    strangers = [name for name in args if name not in known]
+    for name in strangers:
+        remedy = did_you_mean(name, known, f"it takes {listing(known, 40)}")
+        problem = Problem("unknown-parameter", f'{loaded.path.name} has no param, input or output "{name}"', remedy)
+        scope.resolution.report(problem, (place / "args" / name).key)
+    missing = [name for name, model in buffers.items() if model.input is True and name not in args]
+    if missing and strangers:
+        raise Undetermined
+    if missing:
+        message = f"nothing is given for the input {listing(missing)} of {loaded.path.name}"
+        raise Problem(
+            "argument-count", message, f'add it: args = {{ {missing[0]} = "a buffer" }}', place=place / "args"
+        )
+
+
+def _bind(
+    scope: Scope, spec: models.Spec, args: dict[str, Any], origin: op.Origin, place: SpecPlace
+) -> tuple[dict[str, Any], dict[str, View], list[op.Operation]]:
+    """The params and inputs that the caller gives, and the operations that read its elements."""
+    params: dict[str, Any] = {}
+    inputs: dict[str, View] = {}
+    reads: list[tuple[str, Any]] = []
+    for name, raw in args.items():
+        if name in spec.params:
+            is_text = isinstance(spec.params[name], dict) and isinstance(raw, str)
+            value = scope.text(raw, place / name) if is_text else scope.value(raw, place / name)
+            if reads_elements(value):
+                reads.append((scope.resolution.fresh("read"), value))
+                value = Variable(reads[-1][0], kind_of(value))
+            params[name] = value
+        elif name in spec.buffers and has_input(spec.buffers[name]):
+            inputs[name] = _view(scope, name, raw, place / name)
+    return params, inputs, [op.Let(origin, tuple(reads))] if reads else []
+
+
+def _view(scope: Scope, name: str, raw: Any, place: SpecPlace) -> View:
+    view = view_or_value(scope, raw, place)
+    if view is UNKNOWN:
+        raise Undetermined
+    if not isinstance(view, View):
+        raise Problem(
+            "argument-kind", f'"{name}" is a buffer, but is given a value', "give a buffer or a view", place=place
+        )
+    return view
+
+
+def _output(scope: Scope, inner: Scope, name: str, raw: Any, origin: op.Origin, place: SpecPlace) -> View:
+    place = place / "args" / name
+    if isinstance(raw, str) and raw.isidentifier() and awaits_value(scope, raw):
+        declare_like(ArrayBinder(scope, origin, place, ""), raw, inner.view_of(name))
+    return _view(scope, name, raw, place)
+
+
+def _connected(
+    scope: Scope,
+    inner: Scope,
+    inputs: dict[str, View],
+    outputs: dict[str, View],
+    written: set[str],
+    body: list[op.Operation],
+    origin: op.Origin,
+    place: SpecPlace,
+) -> list[op.Operation]:
+    """The body between the caller's buffers. It works on them directly wherever that cannot be told from copies."""
+    resolution, bound = scope.resolution, inputs | outputs
+    aliases: dict[str, str] = {}
+    before: list[op.Operation] = []
+    after: list[op.Operation] = []
+    for name, outer in bound.items():
+        own = resolution.attempt(place / name, inner.view_of, name)
+        if own is UNKNOWN:
+            raise Undetermined
+        sharers = [other for other, view in bound.items() if view.buffer == outer.buffer and other != name]
+        safe = not sharers if name in outputs else own.buffer not in written
+        ours, theirs = resolution.buffers.get(own.buffer), resolution.buffers.get(outer.buffer)
+        whole = (
+            ours and theirs and outer == theirs.view == replace(own, buffer=outer.buffer) and ours.image == theirs.image
+        )
+        if safe and whole:
+            aliases[own.buffer] = outer.buffer
+            del resolution.buffers[own.buffer]
+            continue
+        if name in inputs:
+            before += [op.Zero(origin, own), *_copy(scope, name, outer, own, origin, place / name)]
+        if name in outputs:
+            after += _copy(scope, name, own, outer, origin, place / name)
+    return [*before, *(renamed(operation, aliases) for operation in body), *after]
+
+
+def _copy(
+    scope: Scope, name: str, source: View, target: View, origin: op.Origin, place: SpecPlace
+) -> list[op.Operation]:
+    shapes = [view.as_scalars().shape for view in (source, target)]
+    names = [view.buffer for view in (source, target)]
+    if (
+        source.fixed
+        and target.fixed
+        and [size for size in shapes[0] if size != 1] != [size for size in shapes[1] if size != 1]
+    ):
+        message = f'"{names[0]}" has shape {list(shapes[0])}, but "{names[1]}" has {list(shapes[1])}'
+        raise Problem("broadcast", message, f'give "{name}" a buffer of the same shape', place=place)
+    if is_vague(source) or is_vague(target):
+        return [op.Unresolved(origin, (source.buffer,), (target.buffer,))]
+    binder = ArrayBinder(scope, origin, place, f"{names[1]} = {names[0]}")
+    try:
+        binder.assign(target, source)
+    except Problem as problem:
+        if problem.code == "compute-cast":
+            message = f'"{names[0]}" holds {source.element}, but "{names[1]}" holds {target.element}'
+            problem = Problem("argument-type", message, "use a buffer of that dtype, and cast it with compute")
+        problem.place = place
+        raise problem from None
+    return binder.operations

@@ -1,0 +1,76 @@
+"""The steps at which data crosses to or from the host: uploads, downloads, and moves between contexts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from pipeline.ir import operations as op
+from pipeline.planner.costs import on_host_thread
+from pipeline.runtime.feeds import Feed
+from pipeline.runtime.state import Prepare, State
+from pipeline.runtime.transfers import mapped
+
+_enqueue_copy: Any = cl._cl._enqueue_copy_buffer
+
+
+def bind_upload(state: State, upload: op.Upload) -> Prepare:
+    slots, slot, device = state.memory.slots, state.slot(upload.view), upload.origin.device
+
+    def prepare() -> Callable[[], None] | None:
+        feed, handle = state.feeds.get(upload.data), slots[slot].handle
+        if feed is None or handle is None:
+            return None
+
+        def send() -> None:
+            if isinstance(feed, Feed):
+                state.transfers[device].upload(handle, feed)
+                state.counts.moved(to_device=1)
+            else:  # the caller's own device array, which the tasks must not change
+                _enqueue_copy(state.new_queue(device), feed.base_data, handle, feed.nbytes, feed.offset, 0).wait()
+
+        return send
+
+    return prepare
+
+
+def bind_download(state: State, download: op.Download) -> Prepare:
+    """Only a large output of a discrete GPU is worth fetching while the run goes on."""
+    slots, slot, device = state.memory.slots, state.slot(download.view), download.origin.device
+    early = on_host_thread(download) and not state.plan.graph.targets[device].shares_host_memory
+
+    def prepare() -> Callable[[], None] | None:
+        handle = slots[slot].handle
+        return (lambda: fetch_output(state, download, handle)) if early and state.to_host else None
+
+    return prepare
+
+
+def fetch_output(state: State, download: op.Download, handle: Any) -> None:
+    data = np.empty(download.view.span[1], np.uint8)
+    if data.size:
+        state.transfers[download.origin.device].download(handle, data)
+        state.counts.moved(to_host=1)
+    state.fetched[download.output] = data
+
+
+def bind_move(state: State, move: op.Move) -> Prepare:
+    slots, source, target = state.memory.slots, state.slot(move.source), state.slot(move.target)
+    context, nbytes = state.plan.slots[source].context, move.source.span[1]
+    sender = next(name for name, known in state.plan.graph.targets.items() if known.context == context)
+    queue = state.new_queue(move.origin.device)
+
+    def prepare() -> Callable[[], None] | None:
+        here, there = slots[source].handle, slots[target].handle
+
+        def carry() -> None:
+            with mapped(queue, there, cl.map_flags.WRITE_INVALIDATE_REGION, 0, nbytes) as data:
+                state.transfers[sender].download(here, data)
+            state.counts.moved(to_device=1, to_host=1)
+
+        return carry if nbytes else None
+
+    return prepare

@@ -1,0 +1,36 @@
+"""A compiler's log as diagnostics at the user's own file and line."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from pipeline.diagnostics import Diagnostic, Location, Problem
+from pipeline.ir.graph import Program
+
+# Clang's "file:3:5: error: text", and PoCL's "error: file:3:5: text" with a macro's origin in between.
+_ENTRIES = (
+    re.compile(r"(?P<file>.+?):(?P<line>\d+):(?P<column>\d+): (?:fatal )?error: (?P<text>.*)"),
+    re.compile(r"(?:fatal )?error: (?P<file>.+?):(?P<line>\d+):(?P<column>\d+)(?: <Spelling=.*?>)?: (?P<text>.*)"),
+)
+_MOST_ERRORS = 20
+
+
+def explain_log(program: Program, log: str, device: str, cause: str) -> list[Diagnostic]:
+    found = []
+    remedy = f"mend the kernel; this is what the compiler of {device} says"
+    for line in log.splitlines():
+        match = next(filter(None, (entry.fullmatch(line.strip()) for entry in _ENTRIES)), None)
+        if match and os.path.isfile(match["file"]):
+            # Folders with awkward names reach the compiler through links.
+            file = os.path.realpath(match["file"]) if os.path.isabs(match["file"]) else match["file"]
+            place = Location(file, int(match["line"]), int(match["column"]))
+            found.append(Problem("kernel-build", match["text"], remedy).at(place))
+    if found:
+        return list(dict.fromkeys(found))[:_MOST_ERRORS]
+    text = "".join(f"\n    {line}" for line in log.strip().splitlines()[: 2 * _MOST_ERRORS])
+    message = f'the program "{program.name}" does not build on {device}: {cause}{text}'
+    if program.generated:
+        return [Problem("kernel-build", message, "this is a fault of pipeline's; please report it").at(program.place)]
+    remedy = "check its source, defines and options" if program.source else "make it again for this device"
+    return [Problem("kernel-build", message, remedy).at(program.place)]

@@ -1,0 +1,66 @@
+"""The steps that only rearrange device memory: zeros, copies and swaps."""
+
+from __future__ import annotations
+
+from math import gcd
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from pipeline.expr.values import evaluator
+from pipeline.ir import operations as op
+from pipeline.ir.plan import Step
+from pipeline.runtime.images import copy_image
+from pipeline.runtime.state import NOTHING, State, Submit, WaitList
+
+_WIDE_PATTERN = 16  # NVIDIA fills with it 8 times as fast as with one byte
+_WORTH_TWO_FILLS = 1 << 20
+_enqueue_copy: Any = cl._cl._enqueue_copy_buffer
+
+
+def bind_zero(state: State, step: Step, zero: op.Zero) -> Submit:
+    slots, slot, queue = state.memory.slots, state.slot(zero.view), state.queue(step)
+    enqueue, (start, stop) = state.watched(step, cl.enqueue_fill_buffer), zero.view.span
+    cut = stop - stop % _WIDE_PATTERN if stop - start >= _WORTH_TWO_FILLS else stop
+    fills = [
+        (np.zeros(gcd(low, high, _WIDE_PATTERN), np.uint8), low, high - low)
+        for low, high in ((start, cut), (cut, stop))
+        if low < high
+    ]
+
+    def submit(wait_for: WaitList) -> Any:
+        event: Any = NOTHING
+        for pattern, offset, nbytes in fills:
+            event = enqueue(queue, slots[slot].handle, pattern, offset, nbytes, wait_for=wait_for)
+            wait_for = [event]
+        return event
+
+    return submit
+
+
+def bind_copy(state: State, step: Step, copy: op.Copy) -> Submit:
+    slots, variables, queue = state.memory.slots, state.variables, state.queue(step)
+    source, target = state.slot(copy.source), state.slot(copy.target)
+    sizes = [evaluator(size) for size in (copy.source.nbytes, copy.source.offset, copy.target.offset)]
+    image = state.plan.slots[source].image or state.plan.slots[target].image
+    enqueue = state.watched(step, copy_image if image else _enqueue_copy)
+
+    def submit(wait_for: WaitList) -> Any:
+        nbytes, source_offset, target_offset = (size(variables) for size in sizes)
+        handles = slots[source].handle, slots[target].handle
+        if image:
+            return enqueue(queue, *handles, source_offset + target_offset, image, wait_for)
+        return enqueue(queue, *handles, nbytes, source_offset, target_offset, wait_for) if nbytes else NOTHING
+
+    return submit
+
+
+def bind_swap(state: State, swap: op.Swap) -> Submit:
+    slots, first, second = state.memory.slots, state.slot(swap.first), state.slot(swap.second)
+
+    def submit(wait_for: WaitList) -> Any:
+        slots[first], slots[second] = slots[second], slots[first]
+        return NOTHING
+
+    return submit

@@ -1,0 +1,116 @@
+"""The machine's OpenCL devices, each listed once."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import pyopencl as cl
+
+from pipeline.ir.target import Target
+
+_TYPES = ((cl.device_type.GPU, "gpu"), (cl.device_type.CPU, "cpu"), (cl.device_type.ACCELERATOR, "accelerator"))
+
+
+@dataclass(frozen=True)
+class Device:
+    """`platform_index` and `index` are the loader's own, as in PYOPENCL_CTX."""
+
+    handle: cl.Device
+    platform_index: int
+    index: int
+
+    @property
+    def address(self) -> str:
+        return f"{self.platform_index}:{self.index}"
+
+    @cached_property
+    def name(self) -> str:
+        return self.handle.name.strip()
+
+    @cached_property
+    def platform(self) -> str:
+        return self.handle.platform.name.strip()
+
+    @property
+    def is_simulator(self) -> bool:
+        return "oclgrind" in self.platform.lower()
+
+    @property
+    def is_pocl(self) -> bool:
+        return self.platform == "Portable Computing Language"
+
+    @cached_property
+    def type(self) -> str:
+        if self.is_simulator:
+            return "simulator"  # it claims every type
+        return next((name for bit, name in _TYPES if self.handle.type & bit), "custom")
+
+    @cached_property
+    def extensions(self) -> frozenset[str]:
+        return frozenset(self.handle.extensions.split())
+
+    @cached_property
+    def driver(self) -> str:
+        """Differs wherever compiled programs may."""
+        return f"{self.handle.platform.version.strip()}; {self.handle.version.strip()}; {self.handle.driver_version.strip()}"
+
+    def ask(self, fact: str, otherwise: Any = None) -> Any:
+        """A fact that older or other drivers may not know."""
+        with contextlib.suppress(cl.Error, AttributeError):
+            return getattr(self.handle, fact)
+        return otherwise
+
+    @cached_property
+    def target(self) -> Target:
+        handle = self.handle
+        return Target(
+            name=self.name,
+            identity=f"{self.address} {self.name}; {self.driver}",
+            context=self.platform_index,
+            is_cpu=self.type in ("cpu", "simulator"),
+            shares_host_memory=self.type in ("cpu", "simulator") or bool(self.ask("host_unified_memory")),
+            out_of_order=bool(handle.queue_properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE),
+            compute_units=handle.max_compute_units,
+            max_work_group_size=handle.max_work_group_size,
+            max_work_item_sizes=tuple(handle.max_work_item_sizes),
+            local_mem_size=handle.local_mem_size,
+            global_mem_size=handle.global_mem_size,
+            max_allocation=handle.max_mem_alloc_size,
+            max_constant_size=handle.max_constant_buffer_size,
+            alignment=handle.mem_base_addr_align // 8,
+            vector_width=max(handle.preferred_vector_width_float, self.ask("native_vector_width_float", 1)),
+            has_double="cl_khr_fp64" in self.extensions,
+            exact_division=bool(handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
+            extensions=self.extensions,
+        )
+
+
+@cache
+def every_listing() -> tuple[Device, ...]:
+    """The devices as the loader lists them. It lists a driver twice if two files name it."""
+    found = []
+    with contextlib.suppress(cl.Error):
+        for platform_index, platform in enumerate(cl.get_platforms()):
+            with contextlib.suppress(cl.Error):
+                found += [Device(handle, platform_index, index) for index, handle in enumerate(platform.get_devices())]
+    return tuple(found)
+
+
+@cache
+def all_devices() -> tuple[Device, ...]:
+    seen: Counter[tuple[str, str, int]] = Counter()
+    unique = []
+    for device in every_listing():
+        seen[key := (device.name, device.driver, device.index)] += 1
+        if seen[key] == 1:
+            unique.append(device)
+    return tuple(unique)
+
+
+def device_of(handle: cl.Device) -> Device:
+    """The record of a caller's device, which may be a sub-device that no platform lists."""
+    return next((device for device in every_listing() if device.handle == handle), Device(handle, 0, -1))

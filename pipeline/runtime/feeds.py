@@ -1,0 +1,147 @@
+"""The data that an upload sends: from a file, an array, or the spec."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+
+from pipeline import formats
+from pipeline.diagnostics import Problem
+from pipeline.dtypes import Array, Numeric, host_layout, host_view, stored_layout
+from pipeline.formats import DataPath
+from pipeline.ir.graph import Buffer, Data, Random, Values
+
+
+def as_bytes(array: Array) -> Array:
+    return array.reshape(-1).view(np.uint8)
+
+
+def as_stored(data: Array, buffer: Buffer) -> Array:
+    """Raw bytes as an array in the buffer's own layout."""
+    dtype, shape = stored_layout(buffer.element, buffer.shape)
+    return data[: buffer.nbytes].view(dtype).reshape(shape)
+
+
+class Feed:
+    """`key` is equal only for feeds of the same contents; None says nothing."""
+
+    key: object = None
+
+    def __init__(self, buffer: Buffer) -> None:
+        self.buffer = buffer
+        self.dtype, self.shape = host_layout(buffer.element, buffer.shape)
+        self.padded = not isinstance(buffer.element, Numeric) or buffer.element.lanes == 3
+
+    def has_parts(self) -> bool:
+        """Whether `read_part` works, so that threads can each take a part."""
+        return False
+
+    def read_part(self, offset: int, out: Array) -> None:
+        raise NotImplementedError
+
+    def read_whole(self, out: Array) -> None:
+        """Fill `out`, which is as many bytes as the buffer."""
+        if self.padded:
+            out[:] = 0
+        self._fill(host_view(as_stored(out, self.buffer), self.buffer.element))
+
+    def _fill(self, host: Array) -> None:
+        raise NotImplementedError
+
+    def in_parts(self) -> Feed:
+        if self.has_parts():
+            return self
+        whole = np.empty(self.buffer.nbytes, np.uint8)
+        self.read_whole(whole)
+        return ArrayFeed(Buffer(self.buffer.name, Numeric("uint8"), whole.shape, self.buffer.place), whole)
+
+
+class ArrayFeed(Feed):
+    def __init__(self, buffer: Buffer, array: Array, key: object = None) -> None:
+        super().__init__(buffer)
+        self.array = array.reshape(self.shape)
+        self.key = key
+
+    def has_parts(self) -> bool:
+        return self.array.flags.c_contiguous and not self.padded
+
+    def exact_bytes(self) -> Array | None:
+        """The array's own memory, if that is just what the device wants."""
+        return as_bytes(self.array) if self.has_parts() and self.array.dtype == self.dtype else None
+
+    def read_part(self, offset: int, out: Array) -> None:
+        first, elements = offset // self.dtype.itemsize, out.view(self.dtype)
+        try:
+            formats.convert_into(self.array.reshape(-1)[first : first + elements.size], elements, "")
+        except Problem:
+            self._fill(np.empty(self.shape, self.dtype))  # fails again, naming the index within the whole
+            raise
+
+    def _fill(self, host: Array) -> None:
+        formats.convert_into(self.array, host, f'the array for "{self.buffer.name}"')
+
+
+class FileFeed(Feed):
+    def __init__(self, buffer: Buffer, path: DataPath) -> None:
+        super().__init__(buffer)
+        self.path = path
+        self.key = file_key(path)
+        self._start: int | None = None
+
+    def has_parts(self) -> bool:
+        # Bytes for a bool must still be checked to be 0 or 1.
+        if not self.padded and self.dtype.kind != "b" and hasattr(os, "preadv"):
+            self._start = formats.plain_extent(self.path, self.dtype, self.shape)
+        return self._start is not None
+
+    def read_part(self, offset: int, out: Array) -> None:
+        assert self._start is not None
+        try:
+            with open(self.path.file, "rb", buffering=0) as file:
+                done = 0
+                while done < out.size and (
+                    count := os.preadv(file.fileno(), [out[done:].data], self._start + offset + done)
+                ):
+                    done += count
+        except OSError as error:
+            raise Problem("input-format", f"cannot read {self.path}: {error.strerror}", "check the file") from None
+        if done < out.size:
+            raise Problem("input-format", f"{self.path} was cut short while it was being read", "run again")
+
+    def _fill(self, host: Array) -> None:
+        formats.read_into(self.path, host)
+
+
+class RandomFeed(Feed):
+    def __init__(self, buffer: Buffer, random: Random) -> None:
+        super().__init__(buffer)
+        self.key = self.random = random
+
+    def _fill(self, host: Array) -> None:
+        draw: Any = getattr(np.random.default_rng(self.random.seed), self.random.distribution)
+        beyond_int64 = self.random.distribution == "integers" and self.random.arguments[1] > 1 << 63
+        host[...] = draw(*self.random.arguments, self.shape, **({"dtype": np.uint64} if beyond_int64 else {}))
+
+
+def file_key(path: DataPath) -> object:
+    """Changes whenever the file does."""
+    try:
+        status = os.stat(path.file)
+    except OSError:
+        return None
+    return (path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def feed_for(buffer: Buffer, data: Data, given: Any) -> Feed:
+    """`given` is what the caller has for this run: an array, a path, or None."""
+    if isinstance(given, np.ndarray):
+        return ArrayFeed(buffer, given)
+    if isinstance(data, Values):
+        return ArrayFeed(buffer, host_view(data.array, buffer.element), key=data)
+    if isinstance(data, Random):
+        return RandomFeed(buffer, data)
+    path = given or data.path
+    assert isinstance(path, DataPath)
+    return FileFeed(buffer, path)

@@ -1,0 +1,108 @@
+"""`python` steps: the user's function, on mapped or device arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from pipeline.dtypes import Array, ElementType, Numeric, Shape, host_layout
+from pipeline.expr.values import Variables, evaluator
+from pipeline.ir import operations as op
+from pipeline.ir.usage import mapped_ranges
+from pipeline.ir.views import View
+from pipeline.runtime.state import Prepare, State
+from pipeline.runtime.transfers import mapped
+from pipeline.user_code import call_function, import_function
+
+
+@dataclass(frozen=True)
+class _Window:
+    """A view as it stands on one pass, in the users' layout."""
+
+    element: ElementType
+    shape: Shape
+    strides: Shape
+    offset: int
+
+    @staticmethod
+    def finder(view: View) -> Callable[[Variables], _Window]:
+        view = view.as_scalars()
+        sizes, rank = [evaluator(size) for size in view.sizes], len(view.shape)
+
+        def find(variables: Variables) -> _Window:
+            offset, *rest = (size(variables) for size in sizes)
+            return _Window(view.element, tuple(rest[:rank]), tuple(rest[rank:]), offset)
+
+        return find
+
+    @property
+    def dtype(self) -> Any:
+        return np.dtype(self.element.scalar) if isinstance(self.element, Numeric) else host_layout(self.element, ())[0]
+
+
+def bind_host_call(state: State, call: op.HostCall) -> Prepare:
+    function, variables, slots = import_function(call.function), state.variables, state.memory.slots
+    queue, ranges = state.new_queue(call.origin.device), mapped_ranges(call)
+    finders = {name: _Window.finder(memory.view) for name, memory in call.buffers}
+    values = {name: evaluator(value) for name, value in call.values}
+    alignment = state.plan.graph.targets[call.origin.device].alignment
+
+    def prepare() -> Callable[[], None]:
+        # Later steps may swap the buffers and set the variables before this one's turn comes.
+        allocations = {use.buffer: slots[state.plan.slot_of[use.buffer]] for use in ranges}
+        windows = {name: find(variables) for name, find in finders.items()}
+        arguments = {name: _listed(value_of(variables)) for name, value_of in values.items()}
+
+        def on_host() -> None:
+            with ExitStack() as stack:
+                data = {}
+                for use in ranges:
+                    flags = cl.map_flags.READ | (cl.map_flags.WRITE if use.writes else 0)
+                    view = mapped(queue, allocations[use.buffer].handle, flags, use.start, use.stop - use.start)
+                    data[use.buffer] = (stack.enter_context(view), use.start)
+                for name, memory in call.buffers:
+                    arguments[name] = _host_array(windows[name], *data[memory.view.buffer], memory.access != "read")
+                call_function(function, call.function, arguments)
+            state.counts.moved(to_host=len(ranges), to_device=sum(use.writes for use in ranges))
+
+        def on_device() -> None:
+            arrays = {
+                name: _device_array(queue, windows[name], allocations[memory.view.buffer], memory.view, alignment)
+                for name, memory in call.buffers
+            }
+            try:
+                call_function(function, call.function, arguments | arrays)
+            finally:
+                for array in arrays.values():
+                    array.finish()
+                queue.finish()
+
+        return on_device if call.on_device else on_host
+
+    return prepare
+
+
+def _listed(value: Any) -> Any:
+    return [_listed(item) for item in value] if isinstance(value, tuple) else value
+
+
+def _host_array(window: _Window, data: Array, start: int, writable: bool) -> Array:
+    if 0 in window.shape:
+        return np.empty(window.shape, window.dtype)
+    source = data.data if writable else data.data.toreadonly()
+    return np.ndarray(window.shape, window.dtype, source, window.offset - start, window.strides)
+
+
+def _device_array(queue: cl.CommandQueue, window: _Window, allocation: Any, view: View, alignment: int) -> Any:
+    from pyopencl.array import Array as DeviceArray
+
+    handle, offset = allocation.handle, window.offset
+    if offset and offset % alignment == 0 and view.contiguous:
+        # Most of pyopencl's own algorithms refuse an array that has an offset.
+        handle, offset = allocation.part(offset, int(np.prod(window.shape)) * window.dtype.itemsize), 0
+    return DeviceArray(queue, window.shape, window.dtype, data=handle, offset=offset, strides=window.strides)

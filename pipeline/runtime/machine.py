@@ -1,0 +1,118 @@
+"""The devices that serve one spec, with their contexts."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+import pyopencl as cl
+
+from pipeline.diagnostics import Problem, RunError
+from pipeline.ir.graph import Program
+from pipeline.ir.kernels import ProgramInfo
+from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter, Target
+from pipeline.runtime import programs
+from pipeline.runtime.devices import Device, device_of
+from pipeline.runtime.health import known_fault, remedy
+from pipeline.runtime.selection import candidates, parse_choices
+
+_PARALLEL_BUILDS = 8
+
+# A context takes a third of a second on NVIDIA, so each lasts as long as the process.
+_contexts: dict[tuple[Device, ...], cl.Context] = {}
+_lock = threading.Lock()
+
+
+class OpenCLMachine:
+    """`choices` are `--device` values. With `queue`, the default device is the caller's, in its context.
+
+    A machine that is not `launching` only answers questions: it compiles nothing, and tries no launch.
+    """
+
+    def __init__(
+        self, choices: Iterable[str] = (), queue: cl.CommandQueue | None = None, launching: bool = True
+    ) -> None:
+        self.choices = parse_choices(choices)
+        self.queue = queue
+        self.launching = launching
+        self.devices: dict[str, Device] = {}
+        self.build_seconds = 0.0
+
+    def target(self, name: str, wanted: DeviceFilter) -> Target:
+        if name not in self.devices:
+            if name == DEFAULT_DEVICE and self.queue is not None:
+                self.devices[name] = device_of(self.queue.device)
+            else:
+                self.devices[name] = self._first_working(candidates(name, wanted, self.choices))
+        return self.devices[name].target
+
+    def _first_working(self, devices: list[Device]) -> Device:
+        for device in devices:
+            fault = known_fault(device) if self.launching else None
+            if fault is None:
+                return device
+        raise Problem("no-runtime", f"{device.name} cannot run kernels: {fault}", remedy(fault or ""))
+
+    def context(self, name: str) -> cl.Context:
+        """The context of a device: that of all the spec's devices on its platform."""
+        platform = self.devices[name].platform_index
+        mates = {device for device in self.devices.values() if device.platform_index == platform}
+        if self.queue is not None and self.devices[DEFAULT_DEVICE] in mates:
+            if not all(device.handle in self.queue.context.devices for device in mates):
+                raise RunError(
+                    "the spec uses a device that the queue's context does not have\n  help: add it to the context"
+                )
+            return self.queue.context
+        key = tuple(sorted(mates, key=lambda device: device.index))
+        with _lock:
+            if key not in _contexts:
+                try:
+                    _contexts[key] = cl.Context([device.handle for device in key])
+                except cl.Error as error:
+                    raise RunError(f"cannot open {key[0].name}: {error}\n  help: run `pipeline doctor`") from None
+            return _contexts[key]
+
+    def compile(self, program: Program, device: str, parsed: ProgramInfo) -> ProgramInfo | None:
+        if not self.launching:
+            return None
+        from pipeline.runtime.signatures import compiled_info
+
+        started = time.perf_counter()
+        try:
+            return compiled_info(program, self.devices[device], self.context(device), parsed)
+        finally:
+            self.build_seconds += time.perf_counter() - started
+
+    def build_all(
+        self, wanted: Iterable[tuple[str, str]], known: Mapping[str, Program]
+    ) -> dict[tuple[str, str], programs.Built]:
+        """Build programs, given as (program, device), at the same time. Those that are alike are built once."""
+        started = time.perf_counter()
+
+        def likeness(name: str, device: str) -> object:
+            program = known[name]
+            return (
+                program.source,
+                program.binary,
+                program.spirv,
+                program.builtin,
+                program.options,
+                self.devices[device],
+            )
+
+        def build(pair: tuple[str, str]) -> programs.Built:
+            return programs.build(known[pair[0]], self.devices[pair[1]], self.context(pair[1]))
+
+        likenesses = {pair: likeness(*pair) for pair in dict.fromkeys(wanted)}
+        distinct = {like: pair for pair, like in likenesses.items()}
+        with ThreadPoolExecutor(_PARALLEL_BUILDS) as pool:
+            built = dict(zip(distinct, (pool.map if len(distinct) > 1 else map)(build, distinct.values()), strict=True))
+        self.build_seconds += time.perf_counter() - started
+        return {pair: built[like] for pair, like in likenesses.items()}
+
+    def close(self) -> None:
+        if self.queue is not None:
+            programs.forget(self.queue.context)
+            self.queue = None

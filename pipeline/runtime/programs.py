@@ -1,0 +1,180 @@
+"""Build programs: each distinct one once a process, and from a cache where the driver keeps none."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import threading
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pyopencl as cl
+
+from pipeline import cache, clang
+from pipeline.diagnostics import Problem, SpecError, did_you_mean, listing
+from pipeline.ir.binaries import read_binary
+from pipeline.ir.graph import Program
+from pipeline.ir.kernels import Source
+from pipeline.runtime.build_logs import explain_log
+from pipeline.runtime.devices import Device
+from pipeline.runtime.environment import private_folder
+from pipeline.runtime.facts import builtin_kernels
+
+# pyopencl's wrapper would add a cache that raises on a read-only home, and warnings about the log.
+Built: TypeAlias = Any
+_Program: Any = cl._cl._Program
+
+_KEPT_IN_MEMORY = 64
+_SPIRV_MAGIC = (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03")
+
+_built: OrderedDict[tuple[int, int, str], Built] = OrderedDict()
+_lock = threading.Lock()
+
+
+def build(program: Program, device: Device, context: cl.Context, with_argument_info: bool = False) -> Built:
+    """Raises SpecError with the compiler's log if the program does not build."""
+    try:
+        code, options = _code_and_options(program, device)
+        options += ["-cl-kernel-arg-info"] if with_argument_info else []
+        key = cache.key_of(code, *options, device.name, device.driver)
+        memo = (context.int_ptr, device.handle.int_ptr, key)
+        with _lock:
+            if memo in _built:
+                _built.move_to_end(memo)
+                return _built[memo]
+        # Intel's driver loses argument information on the way through a binary.
+        cached = program.source is not None and not _has_own_cache(device) and not with_argument_info
+        built = (cached and _from_cache(key, options, device, context)) or _compile(
+            program, code, options, device, context, cached and key
+        )
+    except Problem as problem:
+        raise SpecError([problem.at(program.place)]) from None
+    with _lock:
+        _built[memo] = built
+        while len(_built) > _KEPT_IN_MEMORY:
+            _built.popitem(last=False)
+    return built
+
+
+def forget(context: cl.Context) -> None:
+    """Let go of a caller's context."""
+    with _lock:
+        for memo in [memo for memo in _built if memo[0] == context.int_ptr]:
+            del _built[memo]
+
+
+def binary_of(built: Built, device: Device) -> bytes:
+    devices = built.get_info(cl.program_info.DEVICES)
+    return bytes(built.get_info(cl.program_info.BINARIES)[devices.index(device.handle)])
+
+
+def _has_own_cache(device: Device) -> bool:
+    return device.is_pocl or device.is_simulator or "nvidia" in device.platform.lower()
+
+
+def _from_cache(key: str, options: list[str], device: Device, context: cl.Context) -> Built | None:
+    binary = cache.fetch("programs", key)
+    if binary:
+        with contextlib.suppress(cl.Error):
+            built = _Program(context, [device.handle], [binary])
+            built._build(" ".join(options).encode(), [device.handle])
+            return built
+    return None
+
+
+def _compile(
+    program: Program, code: str | bytes, options: list[str], device: Device, context: cl.Context, cache_key: str | bool
+) -> Built:
+    built: Any = None
+    try:
+        if program.builtin:
+            return _Program.create_with_built_in_kernels(context, [device.handle], code)
+        if program.spirv:
+            built = cl._cl._create_program_with_il(context, code)  # type: ignore[arg-type]
+        else:
+            built = _Program(context, code) if program.source else _Program(context, [device.handle], [code])
+        built._build(" ".join(options).encode(), [device.handle])
+    except cl.Error as error:
+        log = ""
+        with contextlib.suppress(cl.Error, UnicodeDecodeError):
+            log = built.get_build_info(device.handle, cl.program_build_info.LOG) if built else ""
+        raise SpecError(explain_log(program, log, device.name, str(error))) from None
+    if isinstance(cache_key, str):
+        cache.store("programs", cache_key, binary_of(built, device))
+    return built
+
+
+def _code_and_options(program: Program, device: Device) -> tuple[str | bytes, list[str]]:
+    if program.source:
+        # Some drivers print a count of warnings, and nothing else of them, straight to the terminal.
+        quiet = [] if "-Werror" in program.source.options else ["-w"]
+        return _source_text(program.source, device), [
+            *quiet,
+            *_include_options(program.source),
+            *program.source.options,
+        ]
+    if program.spirv:
+        return _spirv(program.spirv, device), list(program.options)
+    if program.binary:
+        return _binary(program.binary, device), list(program.options)
+    offered = builtin_kernels(device)
+    for name in program.builtin:
+        if name not in offered:
+            remedy = did_you_mean(name, offered, f"its built-in kernels are: {listing(offered)}")
+            raise Problem("unknown-kernel", f'{device.name} has no built-in kernel "{name}"', remedy)
+    return ";".join(program.builtin), []
+
+
+def _source_text(source: Source, device: Device) -> str:
+    """Macros go into the text, where no driver's way of splitting options can break them."""
+    headers = [Path(header).read_bytes() for header in clang.header_files(source)]
+    everything = source.text + "".join(header.decode("latin-1") for header in headers)
+    lines = [f"#ifndef {name}\n#define {name} 1\n#endif" for name in sorted(device.extensions) if name in everything]
+    lines += [f"#define {name} {value}" for name, value in source.defines]
+    if headers:
+        # NVIDIA's cache does not look at included files.
+        lines.append(f"#define PIPELINE_HEADERS_{cache.key_of(*headers)}")
+    return "\n".join([*lines, source.text])
+
+
+def _include_options(source: Source) -> list[str]:
+    if "include" not in source.text:
+        return []
+    folders = [*source.include, os.path.join(os.path.dirname(cl.__file__), "cl")]
+    return [f"-I {_plain_path(folder)}" for folder in folders]
+
+
+def _plain_path(folder: str) -> str:
+    """A way to the folder that has no spaces or quotes, on which drivers disagree."""
+    if re.fullmatch(r"[\w./:\\+-]+", folder, re.ASCII):
+        return folder
+    link = private_folder("include") / cache.key_of(folder)[:24]
+    try:
+        with contextlib.suppress(FileExistsError):
+            link.symlink_to(folder, target_is_directory=True)
+    except OSError:
+        return f'"{folder}"'
+    return str(link)
+
+
+def _spirv(path: Path, device: Device) -> bytes:
+    code = read_binary(path).code
+    if code[:4] not in _SPIRV_MAGIC or len(code) % 4:
+        raise Problem("binary-file", f'"{path}" is not a SPIR-V module', "make it with clang and llvm-spirv")
+    if "SPIR-V" not in device.ask("il_version", ""):
+        raise Problem(
+            "device-limit", f"{device.name} does not take SPIR-V", "choose another device, or give the source"
+        )
+    return code
+
+
+def _binary(path: Path, device: Device) -> bytes:
+    binary = read_binary(path)
+    remedy = "run `pipeline build` again with this device"
+    if binary.device and binary.device != device.name:
+        raise Problem("binary-file", f'"{path}" was built for {binary.device}, not for {device.name}', remedy)
+    if binary.driver and binary.driver != device.driver:
+        raise Problem("binary-file", f'"{path}" was built by another driver ({binary.driver})', remedy)
+    return binary.code

@@ -1,0 +1,122 @@
+"""`let` steps. All the elements that one names are fetched with a single wait."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from pipeline.dtypes import Array
+from pipeline.expr.values import Element, evaluator
+from pipeline.ir import operations as op
+from pipeline.ir.packing import format_of
+from pipeline.ir.plan import Step
+from pipeline.ir.usage import elements
+from pipeline.runtime.state import NOTHING, State, Submit, WaitList
+from pipeline.runtime.transfers import enqueue_read, map_bytes, mapped, pinned_bytes
+
+_NEAR = 4096  # within this many bytes, fetching what lies between costs less than a second command
+
+
+class _Region(NamedTuple):
+    buffer: str
+    start: int
+    stop: int
+
+
+def bind_let(state: State, step: Step, let: op.Let) -> Submit:
+    variables = state.variables
+    reader = _Reader(state, step, let) if elements(let) else None
+    assignments = [(name, evaluator(value, reader.read if reader else None)) for name, value in let.assignments]
+
+    def assign(wait_for: WaitList) -> Any:
+        for name, value_of in assignments:
+            variables[name] = value_of(variables)
+        return NOTHING
+
+    def fetch_and_assign(wait_for: WaitList) -> Any:
+        assert reader is not None
+        unmapping = reader.fetch(wait_for)
+        assign(None)
+        return unmapping
+
+    return fetch_and_assign if reader else assign
+
+
+def _regions(named: list[Element]) -> list[_Region]:
+    """What is worth fetching ahead. An element at a late index in a large buffer waits until it is asked for."""
+    spans = defaultdict(list)
+    for element in named:
+        if element.span[1] - element.span[0] <= _NEAR and element.span[0] < element.span[1]:
+            spans[element.buffer].append(element.span)
+    regions: list[_Region] = []
+    for buffer, found in spans.items():
+        for start, stop in sorted(found):
+            if regions and regions[-1].buffer == buffer and start - regions[-1].stop <= _NEAR:
+                regions[-1] = regions[-1]._replace(stop=max(stop, regions[-1].stop))
+            else:
+                regions.append(_Region(buffer, start, stop))
+    return regions
+
+
+class _Reader:
+    def __init__(self, state: State, step: Step, let: op.Let) -> None:
+        self.state = state
+        self.queue = state.queue(step)
+        self.others = [queue for queue in state.queues if queue is not self.queue]
+        self.direct = state.plan.graph.targets[let.origin.device].shares_host_memory
+        regions = _regions(elements(let))
+        self.buffer_count = len({element.buffer for element in elements(let)})
+        total = sum(region.stop - region.start for region in regions)
+        room = np.empty(total, np.uint8) if self.direct or not total else pinned_bytes(self.queue, total)
+        self.copies: list[tuple[_Region, int, Array]] = []
+        for region in regions:
+            size = region.stop - region.start
+            self.copies.append((region, state.plan.slot_of[region.buffer], room[:size]))
+            room = room[size:]
+
+    def fetch(self, wait_for: WaitList) -> cl.Event | None:
+        """Wait for the step's turn, and bring the regions over. Gives the event of their unmapping, if any."""
+        slots, queue = self.state.memory.slots, self.queue
+        for other in self.others:
+            other.flush()
+        self.state.counts.moved(to_host=self.buffer_count)
+        if not self.copies:
+            cl.enqueue_marker(queue, wait_for).wait()
+            return None
+        if not self.direct:
+            reads = [
+                enqueue_read(queue, slots[slot].handle, copy, region.start, wait_for, False)
+                for region, slot, copy in self.copies
+            ]
+            cl.wait_for_events(reads)
+            return None
+        maps = [
+            map_bytes(
+                queue,
+                slots[slot].handle,
+                cl.map_flags.READ,
+                region.start,
+                copy.size,
+                wait_for=wait_for,
+                is_blocking=False,
+            )
+            for region, slot, copy in self.copies
+        ]
+        cl.wait_for_events([event for _, event in maps])
+        unmapping = None
+        for (data, _), (_, _, copy) in zip(maps, self.copies, strict=True):
+            copy[:] = data
+            unmapping = data.base.release(queue, [unmapping] if unmapping else None)
+        return unmapping
+
+    def read(self, element: Element, offset: int) -> Any:
+        layout = format_of(element.scalar)
+        for region, _, copy in self.copies:
+            if region.buffer == element.buffer and region.start <= offset <= region.stop - layout.size:
+                return layout.unpack_from(copy.data, offset - region.start)[0]
+        handle = self.state.memory.slots[self.state.plan.slot_of[element.buffer]].handle
+        with mapped(self.queue, handle, cl.map_flags.READ, offset, layout.size) as data:
+            return layout.unpack_from(data.data)[0]

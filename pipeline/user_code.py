@@ -1,0 +1,74 @@
+"""Import and call the Python functions that a spec names. Only a run or a test comes here."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any
+
+from pipeline.diagnostics import Problem, did_you_mean
+from pipeline.ir.operations import FunctionName
+
+_lock = threading.RLock()
+
+
+def import_function(name: FunctionName) -> Callable[..., Any]:
+    try:
+        with _lock:
+            module = _import(name)
+    except (Exception, SystemExit) as error:
+        message = f'cannot import "{name.module}":\n{_users_traceback(error)}'
+        raise Problem("python-import", message, "mend the module, or install what it needs") from error
+    function = getattr(module, name.name, None)
+    if not callable(function):
+        known = [key for key, value in vars(module).items() if callable(value)]
+        remedy = did_you_mean(name.name, known, "define it at the top level of the module")
+        raise Problem("python-import", f'"{name.module}" has no function "{name.name}"', remedy)
+    return function  # type: ignore[no-any-return]
+
+
+def _import(name: FunctionName) -> ModuleType:
+    # As for a script, the files beside it can be imported; they hide nothing that is installed.
+    folder = os.path.dirname(name.module) if name.kind == "file" else name.folder
+    if folder not in sys.path:
+        sys.path.append(folder)
+    if name.kind == "module":
+        return importlib.import_module(name.module)
+    with open(name.module, "rb") as file:
+        source = file.read()
+    # Named after its path and text, a file is run once until it changes, and never clashes with another.
+    unique = "pipeline_step_" + hashlib.sha256(os.fsencode(name.module) + source).hexdigest()[:16]
+    if unique not in sys.modules:
+        module = sys.modules[unique] = ModuleType(unique)
+        module.__file__ = name.module
+        try:
+            exec(compile(source, name.module, "exec", dont_inherit=True), vars(module))
+        except BaseException:
+            del sys.modules[unique]
+            raise
+    return sys.modules[unique]
+
+
+def call_function(function: Callable[..., Any], name: FunctionName, arguments: Mapping[str, Any]) -> Any:
+    try:
+        return function(**arguments)
+    except (Exception, SystemExit) as error:
+        text = _users_traceback(error)
+        # The frames hold arrays that are about to be unmapped, which a debugger must not look into.
+        traceback.clear_frames(error.__traceback__)
+        read_only = "read-only" in str(error)
+        remedy = "list what the function changes in writes" if read_only else f"mend {name.name}, or the task's args"
+        raise Problem("python-failed", f"{name.name} raised an exception:\n{text}", remedy) from error
+
+
+def _users_traceback(error: BaseException) -> str:
+    summary = traceback.TracebackException.from_exception(error)
+    ours = (__file__, importlib.__file__, "<frozen importlib")
+    summary.stack[:] = [frame for frame in summary.stack if not frame.filename.startswith(ours)]
+    return "\n".join(f"    {line}" for line in "".join(summary.format()).splitlines())

@@ -1,0 +1,38 @@
+"""Helpers for tests that write a spec and use it as a user would."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from textwrap import dedent
+
+import pipeline
+
+ROOT = Path(__file__).parent.parent
+SPECS = ROOT / "specs"
+
+
+def write_spec(folder, text, files=None, name="spec.toml"):
+    """Write a spec, and the other text files that it needs. Gives the spec's path."""
+    for file, content in {name: text, **(files or {})}.items():
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        (folder / file).write_text(dedent(content).removeprefix("\n"), encoding="utf-8")
+    return folder / name
+
+
+def run_spec(folder, text, inputs=None, files=None, **options):
+    """The outputs of one run through the Python interface."""
+    with pipeline.load(write_spec(folder, text, files), **options) as loaded:
+        return loaded.run(inputs)
+
+
+def cli(*arguments, cwd=None, env=None, timeout=300):
+    """Run the command line in a process of its own."""
+    return subprocess.run(
+        [sys.executable, "-m", "pipeline", *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
