@@ -31,6 +31,15 @@ from pipeline.spec.positions import SpecPlace
 STANDARD_LIBRARY = Path(__file__).parent.parent / "std"
 
 
+def standard_specs() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(STANDARD_LIBRARY.glob("*.toml"))}
+
+
+def public_params(spec: models.Spec) -> list[str]:
+    """A name with a leading underscore is the spec's own business."""
+    return [name for name in spec.params if not name.startswith("_")]
+
+
 def lower_use(
     scope: Scope, task: models.Task, origin: op.Origin, place: SpecPlace, lower_inner: LowerInner
 ) -> list[op.Operation]:
@@ -77,7 +86,7 @@ def _find(scope: Scope, raw: str, place: SpecPlace) -> LoadedSpec:
         raise Undetermined
     path = _path_of(text, scope.folder)
     if text.startswith("std:") and not (text[4:].isidentifier() and path.is_file()):
-        names = [f"std:{spec.stem}" for spec in sorted(STANDARD_LIBRARY.glob("*.toml"))]
+        names = [f"std:{name}" for name in standard_specs()]
         raise Problem(
             "unknown-file", f'the standard library has no "{text[4:]}"', did_you_mean(text, names, "see `pipeline std`")
         )
@@ -127,7 +136,10 @@ def _expanded_size(resolution: Resolution, loaded: LoadedSpec, sizes: dict[Path,
 
 def _check_arguments(scope: Scope, loaded: LoadedSpec, args: dict[str, Any], place: SpecPlace) -> None:
     buffers = loaded.spec.buffers
-    known = [*loaded.spec.params, *(name for name, model in buffers.items() if has_input(model) or has_output(model))]
+    known = [
+        *public_params(loaded.spec),
+        *(name for name, model in buffers.items() if has_input(model) or has_output(model)),
+    ]
     strangers = [name for name in args if name not in known]
     for name in strangers:
         remedy = did_you_mean(name, known, f"it takes {listing(known, 40)}")
