@@ -1,0 +1,60 @@
+"""A spec's own programs and their kernels. Unlike a graph, these are known without the spec's inputs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeline.diagnostics import Location, Problem, SpecError
+from pipeline.expr.values import UNKNOWN, Kind
+from pipeline.ir import operations as op
+from pipeline.ir.graph import Program
+from pipeline.ir.kernels import ProgramInfo
+from pipeline.ir.target import DEFAULT_DEVICE
+from pipeline.resolve.declarations import close_scope, loaded_spec, open_scope
+from pipeline.resolve.definitions import Key
+from pipeline.resolve.request import Request
+from pipeline.resolve.resolution import Resolution, Widened
+from pipeline.resolve.scope import Bindings
+from pipeline.resolve.tasks import lower_tasks
+
+
+class Surveyed(NamedTuple):
+    """A program on one of the devices that run it. One that no task uses is on the default device."""
+
+    program: Program
+    device: str
+    info: ProgramInfo
+
+
+def survey_programs(path: Path, request: Request) -> list[Surveyed]:
+    """Raises SpecError if a program hangs on a mistake, or on an input that is absent."""
+    loop_kinds: dict[tuple[str, str], Kind] = {}
+    while True:
+        try:
+            return _survey(Resolution(request, loop_kinds), path)
+        except Widened:
+            continue
+        except Problem as problem:
+            raise SpecError([problem.at(Location(str(path)))]) from None
+
+
+def _survey(resolution: Resolution, path: Path) -> list[Surveyed]:
+    scope = open_scope(resolution, loaded_spec(resolution, path), Bindings())
+    root = op.Origin("", scope.place)
+    tasks = lower_tasks(scope, scope.spec.tasks, scope.place / "tasks", root)
+    close_scope(scope, root)
+    operations = op.flatten(operation for task in tasks for operation in task.operations)
+    launched = {(launch.program, launch.origin.device) for launch in operations if isinstance(launch, op.Launch)}
+    found = []
+    for name in scope.spec.kernels:
+        # Every program is read for the default device, but for another only if a task runs it there.
+        devices = [key.device for key in scope.definitions.known if key.kind == "program" and key.name == name]
+        if len(devices) > 1 and (name, DEFAULT_DEVICE) not in launched:
+            devices.remove(DEFAULT_DEVICE)
+        for device in devices:
+            info = scope.definitions[Key("program", name, device)]
+            if info is UNKNOWN:
+                raise SpecError(resolution.diagnostics if resolution.has_errors() else resolution.unchecked)
+            found.append(Surveyed(resolution.programs[name], device, info))
+    return found
