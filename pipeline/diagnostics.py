@@ -60,6 +60,10 @@ class Diagnostic:
             lines.append(f"  help: {self.help}")
         return "\n".join(lines)
 
+    @property
+    def location(self) -> Location:
+        return Location(self.file, self.line, self.column, self.length)
+
     def within(self, callers: tuple[Note, ...]) -> Diagnostic:
         return replace(self, notes=self.notes + callers)
 
@@ -139,3 +143,7 @@ def size_text(count: float) -> str:
             return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
         count /= 1024
     return f"{count:.1f} TiB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -24,6 +24,13 @@ def diagnostics_text(diagnostics: Iterable[Diagnostic]) -> str:
     return "\n".join(_with_excerpt(diagnostic, sources) for diagnostic in diagnostics)
 
 
+def unchecked_text(left: Iterable[Diagnostic]) -> str:
+    """What a check had to leave out, one line each."""
+    return "\n".join(
+        f"{short_path(item.file)}:{item.line}:{item.column}: note: left unchecked: {item.message}" for item in left
+    )
+
+
 def _with_excerpt(diagnostic: Diagnostic, sources: dict[str, list[str]]) -> str:
     if diagnostic.file not in sources:
         sources[diagnostic.file] = _lines_of(Path(diagnostic.file))

@@ -1,0 +1,96 @@
+"""`pipeline check`."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pipeline.cli import common
+from pipeline.diagnostics import Diagnostic, RunError, SpecError, counted
+
+if TYPE_CHECKING:
+    from pipeline.resolve import Outcome, Request
+
+Paths = Annotated[
+    list[Path], typer.Argument(metavar="PATH...", help="Specs, or folders to search for them.", show_default=False)
+]
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    GITHUB = "github"
+    SARIF = "sarif"
+
+
+def command(
+    paths: Paths,
+    sets: common.Sets = None,
+    inputs: common.Inputs = None,
+    shown_as: Annotated[Format, typer.Option("--format", help="How to show what is found.")] = Format.TEXT,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    build: Annotated[bool, typer.Option("--build", help="Also compile the kernels on a device.")] = False,
+    devices: common.Devices = None,
+) -> None:
+    """Find the mistakes in specs and their kernels. It needs no device, and runs nothing.
+
+    Example: pipeline check specs --strict
+    """
+    from pipeline.resolve import resolve
+    from pipeline.spec.discovery import find_specs
+
+    if devices and not build:
+        raise SpecError("--device has no meaning without --build\n  help: add --build, or leave --device out")
+    request, specs = common.request_from(sets, inputs), find_specs(paths)
+    # Specs that share a kernel share its mistakes, which are told once.
+    found: dict[Diagnostic, None] = {}
+    left: dict[Diagnostic, None] = {}
+    for spec in specs:
+        outcome = _built(spec, request, devices or []) if build else resolve(spec, request)
+        found.update(dict.fromkeys(outcome.diagnostics))
+        left.update(dict.fromkeys(outcome.unchecked))
+    _show(list(found), shown_as)
+    _tell_what_is_left(list(left))
+    errors = sum(diagnostic.severity == "error" for diagnostic in found)
+    common.tell(_summary(len(specs), errors, len(found) - errors, len(left)))
+    if errors or (strict and found):
+        raise typer.Exit(common.WRONG)
+
+
+def _built(spec: Path, request: Request, devices: list[str]) -> Outcome:
+    try:
+        from pipeline.testing.building import check_on_device
+    except ImportError as error:
+        raise RunError(f"--build needs pyopencl ({error})\n  help: leave --build out, or install it") from None
+    return check_on_device(spec, request, devices)
+
+
+def _show(diagnostics: list[Diagnostic], shown_as: Format) -> None:
+    if shown_as is Format.TEXT:
+        common.tell_diagnostics(diagnostics)
+        return
+    from pipeline.report import annotations
+
+    if shown_as is Format.JSON:
+        common.print_json(annotations.diagnostics_json(diagnostics))
+    elif shown_as is Format.SARIF:
+        common.print_json(annotations.diagnostics_sarif(diagnostics))
+    else:
+        for diagnostic in diagnostics:
+            print(annotations.github_annotation(diagnostic))
+
+
+def _tell_what_is_left(left: list[Diagnostic]) -> None:
+    if left:
+        from pipeline.report.diagnostics import unchecked_text
+
+        common.tell(unchecked_text(left))
+
+
+def _summary(specs: int, errors: int, warnings: int, left: int) -> str:
+    counts = [counted(count, noun) for count, noun in ((errors, "error"), (warnings, "warning")) if count]
+    text = f"checked {counted(specs, 'spec')}: {', '.join(counts) or 'no problems'}"
+    return f"{text}; {left} left unchecked" if left else text

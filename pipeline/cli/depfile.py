@@ -1,0 +1,58 @@
+"""A make rule from a run's outputs to every file that they were made from."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from pipeline.diagnostics import Location, Problem, RunError
+from pipeline.files import replacing
+from pipeline.ir.graph import Graph, Input
+from pipeline.report.diagnostics import short_path
+from pipeline.spec.loading import shown_path
+
+# A backslash is special only before one of these, where it is doubled.
+_ESCAPED = re.compile(r"(\\*)([ #:*?\[\]])")
+# make has no way to write these in a rule: they start a recipe, a pattern or an archive member, or end the line.
+_UNWRITABLE = re.compile(r"[\x00-\x1f;]|\\$|\(.*\)$")
+
+
+def write_depfile(path: Path, graphs: Sequence[Graph]) -> None:
+    """One rule for each graph. A graph that writes no file gives its rule to the depfile itself."""
+    try:
+        with replacing(path) as temporary:
+            temporary.write_bytes(os.fsencode(_rules(path, graphs)))
+    except Problem as problem:
+        raise RunError([problem.at(graphs[0].place if graphs else Location(str(path)))]) from None
+
+
+def _rules(depfile: Path, graphs: Sequence[Graph]) -> str:
+    rules: dict[str, None] = {}
+    every_source: dict[str, None] = {}
+    for graph in graphs:
+        targets = _names(output.path.file for output in graph.outputs.values() if output.path) or _names([depfile])
+        inputs = [data.path.file for data in graph.data.values() if isinstance(data, Input) and data.path]
+        # A file that is updated in place would depend on itself.
+        sources = [name for name in _names([*graph.files, *inputs]) if name not in targets]
+        every_source.update(dict.fromkeys(sources))
+        head = " ".join(_escaped(name, is_target=True) for name in targets)
+        rules[" \\\n  ".join([f"{head}:", *(_escaped(name, is_target=False) for name in sources)])] = None
+    # An empty rule for each source keeps make going when one has been renamed or removed.
+    empty_rules = [f"{_escaped(name, is_target=True)}:" for name in every_source]
+    return "\n\n".join([*rules, *empty_rules]) + "\n"
+
+
+def _names(paths: Iterable[Path]) -> list[str]:
+    return list(dict.fromkeys(short_path(shown_path(path)) for path in paths))
+
+
+def _escaped(name: str, is_target: bool) -> str:
+    if _UNWRITABLE.search(name):
+        raise Problem("depfile-name", f"make cannot name the file {name!r}", "rename it, or leave --depfile out")
+    text = _ESCAPED.sub(r"\1\1\\\2", name).replace("$", "$$")
+    text = text.replace("%", r"\%") if is_target else text.replace("|", r"\|")
+    # Written plainly, "=" would make the line an assignment.
+    text = text.replace("=", "$(strip =)")
+    return f"./{text}" if text.startswith("~") else text

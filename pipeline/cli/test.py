@@ -1,0 +1,60 @@
+"""`pipeline test`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pipeline.cli import common
+from pipeline.cli.check import Paths
+from pipeline.diagnostics import Problem, RunError, SpecError
+
+if TYPE_CHECKING:
+    from pipeline.testing.verdicts import Verdict
+
+
+def command(
+    paths: Paths,
+    sets: common.Sets = None,
+    inputs: common.Inputs = None,
+    devices: common.Devices = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the results as JUnit XML.")] = None,
+) -> None:
+    """Run specs, and compare their buffers with each `expect`. No output is written.
+
+    Example: pipeline test specs --junit results.xml
+    """
+    from pipeline.files import check_writable
+    from pipeline.spec.discovery import find_specs
+    from pipeline.testing.junit import write_junit
+    from pipeline.testing.running import judge_spec
+    from pipeline.testing.verdicts import Status
+
+    request, specs = common.request_from(sets, inputs), find_specs(paths)
+    try:
+        if junit:
+            check_writable(junit)
+    except Problem as problem:
+        raise SpecError(f"{problem.message}\n  help: {problem.help}") from None
+    verdicts: list[Verdict] = []
+    for spec in specs:
+        verdicts.append(judge_spec(spec, request, devices or ()))
+        _show(verdicts[-1])
+    counts = Counter(verdict.status for verdict in verdicts)
+    print(", ".join(f"{counts[status]} {status}" for status in Status if counts[status]))
+    try:
+        if junit:
+            write_junit(junit, verdicts)
+    except Problem as problem:
+        raise RunError(f"{problem.message}\n  help: {problem.help}") from None
+    if counts[Status.INVALID] or counts[Status.FAILED]:
+        raise typer.Exit(common.WRONG if counts[Status.INVALID] else common.FAILED)
+
+
+def _show(verdict: Verdict) -> None:
+    print(f"{verdict.status:<9} {verdict.name}: {verdict.reason}", flush=True)
+    if verdict.details:
+        common.tell(verdict.details)

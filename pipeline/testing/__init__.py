@@ -1,0 +1,1 @@
+"""Running specs as tests: what `pipeline test` and the pytest plug-in share."""
