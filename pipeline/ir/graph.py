@@ -8,8 +8,9 @@ from math import prod
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from pipeline.diagnostics import Place
+from pipeline.diagnostics import Place, Problem
 from pipeline.dtypes import Array, ElementType, Shape
+from pipeline.expr.functions import whole_number
 from pipeline.expr.syntax import Syntax
 from pipeline.expr.values import Value
 from pipeline.formats import DataPath
@@ -63,6 +64,15 @@ class Output:
     path: DataPath | None
     place: Place
     columns: tuple[str, ...] = ()
+
+
+def checked_rows(count: Value, most: int, name: str) -> int:
+    rows = whole_number(count, "rows")
+    if not 0 <= rows <= most:
+        raise Problem(
+            "value-range", f'rows is {rows}, but "{name}" has {most}', "make the buffer longer, or limit rows"
+        )
+    return rows
 
 
 @dataclass(frozen=True, slots=True)

@@ -130,6 +130,7 @@ class Upload(Operation):
 class Download(Operation):
     view: View
     output: str
+    rows: str | None = None  # the variable that says how many leading rows are wanted
 
 
 @dataclass(frozen=True, eq=False, slots=True)

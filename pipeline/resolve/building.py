@@ -17,9 +17,11 @@ from pipeline.resolve.definitions import Key
 from pipeline.resolve.lints import warn_of_oddities
 from pipeline.resolve.request import Outcome, Request
 from pipeline.resolve.resolution import Resolution, Widened
-from pipeline.resolve.results import find_expectations, find_outputs
+from pipeline.resolve.results import find_expectations, find_outputs, find_row_counts
 from pipeline.resolve.scope import Bindings, Scope
 from pipeline.resolve.tasks import lower_tasks
+
+_ROWS = "$rows of "
 
 
 def resolve(path: Path, request: Request) -> Outcome:
@@ -47,6 +49,11 @@ def _build(resolution: Resolution, path: Path) -> Graph | None:
     resolution.target(DEFAULT_DEVICE)
     tasks = lower_tasks(scope, scope.spec.tasks, scope.place / "tasks", root)
     body = [operation for task in tasks for operation in task.operations]
+    row_counts = find_row_counts(scope)
+    body += [
+        op.Let(op.Origin(f"{name} rows", place), ((_ROWS + name, count),))
+        for name, (count, place) in row_counts.items()
+    ]
     starts = close_scope(scope, root)
     outputs, expectations = find_outputs(scope), find_expectations(scope)
     devices = dict.fromkeys([DEFAULT_DEVICE, *(operation.origin.device for operation in op.flatten(body))])
@@ -61,8 +68,9 @@ def _build(resolution: Resolution, path: Path) -> Graph | None:
 
     wanted = dict.fromkeys([*outputs, *(compared if resolution.request.testing else ())])
     downloads = [
-        op.Download(op.Origin(name, resolution.buffers[name].place), resolution.buffers[name].view, name)
+        op.Download(op.Origin(name, buffer.place), buffer.view, name, _ROWS + name if name in row_counts else None)
         for name in wanted
+        if (buffer := resolution.buffers[name])
     ]
     params = {name: scope.definitions[Key("param", name)] for name in scope.spec.params}
     return Graph(

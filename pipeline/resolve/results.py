@@ -10,9 +10,9 @@ from pipeline import formats
 from pipeline.diagnostics import Note, Problem, did_you_mean, listing
 from pipeline.dtypes import Struct, host_layout
 from pipeline.expr import syntax as tree
-from pipeline.expr.values import UNKNOWN
+from pipeline.expr.values import UNKNOWN, Late, Value
 from pipeline.formats import DataPath
-from pipeline.ir.graph import Expectation, Output, Values
+from pipeline.ir.graph import Expectation, Output, Values, checked_rows
 from pipeline.resolve.buffers import numbers_array
 from pipeline.resolve.host_steps import function_name
 from pipeline.resolve.resolution import Undetermined
@@ -66,6 +66,25 @@ def _output(scope: Scope, name: str, place: SpecPlace) -> Output:
                 "values-shape", message, "give one name a column", place=scope.place / "buffers" / name / "columns"
             )
     return Output(path, place, columns)
+
+
+def find_row_counts(scope: Scope) -> dict[str, tuple[Value, SpecPlace]]:
+    """For each buffer with `rows`, how many of them are results."""
+    counts = {}
+    for name, model in scope.spec.buffers.items():
+        if model.rows is not None:
+            place = scope.place / "buffers" / name / "rows"
+            counts[name] = (scope.resolution.attempt(place, _row_count, scope, name, model.rows, place), place)
+    return counts
+
+
+def _row_count(scope: Scope, name: str, raw: Any, place: SpecPlace) -> Value:
+    count, shape = scope.value(raw, place), scope.shape_of(name)
+    if shape == ():
+        raise Problem("values-shape", f'"{name}" has no rows', "remove rows")
+    if shape and not isinstance(count, Late):
+        checked_rows(count, shape[0], name)
+    return count
 
 
 def _check_distinct(scope: Scope, outputs: dict[str, Output]) -> None:
@@ -147,6 +166,8 @@ def _reference(scope: Scope, name: str, key: str, raw: Any, place: SpecPlace) ->
     if buffer is None:
         return Values(array)
     shape = host_layout(buffer.element, buffer.shape)[1]
+    if scope.spec.buffers[name].rows is not None and (row := prod(shape[1:])):
+        shape = (array.size // row, *shape[1:])
     if array.shape not in (shape, (prod(shape),)):
         message = f'the expected values have shape {list(array.shape)}, but "{name}" has {list(shape)}'
         raise Problem("values-shape", message, "give one value for each element, flat or nested")

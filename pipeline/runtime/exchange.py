@@ -10,7 +10,7 @@ import pyopencl as cl
 from pipeline.diagnostics import Problem
 from pipeline.dtypes import host_layout, host_view
 from pipeline.ir import operations as op
-from pipeline.ir.graph import Buffer
+from pipeline.ir.graph import Buffer, checked_rows
 from pipeline.planner.costs import THREADED_BYTES
 from pipeline.runtime.boundaries import fetch_output
 from pipeline.runtime.feeds import ArrayFeed, Feed, as_stored, feed_for
@@ -113,7 +113,18 @@ class Exchange:
         self._resident |= self._arriving
         collect = self._on_host if self.state.to_host else self._on_device
         buffers = self.state.plan.graph.buffers
-        return {download.output: collect(download, buffers[download.view.buffer]) for download in self.downloads}
+        outputs = {}
+        for download in self.downloads:
+            buffer = buffers[download.view.buffer]
+            outputs[download.output] = array = collect(download, buffer)
+            if download.rows:
+                try:
+                    rows = checked_rows(self.state.variables[download.rows], buffer.shape[0], download.output)
+                except Problem as problem:
+                    problem.place = buffer.place
+                    raise
+                outputs[download.output] = array[:rows]
+        return outputs
 
     def _on_host(self, download: op.Download, buffer: Buffer) -> Any:
         state, slot = self.state, self.state.slot(download.view)

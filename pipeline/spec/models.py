@@ -78,6 +78,7 @@ class Buffer(Table):
     random: Random | None = _key("Seeded random values: { seed, low, high } or { seed, mean, std }.")
     output: PathOrTrue = _key("A data file to write, or true to print or return the buffer.")
     columns: list[str] | None = _key("Column names, for the header of an output that is a table.")
+    rows: Number = _key("How many leading rows to output: an expression, evaluated when the tasks have ended.")
     image: bool = _key("True for an OpenCL image, 2-D or 3-D, with channels from dtype.", False)
     expect: Expect | None = _key("What `pipeline test` expects the buffer to hold in the end.")
 
