@@ -1,0 +1,174 @@
+"""Time contenders in one run, interleaved and in the same way, and check that their results agree.
+
+A module of cases has a function `cases(bench)` that yields `Case` records.
+"""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from textwrap import dedent
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+import pipeline
+from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
+from pipeline.runtime.machine import OpenCLMachine
+
+ROOT = Path(__file__).parent.parent
+PRODUCT = "pipeline"
+
+
+@dataclass
+class Contender:
+    """`run` does the work, waits for its end, and gives the result. `fetch` turns that into what is compared."""
+
+    run: Callable[[], Any]
+    fetch: Callable[[Any], Any] = lambda result: result
+    compared: bool = True  # False for a yardstick that does other work, such as a plain copy
+    repeats: int | None = None  # fewer, for a slow peer
+    warm_up: bool = True
+
+
+@dataclass
+class Case:
+    """A contender that is None is not installed. `targets` holds the least peer time / product time, by peer."""
+
+    title: str
+    contenders: Mapping[str, Contender | None]
+    targets: Mapping[str, float] = field(default_factory=dict)
+    repeats: int = 7
+    rtol: float = 1e-5
+    atol: float = 0.0
+
+
+class Bench:
+    """The device under test, and a scratch folder that is in memory where the system has one."""
+
+    def __init__(self, device: str | None, stack: ExitStack) -> None:
+        import pyopencl as cl
+
+        machine = OpenCLMachine([device] if device else [])
+        self.target = machine.target(DEFAULT_DEVICE, DeviceFilter())
+        self.device = machine.devices[DEFAULT_DEVICE].address
+        self.context = machine.context(DEFAULT_DEVICE)
+        self.queue = cl.CommandQueue(self.context)
+        self.on_gpu = not self.target.is_cpu
+        self._stack = stack
+
+    @cached_property
+    def folder(self) -> Path:
+        in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) and _free_bytes("/dev/shm") > 4 << 30 else None
+        return Path(self._stack.enter_context(tempfile.TemporaryDirectory(dir=in_memory)))
+
+    def spec(self, text: str, name: str = "spec.toml") -> Path:
+        path = self.folder / name
+        path.write_text(dedent(text))
+        return path
+
+    def load(self, spec: str | Path, on_queue: bool = False, **options: Any) -> pipeline.Pipeline:
+        """A spec, or its text, loaded on the device; with `on_queue`, on `self.queue`."""
+        path = self.spec(spec) if isinstance(spec, str) else spec
+        return pipeline.load(path, **({"queue": self.queue} if on_queue else {"device": self.device}), **options)
+
+    def build(self, source: str) -> Any:
+        import pyopencl as cl
+
+        return cl.Program(self.context, source).build(["-w"])
+
+    def gpu_library(self, name: str) -> ModuleType | None:
+        """A peer such as cupy, if the device is a GPU and the peer is installed."""
+        return optional(name) if self.on_gpu else None
+
+
+def optional(name: str) -> ModuleType | None:
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return None
+
+
+def _free_bytes(folder: str) -> int:
+    status = os.statvfs(folder)
+    return status.f_bavail * status.f_frsize
+
+
+def measure(case: Case) -> dict[str, list[float]]:
+    """Each contender's times in seconds. Raises AssertionError if a result differs from the product's."""
+    present = {name: contender for name, contender in case.contenders.items() if contender}
+    times: dict[str, list[float]] = {name: [] for name in present}
+    reference = None
+    for name, contender in sorted(present.items(), key=lambda entry: entry[0] != PRODUCT):
+        seconds, result = _timed(contender)
+        if not contender.warm_up:
+            times[name].append(seconds)
+        if name == PRODUCT:
+            reference = contender.fetch(result)
+        elif contender.compared:
+            _check_equal(reference, contender.fetch(result), case, name)
+        del result
+    for _ in range(case.repeats):
+        for name, contender in present.items():
+            if len(times[name]) < (contender.repeats or case.repeats):
+                times[name].append(_timed(contender)[0])
+    return times
+
+
+def _timed(contender: Contender) -> tuple[float, Any]:
+    gc.disable()
+    try:
+        started = time.perf_counter()
+        result = contender.run()
+        return time.perf_counter() - started, result
+    finally:
+        gc.enable()
+
+
+def _check_equal(ours: Any, theirs: Any, case: Case, peer: str) -> None:
+    several = isinstance(ours, list | tuple)
+    for mine, other in zip(ours, theirs, strict=True) if several else [(ours, theirs)]:
+        mine, other = np.ravel(mine), np.ravel(other)
+        if not np.array_equal(mine, other):
+            np.testing.assert_allclose(mine, other, case.rtol, case.atol, err_msg=f"{case.title}: {peer} differs")
+
+
+def summary(case: Case, times: Mapping[str, Sequence[float]]) -> dict[str, Any]:
+    ours = statistics.median(times[PRODUCT])
+    rows = {
+        name: {
+            "seconds": statistics.median(times[name]),
+            "least": min(times[name]),
+            "most": max(times[name]),
+            "ratio": statistics.median(times[name]) / ours,
+            "target": case.targets.get(name),
+        }
+        if name in times
+        else None
+        for name in case.contenders
+    }
+    return {"title": case.title, "contenders": rows}
+
+
+def summary_lines(result: Mapping[str, Any]) -> Iterator[str]:
+    yield result["title"]
+    for name, row in result["contenders"].items():
+        if row is None:
+            yield f"  {name:<26} skipped: not installed"
+            continue
+        line = f"  {name:<26} {row['seconds'] * 1e3:>11.3f} ms ({row['least'] * 1e3:.3f} to {row['most'] * 1e3:.3f})"
+        if name != PRODUCT:
+            line += f"  {row['ratio']:.2f}x"
+        if row["target"]:
+            line += f"  target {row['target']:.2f}x {'met' if row['ratio'] >= row['target'] else 'MISSED'}"
+        yield line
