@@ -19,9 +19,20 @@ from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.state import Watcher
 
 
-def resolve_on(machine: OpenCLMachine, path: Path, request: Request) -> Outcome:
+def tuning_path(spec: Path) -> Path:
+    return spec.parent / f"{spec.stem}.tuning.json"
+
+
+def resolve_tuned(machine: OpenCLMachine, path: Path, request: Request) -> Outcome:
+    """Resolve a spec with what `pipeline tune` has stored beside it. Errors stay in the outcome."""
+    request = replace(request, machine=machine)
+    outcome = resolve(path, request)
+    return outcome
+
+
+def resolve_on(machine: OpenCLMachine, path: Path, request: Request, tuned: bool = True) -> Outcome:
     """Raises SpecError for the spec's mistakes, and RunError if the machine has no working runtime."""
-    outcome = resolve(path, replace(request, machine=machine))
+    outcome = resolve_tuned(machine, path, request) if tuned else resolve(path, replace(request, machine=machine))
     if outcome.errors:
         spec_is_fine = all(error.code == "no-runtime" for error in outcome.errors)
         raise (RunError if spec_is_fine else SpecError)(outcome.diagnostics)

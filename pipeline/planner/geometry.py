@@ -36,11 +36,13 @@ class Freedom:
     has_local_memory: bool = False
     varies: bool = False  # the range changes from pass to pass
     fits: Callable[[Sizes], bool] = lambda local: True
+    tuned: Sizes | None = None  # what `pipeline tune` found; it is used wherever it divides the range and fits
 
 
 def choose_pieces(sizes: Sizes, offset: Sizes | None, freedom: Freedom) -> list[Piece]:
     local = choose_local(sizes, freedom)
-    if not freedom.splittable or prod(sizes) < _WORTH_SPLITTING or _is_good(local, sizes, freedom):
+    may_split = freedom.splittable and prod(sizes) >= _WORTH_SPLITTING
+    if not may_split or local == freedom.tuned or _is_good(local, sizes, freedom):
         return [Piece(sizes, local, offset)]
     axis = 0 if sizes[0] >= 2 * _WARP else sizes.index(max(sizes))
     block = min(_aim(sizes, freedom), _power_of_two(max(1, sizes[axis] // 2)))
@@ -57,6 +59,8 @@ def choose_pieces(sizes: Sizes, offset: Sizes | None, freedom: Freedom) -> list[
 
 def choose_local(sizes: Sizes, freedom: Freedom) -> Sizes:
     """The best work-group size that divides `sizes` and fits; all ones if none does."""
+    if freedom.tuned and _allows(freedom.tuned, sizes, freedom):
+        return freedom.tuned
     aim = _aim(sizes, freedom)
     # Kernels with local memory often assume a power of two, and PoCL compiles anew for each size it meets.
     powers_only = freedom.has_local_memory or (freedom.varies and freedom.target.is_cpu)
@@ -74,6 +78,18 @@ def filling_groups(local: Sizes | None, dimensions: int, freedom: Freedom) -> tu
     local = local or choose_local((1 << 24, 1, 1)[:dimensions], freedom)
     a_unit = 4 if target.is_cpu else max(1, min(32, _RESIDENT_ITEMS // prod(local)))
     return _with(local, 0, local[0] * target.compute_units * a_unit), local
+
+
+def _allows(local: Sizes, sizes: Sizes, freedom: Freedom) -> bool:
+    """A tuned size has run before, so it may exceed the limit for the kernel, which NVIDIA understates."""
+    target = freedom.target
+    return (
+        len(local) == len(sizes)
+        and all(size % group == 0 for size, group in zip(sizes, local, strict=True))
+        and all(group <= most for group, most in zip(local, target.max_work_item_sizes, strict=False))
+        and prod(local) <= target.max_work_group_size
+        and freedom.fits(local)
+    )
 
 
 def _aim(sizes: Sizes, freedom: Freedom) -> int:
