@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import warnings
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -18,7 +19,7 @@ from pipeline.diagnostics import Diagnostic, PipelineError, Problem, SpecError
 from pipeline.formats import DataPath, Header
 from pipeline.ir.graph import Graph, Input
 from pipeline.planner import Options
-from pipeline.resolve import Request, resolve
+from pipeline.resolve import Outcome, Request, resolve
 
 if TYPE_CHECKING:
     import pyopencl
@@ -74,6 +75,7 @@ class Pipeline:
         self._lock = threading.RLock()
         self._closed = False
         outcome = resolve_on(self._machine, self._path, request)
+        _warn_of_tuning(outcome)
         self._as_loaded = None if outcome.unchecked else outcome.graph
         self._files_as_loaded = self._as_loaded and _file_headers(self._as_loaded, {})
 
@@ -138,6 +140,13 @@ class Pipeline:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.close()
+
+
+def _warn_of_tuning(outcome: Outcome) -> None:
+    """`check` gives the spec's own warnings, but knows nothing of a tuning file that was passed over."""
+    for warning in outcome.warnings:
+        if warning.code == "tuning-ignored":
+            warnings.warn(str(warning), stacklevel=4)
 
 
 def _as_input(name: str, value: Any) -> Any:

@@ -89,6 +89,7 @@ class Launch(Operation):
     arguments: tuple[Argument, ...]
     range: Range
     statements: tuple[str, ...] = ()  # the compute statements that a generated kernel carries out
+    tuned_local: tuple[int, ...] | None = None  # preferred where the range leaves local out
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from pipeline.diagnostics import Problem
 from pipeline.dtypes import host_layout, host_view
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Buffer, checked_rows
+from pipeline.ir.plan import Step
 from pipeline.planner.costs import THREADED_BYTES
 from pipeline.runtime.boundaries import fetch_output
 from pipeline.runtime.feeds import ArrayFeed, Feed, as_stored, feed_for
@@ -28,8 +30,10 @@ class Exchange:
         self.state = state
         operations = list(op.flatten(state.plan.graph.operations))
         self.uploads = [operation for operation in operations if isinstance(operation, op.Upload)]
-        self.downloads = [operation for operation in operations if isinstance(operation, op.Download)]
-        self.output_slots = {state.slot(download.view): download for download in self.downloads}
+        self._downloads = [
+            (step, step.operation) for step in state.plan.steps if isinstance(step.operation, op.Download)
+        ]
+        self.output_slots = {state.slot(download.view): download for _, download in self._downloads}
         self._given_to_kernels = _given_to_kernels(operations)
         self._resident: dict[int, object] = {}  # the key of the feed that each constant slot holds
         self._arriving: dict[int, object] = {}
@@ -111,20 +115,21 @@ class Exchange:
     def outputs(self) -> dict[str, Any]:
         """The outputs of a run that has ended well. They belong to the caller."""
         self._resident |= self._arriving
-        collect = self._on_host if self.state.to_host else self._on_device
-        buffers = self.state.plan.graph.buffers
-        outputs = {}
-        for download in self.downloads:
-            buffer = buffers[download.view.buffer]
-            outputs[download.output] = array = collect(download, buffer)
-            if download.rows:
-                try:
-                    rows = checked_rows(self.state.variables[download.rows], buffer.shape[0], download.output)
-                except Problem as problem:
-                    problem.place = buffer.place
-                    raise
-                outputs[download.output] = array[:rows]
-        return outputs
+        return {download.output: self._collect(step, download) for step, download in self._downloads}
+
+    def _collect(self, step: Step, download: op.Download) -> Any:
+        state, started = self.state, time.perf_counter()
+        buffer, came_early = state.plan.graph.buffers[download.view.buffer], download.output in state.fetched
+        array = self._on_host(download, buffer) if state.to_host else self._on_device(download, buffer)
+        if state.watcher and state.to_host and not came_early:
+            state.watcher.worked(step, started, time.perf_counter())
+        if download.rows is None:
+            return array
+        try:
+            return array[: checked_rows(state.variables[download.rows], buffer.shape[0], download.output)]
+        except Problem as problem:
+            problem.place = buffer.place
+            raise
 
     def _on_host(self, download: op.Download, buffer: Buffer) -> Any:
         state, slot = self.state, self.state.slot(download.view)

@@ -120,9 +120,9 @@ class BoundLaunch:
         if sizes is not None and 0 in sizes:
             return []
         if sizes is None:
-            sizes, local = filling_groups(local, len(local or offset or (1,)), self._freedom(None, varies))
+            sizes, local = filling_groups(local, len(local or offset or (1,)), self.freedom(None, varies))
         elif local is None:
-            pieces = choose_pieces(sizes, offset, self._freedom(sizes, varies))
+            pieces = choose_pieces(sizes, offset, self.freedom(sizes, varies))
             self._check_local_memory(sizes, pieces[0].local_size)
             return pieces
         elif launched.in_groups:
@@ -131,7 +131,7 @@ class BoundLaunch:
         self._check_local_memory(sizes, local)
         return [Piece(sizes, local, offset)]
 
-    def _freedom(self, sizes: Sizes | None, varies: bool) -> Freedom:
+    def freedom(self, sizes: Sizes | None, varies: bool) -> Freedom:
         return Freedom(
             self.target,
             self.info(cl.kernel_work_group_info.WORK_GROUP_SIZE),
@@ -139,6 +139,7 @@ class BoundLaunch:
             bool(self._scratch) or self._own_local_memory > 8,  # NVIDIA counts a few bytes for any kernel
             varies,
             lambda local: self._local_memory(sizes or local, local) <= self.target.local_mem_size,
+            tuned=self.launch.tuned_local,
         )
 
     def _check_group(self, local: Sizes) -> None:

@@ -64,6 +64,7 @@ def _regions(named: list[Element]) -> list[_Region]:
 class _Reader:
     def __init__(self, state: State, step: Step, let: op.Let) -> None:
         self.state = state
+        self.step = step
         self.queue = state.queue(step)
         self.others = [queue for queue in state.queues if queue is not self.queue]
         self.direct = state.plan.graph.targets[let.origin.device].shares_host_memory
@@ -91,7 +92,7 @@ class _Reader:
                 enqueue_read(queue, slots[slot].handle, copy, region.start, wait_for, False)
                 for region, slot, copy in self.copies
             ]
-            cl.wait_for_events(reads)
+            self._await(reads)
             return None
         maps = [
             map_bytes(
@@ -105,12 +106,18 @@ class _Reader:
             )
             for region, slot, copy in self.copies
         ]
-        cl.wait_for_events([event for _, event in maps])
+        self._await([event for _, event in maps])
         unmapping = None
         for (data, _), (_, _, copy) in zip(maps, self.copies, strict=True):
             copy[:] = data
             unmapping = data.base.release(queue, [unmapping] if unmapping else None)
         return unmapping
+
+    def _await(self, events: list[cl.Event]) -> None:
+        if self.state.watcher:
+            for event in events:
+                self.state.watcher.enqueued(self.step, event)
+        cl.wait_for_events(events)
 
     def read(self, element: Element, offset: int) -> Any:
         layout = format_of(element.scalar)
