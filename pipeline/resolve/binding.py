@@ -7,7 +7,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any
 
 from pipeline.diagnostics import Problem, did_you_mean, listing
-from pipeline.dtypes import Numeric
+from pipeline.dtypes import ElementType, Numeric
 from pipeline.expr import syntax as tree
 from pipeline.expr.functions import FUNCTIONS, REDUCTIONS
 from pipeline.expr.values import UNKNOWN, Element, Late, Value, fold
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pipeline.resolve.scope import Scope
 
 _SHAPE_FACTS = ("shape", "size", "ndim")
+_FACTS = (*_SHAPE_FACTS, "dtype")
 
 
 def short_name(buffer: str) -> str:
@@ -137,6 +138,8 @@ class Binder:
             # The shape alone is asked for, so that a program may be built around a buffer of its own structs.
             shape = scope.shape_of(name)
             return UNKNOWN if shape is None else {"shape": shape, "size": prod(shape), "ndim": len(shape)}[fact]
+        if fact == "dtype" and node.operands is None and scope.kind_of_name(name) == "buffer":
+            return _type_name(scope.type_of(name))
         view = self.bind(node.base)
         if view is UNKNOWN:
             return UNKNOWN
@@ -144,14 +147,23 @@ class Binder:
             raise Problem("unknown-attribute", f'only a buffer has attributes such as "{fact}"', "remove it")
         if fact == "view" and node.operands is not None and len(node.operands) == 1:
             return reinterpreted(view, element_type(scope, str(self.on_host(node.operands[0]))))
-        if fact not in _SHAPE_FACTS or node.operands is not None:
-            otherwise = f"a buffer has {listing(_SHAPE_FACTS)} and view('dtype')"
-            remedy = otherwise if fact in (*_SHAPE_FACTS, "view") else did_you_mean(fact, _SHAPE_FACTS, otherwise)
+        if fact not in _FACTS or node.operands is not None:
+            otherwise = f"a buffer has {listing(_FACTS)} and view('dtype')"
+            remedy = otherwise if fact in (*_FACTS, "view") else did_you_mean(fact, _FACTS, otherwise)
             written = fact if node.operands is None else f"{fact}(...)"
             raise Problem("unknown-attribute", f'a buffer has no "{written}"', remedy)
+        if fact == "dtype":
+            return _type_name(view.element)
         if is_vague(view):
             return UNKNOWN
         return {"shape": fold("list", *view.shape), "size": view.size, "ndim": len(view.shape)}[fact]
+
+
+def _type_name(element: ElementType) -> Value:
+    """The name that both a `dtype` key and, but for bool, a kernel understand."""
+    if element is UNKNOWN_TYPE:
+        return UNKNOWN
+    return "bool" if element == Numeric("bool") else element.c_name
 
 
 def _check_call(function: str, count: int) -> None:

@@ -122,6 +122,9 @@ class _Interpreter:
                 raise TypeError("view takes the name of a scalar or vector type")
             flat = np.ascontiguousarray(base).view(element.scalar)
             return flat.reshape(*flat.shape[:-1], -1, element.lanes) if element.lanes > 1 else flat
+        if node.name == "dtype":
+            held = self.graph.buffers[name].element if name in self.arrays else Numeric(base.dtype.name)
+            return "bool" if held == Numeric("bool") else held.c_name
         # A buffer's shape counts whole vectors, here as everywhere.
         shape = self.graph.buffers[name].shape if name in self.arrays else base.shape
         return {"shape": shape, "size": prod(shape), "ndim": len(shape)}[node.name]
