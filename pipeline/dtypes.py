@@ -50,7 +50,10 @@ class Numeric:
         return C_NAMES[self.scalar] + (str(self.lanes) if self.lanes > 1 else "")
 
     def __str__(self) -> str:
-        return self.scalar if self.lanes == 1 else self.c_name
+        """The name that a spec gives it."""
+        if self.lanes == 1:
+            return self.scalar
+        return f"{self.scalar}x{self.lanes}" if self.c_name in C_NAMES else self.c_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,13 +87,20 @@ ElementType: TypeAlias = Numeric | Struct
 
 @cache
 def builtin_types() -> dict[str, Numeric]:
-    """Every NumPy and OpenCL name of a scalar or vector type."""
-    types = {name: Numeric(name) for name in C_NAMES}
-    for scalar, c_name in C_NAMES.items():
-        if scalar != "bool":
-            types[c_name] = Numeric(scalar)
-            types.update({f"{c_name}{lanes}": Numeric(scalar, lanes) for lanes in VECTOR_WIDTHS})
-    return types
+    """Scalars and vectors by the names that a spec may use.
+
+    int8, int16, uint8, uint16 and float16 are NumPy's scalars. OpenCL's vectors of those names are written
+    int32x8, int32x16, uint32x8, uint32x16 and float32x16.
+    """
+    spelled_out = {str(element): element for element in opencl_types().values()}
+    return opencl_types() | spelled_out | {name: Numeric(name) for name in C_NAMES}
+
+
+@cache
+def opencl_types() -> dict[str, Numeric]:
+    """Scalars and vectors by their names in OpenCL C."""
+    elements = [Numeric(scalar, lanes) for scalar in C_NAMES if scalar != "bool" for lanes in (1, *VECTOR_WIDTHS)]
+    return {element.c_name: element for element in elements}
 
 
 def stored_layout(element: ElementType, shape: Shape) -> tuple[DType, Shape]:

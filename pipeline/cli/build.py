@@ -35,7 +35,7 @@ def command(
     from pipeline.runtime.programs import binary_of
 
     machine, request = OpenCLMachine(devices or ()), common.request_from(sets, inputs)
-    common.tell_diagnostics(resolve_on(machine, spec, request).warnings)
+    common.tell_diagnostics(resolve_on(machine, spec, request, tuned=False).warnings)
     surveyed = survey_programs(spec, replace(request, machine=machine))
     wanted = [found for found in surveyed if not found.program.builtin]
     built = machine.build_all(

@@ -26,7 +26,7 @@ def command(as_json: common.Json = False) -> None:
         common.print_json(found)
     elif found:
         print("\n\n".join(map(_text, found)))
-    if not found:
+    if not strongest:
         common.tell(f"this machine has no OpenCL device\n  help: {remedy()}")
 
 
@@ -40,7 +40,8 @@ def _text(facts: dict[str, Any]) -> str:
             filter(None, (facts["type"], facts["architecture"], f"{facts['compute_units']} compute units"))
         ),
         "vendor": f"{facts['vendor']} ({facts['platform']})",
-        "versions": f"OpenCL {version('opencl_version')}, OpenCL C {version('opencl_c_version')}, driver {facts['driver']}",
+        "versions": f"OpenCL {version('opencl_version')}, OpenCL C {version('opencl_c_version')}, "
+        f"driver {facts['driver']}",
         "memory": f"{size_text(facts['global_mem_size'])}, largest buffer {size_text(facts['max_allocation'])}, "
         f"local {size_text(facts['local_mem_size'])}, constant {size_text(facts['max_constant_size'])}",
         "work-groups": f"{facts['max_work_group_size']} work-items, at most {facts['max_work_item_sizes']}",

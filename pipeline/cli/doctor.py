@@ -24,14 +24,14 @@ def command() -> None:
 
     faults = {}
     for device in all_devices():
-        faults[device] = try_launch(device)
-        outcome = faults[device] or "it built and ran a kernel"
-        print(
-            f"{'failed' if faults[device] else 'ok':<7} {device.address} {device.name} ({device.platform}): {outcome}"
-        )
-    if any(fault is None and not device.is_simulator for device, fault in faults.items()):
+        if fault := try_launch(device):
+            faults[device] = fault
+        outcome = fault or "it built and ran a kernel" + (", but it is only a simulator" if device.is_simulator else "")
+        print(f"{'failed' if fault else 'ok':<7} {device.address} {device.name} ({device.platform}): {outcome}")
+    real = [device for device in all_devices() if not device.is_simulator]
+    if any(device not in faults for device in real):
         print("pipeline can run on this machine")
         return
-    print("no device can run kernels" if faults else "this machine has no OpenCL device")
-    print(f"help: {remedy(' '.join(filter(None, faults.values())))}")
+    print("no device can run kernels" if real else "this machine has no OpenCL device")
+    print(f"help: {remedy(faults)}")
     raise typer.Exit(common.FAILED)

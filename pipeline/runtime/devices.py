@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -56,7 +57,18 @@ class Device:
     @cached_property
     def driver(self) -> str:
         """Differs wherever compiled programs may."""
-        return f"{self.handle.platform.version.strip()}; {self.handle.version.strip()}; {self.handle.driver_version.strip()}"
+        versions = (self.handle.platform.version, self.handle.version, self.handle.driver_version)
+        return "; ".join(version.strip() for version in versions)
+
+    @cached_property
+    def architecture(self) -> str | None:
+        if "cl_nv_device_attribute_query" in self.extensions:
+            return f"sm_{self.ask('compute_capability_major_nv')}{self.ask('compute_capability_minor_nv')}"
+        if "cl_amd_device_attribute_query" in self.extensions and self.ask("gfxip_major_amd"):
+            return f"gfx{self.ask('gfxip_major_amd')}.{self.ask('gfxip_minor_amd')}"
+        if self.is_pocl and (match := re.search(r"-gnu-(\S+)", self.handle.version)):
+            return match[1]
+        return None
 
     def ask(self, fact: str, otherwise: Any = None) -> Any:
         """A fact that older or other drivers may not know."""
@@ -113,4 +125,6 @@ def all_devices() -> tuple[Device, ...]:
 
 def device_of(handle: cl.Device) -> Device:
     """The record of a caller's device, which may be a sub-device that no platform lists."""
-    return next((device for device in every_listing() if device.handle == handle), Device(handle, 0, -1))
+    mates = [device for device in every_listing() if device.handle.platform == handle.platform]
+    unlisted = Device(handle, mates[0].platform_index if mates else -1, -1)
+    return next((device for device in mates if device.handle == handle), unlisted)

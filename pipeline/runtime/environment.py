@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import site
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 
 def prepare_environment() -> None:
     _find_intel_runtime()
-    _find_writable_pocl_cache()
+    _avoid_unwritable_caches()
 
 
 def _find_intel_runtime() -> None:
@@ -33,20 +34,35 @@ def _can_write(folder: Path) -> bool:
 
 
 def private_folder(name: str) -> Path:
-    """A folder under the temporary one that only this user can write to."""
-    folder = Path(tempfile.gettempdir(), f"opencl-pipeline-{name}-{os.getuid() if hasattr(os, 'getuid') else 0}")
-    try:
+    """A folder under the temporary one that only this user can write to. Raises OSError if there can be none."""
+    folder = Path(tempfile.gettempdir(), f"opencl-pipeline-{name}-{os.getuid()}")
+    with contextlib.suppress(OSError):
         folder.mkdir(mode=0o700, exist_ok=True)
         status = folder.lstat()
-        if not hasattr(os, "getuid") or (status.st_uid == os.getuid() and not status.st_mode & 0o022):
+        if status.st_uid == os.getuid() and not status.st_mode & 0o022:
             return folder
-    except OSError:
-        pass
     return Path(tempfile.mkdtemp(prefix=f"opencl-pipeline-{name}-"))
 
 
-def _find_writable_pocl_cache() -> None:
+def _cache_home() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+
+
+def pocl_cache_folder() -> Path:
+    return Path(os.environ.get("POCL_CACHE_DIR") or _cache_home() / "pocl" / "kcache")
+
+
+def pocl_can_cache() -> bool:
     """PoCL lists no device if it cannot write its cache."""
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    if not _can_write(Path(os.environ.get("POCL_CACHE_DIR") or os.path.join(home, "pocl", "kcache"))):
-        os.environ["POCL_CACHE_DIR"] = str(private_folder("pocl"))
+    return _can_write(pocl_cache_folder())
+
+
+def _avoid_unwritable_caches() -> None:
+    if not pocl_can_cache():
+        with contextlib.suppress(OSError):
+            os.environ["POCL_CACHE_DIR"] = str(private_folder("pocl"))
+    # pyopencl would raise on making its first kernel object.
+    if not _can_write(_cache_home() / "pytools"):
+        os.environ["PYOPENCL_NO_CACHE"] = "1"
+        if "pyopencl" in sys.modules:
+            vars(sys.modules["pyopencl"])["_PYOPENCL_NO_CACHE"] = True

@@ -16,7 +16,7 @@ def device_facts(device: Device) -> dict[str, Any]:
         "vendor": handle.vendor.strip(),
         "platform": device.platform,
         "type": device.type,
-        "architecture": _architecture(device),
+        "architecture": device.architecture,
         "driver": handle.driver_version.strip(),
         "driver_version": _numbers(handle.driver_version),
         "opencl_version": _numbers(handle.version),
@@ -46,13 +46,3 @@ def builtin_kernels(device: Device) -> list[str]:
 def _numbers(version: str) -> list[int]:
     match = re.search(r"\d+(\.\d+)*", version)
     return [int(part) for part in match.group().split(".")] if match else []
-
-
-def _architecture(device: Device) -> str | None:
-    if "cl_nv_device_attribute_query" in device.extensions:
-        return f"sm_{device.ask('compute_capability_major_nv')}{device.ask('compute_capability_minor_nv')}"
-    if "cl_amd_device_attribute_query" in device.extensions and device.ask("gfxip_major_amd"):
-        return f"gfx{device.ask('gfxip_major_amd')}.{device.ask('gfxip_minor_amd')}"
-    if device.is_pocl and (match := re.search(r"-gnu-(\S+)", device.handle.version)):
-        return match[1]
-    return None

@@ -1,30 +1,26 @@
-"""Whether a device can really launch a kernel. Only a child process can find out, since a failure may abort."""
+"""Whether a device can really launch a kernel, and the command that mends a machine on which none can."""
 
 from __future__ import annotations
 
+import glob
+import importlib.util
 import os
 import platform
+import shlex
 import shutil
 import sys
-import tempfile
+from collections.abc import Mapping
 
 from pipeline import cache
 from pipeline.runtime.devices import Device
+from pipeline.runtime.environment import pocl_can_cache
 
-_PATIENCE_SECONDS = 120
-_TRIAL = """
-import sys, numpy as np, pyopencl as cl
-platform, index = map(int, sys.argv[1].split(":"))
-context = cl.Context([cl.get_platforms()[platform].get_devices()[index]])
-queue, result = cl.CommandQueue(context), np.zeros(64, np.int32)
-program = cl._cl._Program(context, "kernel void trial(global int *x) { x[get_global_id(0)] = 3 * get_global_id(0); }")
-program.build(b"")
-kernel, memory = cl.Kernel(program, "trial"), cl.Buffer(context, cl.mem_flags.READ_WRITE, result.nbytes)
-kernel.set_arg(0, memory)
-cl.enqueue_nd_range_kernel(queue, kernel, result.shape, None)
-cl.enqueue_copy(queue, result, memory)
-sys.exit(0 if (result == 3 * np.arange(64)).all() else "the kernel gave a wrong result")
-"""
+UNKNOWN_PROCESSOR = "this build of PoCL does not know this processor"
+NO_LINKER = "it cannot link kernels: there is no ld on the PATH"
+FAILED_LINK = "it cannot link kernels: ld is broken, or the development files of libgcc and libc are missing"
+
+_LINK_FILES = ("/usr/lib*/gcc/*/*/libgcc.a", "/usr/lib*/libc.so", "/usr/lib/*-linux-gnu/libc.so")
+_passed: set[str] = set()  # for a process whose cache cannot be written
 
 
 def is_bundled_pocl(device: Device) -> bool:
@@ -34,50 +30,66 @@ def is_bundled_pocl(device: Device) -> bool:
 
 def try_launch(device: Device) -> str | None:
     """Why the device cannot launch a kernel, or None if it can."""
-    import subprocess
+    from pipeline.runtime.trials import last_line, launch_failure
 
-    with tempfile.TemporaryDirectory() as empty:
-        # A kernel that PoCL compiled earlier would hide a missing linker.
-        environment = {**os.environ, "POCL_CACHE_DIR": empty}
-        command = [sys.executable, "-P", "-c", _TRIAL, device.address]
-        try:
-            child = subprocess.run(
-                command, env=environment, capture_output=True, text=True, errors="replace", timeout=_PATIENCE_SECONDS
-            )
-        except subprocess.TimeoutExpired:
-            return f"a trial launch had not ended after {_PATIENCE_SECONDS} s"
-    return _cause(device, child.stderr, child.returncode) if child.returncode else None
-
-
-def _cause(device: Device, output: str, status: int) -> str:
-    if device.is_pocl and device.handle.version.strip().endswith("-generic"):
-        return "this build of PoCL does not know this processor"
+    output = launch_failure(device)
+    if output is None:
+        return None
+    if device.is_pocl and (device.architecture == "generic" or "unknown target CPU" in output):
+        return UNKNOWN_PROCESSOR
     if device.is_pocl and "link" in output.lower():
-        return "it cannot link kernels: ld, or the development files of libgcc and libc, are missing"
-    last_line = next((line.strip() for line in reversed(output.splitlines()) if line.strip()), "")
-    return f"a trial launch failed: {last_line or f'exit status {status}'}"
+        return FAILED_LINK if shutil.which("ld") else NO_LINKER
+    return f"a trial launch failed: {last_line(output)}"
 
 
 def known_fault(device: Device) -> str | None:
     """Like `try_launch`, for the one runtime that needs it, and only until it has once succeeded."""
-    if not is_bundled_pocl(device) or device.index < 0:
+    if not device.is_pocl or device.type != "cpu" or device.index < 0:
         return None
-    linker = shutil.which("ld")
-    key = cache.key_of(device.name, device.driver, str(linker), str(linker and os.stat(linker).st_mtime_ns))
-    if cache.fetch("launches", key) is not None:
+    # Other builds of PoCL bring their own linker or depend on one, though the PATH may still hide it.
+    if not is_bundled_pocl(device) and shutil.which("ld") and device.architecture != "generic":
+        return None
+    key = cache.key_of(device.name, device.driver, *_toolchain())
+    if key in _passed or cache.fetch("launches", key) is not None:
         return None
     fault = try_launch(device)
     if fault is None:
+        _passed.add(key)
         cache.store("launches", key, b"")
     return fault
 
 
-def remedy(fault: str = "") -> str:
-    """The one command that gives this machine a working CPU runtime."""
-    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    # Debian's PoCL may be built on the same LLVM that does not know the processor.
-    if is_x86 and ("processor" in fault or not shutil.which("apt-get")):
-        return f"run: {sys.executable} -m pip install intel-opencl-rt intel-cmplr-lib-rt (pipeline's intel extra)"
-    if shutil.which("apt-get"):
-        return "run: sudo apt-get install pocl-opencl-icd"
-    return "install your system's PoCL package, or your GPU's OpenCL driver"
+def _toolchain() -> list[str]:
+    """What linking hangs on. The nodes of a cluster share a home, and so a cache, but not always these."""
+    linker = shutil.which("ld")
+    files = [path for pattern in _LINK_FILES for path in sorted(glob.glob(pattern))]
+    return [linker, str(os.stat(linker).st_mtime_ns), *files] if linker else files
+
+
+def remedy(faults: Mapping[Device, str] | None = None) -> str:
+    """The one command that gives this machine a working CPU runtime, given why each device fails."""
+    faults = faults or {}
+    if not pocl_can_cache():
+        return "run: export POCL_CACHE_DIR=A_FOLDER_THAT_YOU_CAN_WRITE"
+    if os.environ.get("POCL_DEVICES") and not any(device.is_pocl for device in faults):
+        return "run: unset POCL_DEVICES"
+    # Debian's PoCL brings a linker, but may be built on an LLVM that does not know the processor either.
+    debian_would_do = (
+        shutil.which("apt-get")
+        and UNKNOWN_PROCESSOR not in faults.values()
+        and not any(device.is_pocl and not is_bundled_pocl(device) for device in faults)
+    )
+    if debian_would_do:
+        return f"run: {'' if os.geteuid() == 0 else 'sudo '}apt-get install pocl-opencl-icd"
+    if platform.machine().lower() in ("x86_64", "amd64") and sys.platform != "darwin":
+        return f"run: {install_command('intel-opencl-rt', 'intel-cmplr-lib-rt')}"
+    return "install a recent PoCL, with binutils, from your system's packages; or your GPU's OpenCL driver"
+
+
+def install_command(*packages: str) -> str:
+    """An environment that uv made has no pip."""
+    has_pip = importlib.util.find_spec("pip") is not None
+    start = (
+        [sys.executable, "-m", "pip", "install"] if has_pip else ["uv", "pip", "install", "--python", sys.executable]
+    )
+    return shlex.join([*start, *packages])

@@ -49,11 +49,17 @@ class OpenCLMachine:
         return self.devices[name].target
 
     def _first_working(self, devices: list[Device]) -> Device:
+        if self.queue is not None:
+            # Only the devices in the caller's context can share its memory.
+            at_hand = self.queue.context.devices
+            devices = sorted(devices, key=lambda device: device.handle not in at_hand)
+        faults = {}
         for device in devices:
             fault = known_fault(device) if self.launching else None
             if fault is None:
                 return device
-        raise Problem("no-runtime", f"{device.name} cannot run kernels: {fault}", remedy(fault or ""))
+            faults[device] = fault
+        raise Problem("no-runtime", f"{devices[0].name} cannot run kernels: {faults[devices[0]]}", remedy(faults))
 
     def context(self, name: str) -> cl.Context:
         """The context of a device: that of all the spec's devices on its platform."""

@@ -8,7 +8,7 @@ import re
 import threading
 from collections import OrderedDict
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import pyopencl as cl
 
@@ -27,9 +27,16 @@ Built: TypeAlias = Any
 _Program: Any = cl._cl._Program
 
 _KEPT_IN_MEMORY = 64
+_PLAIN_PATH = re.compile(r"[\w./:+-]+", re.ASCII)
 _SPIRV_MAGIC = (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03")
 
-_built: OrderedDict[tuple[int, int, str], Built] = OrderedDict()
+
+class _Kept(NamedTuple):
+    built: Built
+    has_argument_info: bool
+
+
+_built: OrderedDict[tuple[int, int, str], _Kept] = OrderedDict()
 _lock = threading.Lock()
 
 
@@ -37,22 +44,25 @@ def build(program: Program, device: Device, context: cl.Context, with_argument_i
     """Raises SpecError with the compiler's log if the program does not build."""
     try:
         code, options = _code_and_options(program, device)
-        options += ["-cl-kernel-arg-info"] if with_argument_info else []
         key = cache.key_of(code, *options, device.name, device.driver)
         memo = (context.int_ptr, device.handle.int_ptr, key)
         with _lock:
-            if memo in _built:
+            if memo in _built and (_built[memo].has_argument_info or not with_argument_info):
                 _built.move_to_end(memo)
-                return _built[memo]
-        # Intel's driver loses argument information on the way through a binary.
-        cached = program.source is not None and not _has_own_cache(device) and not with_argument_info
-        built = (cached and _from_cache(key, options, device, context)) or _compile(
-            program, code, options, device, context, cached and key
-        )
+                return _built[memo].built
+        _try_foreign_code(program, code, options, device, key)
     except Problem as problem:
         raise SpecError([problem.at(program.place)]) from None
+    if with_argument_info:
+        # Not from the cache, since Intel's driver loses the information on the way through a binary.
+        built = _compile(program, code, [*options, "-cl-kernel-arg-info"], device, context)
+    elif program.source is None or _has_own_cache(device):
+        built = _compile(program, code, options, device, context)
+    elif (built := _from_cache(key, options, device, context)) is None:
+        built = _compile(program, code, options, device, context)
+        cache.store("programs", key, binary_of(built, device))
     with _lock:
-        _built[memo] = built
+        _built[memo] = _Kept(built, with_argument_info)
         while len(_built) > _KEPT_IN_MEMORY:
             _built.popitem(last=False)
     return built
@@ -84,9 +94,21 @@ def _from_cache(key: str, options: list[str], device: Device, context: cl.Contex
     return None
 
 
-def _compile(
-    program: Program, code: str | bytes, options: list[str], device: Device, context: cl.Context, cache_key: str | bool
-) -> Built:
+def _try_foreign_code(program: Program, code: str | bytes, options: list[str], device: Device, key: str) -> None:
+    """Drivers crash on damaged binaries. Those from `pipeline build` have a checksum; any other gets one trial."""
+    path = program.spirv or program.binary
+    if path is None or cache.fetch("loads", key) is not None or read_binary(path).info is not None:
+        return
+    from pipeline.runtime.trials import last_line, load_failure
+
+    assert isinstance(code, bytes)
+    if output := load_failure(device, code, program.spirv is not None, " ".join(options)):
+        message = f'"{path}" is damaged, or is not for {device.name}: the driver crashes on it ({last_line(output)})'
+        raise Problem("binary-file", message, "make it again for this device")
+    cache.store("loads", key, b"")
+
+
+def _compile(program: Program, code: str | bytes, options: list[str], device: Device, context: cl.Context) -> Built:
     built: Any = None
     try:
         if program.builtin:
@@ -101,8 +123,6 @@ def _compile(
         with contextlib.suppress(cl.Error, UnicodeDecodeError):
             log = built.get_build_info(device.handle, cl.program_build_info.LOG) if built else ""
         raise SpecError(explain_log(program, log, device.name, str(error))) from None
-    if isinstance(cache_key, str):
-        cache.store("programs", cache_key, binary_of(built, device))
     return built
 
 
@@ -148,15 +168,15 @@ def _include_options(source: Source) -> list[str]:
 
 def _plain_path(folder: str) -> str:
     """A way to the folder that has no spaces or quotes, on which drivers disagree."""
-    if re.fullmatch(r"[\w./:\\+-]+", folder, re.ASCII):
+    if _PLAIN_PATH.fullmatch(folder):
         return folder
-    link = private_folder("include") / cache.key_of(folder)[:24]
-    try:
+    with contextlib.suppress(OSError):
+        link = private_folder("include") / cache.key_of(folder)[:24]
         with contextlib.suppress(FileExistsError):
             link.symlink_to(folder, target_is_directory=True)
-    except OSError:
-        return f'"{folder}"'
-    return str(link)
+        if _PLAIN_PATH.fullmatch(str(link)):
+            return str(link)
+    return f'"{folder}"'
 
 
 def _spirv(path: Path, device: Device) -> bytes:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import fields
+from typing import NoReturn
 
 from pipeline.diagnostics import Problem, size_text
 from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
@@ -24,8 +25,12 @@ def parse_choices(choices: Iterable[str]) -> dict[str, str]:
     return parsed
 
 
-def choice_from_environment() -> str | None:
-    return os.environ.get("PIPELINE_DEVICE") or os.environ.get("PYOPENCL_CTX") or None
+def _from_environment(name: str) -> tuple[str, str] | None:
+    """The variable that has a choice for one of the spec's devices, and that choice."""
+    for variable in ("PIPELINE_DEVICE", "PYOPENCL_CTX"):
+        if selector := parse_choices([os.environ.get(variable, "")]).get(name):
+            return variable, selector
+    return None
 
 
 def _strength(device: Device) -> tuple[int, ...]:
@@ -55,6 +60,10 @@ def _passes(device: Device, wanted: DeviceFilter) -> bool:
 def matching(wanted: DeviceFilter) -> list[Device]:
     """The devices that pass a filter, the strongest first."""
     found = sorted((device for device in all_devices() if _passes(device, wanted)), key=_strength, reverse=True)
+    return _at_index(found, wanted)
+
+
+def _at_index(found: list[Device], wanted: DeviceFilter) -> list[Device]:
     return found if wanted.index is None else found[wanted.index : wanted.index + 1]
 
 
@@ -65,41 +74,48 @@ def selected(selector: str) -> list[Device]:
     named = matching(DeviceFilter(name=selector))
     if not re.fullmatch(r"\d{1,2}|[^:]*:[^:]*", selector):
         return named
-    platform, _, device = selector.partition(":")
+    platform, _, devices = selector.partition(":")
+    device = devices.partition(",")[0]  # PYOPENCL_CTX may list several
     listed = [
         candidate
         for candidate in every_listing()
         if (int(platform) == candidate.platform_index if platform.isdecimal() else _is_named(candidate, platform))
         and (int(device) == candidate.index if device.isdecimal() else device.lower() in candidate.name.lower())
     ]
-    return [candidate for candidate in listed if platform or device or not candidate.is_simulator] or named
+    if platform.isdecimal() and (device.isdecimal() or not device):
+        return listed  # digits in a name, as in "H100", must not stand in for a platform that is not there
+    return [candidate for candidate in listed if platform or not candidate.is_simulator] or named
 
 
 def candidates(name: str, wanted: DeviceFilter, choices: dict[str, str]) -> list[Device]:
     """The devices that may serve one of the spec's names. A choice replaces the spec's filter."""
-    selector, from_environment = choices.get(name), choice_from_environment()
-    if selector is None and from_environment:
-        selector = parse_choices([from_environment]).get(name)
-        # The environment sets a default, so it yields to a filter that it does not pass.
-        if (
-            selector
-            and wanted != DeviceFilter()
-            and not any(_passes(device, replace(wanted, index=None)) for device in selected(selector)[:1])
-        ):
-            selector = None
-    found = matching(wanted) if selector is None else selected(selector)
-    if found:
-        return found
-    if not all_devices() or (selector is None and wanted == DeviceFilter()):
-        raise Problem("no-runtime", "this machine has no OpenCL device", remedy())
-    asked = f'"{selector}"' if selector is not None else f"[devices.{name}] ({_filter_text(wanted)})"
+    if name in choices:
+        return selected(choices[name]) or _refuse("unknown-device", f'"{choices[name]}"')
+    if default := _from_environment(name):
+        variable, selector = default
+        found = selected(selector) or _refuse("unknown-device", f'{variable}="{selector}"')
+        # The environment only sets a default, so it yields to a filter that it does not pass.
+        if wanted != DeviceFilter():
+            found = _at_index([device for device in found if _passes(device, wanted)], wanted)
+        if found:
+            return found
+    if wanted == DeviceFilter():
+        return matching(wanted) or _no_runtime()
+    return matching(wanted) or _refuse("no-device", f"[devices.{name}] ({_filter_text(wanted)})")
+
+
+def _no_runtime() -> NoReturn:
+    raise Problem("no-runtime", "this machine has no OpenCL device", remedy())
+
+
+def _refuse(code: str, asked: str) -> NoReturn:
+    if not matching(DeviceFilter()):
+        _no_runtime()
     there = "; ".join(
         f"{device.address} {device.name} ({device.type}, {size_text(device.handle.global_mem_size)})"
         for device in all_devices()
     )
-    raise Problem(
-        "no-device" if selector is None else "unknown-device", f"no device matches {asked}", f"there are: {there}"
-    )
+    raise Problem(code, f"no device matches {asked}", f"there are: {there}")
 
 
 def _filter_text(wanted: DeviceFilter) -> str:

@@ -6,15 +6,15 @@ import contextlib
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pyopencl as cl
 
 from pipeline.diagnostics import Problem, SpecError
-from pipeline.dtypes import ElementType, Numeric, Struct, builtin_types
+from pipeline.dtypes import ElementType, Struct, opencl_types
 from pipeline.ir.graph import Program
 from pipeline.ir.kernels import Kernel, Parameter, ParameterKind, ProgramInfo
 from pipeline.runtime.devices import Device
 from pipeline.runtime.programs import build
+from pipeline.runtime.type_probes import probed_types
 
 _SPACES: dict[int, ParameterKind] = {
     cl.kernel_arg_address_qualifier.GLOBAL: "global",
@@ -22,48 +22,69 @@ _SPACES: dict[int, ParameterKind] = {
     cl.kernel_arg_address_qualifier.LOCAL: "local",
 }
 _SPELLED_OUT = {"unsigned char": "uchar", "unsigned short": "ushort", "unsigned int": "uint", "unsigned long": "ulong"}
-# -1 / 2 has different bytes in a signed, an unsigned and a floating type.
-_PROBE = """
-kernel void pipeline_type_probe(global uchar *out) {{
-    out[0] = sizeof({0}); out[1] = vec_step({0});
-    *(global {0} *)(out + 128) = ({0})(-1) / ({0})(2);
-}}
-"""
 
 
 def compiled_info(program: Program, device: Device, context: cl.Context, parsed: ProgramInfo) -> ProgramInfo:
-    """What `parsed` says is used only for what the driver cannot tell: places in the source, and structs."""
+    """What `parsed` says is used only for what the driver cannot tell: places in the source, and structs' fields."""
     built = build(program, device, context, with_argument_info=True)
     names = [name for name in built.get_info(cl.program_info.KERNEL_NAMES).split(";") if name]
-    types: dict[str, ElementType | None] = dict(builtin_types()) | {"void": None}
+    kernels = {name: _kernel(program, cl.Kernel(built, name), name, device, parsed) for name in names}
+    guesses: dict[str, ElementType | None] = {}
+    for kernel in kernels.values():
+        for number, parameter in enumerate(kernel.parameters):
+            if name := _name_of_unknown_type(parameter):
+                guesses[name] = guesses.get(name) or _guess(parsed, name, kernel, number)
+    types = probed_types(program, device, context, guesses)
 
-    def type_named(name: str) -> ElementType | None:
-        if name not in types:
-            guess = parsed.types.get(name) or parsed.types.get(name.removeprefix("struct "))
-            types[name] = guess if isinstance(guess, Struct) else _probe(program, device, context, name) or guess
-        return types[name]
+    def completed(parameter: Parameter) -> Parameter:
+        name = _name_of_unknown_type(parameter)
+        return replace(parameter, type=types[name]) if name else parameter
 
-    kernels = {}
-    for name in names:
-        kernel = cl.Kernel(built, name)
-        try:
-            parameters = tuple(_parameter(kernel, number, type_named) for number in range(kernel.num_args))
-        except cl.Error:
-            if name not in parsed.kernels:
-                message = f'{device.name} gives no argument information for the program "{program.name}"'
-                remedy = 'give its prototypes: signatures = ["kernel void name(global float *x, int n);"]'
-                raise SpecError([Problem("missing-key", message, remedy).at(program.place)]) from None
-            parameters = parsed.kernels[name].parameters
-        required: Any = tuple(
-            kernel.get_work_group_info(cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, device.handle)
-        )
-        location = parsed.kernels[name].location if name in parsed.kernels else None
-        kernels[name] = Kernel(name, parameters, location, required if any(required) else None)
-    found = {name: element for name, element in types.items() if element and name not in builtin_types()}
-    return ProgramInfo(kernels, {**parsed.types, **found}, parsed.headers)
+    kernels = {
+        name: replace(kernel, parameters=tuple(map(completed, kernel.parameters))) for name, kernel in kernels.items()
+    }
+    # A struct goes by its tag and its typedefs, and each of those names must give the same layout.
+    corrected = {guesses[name]: element for name, element in types.items() if isinstance(element, Struct)}
+    named = {name: corrected.get(element, element) for name, element in parsed.types.items()}
+    named |= {name: element for name, element in types.items() if element and name.isidentifier()}
+    return ProgramInfo(kernels, named, parsed.headers)
 
 
-def _parameter(kernel: cl.Kernel, number: int, type_named: Any) -> Parameter:
+def _kernel(program: Program, kernel: cl.Kernel, name: str, device: Device, parsed: ProgramInfo) -> Kernel:
+    try:
+        parameters = tuple(_parameter(kernel, number) for number in range(kernel.num_args))
+    except cl.Error:
+        if name not in parsed.kernels:
+            message = f'{device.name} gives no argument information for the program "{program.name}"'
+            remedy = f'give its prototypes: signatures = ["kernel void {name}(global float *x, int n);"]'
+            raise SpecError([Problem("missing-key", message, remedy).at(program.place)]) from None
+        parameters = parsed.kernels[name].parameters
+    required: Any = ()
+    with contextlib.suppress(cl.Error):
+        required = tuple(kernel.get_work_group_info(cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, device.handle))
+    location = parsed.kernels[name].location if name in parsed.kernels else None
+    return Kernel(name, parameters, location, required if any(required) else None)
+
+
+def _name_of_unknown_type(parameter: Parameter) -> str | None:
+    if parameter.type is not None or parameter.kind not in ("value", *_SPACES.values()):
+        return None
+    if parameter.kind == "value":
+        return parameter.spelling
+    # A typedef of the pointer itself hides what it points to.
+    pointee = parameter.spelling.removeprefix(parameter.kind).removesuffix("*").strip()
+    return pointee if parameter.spelling.endswith("*") and pointee != "void" else None
+
+
+def _guess(parsed: ProgramInfo, name: str, kernel: Kernel, number: int) -> ElementType | None:
+    known = parsed.types.get(name) or parsed.types.get(name.rpartition(" ")[2])
+    theirs = parsed.kernels[kernel.name].parameters if kernel.name in parsed.kernels else ()
+    if known is None and len(theirs) == len(kernel.parameters) and name in theirs[number].spelling:
+        return theirs[number].type
+    return known
+
+
+def _parameter(kernel: cl.Kernel, number: int) -> Parameter:
     def info(key: Any) -> Any:
         return kernel.get_arg_info(number, key)
 
@@ -78,31 +99,9 @@ def _parameter(kernel: cl.Kernel, number: int, type_named: Any) -> Parameter:
         return Parameter(name, "sampler" if bare == "sampler_t" else "unsupported", None, bare)
     space = _SPACES.get(info(cl.kernel_arg_info.ADDRESS_QUALIFIER))
     if space is None:
-        return Parameter(name, "value", type_named(bare), bare, may_write=False)
+        return Parameter(name, "value", opencl_types().get(bare), bare, may_write=False)
     qualifiers = info(cl.kernel_arg_info.TYPE_QUALIFIER)
     constant = space == "constant" or qualifiers & cl.kernel_arg_type_qualifier.CONST
     restrict = bool(qualifiers & cl.kernel_arg_type_qualifier.RESTRICT)
-    # A typedef of the pointer itself hides what it points to.
-    pointee = type_named(bare) if spelling.endswith("*") else None
-    return Parameter(name, space, pointee, f"{space} {bare} *", True, not constant, restrict)
-
-
-def _probe(program: Program, device: Device, context: cl.Context, name: str) -> Numeric | None:
-    """The scalar or vector behind a typedef. Argument information gives only the typedef's name."""
-    if program.source is None:
-        return None
-    source = replace(program.source, text=program.source.text + _PROBE.format(name))
-    answer = np.zeros(256, np.uint8)
-    with contextlib.suppress(SpecError):
-        kernel = cl.Kernel(build(replace(program, source=source), device, context), "pipeline_type_probe")
-        queue = cl.CommandQueue(context, device.handle)
-        memory = cl.Buffer(context, cl.mem_flags.READ_WRITE, answer.nbytes)
-        kernel.set_arg(0, memory)
-        cl.enqueue_nd_range_kernel(queue, kernel, (1,), None)
-        cl.enqueue_copy(queue, answer, memory)
-        lanes = int(answer[1])
-        size = int(answer[0]) // lanes
-        first = answer[128 : 128 + size]
-        kind = "i" if not first.any() else "u" if first.view(f"u{size}")[0] == (1 << 8 * size - 1) - 1 else "f"
-        return Numeric(np.dtype(f"{kind}{size}").name, lanes)
-    return None
+    spelling = f"{space} {bare} *" if spelling.endswith("*") else bare
+    return Parameter(name, space, opencl_types().get(bare), spelling, True, not constant, restrict)
