@@ -1,0 +1,98 @@
+"""From files of kernels to the text of a spec that runs them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pipeline.clang import read_program
+from pipeline.clang.bodies import kernel_bodies
+from pipeline.diagnostics import Diagnostic, Location, Problem, SpecError
+from pipeline.files import read_text
+from pipeline.ir.kernels import Source
+from pipeline.scaffold.drafting import Draft
+from pipeline.scaffold.habits import habits_of
+from pipeline.scaffold.toml_text import comment, entry, key, without_holes
+
+_UNDECLARED = re.compile(r"undeclared|unknown type name")
+_DEFINE_REMEDY = "if host code defines it, add -D NAME=VALUE; if another file does, name that file first"
+
+
+def first_spec(files: Sequence[Path], defines: Mapping[str, str]) -> str:
+    """A spec for the working directory, with a task for each kernel. The files are compiled as one source."""
+    source = source_of(files, defines)
+    program = read_program(source, None)
+    if program.errors:
+        raise SpecError(map(_with_remedy, program.errors))
+    bodies = kernel_bodies(source)
+    kernels = [kernel for name, kernel in program.kernels.items() if name not in bodies or bodies[name].body]
+    start = Location(str(files[-1]))
+    if not kernels:
+        remedy = "name a file that defines a function such as: kernel void scale(global float *x)"
+        raise SpecError([Problem("unknown-kernel", "there is no kernel in this file", remedy).at(start)])
+
+    draft = Draft(program.types)
+    if all(map(draft.obstacle, kernels)):
+        message = f"{kernels[0].name} cannot be run: {draft.obstacle(kernels[0])}"
+        remedy = "use pointers, scalars, vectors, named structs, 2-D or 3-D images and samplers"
+        raise SpecError([Problem("argument-kind", message, remedy).at(kernels[0].location or start)])
+    for kernel in kernels:
+        draft.add(kernel, habits_of(bodies.get(kernel.name)))
+    return _text(files, defines, draft)
+
+
+def source_of(files: Sequence[Path], defines: Mapping[str, str]) -> Source:
+    parts = []
+    for file in files:
+        try:
+            quoted = str(file).replace('"', '\\"').replace("\n", "\\n")
+            parts.append(f'#line 1 "{quoted}"\n{_read(file)}\n\n')
+        except Problem as problem:
+            raise SpecError([problem.at(Location(str(file)))]) from None
+    folders = dict.fromkeys(os.path.realpath(file.parent) for file in files)
+    return Source("".join(parts), tuple(defines.items()), tuple(folders))
+
+
+def _read(file: Path) -> str:
+    # A spec is UTF-8, and reads a backslash as a separator.
+    if re.search(r"[\\\ud800-\udfff]", str(file)):
+        raise Problem("unknown-file", "a spec cannot hold this path", "rename it: UTF-8, with no backslash")
+    if not os.path.isfile(file):
+        raise Problem("unknown-file", f'there is no file "{file}"', "name a file of OpenCL C, or use --example NAME")
+    try:
+        return read_text(file)
+    except OSError as error:
+        raise Problem("unknown-file", f'cannot read "{file}": {error.strerror}', "check its permissions") from None
+
+
+def _with_remedy(error: Diagnostic) -> Diagnostic:
+    return replace(error, help=_DEFINE_REMEDY) if _UNDECLARED.search(error.message) else error
+
+
+def _text(files: Sequence[Path], defines: Mapping[str, str], draft: Draft) -> str:
+    params, buffers, tasks = draft.sections()
+    heading = [comment("A first draft, with made-up sizes and data. Paths are relative to this file.")]
+    if draft.has_guesses:
+        heading.append(
+            comment("Not every index could be followed: `pipeline run --sanitize` tests the guessed shapes.")
+        )
+
+    paths: Any = [without_holes(file.as_posix()) for file in files]
+    name = re.sub(r"\W+", "_", files[-1].stem, flags=re.ASCII).strip("_") or "main"
+    program = [f"[kernels.{key(name)}]", entry("file", paths if len(paths) > 1 else paths[0])]
+    if defines:
+        program.append(entry("defines", {macro: without_holes(value) for macro, value in defines.items()}))
+
+    sections = [heading]
+    if params:
+        sections.append([f"[params]  {comment('change one for a run with --set NAME=VALUE')}", *params])
+    sections.append(program)
+    if buffers:
+        remark = comment('for your own data, put input = "data.npy" in place of random')
+        sections.append([f"[buffers]  {remark}", *buffers])
+    sections.append([comment("A parameter that args leaves out takes the buffer or param of its own name.")])
+    return "\n\n".join("\n".join(lines) for lines in [*sections, *tasks]) + "\n"
