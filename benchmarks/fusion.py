@@ -38,7 +38,7 @@ def _fusers(bench: Bench, function: Callable[..., Any], arrays: list[np.ndarray]
     peers: dict[str, Contender | None] = dict.fromkeys(FUSERS)
     if cupy := bench.gpu_library("cupy"):
         on_cupy = [cupy.asarray(array) for array in arrays]
-        fused = cupy.fuse(lambda *given: function(cupy, *given), kernel_name="fused")
+        fused = cupy.fuse(kernel_name="fused")(lambda *given: function(cupy, *given))
 
         def run_cupy() -> Any:
             result = fused(*on_cupy)
@@ -116,7 +116,7 @@ def squared_distance(bench: Bench) -> Case:
     """
     loaded = bench.load(spec, on_queue=True)
     reduction = ReductionKernel(
-        bench.context, np.float32, "0", "a + b", "(x[i] - y[i]) * (x[i] - y[i])", "global float *x, global float *y"
+        bench.context, np.float32, "0", "a + b", "(x[i] - y[i]) * (x[i] - y[i])", "float *x, float *y"
     )
 
     def with_pyopencl() -> cl_array.Array:

@@ -55,7 +55,7 @@ def cases(bench: Bench) -> Iterator[Case]:
     program, plates = bench.build(source + MEASURE), [cl_array.empty_like(start) for _ in range(2)]
     diffuse = cl.Kernel(program, "diffuse")
     largest_change = ReductionKernel(
-        bench.context, np.float32, "0", "fmax(a, b)", "fabs(y[i] - x[i])", "global float *x, global float *y"
+        bench.context, np.float32, "0", "fmax(a, b)", "fabs(y[i] - x[i])", "float *x, float *y"
     )
 
     def plain() -> cl_array.Array:

@@ -150,7 +150,7 @@ def _warn_of_tuning(outcome: Outcome) -> None:
 
 
 def _as_input(name: str, value: Any) -> Any:
-    from pipeline.runtime.exchange import is_device_array
+    from pipeline.runtime.inputs import is_device_array
 
     if isinstance(value, str | os.PathLike):
         return DataPath.parse(os.fspath(value), Path.cwd())

@@ -58,12 +58,9 @@ def _build(resolution: Resolution, path: Path) -> Graph | None:
     outputs, expectations = find_outputs(scope), find_expectations(scope)
     devices = dict.fromkeys([DEFAULT_DEVICE, *(operation.origin.device for operation in op.flatten(body))])
     targets = {device: resolution.target(device) or Target() for device in devices}
-    if resolution.has_errors():
-        return None
     compared = _compared(scope, expectations)
-    if not resolution.opaque:
-        warn_of_oddities(scope, body, {*outputs, *compared}, _any_skipped(tasks))
-    if resolution.incomplete:
+    warn_of_oddities(scope, body, {*outputs, *compared}, _any_skipped(tasks))
+    if resolution.has_errors() or resolution.incomplete:
         return None
 
     wanted = dict.fromkeys([*outputs, *(compared if resolution.request.testing else ())])

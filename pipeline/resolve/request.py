@@ -42,6 +42,7 @@ class Request:
     out_dir: Path | None = None
     machine: Machine | None = None
     needs_inputs: bool = False  # an absent input is an error, not merely unchecked
+    builds: bool = False  # the machine compiles every program, even one that parses cleanly
     testing: bool = False  # also bring back the buffers that `expect` compares
 
 

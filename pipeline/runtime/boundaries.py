@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ _enqueue_copy: Any = cl._cl._enqueue_copy_buffer
 
 def bind_upload(state: State, upload: op.Upload) -> Prepare:
     slots, slot, device = state.memory.slots, state.slot(upload.view), upload.origin.device
+    queue = cache(lambda: state.new_queue(device))
 
     def prepare() -> Callable[[], None] | None:
         feed, handle = state.feeds.get(upload.data), slots[slot].handle
@@ -29,8 +31,8 @@ def bind_upload(state: State, upload: op.Upload) -> Prepare:
             if isinstance(feed, Feed):
                 state.transfers[device].upload(handle, feed)
                 state.counts.moved(to_device=1)
-            else:  # the caller's own device array, which the tasks must not change
-                _enqueue_copy(state.new_queue(device), feed.base_data, handle, feed.nbytes, feed.offset, 0).wait()
+            else:
+                _enqueue_copy(queue(), feed.handle, handle, upload.view.span[1], feed.offset, 0).wait()
 
         return send
 
@@ -44,7 +46,9 @@ def bind_download(state: State, download: op.Download) -> Prepare:
 
     def prepare() -> Callable[[], None] | None:
         handle = slots[slot].handle
-        return (lambda: fetch_output(state, download, handle)) if early and state.to_host else None
+        return (
+            (lambda: fetch_output(state, download, handle)) if early and download.output not in state.staying else None
+        )
 
     return prepare
 

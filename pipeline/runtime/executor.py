@@ -3,30 +3,39 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Container, Mapping
+from typing import Any, NamedTuple
 
 import pyopencl as cl
 
 from pipeline.diagnostics import Diagnostic, PipelineError, Problem, RunError, SpecError
+from pipeline.expr.values import Variables
 from pipeline.ir import operations as op
 from pipeline.ir.plan import Lane, Plan, Step, all_steps
+from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.pauses import no_garbage_collection
 from pipeline.runtime.boundaries import bind_download, bind_move, bind_upload
 from pipeline.runtime.commands import bind_copy, bind_swap, bind_zero
-from pipeline.runtime.exchange import Exchange
+from pipeline.runtime.held import Ring
+from pipeline.runtime.inputs import Inputs
 from pipeline.runtime.launches import BoundLaunch
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.memory import Memory
+from pipeline.runtime.outputs import Outputs
 from pipeline.runtime.reads import bind_let
 from pipeline.runtime.state import Prepare, State, Submit, Watcher
 from pipeline.runtime.submission import StepFailure, Submission
 from pipeline.runtime.transfers import transfers_for
 
 
-@dataclass(frozen=True)
-class Result:
+class Holding(NamedTuple):
+    """The outputs that are to stay on the device as held arrays, and where their memory comes from."""
+
+    ring: Ring
+    names: Container[str]
+
+
+class Result(NamedTuple):
     outputs: dict[str, Any]
     launches: int
     to_device: int
@@ -47,11 +56,14 @@ class Executor:
             if isinstance(step.operation, op.Launch)
         ]
         self._built = machine.build_all(wanted, plan.graph.programs)
+        self._on_callers_queue = watcher is None and _suits_callers_queue(plan, machine)
         self.state = State(
             plan,
             machine,
             Memory(plan, {target.context: machine.context(name) for name, target in targets.items()}),
-            [_open_lane(machine, lane, profiling=watcher is not None) for lane in plan.lanes],
+            [machine.queue]
+            if machine.queue and self._on_callers_queue
+            else [_open_lane(machine, lane, profiling=watcher is not None) for lane in plan.lanes],
             {
                 name: transfers_for(machine.context(name), machine.devices[name].handle, target)
                 for name, target in targets.items()
@@ -65,7 +77,7 @@ class Executor:
             if problems:
                 raise SpecError(dict.fromkeys(problems))
             self.submission = Submission(self.state, self._device_work, self._host_work)
-            self._exchange = Exchange(self.state)
+            self._inputs, self._outputs = Inputs(self.state), Outputs(self.state)
 
     def _try_to_bind(self, step: Step) -> Diagnostic | None:
         try:
@@ -101,32 +113,72 @@ class Executor:
 
                 self._host_work[number] = bind_host_call(state, operation)
 
-    def run(self, inputs: Mapping[str, Any], to_host: bool = True) -> Result:
-        """`inputs` holds NumPy arrays, pyopencl arrays or paths, by the name of the input that each replaces."""
-        state, started = self.state, time.perf_counter()
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        to_host: bool = True,
+        variables: Variables | None = None,
+        holding: Holding | None = None,
+    ) -> Result:
+        """`inputs` holds arrays, paths, feeds or held arrays, by the name of the input that each replaces.
+
+        A run that moves nothing to or from the host, on the caller's own queue, may return before it ends.
+        """
+        state, started, succeeded = self.state, time.perf_counter(), False
+        ring = holding.ring if holding else None
         state.variables.clear()
+        state.variables.update(variables or ())
         state.counts.reset()
-        state.to_host = to_host
+        state.staying = holding.names if holding else () if to_host else self._outputs.names
         try:
-            self._exchange.before_run(inputs)
-            self.submission.run()
-            outputs = self._exchange.outputs()
+            events = self._inputs.supply(inputs)
+            self._outputs.prepare(ring)
+            state.memory.fill_empty_slots()
+            overtakes = self._on_callers_queue and not to_host and not state.feeds
+            self._follow_caller(events, overtakes)
+            self.submission.submit()
+            if not overtakes:
+                self.submission.complete()
+            outputs = self._outputs.collect(ring, self.submission.cells if overtakes else ())
+            succeeded = True
         except StepFailure as failure:
             raise _error_for(_diagnostic(failure.step, failure.cause)) from failure.cause.__cause__
         except (Problem, cl.Error, MemoryError) as error:
             raise _error_for(_as_problem(error).at(self.plan.graph.place)) from None
         finally:
-            self._exchange.after_run()
+            if not succeeded:
+                self.submission.abandon()
+                state.fetched.clear()
+            self.submission.forget()
+            self._inputs.release(succeeded)
         counts = state.counts
         return Result(outputs, counts.launches, counts.to_device, counts.to_host, time.perf_counter() - started)
+
+    def _follow_caller(self, events: list[cl.Event], on_device: bool) -> None:
+        """Put the run behind its inputs' events, and behind all that the caller's queue holds."""
+        queue = self.state.machine.queue
+        foreign = [event for event in events if event.command_queue != queue]
+        if queue is not None and not on_device:
+            queue.finish()
+        if foreign:
+            cl.wait_for_events(foreign)
 
     def close(self) -> None:
         """Free the device's memory now, without waiting for the garbage collector."""
         self.submission.close()
-        self._exchange.close()
+        self._outputs.close()
         self.state.memory.release()
         for holder in (self.launches, self._built, self.state.queues, self.state.transfers):
             holder.clear()
+
+
+def _suits_callers_queue(plan: Plan, machine: OpenCLMachine) -> bool:
+    """Whether the plan is one lane of device work, which the caller's in-order queue can carry as it is."""
+    if machine.queue is None or [lane.device for lane in plan.lanes] != [DEFAULT_DEVICE]:
+        return False
+    if machine.queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+        return False
+    return not any(isinstance(step.operation, op.HostCall | op.Move) for step in all_steps(plan.steps))
 
 
 def _open_lane(machine: OpenCLMachine, lane: Lane, profiling: bool) -> cl.CommandQueue:

@@ -37,7 +37,11 @@ class Allocation:
         if (offset, nbytes) not in self._parts:
             if len(self._parts) >= _MOST_SUB_BUFFERS:
                 self._parts.clear()
-            self._parts[offset, nbytes] = self.handle.get_sub_region(offset, nbytes)
+            # A caller's memory may be pooled, or a sub-buffer itself, and sub-buffers cannot nest.
+            whole: Any = cl.Buffer.from_int_ptr(self.handle.int_ptr)
+            start = whole.get_info(cl.mem_info.OFFSET)
+            whole = whole.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT) or whole
+            self._parts[offset, nbytes] = whole.get_sub_region(start + offset, nbytes)
         return self._parts[offset, nbytes]
 
 
@@ -80,6 +84,8 @@ class Memory:
         return allocation
 
     def fill_empty_slots(self) -> None:
+        if None not in self.slots:
+            return
         for number in [number for number, allocation in enumerate(self.slots) if allocation is None]:
             slot = self.plan.slots[number]
             try:

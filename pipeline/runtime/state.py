@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import pyopencl as cl
 
@@ -36,6 +36,13 @@ class Watcher(Protocol):
         """Called on the thread that did a step's host work, with times from `time.perf_counter`."""
 
 
+class OnDevice(NamedTuple):
+    """An input that is on the device already, and that tasks must not change."""
+
+    handle: Any
+    offset: int
+
+
 @dataclass
 class Counts:
     launches: int = 0
@@ -62,9 +69,9 @@ class State:
     watcher: Watcher | None
     variables: Variables = field(default_factory=dict)
     counts: Counts = field(default_factory=Counts)
-    feeds: dict[str, Feed | Any] = field(default_factory=dict)  # what is still to be uploaded, by data key
+    feeds: dict[str, Feed | OnDevice] = field(default_factory=dict)  # what is still to be uploaded, by data key
     fetched: dict[str, Array] = field(default_factory=dict)  # outputs that came back while the run went on
-    to_host: bool = True
+    staying: Container[str] = ()  # the outputs that stay on the device
 
     def slot(self, view: View) -> int:
         return self.plan.slot_of[view.buffer]

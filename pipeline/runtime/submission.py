@@ -55,6 +55,9 @@ class Submission:
             for wait in (*step.waits, *step.later_waits)
             if step.lane is None or step.lane != self.steps[wait].lane
         }
+        out_of_order = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        self._in_order = [not queue.properties & out_of_order for queue in state.queues]
+        self._on_threads = [step.number for step in self.steps if step.lane is None]
         self._lane_ends = list({step.lane: step.number for step in self.steps}.values())
         self._credit = _IN_FLIGHT
         self._checkpoint: list[Any] = []
@@ -62,24 +65,22 @@ class Submission:
 
     # Running
 
-    def run(self) -> None:
-        """Submit every step and wait for the end. On a failure nothing more is submitted."""
+    def submit(self) -> None:
+        """Submit every step. After a failure nothing more is submitted, and `abandon` must follow."""
         self._credit = _IN_FLIGHT
-        try:
-            for entry in self._entries:
-                self.position = entry.number
-                self._submit_all((entry,))
-            self._flush()
-            for number, cell in enumerate(self.cells):
-                if isinstance(cell, Future):
-                    self._settle(number)
-            self._finish()
-        except BaseException:
-            self._drain()
-            raise
-        finally:
-            self.cells[:] = [None] * len(self.cells)
-            self._checkpoint = []
+        for entry in self._entries:
+            self.position = entry.number
+            self._submit_all((entry,))
+        self._flush()
+
+    def complete(self) -> None:
+        for number in self._on_threads:
+            self._settle(number)
+        self._finish()
+
+    def forget(self) -> None:
+        self.cells[:] = [None] * len(self.cells)
+        self._checkpoint = []
 
     def _submit_all(self, entries: Iterable[_Entry]) -> None:
         cells = self.cells
@@ -110,7 +111,7 @@ class Submission:
         except cl.Error as error:
             raise StepFailure((self.in_flight() or [self.steps[number]])[0], error) from None
 
-    def _drain(self) -> None:
+    def abandon(self) -> None:
         """Let what has started end, since it still uses the memory."""
         futures = [cell for cell in (*self.cells, *self._checkpoint) if isinstance(cell, Future)]
         for queue in self.state.queues:
@@ -154,7 +155,7 @@ class Submission:
         return entry._replace(submit=lambda wait_for: submit(wait_for) if runs(variables) else NOTHING)
 
     def _lane_entry(self, step: Step, lane: int, waits: tuple[int, ...]) -> _Entry:
-        cells, queue, in_order = self.cells, self.state.queues[lane], self.state.plan.lanes[lane].in_order
+        cells, queue, in_order = self.cells, self.state.queues[lane], self._in_order[lane]
         # An event of another context cannot go into a wait list.
         on_host = [
             wait
@@ -167,8 +168,10 @@ class Submission:
         submit = self._device_work.get(step.number) or self._inline(step, on_device)
 
         def wait_on_host() -> None:
-            self._flush()
-            _await([cells[wait] for wait in on_host])
+            for number in on_host:
+                if cells[number] is not None:
+                    self._flush()
+                    _await([cells[number]])
 
         def skip() -> Any:
             if on_host:

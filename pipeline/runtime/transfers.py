@@ -31,6 +31,9 @@ def _copiers() -> ThreadPoolExecutor:
 
 def _in_parallel(nbytes: int, work: Callable[[Iterator[tuple[int, int]]], None]) -> None:
     """Call `work` on several threads. Each draws (start, stop) chunks from one shared supply."""
+    if nbytes <= _CHUNK:
+        work(iter([(0, nbytes)]))
+        return
     chunks = iter([(start, min(start + _CHUNK, nbytes)) for start in range(0, nbytes, _CHUNK)])
     helpers = [_copiers().submit(work, chunks) for _ in range(min(_THREADS, -(-nbytes // _CHUNK)) - 1)]
     try:
@@ -71,10 +74,16 @@ class Direct:
     def __init__(self, context: cl.Context, device: cl.Device) -> None:
         self.context = context
         self.device = device
+        self._of_thread = threading.local()
+
+    def _queue(self) -> cl.CommandQueue:
+        if not hasattr(self._of_thread, "queue"):
+            self._of_thread.queue = cl.CommandQueue(self.context, self.device)
+        return self._of_thread.queue  # type: ignore[no-any-return]
 
     def upload(self, handle: Any, feed: Feed) -> None:
-        nbytes, queue = feed.buffer.nbytes, cl.CommandQueue(self.context, self.device)
-        with mapped(queue, handle, cl.map_flags.WRITE_INVALIDATE_REGION, 0, nbytes) as data:
+        nbytes = feed.buffer.nbytes
+        with mapped(self._queue(), handle, cl.map_flags.WRITE_INVALIDATE_REGION, 0, nbytes) as data:
             if nbytes <= _CHUNK or not feed.has_parts():
                 feed.read_whole(data)
                 return
@@ -86,7 +95,7 @@ class Direct:
             _in_parallel(nbytes, fill)
 
     def download(self, handle: Any, out: Array) -> None:
-        with mapped(cl.CommandQueue(self.context, self.device), handle, cl.map_flags.READ, 0, out.size) as data:
+        with mapped(self._queue(), handle, cl.map_flags.READ, 0, out.size) as data:
 
             def copy(chunks: Iterator[tuple[int, int]]) -> None:
                 for start, stop in chunks:

@@ -1,0 +1,155 @@
+"""A run's outputs. They belong to the caller, who is given the slot's own memory wherever that is of use."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import pyopencl as cl
+
+from pipeline.diagnostics import Problem
+from pipeline.dtypes import host_layout, host_view
+from pipeline.ir import operations as op
+from pipeline.ir.graph import checked_rows
+from pipeline.ir.plan import Step
+from pipeline.runtime.boundaries import fetch_output
+from pipeline.runtime.feeds import as_stored
+from pipeline.runtime.held import Held, Ring
+from pipeline.runtime.memory import Allocation
+from pipeline.runtime.state import State
+from pipeline.runtime.transfers import mapped
+
+
+class Outputs:
+    """An output that `state.staying` names stays on the device: as a Held with a `ring`, else as a pyopencl array."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._pools = _Pools(state)
+        self._each = [
+            _Output(state, step, step.operation, self._pools)
+            for step in state.plan.steps
+            if isinstance(step.operation, op.Download)
+        ]
+        self.names = frozenset(one.name for one in self._each)
+
+    def prepare(self, ring: Ring | None) -> None:
+        for one in self._each:
+            if one.name in self._state.staying and one.can_hand_over and self._state.memory.slots[one.slot] is None:
+                self._state.memory.place(one.slot, one.allocate(ring))
+
+    def collect(self, ring: Ring | None, cells: Sequence[Any] = ()) -> dict[str, Any]:
+        """`cells` are the steps' events, if the run is still going."""
+        return {one.name: one.collect(ring, cells) for one in self._each}
+
+    def close(self) -> None:
+        self._pools.close()
+
+
+class _Pools:
+    """Memory for the caller's pyopencl arrays. Once dropped it serves a later run, which saves an allocation."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._pools: dict[str, Any] = {}
+        self._queues: dict[str, cl.CommandQueue] = {}
+
+    def queue(self, device: str) -> cl.CommandQueue:
+        if device not in self._queues:
+            callers = self._state.machine.queue
+            is_callers = callers is not None and callers.context == self._state.machine.context(device)
+            self._queues[device] = callers if callers and is_callers else self._state.new_queue(device)
+        return self._queues[device]
+
+    def allocate(self, device: str, nbytes: int) -> Allocation:
+        if device not in self._pools:
+            from pyopencl.tools import ImmediateAllocator, MemoryPool
+
+            self._pools[device] = MemoryPool(ImmediateAllocator(self.queue(device)))
+        return Allocation(self._pools[device].allocate(nbytes))
+
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.stop_holding()
+        self._pools.clear()
+        self._queues.clear()
+
+
+class _Output:
+    def __init__(self, state: State, step: Step, download: op.Download, pools: _Pools) -> None:
+        self.state = state
+        self.step = step
+        self.download = download
+        self.pools = pools
+        self.name, self.device, self.slot = download.output, download.origin.device, state.slot(download.view)
+        self.buffer = state.plan.graph.buffers[download.view.buffer]
+        planned = state.plan.slots[self.slot]
+        self.can_hand_over = planned.nbytes > 0 and not planned.constant
+        self._pattern: Any = None
+
+    def allocate(self, ring: Ring | None) -> Allocation:
+        return (ring or self.pools).allocate(self.device, self.state.plan.slots[self.slot].nbytes)
+
+    def collect(self, ring: Ring | None, cells: Sequence[Any]) -> Any:
+        rows = self._rows()
+        if self.name not in self.state.staying:
+            array = self._on_host()
+        elif ring:
+            return Held(self._own_memory(ring), self.buffer, self.device, rows)
+        else:
+            events = [event for wait in self.step.waits if (event := cells[wait]) is not None] if cells else []
+            array = self._as_device_array(self._own_memory(None).handle if self.buffer.nbytes else None, events)
+        return array if rows is None else array[:rows]
+
+    def _rows(self) -> int | None:
+        if self.download.rows is None:
+            return None
+        try:
+            return checked_rows(self.state.variables[self.download.rows], self.buffer.shape[0], self.name)
+        except Problem as problem:
+            problem.place = self.buffer.place
+            raise
+
+    def _on_host(self) -> Any:
+        state, started = self.state, time.perf_counter()
+        if self.name not in state.fetched:
+            self._fetch()
+            if state.watcher:
+                state.watcher.worked(self.step, started, time.perf_counter())
+        array = host_view(as_stored(state.fetched.pop(self.name), self.buffer), self.buffer.element)
+        return array if array.flags.c_contiguous else array.copy()
+
+    def _fetch(self) -> None:
+        state, allocation = self.state, self.state.memory.slots[self.slot]
+        if allocation.host is None or not self.can_hand_over:
+            fetch_output(state, self.download, allocation.handle)
+            return
+        # Mapping brings the host's bytes up to date; on a CPU they are the only ones there are.
+        with mapped(self.pools.queue(self.device), allocation.handle, cl.map_flags.READ, 0, self.buffer.nbytes):
+            state.fetched[self.name] = allocation.host
+        state.memory.take(self.slot)
+        state.counts.moved(to_host=1)
+
+    def _own_memory(self, ring: Ring | None) -> Allocation:
+        if self.can_hand_over:
+            return self.state.memory.take(self.slot)
+        copy, nbytes = self.allocate(ring), self.buffer.nbytes
+        if nbytes:
+            source = self.state.memory.slots[self.slot].handle
+            cl.enqueue_copy(self.pools.queue(self.device), copy.handle, source, byte_count=nbytes).wait()
+        return copy
+
+    def _as_device_array(self, handle: Any, events: list[cl.Event]) -> Any:
+        if self._pattern is None:
+            from pyopencl.array import Array as DeviceArray
+
+            dtype, shape = host_layout(self.buffer.element, self.buffer.shape)
+            strides: Any = self.buffer.view.as_scalars().strides
+            queue = self.pools.queue(self.device)
+            stand_in = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 1)
+            self._pattern = DeviceArray(queue, shape, dtype, data=stand_in, strides=strides)
+        # A copy of an array is made in a fraction of the time that the constructor's checks take.
+        array = self._pattern.with_queue(self._pattern.queue)
+        array.base_data, array.events = handle, events
+        return array
