@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -26,8 +27,17 @@ def tuning_path(spec: Path) -> Path:
 def resolve_tuned(machine: OpenCLMachine, path: Path, request: Request) -> Outcome:
     """Resolve a spec with what `pipeline tune` has stored beside it. Errors stay in the outcome."""
     request = replace(request, machine=machine)
-    outcome = resolve(path, request)
-    return outcome
+    outcome, file = resolve(path, request), tuning_path(path)
+    if outcome.graph is None or not os.path.exists(file):
+        return outcome
+    from pipeline.resolve.tuned import with_tuning
+
+    return with_tuning(outcome, path, request, file, device_keys(machine, outcome.graph))
+
+
+def device_keys(machine: OpenCLMachine, graph: Graph) -> dict[str, str]:
+    """What tells a graph's devices from others on any machine. Their addresses do not."""
+    return {name: f"{machine.devices[name].name}; {machine.devices[name].driver}" for name in graph.targets}
 
 
 def resolve_on(machine: OpenCLMachine, path: Path, request: Request, tuned: bool = True) -> Outcome:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 from math import log2, prod
 from typing import NamedTuple, TypeAlias
 
 from pipeline.ir.target import Target
 
 Sizes: TypeAlias = tuple[int, ...]
+
+UNBOUNDED = (1 << 24, 1, 1)  # stands for the range of `groups = "auto"` while its work-group size is chosen
 
 _WARP = 32
 _GPU_GROUP = 256
@@ -61,23 +65,39 @@ def choose_local(sizes: Sizes, freedom: Freedom) -> Sizes:
     """The best work-group size that divides `sizes` and fits; all ones if none does."""
     if freedom.tuned and _allows(freedom.tuned, sizes, freedom):
         return freedom.tuned
+    return next(filter(freedom.fits, _ranked(sizes, _aim(sizes, freedom), freedom)), (1,) * len(sizes))
+
+
+def worth_trying(sizes: Sizes, freedom: Freedom) -> list[Sizes]:
+    """Work-group sizes for a search: the likeliest of each magnitude first, then the second likeliest, and so on."""
     aim = _aim(sizes, freedom)
-    # Kernels with local memory often assume a power of two, and PoCL compiles anew for each size it meets.
-    powers_only = freedom.has_local_memory or (freedom.varies and freedom.target.is_cpu)
-    divisors = [
-        [n for n in range(1, min(size, aim, most) + 1) if size % n == 0 and not (powers_only and n & (n - 1))]
-        for size, most in zip(sizes, freedom.target.max_work_item_sizes, strict=False)
-    ]
-    ranked = sorted(_combinations(divisors, aim), key=lambda local: _merit(local, freedom), reverse=True)
-    return next(filter(freedom.fits, ranked), (1,) * len(sizes))
+    # An array in local memory may be too short for more work-items than the kernel gets untuned.
+    most = aim if freedom.has_local_memory else freedom.target.max_work_group_size
+    by_magnitude: defaultdict[int, list[Sizes]] = defaultdict(list)
+    for local in filter(freedom.fits, _ranked(sizes, most, freedom)):
+        by_magnitude[prod(local).bit_length()].append(local)
+    least = min(_WARP.bit_length(), max(by_magnitude, default=0) - 2)
+    magnitudes = sorted((bits for bits in by_magnitude if bits >= least), key=lambda bits: abs(bits - aim.bit_length()))
+    return [local for rank in zip_longest(*(by_magnitude[bits] for bits in magnitudes)) for local in rank if local]
 
 
 def filling_groups(local: Sizes | None, dimensions: int, freedom: Freedom) -> tuple[Sizes, Sizes]:
     """The global and local size with which a grid-stride kernel fills the device."""
     target = freedom.target
-    local = local or choose_local((1 << 24, 1, 1)[:dimensions], freedom)
+    local = local or choose_local(UNBOUNDED[:dimensions], freedom)
     a_unit = 4 if target.is_cpu else max(1, min(32, _RESIDENT_ITEMS // prod(local)))
     return _with(local, 0, local[0] * target.compute_units * a_unit), local
+
+
+def _ranked(sizes: Sizes, most: int, freedom: Freedom) -> list[Sizes]:
+    """The work-group sizes of up to `most` work-items that divide `sizes`, the best first."""
+    # Kernels with local memory often assume a power of two, and PoCL compiles anew for each size it meets.
+    powers_only = freedom.has_local_memory or (freedom.varies and freedom.target.is_cpu)
+    divisors = [
+        [n for n in range(1, min(size, most, limit) + 1) if size % n == 0 and not (powers_only and n & (n - 1))]
+        for size, limit in zip(sizes, freedom.target.max_work_item_sizes, strict=False)
+    ]
+    return sorted(_combinations(divisors, most), key=lambda local: _merit(local, freedom), reverse=True)
 
 
 def _allows(local: Sizes, sizes: Sizes, freedom: Freedom) -> bool:

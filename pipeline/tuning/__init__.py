@@ -1,0 +1,1 @@
+"""Time a spec (`pipeline bench`), and search for its fastest work-group sizes and params (`pipeline tune`)."""
