@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Literal, Protocol
 
 Severity = Literal["error", "warning"]
+
+# A suggestion is not worth a wait.
+_LONGEST_COMPARED, _MOST_COMPARED = 200, 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,11 +126,18 @@ class RunError(PipelineError):
 
 def did_you_mean(word: str, known: Iterable[str], otherwise: str) -> str:
     """A remedy for an unknown `word`: the closest known one, or else `otherwise`."""
+    close = closest(word, known)
+    return f'did you mean "{close[0]}"?' if close else otherwise
+
+
+def closest(word: str, known: Iterable[str]) -> list[str]:
+    """The known word that `word` may be a slip for, if there is one."""
     import difflib
 
-    by_folded = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word.lower(), by_folded, n=1, cutoff=0.6)
-    return f'did you mean "{by_folded[close[0]]}"?' if close else otherwise
+    if len(word) > _LONGEST_COMPARED:
+        return []
+    by_folded = {name.lower(): name for name in islice(known, _MOST_COMPARED)}
+    return [by_folded[name] for name in difflib.get_close_matches(word.lower(), by_folded, n=1, cutoff=0.6)]
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

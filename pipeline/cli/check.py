@@ -70,7 +70,10 @@ def _built(spec: Path, request: Request, devices: list[str]) -> Outcome:
 
 def _show(diagnostics: list[Diagnostic], shown_as: Format) -> None:
     if shown_as is Format.TEXT:
-        common.tell_diagnostics(diagnostics)
+        if diagnostics:
+            from pipeline.report.diagnostics import diagnostics_text
+
+            print(diagnostics_text(diagnostics), flush=True)
         return
     from pipeline.report import annotations
 

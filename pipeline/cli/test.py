@@ -55,6 +55,7 @@ def command(
 
 
 def _show(verdict: Verdict) -> None:
-    print(f"{verdict.status:<9} {verdict.name}: {verdict.reason}", flush=True)
-    if verdict.details:
-        common.tell(verdict.details)
+    from pipeline.report.diagnostics import printable
+
+    headline = f"{verdict.status:<9} {verdict.name}: {verdict.reason}"
+    print(printable(f"{headline}\n{verdict.details}".rstrip()), flush=True)

@@ -30,14 +30,18 @@ def bounded(value: Any) -> Any:
     return value
 
 
-def _weight(value: Any, depth: int = 0) -> int:
+def weight_of(value: Any, depth: int = 0) -> int:
+    """How many numbers and characters a value holds."""
     if not isinstance(value, tuple):
         return max(1, len(value)) if isinstance(value, str) else 1
     if depth > limits.DIMENSIONS:
         raise _too_large(f"lists nested more than {limits.DIMENSIONS} deep")
+    if {tuple, str}.isdisjoint(map(type, value)):
+        _check_weight(len(value))
+        return max(1, len(value))
     total = 0
     for item in value:
-        total += _weight(item, depth + 1)
+        total += weight_of(item, depth + 1)
         _check_weight(total)
     return max(1, total)
 
@@ -48,20 +52,20 @@ def _check_weight(weight: int) -> None:
 
 
 def _list(*items: Any) -> tuple[Any, ...]:
-    _weight(items)
+    weight_of(items)
     return items
 
 
 def _add(left: Any, right: Any) -> Any:
     if isinstance(left, tuple | str):
-        _check_weight(_weight(left) + _weight(right))
+        _check_weight(weight_of(left) + weight_of(right))
     return bounded(left + right)
 
 
 def _multiply(left: Any, right: Any) -> Any:
     for items, count in ((left, right), (right, left)):
         if isinstance(items, tuple | str) and isinstance(count, int):
-            _check_weight(_weight(items) * count)
+            _check_weight(weight_of(items) * count)
     return bounded(left * right)
 
 
@@ -145,6 +149,12 @@ def _not_empty(size: int, reduction: str) -> int:
     return size
 
 
+def _required(holds: Any, message: str, remedy: str) -> bool:
+    if not holds:
+        raise Problem("requirement", message, remedy)
+    return True
+
+
 def whole_number(value: Any, what: str) -> int:
     """`value` as an int. A float will do if it has no fraction, since `/` gives floats."""
     if isinstance(value, int):
@@ -220,6 +230,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "broadcast": _broadcast,
     "fitted": _fitted,
     "not_empty": _not_empty,
+    "required": _required,
     "range": lambda *bounds: range(*(whole_number(bound, "a bound of range") for bound in bounds)),
     **{name: function for name, (function, _, _) in FUNCTIONS.items()},
 }

@@ -109,6 +109,16 @@ def names_in(node: Syntax) -> Iterator[str]:
             yield from names_in(operand)
 
 
+def calls_in(node: Syntax) -> Iterator[Call]:
+    if isinstance(node, Call):
+        yield node
+    if isinstance(node, Attribute):
+        yield from calls_in(node.base)
+    if not isinstance(node, Literal | Name):
+        for operand in node.operands or ():
+            yield from calls_in(operand)
+
+
 def _quoted(text: str) -> str:
     text = text.strip()
     return f'"{text}"' if len(text) <= 80 else f'"{text[:77]}..."'

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from pipeline._version import __version__
 from pipeline.diagnostics import Diagnostic, Location
-from pipeline.report.diagnostics import short_path
+from pipeline.report.diagnostics import printable, short_path
 
 _SARIF_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _GITHUB_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
@@ -47,7 +47,7 @@ def github_annotation(diagnostic: Diagnostic) -> str:
     listed = ",".join(f"{key}={str(value).translate(_GITHUB_PROPERTY)}" for key, value in properties.items())
     notes = [f"{short_path(note.location.file)}:{note.location.line}: {note.message}" for note in diagnostic.notes]
     message = "\n".join([_with_help(diagnostic), *notes])
-    return f"::{diagnostic.severity} {listed}::{message.translate(_GITHUB_MESSAGE)}"
+    return printable(f"::{diagnostic.severity} {listed}::{message.translate(_GITHUB_MESSAGE)}")
 
 
 def _with_help(diagnostic: Diagnostic) -> str:

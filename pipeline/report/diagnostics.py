@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from pipeline.diagnostics import Diagnostic, Note, Problem
 from pipeline.files import read_text
 
 _WIDEST_LINE = 160
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def short_path(file: str) -> str:
@@ -21,14 +23,20 @@ def short_path(file: str) -> str:
 
 def diagnostics_text(diagnostics: Iterable[Diagnostic]) -> str:
     sources: dict[str, list[str]] = {}
-    return "\n".join(_with_excerpt(diagnostic, sources) for diagnostic in diagnostics)
+    return printable("\n".join(_with_excerpt(diagnostic, sources) for diagnostic in diagnostics))
+
+
+def printable(text: str) -> str:
+    """Control characters in a stranger's names and paths must not reach the terminal."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found.group())[1:-1], text)
 
 
 def unchecked_text(left: Iterable[Diagnostic]) -> str:
     """What a check had to leave out, one line each."""
-    return "\n".join(
+    lines = (
         f"{short_path(item.file)}:{item.line}:{item.column}: note: left unchecked: {item.message}" for item in left
     )
+    return printable("\n".join(lines))
 
 
 def _with_excerpt(diagnostic: Diagnostic, sources: dict[str, list[str]]) -> str:
@@ -55,7 +63,7 @@ def _lines_of(path: Path) -> list[str]:
 def _excerpt(line: str, diagnostic: Diagnostic) -> str:
     start = diagnostic.column - 1
     cut = max(0, start - _WIDEST_LINE // 2) if len(line) > _WIDEST_LINE else 0
-    # Control characters in a stranger's file must not reach the terminal.
+    # One space for a tab or a control character keeps the carets in place.
     text = "".join(character if character.isprintable() else " " for character in line[cut : cut + _WIDEST_LINE])
     carets = " " * (start - cut) + "^" * max(1, min(diagnostic.length, len(text) - start + cut))
     return f"\n{diagnostic.line:>5} | {text.rstrip()}\n      | {carets}"

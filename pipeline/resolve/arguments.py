@@ -71,7 +71,7 @@ def match_arguments(scope: Scope, kernel: Kernel, args: Any, task: SpecPlace) ->
         else:
             matched.append(None)
     missing = [name for name, given in zip(names, matched, strict=True) if given is None]
-    if len(missing) > len(strangers) and not any(len(path) == 1 for path in scope.loaded.damaged):
+    if len(missing) > len(strangers) and not any(map(scope.may_be_lost, missing)):
         quoted = listing(f'"{name}"' for name in missing)
         remedy = "add it to args, or declare a buffer or param of that name"
         problem = Problem("argument-count", f"nothing is given for {kernel.name}'s {quoted}", remedy, notes=notes)

@@ -53,7 +53,7 @@ class Binder:
             case tree.Attribute():
                 return self._attribute(node)
             case tree.Call(function, operands):
-                _check_call(function, len(operands))
+                check_call(function, len(operands))
                 return self.apply(function, [self.bind(operand) for operand in operands])
             case tree.Operator("index", (base, *indices)):
                 return self._index(self.bind(base), indices)
@@ -69,7 +69,12 @@ class Binder:
                 f'{operation} of the buffer "{short_name(operands[0].buffer)}" cannot be worked out on the host',
                 f'reduce it in a task, compute = "result = {operation}(...)", and read result[0]',
             )
-        return fold(operation, *map(self.host, operands))
+        return self.folded(operation, *map(self.host, operands))
+
+    def folded(self, operation: str, *operands: Value) -> Value:
+        result = fold(operation, *operands)
+        self.scope.resolution.spend((*operands, result), self.place)
+        return result
 
     def host(self, bound: Any) -> Value:
         """A bound expression as a host value: an element of a buffer is read."""
@@ -121,7 +126,7 @@ class Binder:
                 "index-kind", "only a buffer or a list can be indexed", "index the buffers inside the expression"
             )
         for index in indices:
-            base = fold("items", base, *index) if isinstance(index, Cut) else fold("item", base, index)
+            base = self.folded("items", base, *index) if isinstance(index, Cut) else fold("item", base, index)
         return base
 
     def _one_index(self, node: tree.Syntax) -> Any:
@@ -166,9 +171,11 @@ def _type_name(element: ElementType) -> Value:
     return "bool" if element == Numeric("bool") else element.c_name
 
 
-def _check_call(function: str, count: int) -> None:
+def check_call(function: str, count: int) -> None:
     if function not in FUNCTIONS:
-        alias = {"minimum": "min", "maximum": "max", "arctan2": "atan2", "power": "pow", "len": "size"}.get(function)
+        alias = {"minimum": "min", "maximum": "max", "arctan2": "atan2", "power": "pow", "len": "a.size"}.get(function)
+        if function == "range":
+            raise Problem("unknown-function", "only a loop can run over a range", "write a list, or use fill")
         remedy = did_you_mean(function, FUNCTIONS, f"the functions are {listing(FUNCTIONS, 99)}")
         raise Problem("unknown-function", f'unknown function "{function}"', f'use "{alias}"' if alias else remedy)
     _, fewest, most = FUNCTIONS[function]

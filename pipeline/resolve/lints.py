@@ -10,16 +10,28 @@ from pipeline.ir.usage import uses
 from pipeline.resolve.contents import initial_keys
 from pipeline.resolve.scope import Scope
 
+# After any other error, what looks unused may be what the mistaken line was meant to use.
+_HIDE_NOTHING = frozenset(
+    {
+        "argument-type", "argument-value", "argument-view", "argument-width", "broadcast", "compute-cast",
+        "input-shape", "out-of-bounds", "output-clash", "range-divide", "range-required", "range-size", "unknown-task",
+    }
+)  # fmt: skip
+
 
 def warn_of_oddities(scope: Scope, operations: list[op.Operation], wanted: Collection[str], skipped: bool) -> None:
     """`wanted` are the buffers whose final contents matter. `skipped` says that some task is switched off."""
+    resolution = scope.resolution
+    errors = {diagnostic.code for diagnostic in resolution.diagnostics if diagnostic.severity == "error"}
+    if (resolution.unread and (errors or resolution.opaque)) or not errors <= _HIDE_NOTHING:
+        return
     for section, names in (("params", scope.spec.params), ("buffers", scope.spec.buffers)):
         kind = section.removesuffix("s")
         for name in names:
             if name not in scope.used:
                 problem = Problem(f"unused-{kind}", f'nothing uses the {kind} "{name}"', "use it, or remove it")
                 scope.resolution.report(problem, (scope.place / section / name).key, "warning")
-    if skipped:
+    if skipped or resolution.opaque:
         return  # with other params, that task may well be the missing reader or writer
     given = {name for name, model in scope.spec.buffers.items() if initial_keys(model)}
     _warn_of_blank_reads(scope, operations, given)

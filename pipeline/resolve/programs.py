@@ -80,8 +80,8 @@ def _source(scope: Scope, model: models.Program, text: str, files: list[Path], p
     defines: list[tuple[str, Any]] = []
     for name, raw in (model.defines or {}).items():
         at = place / "defines" / name
-        value = scope.text(raw, at, _macro_value) if isinstance(raw, str) else str(_macro_value(raw))
-        if not name.partition("(")[0].isidentifier() or (value is not UNKNOWN and "\n" in value):
+        value = scope.free_text(raw, at, _macro_value) if isinstance(raw, str) else str(_macro_value(raw))
+        if not name.partition("(")[0].isidentifier() or (value is not UNKNOWN and not value.expandtabs().isprintable()):
             raise Problem(
                 "define-syntax", f'"{name}" is not a macro', "use a C name, and a value of one line", place=at
             )
@@ -205,11 +205,7 @@ def find_kernel(scope: Scope, written: str) -> tuple[str, Kernel]:
             raise Undetermined
         if name in info.kernels:
             return scope.prefix + holders[0], info.kernels[name]
-    if (
-        len(readable) < len(infos)
-        or any(info.errors for info in readable.values())
-        or ("kernels",) in scope.loaded.damaged
-    ):
+    if len(readable) < len(infos) or any(info.errors for info in readable.values()) or scope.has_lost_section:
         raise Undetermined
     known = [kernel for info in readable.values() for kernel in info.kernels]
     otherwise = f"the kernels are {listing(known)}" if known else "declare its program under [kernels.NAME]"

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pipeline import limits
 from pipeline.diagnostics import Diagnostic, Place, Problem, Severity
 from pipeline.dtypes import ElementType, Shape, Struct
+from pipeline.expr.functions import weight_of
 from pipeline.expr.values import UNKNOWN, Kind
 from pipeline.ir.graph import Buffer, Data, Program
 from pipeline.ir.operations import Operation
@@ -30,6 +32,10 @@ class Widened(Exception):
     """A loop turned an integer variable into a float one, so the spec must be resolved again."""
 
 
+class Exhausted(Problem):
+    """A limit on the whole spec is passed, so nothing more is looked at."""
+
+
 def vague_view(buffer: str, element: ElementType) -> View:
     """A view of a buffer whose shape is not known."""
     return View(buffer, element, (UNKNOWN,), (UNKNOWN,), UNKNOWN, (0, EVERYTHING))
@@ -47,7 +53,10 @@ class Resolution:
         self.unchecked: dict[Diagnostic, None] = {}
         self.incomplete = False  # some type, shape or value is unknown
         self.opaque = False  # some task's buffers are unknown, so warnings about data flow would be guesses
+        self.unread = False  # some task was given up, so not even the names that it uses are known
         self.dormant = 0
+        self._errors = 0
+        self._work = 0
         self.task_count = 0
         self.loop_depth = 0
         self.buffers: dict[str, Buffer] = {}
@@ -72,7 +81,19 @@ class Resolution:
     def report(self, problem: Problem, place: Place, severity: Severity = "error", always: bool = False) -> None:
         # A task that does not run may hold values that make no sense, but its names must still exist.
         if always or not self.dormant or problem.code.startswith("unknown-") or problem.code.endswith("-syntax"):
-            self.diagnostics[problem.at(place, severity)] = None
+            diagnostic = problem.at(place, severity)
+            self._errors += severity == "error" and diagnostic not in self.diagnostics
+            if self._errors > limits.ERRORS and not isinstance(problem, Exhausted):
+                message = f"the check stops here, after {limits.ERRORS} errors"
+                raise Exhausted("limit", message, "mend those, and check again", place=diagnostic.location)
+            self.diagnostics[diagnostic] = None
+
+    def spend(self, values: Iterable[Any], place: Place) -> None:
+        """Count the lists and text that an expression handles. Each may be within the limits, and all too much."""
+        self._work += sum(weight_of(value) for value in values if isinstance(value, tuple | str))
+        if self._work > limits.EXPRESSION_WORK:
+            message = f"the spec's expressions handle more than {limits.EXPRESSION_WORK:,} list items and characters"
+            raise Exhausted("limit", message, "put bulk data in input files", place=place)
 
     def leave(self, problem: Problem, place: Place) -> None:
         """Note something that a run needs and a check can do without."""
@@ -82,8 +103,13 @@ class Resolution:
         """The action's result. If it has none, the cause is reported and the result is UNKNOWN."""
         try:
             return action(*arguments)
+        except Exhausted:
+            raise
         except Problem as problem:
             self.report(problem, place)
+        except RecursionError:
+            message = "loops, uses and expressions together are nested too deeply here"
+            self.report(Problem("limit", message, "split the expression, or merge some loops"), place, always=True)
         except Undetermined:
             pass
         return UNKNOWN

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from pipeline import limits
 from pipeline.diagnostics import Note, Problem, did_you_mean, listing
 from pipeline.dtypes import ElementType, Shape
 from pipeline.expr.functions import CONSTANTS, FUNCTIONS, whole_number
-from pipeline.expr.syntax import Syntax, names_in, parse_expression
+from pipeline.expr.syntax import Syntax, calls_in, names_in, parse_expression
 from pipeline.expr.text import fill_text, parse_text
 from pipeline.expr.values import UNKNOWN, Late, Value, describe, fold, is_list, items_of, substitute, walk
 from pipeline.ir.graph import Buffer
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.ir.views import View
-from pipeline.resolve.binding import Binder
+from pipeline.resolve.binding import Binder, check_call
 from pipeline.resolve.definitions import Definitions, Key
 from pipeline.resolve.resolution import UNKNOWN_TYPE, Resolution, Undetermined, on_pass, vague_view
 from pipeline.spec.fields import is_text_table
 from pipeline.spec.loading import LoadedSpec
 from pipeline.spec.positions import SpecPlace
 
+_CONTROL = re.compile("[\x00-\x1f\ud800-\udc7f\udd00-\udfff]")  # the other surrogates are a file name's raw bytes
 _DEVICE_FACTS = ("compute_units", "max_work_group_size", "local_mem_size")
 
 
@@ -52,6 +56,8 @@ class Scope:
         self.definitions = Definitions(lambda key: self._define(define, key), self._report_cycle)
         self.used: set[str] = set()
         self.assigned: dict[str, SpecPlace] = {}  # buffers that a statement declared
+        self.lost: set[str] = set()  # names that a task with a mistake may have declared
+        self.has_lost_section = not loaded.damaged.isdisjoint({("params",), ("buffers",), ("kernels",), ("batch",)})
         # What follows changes from task to task.
         self.variables: dict[str, Value] = {}
         self.indices: set[str] = set()
@@ -95,9 +101,16 @@ class Scope:
         for name in names:
             if self.kind_of_name(name) is None and name not in CONSTANTS and name != "device":
                 raise self._unknown_name(name)
+        for call in calls_in(syntax):
+            if call.function != "range":  # a loop has its own rules for it
+                check_call(call.function, len(call.operands))
+
+    def may_be_lost(self, name: str) -> bool:
+        """Whether a mistake that is already reported may have taken the name's declaration with it."""
+        return name in self.lost or self.has_lost_section
 
     def _unknown_name(self, name: str) -> Exception:
-        if ("params",) in self.loaded.damaged or ("buffers",) in self.loaded.damaged:
+        if self.may_be_lost(name):
             return Undetermined()
         if name in ("global_size", "local_size"):
             remedy = "it is known only inside a kernel task's args"
@@ -144,6 +157,8 @@ class Scope:
 
     def _declared(self, key: Key) -> Any:
         found = self.definitions[key]
+        if found is None and key.name in self.lost:
+            return UNKNOWN
         if found is None:
             what = "dtype" if key.kind == "type" else "shape"
             raise Problem(
@@ -172,6 +187,8 @@ class Scope:
     def named_buffer(self, name: str) -> View:
         self.used.add(name)
         if not self.is_buffer(name):
+            if self.may_be_lost(name):
+                raise Undetermined
             remedy = did_you_mean(name, [*self.spec.buffers, *self.assigned], "declare it under [buffers]")
             raise Problem("unknown-buffer", f'unknown buffer "{name}"', remedy)
         return self.view_of(name)
@@ -186,7 +203,7 @@ class Scope:
             items = [self.value(item, place / n, extra) if _needs_reading(item) else item for n, item in enumerate(raw)]
             return self.resolution.attempt(place, fold, "list", *items)
         if is_text_table(raw):
-            return self.text(raw["text"], place / "text")
+            return self.free_text(raw["text"], place / "text")
         if isinstance(raw, dict):
             self.resolution.report(Problem("wrong-type", "a table is not a value", "give a number or a list"), place)
             return UNKNOWN
@@ -195,6 +212,9 @@ class Scope:
     def _host_value(self, text: str, place: SpecPlace, extra: Mapping[str, Any]) -> Value:
         binder = Binder(self, place, extra)
         value = binder.host(binder.bind_checked(parse_expression(text)))
+        if isinstance(value, Late) and any(islice(walk(value), limits.EXPRESSION_PARTS, None)):
+            message = f"with its params written out, the expression has more than {limits.EXPRESSION_PARTS:,} parts"
+            raise Problem("limit", message, "work it out in steps, with let")
         self.try_out(value)
         return value
 
@@ -213,19 +233,26 @@ class Scope:
             return None
         return items_of(value) if is_list(value) else (value,)
 
-    def text(self, raw: str, place: SpecPlace, show: Callable[[Any], Any] = lambda value: value) -> Any:
+    def text(self, raw: str, place: SpecPlace) -> Any:
+        """Text that names something: a path, a type or an option."""
+        text = self.free_text(raw, place)
+        return text if text is UNKNOWN else self.resolution.attempt(place, _without_controls, text)
+
+    def free_text(self, raw: str, place: SpecPlace, show: Callable[[Any], Any] = lambda value: value) -> Any:
         if "{" not in raw and "}" not in raw:
             return raw
 
         def value_of(syntax: Syntax) -> Any:
             binder = Binder(self, place, {})
-            return show(known_now(binder.host(binder.bind_checked(syntax)), "text"))
+            value = known_now(binder.host(binder.bind_checked(syntax)), "text")
+            self.resolution.spend([value], place)
+            return show(value)
 
         return self.resolution.attempt(place, lambda: fill_text(parse_text(raw), value_of))
 
     def path(self, raw: str, place: SpecPlace) -> Any:
         text = self.text(raw, place)
-        return UNKNOWN if text is UNKNOWN else self.folder / text.replace("\\", "/").replace("\0", "?")
+        return UNKNOWN if text is UNKNOWN else self.folder / text.replace("\\", "/")
 
     # Loops
 
@@ -247,6 +274,17 @@ class Scope:
                     substitute(value, sample)
                 except Problem as problem:
                     raise on_pass(problem, sample) from None
+
+
+def _without_controls(text: str) -> str:
+    # In "out\result.npy" TOML reads a carriage return, and a file of that name is never what was meant.
+    if found := _CONTROL.search(text):
+        raise Problem(
+            "text-syntax",
+            f"the text holds the control character {found.group()!r}",
+            "a backslash in double quotes starts an escape: write a path with / or in 'single quotes'",
+        )
+    return text
 
 
 def _needs_reading(item: Any) -> bool:

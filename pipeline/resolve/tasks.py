@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pipeline import limits
@@ -16,7 +17,7 @@ from pipeline.resolve.host_steps import lower_python
 from pipeline.resolve.launches import lower_launch
 from pipeline.resolve.loops import lower_loop
 from pipeline.resolve.ordering import TaskList
-from pipeline.resolve.resolution import UNKNOWN_TYPE, Undetermined, is_vague
+from pipeline.resolve.resolution import UNKNOWN_TYPE, Exhausted, Undetermined, is_vague
 from pipeline.resolve.scope import Scope
 from pipeline.resolve.statements import lower_statements
 from pipeline.resolve.uses import lower_use
@@ -24,13 +25,15 @@ from pipeline.resolve.variables import lower_let
 from pipeline.spec import models
 from pipeline.spec.positions import SpecPlace
 
+_ASSIGNED = re.compile(r"(?:^|;)[ \t]*(\w+)[ \t]*=", re.MULTILINE)
+
 
 def lower_tasks(scope: Scope, tasks: Sequence[models.Task], place: SpecPlace, parent: op.Origin) -> list[Task]:
     """`parent` holds what the tasks inherit from their loop, or from the task that uses their spec."""
     resolution = scope.resolution
     resolution.task_count += len(tasks)
     if resolution.task_count > limits.TASKS:
-        raise Problem("limit", f"the spec has more than {limits.TASKS:,} tasks", "use a loop", place=place)
+        raise Exhausted("limit", f"the spec has more than {limits.TASKS:,} tasks", "use a loop", place=place)
     listed = TaskList(resolution, tasks, place)
     full_names = [f"{parent.name}/{name}" if parent.name else name for name in listed.names]
     lowered = []
@@ -80,6 +83,8 @@ def _lower_task(scope: Scope, task: models.Task, origin: op.Origin, place: SpecP
         )
     scope.device, scope.when = outer
     if own is UNKNOWN or damaged:
+        scope.lost.update(_may_declare(task))
+        resolution.unread = True
         resolution.opaque = resolution.opaque or when is not False
         resolution.incomplete = resolution.incomplete or not (when is False or resolution.dormant)
     elif when is not False:
@@ -88,6 +93,15 @@ def _lower_task(scope: Scope, task: models.Task, origin: op.Origin, place: SpecP
         # A task that does nothing still stands between those that name it and those that it names.
         operations.append(op.Let(replace(origin, when=True), ()))
     return Task(origin.name, str(kind), place, (), tuple(operations), tuple(body), skipped=when is False)
+
+
+def _may_declare(task: models.Task) -> Iterator[str]:
+    yield from _ASSIGNED.findall(task.compute or "")
+    yield from task.let or ()
+    if task.use is not None and isinstance(task.args, dict):
+        yield from (raw for raw in task.args.values() if isinstance(raw, str))
+    for inner in task.body or ():
+        yield from _may_declare(inner)
 
 
 def _lower_kind(

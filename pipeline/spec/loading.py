@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,12 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from pipeline import limits
-from pipeline.diagnostics import Diagnostic, Location, Problem, did_you_mean, listing, size_text
+from pipeline.diagnostics import Diagnostic, Location, Problem, closest, did_you_mean, listing, size_text
 from pipeline.files import read_text
 from pipeline.spec import models
 from pipeline.spec.positions import Document, KeyPath, SpecPlace
 
+_TASK_KIND = re.compile(rf"[\n{{,][ \t]*+(?:{'|'.join(models.TASK_KINDS)})[ \t]*+=")
 _WANTED = {
     "string_type": "a string",
     "bool_type": "true or false",
@@ -54,6 +56,7 @@ def shown_path(path: Path) -> str:
 def load_spec(path: Path) -> LoadedSpec:
     """Raises Problem if the file cannot be read or is not TOML."""
     document = Document(shown_path(path), _read(path))
+    _check_task_count(document)
     data = _parse(document)
     diagnostics: list[Diagnostic] = []
     damaged: set[KeyPath] = set()
@@ -63,7 +66,7 @@ def load_spec(path: Path) -> LoadedSpec:
             return LoadedSpec(path, spec, document, frozenset(damaged), tuple(diagnostics))
         except ValidationError as failure:
             errors = failure.errors(include_url=False)
-        diagnostics += [_explain(error, SpecPlace(document, error["loc"])) for error in errors]
+        diagnostics += [_explain(error, SpecPlace(document, error["loc"])) for error in errors[: limits.ERRORS]]
         damaged.update(_remove(data, error["loc"]) for error in errors)
 
 
@@ -83,6 +86,12 @@ def _read(path: Path) -> str:
             f'cannot read "{shown_path(path)}": {error.strerror}',
             did_you_mean(path.name, set(siblings) - {path.name}, "check the path"),
         ) from None
+
+
+def _check_task_count(document: Document) -> None:
+    """Refuse too many tasks before the seconds that it would take to parse them."""
+    if document.text.count("=") > limits.TASKS and len(_TASK_KIND.findall(document.text)) > limits.TASKS:
+        raise Problem("limit", f"the spec has more than {limits.TASKS:,} tasks", "use a loop")
 
 
 def _parse(document: Document) -> dict[str, Any]:
@@ -170,7 +179,9 @@ def _remove(data: dict[str, Any], path: KeyPath) -> KeyPath:
         entry = entry[step]
     if len(path) == 1:
         data.pop(str(path[0]), None)
-    elif len(path) == length or path[0] == "params":
+        # What is missing is the section that a misspelt one was meant to be.
+        return tuple(closest(str(path[0]), _keys_beside(path))) or path
+    if len(path) == length or path[0] == "params":
         entry[path[length - 1]] = 0 if path[0] == "params" else {}
     else:
         entry[path[length - 1]].pop(path[length], None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -25,12 +26,13 @@ def unmet_expectations(graph: Graph, arrays: Mapping[str, Array]) -> list[Diagno
     for expectation in graph.expectations:
         actual, tolerance = arrays[expectation.buffer], Tolerance(expectation.rtol, expectation.atol, expectation.ulp)
         try:
-            for name, ours, theirs in _columns(expectation.buffer, actual, _expected(expectation, graph, arrays)):
+            expected = _expected(expectation, graph, arrays)
+            for name, ours, theirs in _columns(expectation.buffer, actual, expected):
                 if mismatch := compare(ours, theirs, tolerance):
                     unmet.append(_mismatch_problem(name, mismatch).at(expectation.place))
         except Problem as problem:
             # A reference function may well find the fault itself, with an assert.
-            if problem.code != "python-failed":
+            if problem.code not in ("expect-failed", "python-failed"):
                 raise SpecError([*unmet, problem.at(expectation.place)]) from None
             unmet.append(problem.at(expectation.place))
     return unmet
@@ -54,7 +56,10 @@ def _expected(expectation: Expectation, graph: Graph, arrays: Mapping[str, Array
         return _from_file(reference, actual)
     if isinstance(reference, FunctionName):
         return _from_function(reference, actual, {**graph.params, **arrays})
-    return _as_array(evaluate(reference, graph, arrays), "equals")
+    expected = _as_array(evaluate(reference, graph, arrays), "equals")
+    with suppress(ValueError):
+        return np.broadcast_to(expected, actual.shape)
+    return expected
 
 
 def _from_file(path: DataPath, actual: Array) -> Array:
@@ -64,8 +69,10 @@ def _from_file(path: DataPath, actual: Array) -> Array:
         return expected
     # The file keeps its own type: a value that the buffer cannot hold is a difference, not a bad input.
     expected = formats.read(path)
-    formats.check_shape(path, expected.shape, actual.shape)
-    return expected.reshape(actual.shape)
+    with suppress(Problem):
+        formats.check_shape(path, expected.shape, actual.shape)
+        return expected.reshape(actual.shape)
+    return expected
 
 
 def _from_function(name: FunctionName, actual: Array, known: Mapping[str, Any]) -> Array:
@@ -118,8 +125,7 @@ def _columns(name: str, actual: Array, expected: Array) -> Iterator[tuple[str, A
 def _in_shape(name: str, expected: Array, actual: Array) -> Array:
     if expected.squeeze().shape == actual.squeeze().shape:
         return expected.reshape(actual.shape)
-    try:
+    if expected.ndim == 0:
         return np.broadcast_to(expected, actual.shape)
-    except ValueError:
-        message = f'the expected values have shape {list(expected.shape)}, but "{name}" has {list(actual.shape)}'
-        raise Problem("expect-reference", message, "give that shape, or one that broadcasts to it") from None
+    message = f'"{name}" has shape {list(actual.shape)}, but the expected values have {list(expected.shape)}'
+    raise Problem("expect-failed", message, "mend the tasks or the reference")
