@@ -126,7 +126,8 @@ def _read(view: View) -> Use:
 
 
 def _written(view: View) -> Use:
-    return Use(view.buffer, *view.span, False, True, view.fixed and view.contiguous)
+    start, stop = view.span
+    return Use(view.buffer, start, stop, False, True, view.fixed and view.nbytes == stop - start)
 
 
 def _accessed(view: View, access: Access) -> Use:

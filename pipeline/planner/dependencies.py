@@ -16,7 +16,7 @@ _REASONS = {
 
 def task_dependencies(tasks: Sequence[Task]) -> list[dict[str, str]]:
     """For each task of one list, the reason for each task that it follows."""
-    tracker = Tracker()
+    tracker = Tracker(exact=True)
     found = []
     for number, task in enumerate(tasks):
         touched = [use for operation in task.operations for use in all_uses(operation)]
@@ -27,7 +27,7 @@ def task_dependencies(tasks: Sequence[Task]) -> list[dict[str, str]]:
 
 
 def _reason(hazard: Hazard) -> str:
-    name = str(hazard.on)
+    name = hazard.on
     if name == HOST_ORDER:
         return "host steps keep their order"
     return _REASONS[hazard.kind].format(f'"{name.removeprefix(VARIABLE)}"')

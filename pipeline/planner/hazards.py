@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from pipeline.ir import operations as op
@@ -12,11 +12,12 @@ from pipeline.ir.usage import EVERYTHING, Use, uses, variables_read, variables_w
 
 HOST_ORDER = "$host"
 VARIABLE = "$variable "
+_CROWD = 128
 
 
 class Hazard(NamedTuple):
     kind: str  # "read-after-write", "write-after-read", "write-after-write" or "after"
-    on: Hashable
+    on: str
 
 
 class _Segment(NamedTuple):
@@ -40,8 +41,27 @@ class _History:
             self.segments.insert(index, _Segment(writer, list(readers)))
         return index
 
-    def overlapping(self, use: Use) -> list[_Segment]:
-        return self.segments[bisect_right(self.starts, use.start) - 1 : bisect_left(self.starts, use.stop)]
+    def overlapping(self, use: Use) -> tuple[int, int]:
+        return bisect_right(self.starts, use.start) - 1, bisect_left(self.starts, use.stop)
+
+    def absorbing_crowds(self, use: Use) -> Use:
+        """A use of many segments, or of part of one with many readers, as a write of all that it overlaps."""
+        first, last = self.overlapping(use)
+        start, stop = self.starts[first], self.starts[last]
+        crowded = (
+            last - first > _CROWD
+            or (start < use.start and len(self.segments[first].readers) > _CROWD)
+            or (stop > use.stop and len(self.segments[last - 1].readers) > _CROWD)
+        )
+        return use._replace(start=start, stop=stop, writes=True) if crowded else use
+
+    def add_hazards(self, use: Use, found: dict[int, Hazard]) -> None:
+        first, last = self.overlapping(use)
+        for writer, readers in self.segments[first:last]:
+            if writer is not None and (use.reads or writer not in found):
+                found[writer] = Hazard("read-after-write" if use.reads else "write-after-write", use.buffer)
+            for reader in readers if use.writes else ():
+                found.setdefault(reader, Hazard("write-after-read", use.buffer))
 
     def record(self, node: int, use: Use) -> None:
         first = self.cut(use.start)
@@ -55,38 +75,35 @@ class _History:
 
 
 class Tracker:
-    """Visit nodes in the order in which they would run one after another."""
+    """Visit nodes in the order in which they would run one after another.
 
-    def __init__(self) -> None:
-        self._histories: defaultdict[Hashable, _History] = defaultdict(_History)
+    Many nodes that each follow many others would make a quadratic number of edges. So unless the tracker is
+    `exact`, the first node to follow a crowd stands for that crowd from then on.
+    """
+
+    def __init__(self, exact: bool = False) -> None:
+        self._exact = exact
+        self._histories: defaultdict[str, _History] = defaultdict(_History)
         self._members: defaultdict[str, list[int]] = defaultdict(list)
 
-    def visit(self, node: int, touched: Sequence[Use], origin: op.Origin | None = None) -> dict[int, Hazard]:
-        found = self.hazards(touched, origin)
-        self.record(node, touched, origin)
-        return found
-
-    def hazards(self, touched: Iterable[Use], origin: op.Origin | None = None) -> dict[int, Hazard]:
+    def visit(self, node: int, touched: Iterable[Use], origin: op.Origin | None = None) -> dict[int, Hazard]:
+        """The earlier nodes that this one must follow."""
         found: dict[int, Hazard] = {}
-        for task in origin.after if origin else ():
+        for task in dict.fromkeys(origin.after) if origin else ():
             found.update(dict.fromkeys(self._members[task], Hazard("after", task)))
-        for use in _real(touched):
-            for writer, readers in self._histories[use.buffer].overlapping(use):
-                if writer is not None and (use.reads or writer not in found):
-                    found[writer] = Hazard("read-after-write" if use.reads else "write-after-write", use.buffer)
-                for reader in readers if use.writes else ():
-                    found.setdefault(reader, Hazard("write-after-read", use.buffer))
-        return found
-
-    def record(self, node: int, touched: Iterable[Use], origin: op.Origin | None = None) -> None:
-        for use in _real(touched):
-            self._histories[use.buffer].record(node, use)
+            if len(self._members[task]) > _CROWD and not self._exact:
+                self._members[task] = [node]
         for task in origin.within if origin else ():
             self._members[task].append(node)
 
-
-def _real(touched: Iterable[Use]) -> list[Use]:
-    return [use for use in touched if use.start < use.stop and (use.reads or use.writes)]
+        real = [use for use in touched if use.start < use.stop and (use.reads or use.writes)]
+        if not self._exact:
+            real = [self._histories[use.buffer].absorbing_crowds(use) for use in real]
+        for use in real:
+            self._histories[use.buffer].add_hazards(use, found)
+        for use in real:
+            self._histories[use.buffer].record(node, use)
+        return found
 
 
 def token(name: str, writes: bool = True) -> Use:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import count
 from typing import TypeAlias
 
 from pipeline.ir import operations as op
@@ -15,6 +16,9 @@ from pipeline.planner.draft import Block, Draft
 
 # Given an operation and the buffers that are live after it: what is to stand in its place, if anything.
 Trim: TypeAlias = Callable[[op.Operation, set[str]], op.Operation | None]
+
+# Each walk of a loop's body may bring only one more buffer alive. After this many, all that it reads count as live.
+_MOST_WALKS = 4
 
 
 def prune(draft: Draft) -> Draft:
@@ -72,14 +76,17 @@ def walk_backwards(block: Block, live: set[str], buffers: Mapping[str, Buffer], 
 
 
 def _walk_loop(loop: op.Loop, live: set[str], buffers: Mapping[str, Buffer], trim: Trim) -> op.Operation:
-    own = {use.buffer for use in uses(loop)}
+    touched = uses(loop)
+    own = {use.buffer for use in touched}
     after_pass = own & live
-    while True:
+    for walks in count(1):
         before_pass = set(after_pass)
         body = walk_backwards(loop.body, before_pass, buffers, trim)
         if before_pass <= after_pass:
             break
         after_pass |= before_pass
+        if walks == _MOST_WALKS:
+            after_pass |= {use.buffer for use in touched if use.reads}
     if loop.surely_runs:
         live -= own
     live |= before_pass

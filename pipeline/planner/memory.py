@@ -65,7 +65,7 @@ def assign_slots(draft: Draft, share: bool, tight: bool) -> tuple[tuple[Slot, ..
         slot.buffers.append(name)
         # An output is read after the last step has been submitted.
         if shares and not any(isinstance(operations[user], op.Download) for user in life.users):
-            slot.last_uses = _last_uses(life, ancestry) if ancestry else []
+            slot.last_uses = _last_uses(life, operations, ancestry) if ancestry else []
             if slot.last_uses is not None:
                 heapq.heappush(busy, (life.stop, number, slot))
     frozen = tuple(_frozen(slot, draft) for slot in slots)
@@ -141,9 +141,12 @@ def _first_uses(life: Lifetime, operations: list[op.Operation], ancestry: Ancest
     return front
 
 
-def _last_uses(life: Lifetime, ancestry: Ancestry) -> list[int] | None:
+def _last_uses(life: Lifetime, operations: list[op.Operation], ancestry: Ancestry) -> list[int] | None:
+    """The uses that precede no other. An element read does not count: nothing is submitted until it has ended."""
     front: list[int] = []
     for user in life.users:
+        if isinstance(operations[user], op.Let):
+            continue
         front = [*(earlier for earlier in front if not ancestry.precedes(earlier, user)), user]
         if len(front) > _WIDEST_FRONT:
             return None

@@ -172,12 +172,8 @@ class ArrayBinder(Binder):
     def _redirect_reduction(self, target: View, term: Term) -> bool:
         """Let `total = sum(a)` write its target itself."""
         last = self.operations[-1] if self.operations else None
-        if (
-            isinstance(term, Map)
-            and term.operation == "cast"
-            and is_float(term.scalar)
-            and is_float(term.operands[0].scalar)
-        ):
+        # A half is added up as a float, and must be rounded before it is cast.
+        if isinstance(term, Map) and term.operation == "cast" and term.operands[0].scalar != "float16":
             term = term.operands[0]
         if not isinstance(last, op.Compute) or target.size != 1 or term != Load(last.statements[0].target):
             return False

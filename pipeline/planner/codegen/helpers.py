@@ -36,14 +36,16 @@ _FLOAT = {
     if (b == 0) return a / b;
     T rest = fmod(a, b), exact = (a - rest) / b;
     if (rest != 0 && (rest < 0) != (b < 0)) exact -= 1;
-    return exact == 0 ? copysign((T)0, a / b) : rint(exact);""",
+    if (exact == 0) return copysign((T)0, a / b);
+    T whole = floor(exact);
+    return exact - whole > 0.5f ? whole + 1 : whole;""",
     "remainder": """\
     T rest = fmod(a, b);
     if (rest == 0) return copysign((T)0, b);
     return (rest < 0) != (b < 0) ? rest + b : rest;""",
 }
 _ROUND_TO_HALF = """\
-float {name}(float a) {{
+{own} {name}({own} a) {{
     ushort bits;
     vstore_half_rte(a, 0, (private half *)&bits);
     return vload_half(0, (private half *)&bits);
@@ -52,9 +54,9 @@ float {name}(float a) {{
 
 
 def helper_source(operation: str, name: str, scalar: str) -> str:
-    if operation == "round_to_half":
-        return _ROUND_TO_HALF.format(name=name)
     dtype, own = np.dtype(scalar), C_NAMES[scalar]
+    if operation == "round_to_half":
+        return _ROUND_TO_HALF.format(name=name, own=own)
     bodies = _FLOAT if dtype.kind == "f" else _INTEGER | (_SIGNED if dtype.kind == "i" else _UNSIGNED)
     return (
         f"{own} {name}({own} a, {own} b) {{\n"

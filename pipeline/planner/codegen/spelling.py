@@ -76,6 +76,9 @@ class Dialect:
     def by_lane(self, helper: str, operands: list[str], scalar: str) -> str:
         name = f"{helper}_{C_NAMES[self.scalar(scalar)]}"
         self.helpers.setdefault(name, helper_source(helper, name, self.scalar(scalar)))
+        return self._each_lane(name, operands, scalar)
+
+    def _each_lane(self, name: str, operands: list[str], scalar: str) -> str:
         if self.width == 1:
             return f"{name}({', '.join(operands)})"
         calls = [f"{name}({', '.join(f'{operand}.s{lane}' for operand in operands)})" for lane in LANES[: self.width]]
@@ -113,7 +116,12 @@ class Dialect:
             return self.choose(f"({first} {wins} {last}) | ({first} != {first})", first, last, scalar)
         if operation in ("floor_divide", "remainder"):
             return self.by_lane(operation, operands, scalar)
-        return f"{_RENAMED.get(operation, operation)}({', '.join(operands)})"
+        call = f"{_RENAMED.get(operation, operation)}({', '.join(operands)})"
+        if operation in ("sin", "cos", "tan") and self.target.is_cpu and self.width > 1:
+            # In PoCL 3, one lane of 2 ** 23 or more spoils the results of the small ones beside it.
+            moderate = f"all(fabs({first}) < {self.literal(2**23, scalar)})"
+            return f"{moderate} ? {call} : {self._each_lane(operation, operands, scalar)}"
+        return call
 
     def _integer(self, operation: str, operands: list[str], scalar: str) -> str:
         first, last, own = operands[0], operands[-1], self.type(scalar)
@@ -139,6 +147,9 @@ class Dialect:
     def _cast(self, value: str, given: str, result: str) -> str:
         if result == "bool":
             return self.truth(f"{value} != {self.literal(0, given)}")
+        if result == "float16" and self.scalar(given) == "float64":
+            # By way of float it would be rounded twice.
+            value = self.by_lane("round_to_half", [value], given)
         if result.startswith("float") or not given.startswith("float"):
             return f"convert_{self.type(result)}({value})"
         # Drivers differ on convert_sat at the edges and on NaN, so only values in range are converted.
