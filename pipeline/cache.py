@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import threading
 from pathlib import Path
 
 from pipeline._version import __version__
+from pipeline.temporaries import temporary_name
 
 _CHECKSUM_BYTES = 32
 
@@ -44,7 +44,7 @@ def fetch(kind: str, key: str) -> bytes | None:
 def store(kind: str, key: str, data: bytes) -> None:
     """Keep `data`. The rename makes it safe beside other processes."""
     path = folder() / kind / key
-    temporary = path.with_name(f".{key}.{os.getpid()}.{threading.get_ident()}")
+    temporary = Path(temporary_name(path.parent))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         temporary.write_bytes(hashlib.sha256(data).digest() + data)

@@ -5,18 +5,13 @@ from __future__ import annotations
 import codecs
 import errno
 import os
-import re
 import stat
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pipeline.diagnostics import Problem
-
-# A process id means something only on its own host, and output folders may be shared between hosts.
-_TEMPORARY_PREFIX = f".pipeline-{zlib.crc32(os.fsencode(os.uname().nodename)):08x}-"
-_TEMPORARY_NAME = re.compile(re.escape(_TEMPORARY_PREFIX) + r"(\d{1,9})-[0-9a-f]+\.tmp")
+from pipeline.temporaries import temporary_name
 
 _WRITE_REMEDIES = {
     errno.ENOSPC: "free some space, or write to another disk",
@@ -59,7 +54,7 @@ def replacing(path: Path) -> Iterator[Path]:
             return
         target = _target(path)
         target.parent.mkdir(parents=True, exist_ok=True)
-        temporary = _temporary_name(target.parent)
+        temporary = Path(temporary_name(target.parent))
         try:
             temporary.touch(exist_ok=False)
             yield temporary
@@ -94,25 +89,16 @@ def check_writable(path: Path) -> None:
         target = _target(path)
         folder = next(parent for parent in target.parents if parent.exists())
         new_names = target.relative_to(folder).parts
-        if max(len(os.fsencode(name)) for name in new_names) > os.pathconf(folder, "PC_NAME_MAX") > 0:
+        longest = os.pathconf(folder, "PC_NAME_MAX") if hasattr(os, "pathconf") else 0
+        if max(len(os.fsencode(name)) for name in new_names) > longest > 0:
             raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
         # Only a real attempt tells: permission bits know nothing of ACLs, quotas or network mounts.
-        trial = _temporary_name(folder)
+        trial = Path(temporary_name(folder))
         try:
             trial.touch(exist_ok=False)
         finally:
             with suppress(OSError):
                 trial.unlink()
-
-
-def remove_leftovers(folder: Path, pid: int | None = None) -> None:
-    """Remove the temporary files of process `pid`, or else those of this host's dead processes."""
-    for leftover in folder.glob(f"{_TEMPORARY_PREFIX}*"):
-        if match := _TEMPORARY_NAME.fullmatch(leftover.name):
-            owner = int(match[1])
-            if owner == pid or (pid is None and not _is_alive(owner)):
-                with suppress(OSError):
-                    leftover.unlink()
 
 
 def _target(path: Path) -> Path:
@@ -129,15 +115,3 @@ def _target(path: Path) -> Path:
 def _is_stream(path: Path) -> bool:
     """Whether `path` is a pipe or something like /dev/null, which a rename would destroy."""
     return path.exists() and not path.is_file() and not path.is_dir()
-
-
-def _temporary_name(folder: Path) -> Path:
-    return folder / f"{_TEMPORARY_PREFIX}{os.getpid()}-{os.urandom(6).hex()}.tmp"
-
-
-def _is_alive(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except OSError as error:
-        return error.errno != errno.ESRCH
-    return True

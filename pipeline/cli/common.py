@@ -38,6 +38,23 @@ NoReuse = Annotated[bool, typer.Option("--no-reuse", help="Give each buffer its 
 NoPrune = Annotated[bool, typer.Option("--no-prune", help="Keep unneeded compute statements and zero fills.")]
 
 
+def _start_clock(seconds: float | None) -> float | None:
+    if seconds is not None:
+        if not seconds > 0:
+            raise typer.BadParameter("give a number of seconds above 0")
+        from pipeline.cli.guard import witness
+
+        witness.set_timeout(seconds)
+    return seconds
+
+
+# Declaring the option is all that a command has to do.
+Timeout = Annotated[
+    float | None,
+    typer.Option("--timeout", metavar="SECONDS", callback=_start_clock, help="Fail if it has not ended by then."),
+]
+
+
 def _show_version(wanted: bool) -> None:
     if wanted:
         print(f"pipeline {__version__}")

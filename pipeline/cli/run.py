@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import sys
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pipeline.cli import common
+from pipeline.diagnostics import Problem, SpecError
+
+if TYPE_CHECKING:
+    from pipeline.report.runs import RunRecord
 
 
 def command(
@@ -29,9 +34,20 @@ def command(
     no_fuse: common.NoFuse = False,
     no_reuse: common.NoReuse = False,
     no_prune: common.NoPrune = False,
+    no_tuning: Annotated[bool, typer.Option("--no-tuning", help="Ignore the spec's tuning file.")] = False,
     depfile: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a make rule for the outputs.")] = None,
     trace: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a timeline that Perfetto opens.")] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page about the run.")] = None,
+    sanitize: Annotated[
+        bool, typer.Option("--sanitize", help="Check every memory access, on a slow simulator: use small sizes.")
+    ] = False,
+    timeout: common.Timeout = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Skip the items of a batch that are done.")] = False,
+    keep_going: Annotated[bool, typer.Option("--keep-going", help="Go on after an item of a batch fails.")] = False,
+    workers: Annotated[int | None, typer.Option(metavar="N", min=1, help="Share a batch among N processes.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Share a batch among the workers of a Dask scheduler.")
+    ] = None,
 ) -> None:
     """Run a spec, and write its outputs.
 
@@ -39,35 +55,71 @@ def command(
     """
     from pipeline.cli.progress import progress_of
     from pipeline.job import Job, check_outputs_writable, resolve_on, save_outputs
-    from pipeline.report import runs
+    from pipeline.observers import announce
+    from pipeline.report.runs import RunRecord
     from pipeline.runtime.machine import OpenCLMachine
 
-    machine = OpenCLMachine(devices or ())
-    outcome = resolve_on(machine, spec, replace(common.request_from(sets, inputs, outputs, out_dir), needs_inputs=True))
-    common.tell_diagnostics(outcome.warnings)
-    graph, compiling = outcome.complete(), machine.build_seconds
-    check_outputs_writable(graph)
-    recording = None
-    if trace or report:
-        from pipeline.cli.recording import Recording
-
-        recording = Recording(trace, report)
+    request = replace(common.request_from(sets, inputs, outputs, out_dir), needs_inputs=True)
     options = common.options_from(serial, no_fuse, no_reuse, no_prune)
-    job = Job(graph, machine, options, recording.watcher if recording else None)
-    for warning in job.plan.warnings:
-        common.tell(f"note: {warning}")
-    with progress_of(job):
-        result = job.run({})
+    with ExitStack() as stack:
+        machine, job_type = OpenCLMachine(devices or ()), Job
+        if sanitize:
+            from pipeline.cli.sanitizing import SanitizedJob
+            from pipeline.runtime.sanitizer.simulator import simulator
+
+            machine, job_type = stack.enter_context(simulator()), SanitizedJob
+        outcome = resolve_on(machine, spec, request, tuned=not no_tuning)
+        _refuse_batch_options(spec, resume=resume, keep_going=keep_going, workers=workers, scheduler=scheduler)
+        common.tell_diagnostics(outcome.warnings)
+        graph, compiling = outcome.complete(), machine.build_seconds
+        check_outputs_writable(graph)
+        _check_depfile(depfile)
+        recording = None
+        if trace or report:
+            from pipeline.cli.recording import Recording
+
+            recording = Recording(trace, report)
+        job = job_type(graph, machine, options, recording.watcher if recording else None)
+        announce(job.executor)
+        for warning in job.plan.warnings:
+            common.tell(f"note: {warning}")
+        with progress_of(job):
+            result = job.run({})
     started = time.perf_counter()
     save_outputs(graph, result.outputs)
     seconds = (compiling + job.build_seconds, result.seconds, time.perf_counter() - started)
-    record = runs.RunRecord(job.plan, result.outputs, result.launches, result.to_device, result.to_host, *seconds)
+    record = RunRecord(job.plan, result.outputs, result.launches, result.to_device, result.to_host, *seconds)
     if recording:
         recording.write(job, record)
     if depfile:
         from pipeline.cli.depfile import write_depfile
 
         write_depfile(depfile, [graph])
+    _show(record, as_json)
+    if sanitize:
+        common.tell("the sanitizer found nothing wrong")
+
+
+def _refuse_batch_options(spec: Path, **options: object) -> None:
+    for name, value in options.items():
+        if value not in (None, False):
+            option = "--" + name.replace("_", "-")
+            raise SpecError(f"{option} is for batches, and {spec} has no [batch]\n  help: leave {option} out")
+
+
+def _check_depfile(depfile: Path | None) -> None:
+    from pipeline.files import check_writable
+
+    try:
+        if depfile:
+            check_writable(depfile)
+    except Problem as problem:
+        raise SpecError(f"--depfile: {problem.message}\n  help: {problem.help}") from None
+
+
+def _show(record: RunRecord, as_json: bool) -> None:
+    from pipeline.report import runs
+
     if as_json:
         common.print_json(runs.run_json(record))
         return

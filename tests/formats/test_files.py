@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from pipeline.diagnostics import Problem
-from pipeline.files import check_writable, read_text, remove_leftovers, replacing
+from pipeline.files import check_writable, read_text, replacing
+from pipeline.temporaries import remove_leftovers
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

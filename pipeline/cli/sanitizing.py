@@ -1,0 +1,22 @@
+"""`run --sanitize`: the job that runs on the simulator."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pipeline.ir.graph import Graph
+from pipeline.job import Job
+from pipeline.planner import Options
+from pipeline.runtime.machine import OpenCLMachine
+from pipeline.runtime.sanitizer.executor import SanitizingExecutor
+from pipeline.runtime.state import Watcher
+
+
+class SanitizedJob(Job):
+    executor_type = SanitizingExecutor
+
+    def __init__(self, graph: Graph, machine: OpenCLMachine, options: Options, watcher: Watcher | None = None) -> None:
+        # Whatever else a false claim of access would mislead must not hide it or spoil the data first.
+        super().__init__(graph, machine, replace(options, overlap=False, reuse=False, prune=False), watcher)
+        self.executor.close()
+        self.executor = SanitizingExecutor(self.plan, machine, watcher)

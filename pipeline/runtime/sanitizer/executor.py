@@ -1,0 +1,128 @@
+"""An executor that runs each launch to its end on the simulator, and stops at the first that misbehaves."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from pipeline.diagnostics import RunError
+from pipeline.dtypes import Array
+from pipeline.ir import operations as op
+from pipeline.ir.plan import Step
+from pipeline.runtime.executor import Executor
+from pipeline.runtime.sanitizer import findings
+from pipeline.runtime.sanitizer.reports import read_reports
+from pipeline.runtime.sanitizer.shadows import Shadow, is_shadowed, shadows_of
+from pipeline.runtime.sanitizer.simulator import Simulator
+from pipeline.runtime.state import NOTHING, Submit, WaitList
+
+# As numbers: NaN or -1, zero, and a very large one. No sum, product, minimum or maximum hides all three.
+_POISONS = (0xFF, 0x00, 0x7F)
+_ADDRESS_OF = "kernel void address_of(global char *pointer, global ulong *out) { *out = (ulong)pointer; }"
+
+
+class SanitizingExecutor(Executor):
+    """Its machine must be a Simulator, and its plan must be serial and share no memory."""
+
+    simulating: Step | None = None
+
+    def _bind(self, step: Step) -> None:
+        launch = step.operation
+        if not isinstance(launch, op.Launch):
+            super()._bind(step)
+            return
+        super()._bind(step if launch.statements else replace(step, operation=_without_buffers(launch)))
+        self._device_work[step.number] = partial(self._simulate, step, self._device_work[step.number])
+
+    def _simulate(self, step: Step, submit: Submit, wait_for: WaitList) -> Any:
+        if wait_for:
+            cl.wait_for_events(wait_for)
+        self.simulating = step
+        try:
+            return _Trial(self, step, submit).run()
+        finally:
+            self.simulating = None
+
+
+def _without_buffers(launch: op.Launch) -> op.Launch:
+    """Each trial sets the pointers itself. The range stays in one piece, as no race is seen between launches."""
+    pairs = zip(launch.kernel.parameters, launch.arguments, strict=True)
+    arguments = tuple(op.Null() if is_shadowed(parameter, argument) else argument for parameter, argument in pairs)
+    return replace(launch, arguments=arguments, kernel=replace(launch.kernel, splittable=False))
+
+
+class _Trial:
+    """One launch of the plan. It is repeated where a claim of `write` has to be put to the test."""
+
+    def __init__(self, executor: Executor, step: Step, submit: Submit) -> None:
+        assert isinstance(step.operation, op.Launch) and isinstance(executor.state.machine, Simulator)
+        self.state, self.simulator, self.queue = executor.state, executor.state.machine, executor.state.queue(step)
+        self.launch, self.submit = step.operation, submit
+        self.shadows = [] if self.launch.statements else shadows_of(self.state, self.launch)
+        for shadow in self.shadows:
+            shadow.bind(self.queue, executor.launches[step.number].kernel)
+
+    def run(self) -> Any:
+        if self._launch() is NOTHING:
+            return NOTHING
+        self._raise_reports()
+        for shadow in self.shadows:
+            shadow.copy_back(self.queue)
+        launches, results = self.state.counts.launches, self._results()
+        for shadow in self.shadows:
+            if shadow.claims == {"write"}:
+                self._test_write_claim(shadow, results)
+        self.state.counts.launches = launches
+        return None
+
+    def _launch(self, poisoned: Shadow | None = None, poison: int = 0) -> Any:
+        for shadow in self.shadows:
+            shadow.fill(self.queue, poison if shadow is poisoned else None)
+        event = self.submit(None)
+        self.queue.finish()
+        return event
+
+    def _results(self) -> dict[Shadow, Array]:
+        return {shadow: shadow.contents(self.queue) for shadow in self.shadows if shadow.is_written}
+
+    def _test_write_claim(self, claimed: Shadow, expected: dict[Shadow, Array]) -> None:
+        """If the claim is true, the launch gives the same results whatever the buffer held before."""
+        window = claimed.windows[0]
+        may_read = any(window.parameter.may_read for window in claimed.windows)
+        for poison in _POISONS if may_read else _POISONS[:2]:
+            if (claimed.before == poison).all():
+                continue
+            self._launch(claimed, poison)
+            results = self._results()
+            differs = {shadow: results[shadow] != expected[shadow] for shadow in results}
+            kept = differs[claimed] & (results[claimed] == poison) & (expected[claimed] == claimed.before)
+            differs[claimed] &= ~kept
+            if self.simulator.new_log() or any(shadow.elements_with(marks).size for shadow, marks in differs.items()):
+                raise RunError([findings.read_first(self.launch, window)])
+            if (indices := claimed.elements_with(kept)).size:
+                raise RunError([findings.unwritten(self.launch, window, indices)])
+
+    def _raise_reports(self) -> None:
+        if reports := read_reports(self.simulator.new_log()):
+            changed = [shadow for shadow in self.shadows if (shadow.contents(self.queue) != shadow.before).any()]
+            found = findings.Findings(self.launch, self.state.plan.graph.buffers, self._addresses(), changed)
+            raise RunError(found.diagnostics(reports))
+
+    def _addresses(self) -> dict[Shadow, int]:
+        """Only a kernel can tell what a buffer's address is."""
+        context, address = self.queue.context, np.zeros(1, np.uint64)
+        program: Any = cl._cl._Program(context, _ADDRESS_OF)
+        program._build(b"")
+        kernel, out = cl.Kernel(program, "address_of"), cl.Buffer(context, cl.mem_flags.READ_WRITE, address.nbytes)
+        kernel.set_arg(1, out)
+        addresses = {}
+        for shadow in self.shadows:
+            kernel.set_arg(0, shadow.handle)
+            cl.enqueue_nd_range_kernel(self.queue, kernel, (1,), None).wait()
+            cl.enqueue_copy(self.queue, address, out)
+            addresses[shadow] = int(address[0])
+        return addresses
