@@ -20,15 +20,14 @@ from pipeline.resolve.element_reads import reads_elements
 from pipeline.resolve.host_steps import named_arguments, view_or_value
 from pipeline.resolve.loops import LowerInner
 from pipeline.resolve.programs import existing_file
-from pipeline.resolve.resolution import Resolution, Undetermined, is_vague
+from pipeline.resolve.requirements import STANDARD_LIBRARY, check_requirements, check_standard_buffers, is_standard
+from pipeline.resolve.resolution import UNKNOWN_TYPE, Resolution, Undetermined, is_vague
 from pipeline.resolve.results import has_output
 from pipeline.resolve.scope import Bindings, Scope
 from pipeline.resolve.statements import ArrayBinder, awaits_value, declare_like
 from pipeline.spec import models
 from pipeline.spec.loading import LoadedSpec, shown_path
 from pipeline.spec.positions import SpecPlace
-
-STANDARD_LIBRARY = Path(__file__).parent.parent / "std"
 
 
 def standard_specs() -> dict[str, Path]:
@@ -48,6 +47,17 @@ def lower_use(
     args, spec = named_arguments(task, place), loaded.spec
     _check_arguments(scope, loaded, args, place)
     params, inputs, operations = _bind(scope, spec, args, origin, place / "args")
+    # Outputs that have a type and shape already; the others take the used spec's.
+    declared = {
+        name: _view(scope, name, raw, place / "args" / name)
+        for name, raw in args.items()
+        if name in spec.buffers and has_output(spec.buffers[name]) and not _is_new(scope, raw)
+    }
+    params |= _output_types(spec, declared)
+    if is_standard(loaded.path):
+        check_standard_buffers(str(task.use), inputs | declared, place / "args")
+        if resolution.dormant and not any(_is_new(scope, args[name]) for name in args if name in spec.buffers):
+            return []  # nothing in the library needs checking, and no buffer waits for its shape
     caller = Note((place / "use").locate(), f'"{task.use}" is used here')
     bindings = Bindings(
         f"{origin.name}/",
@@ -59,6 +69,7 @@ def lower_use(
     )
     inner = open_scope(resolution, loaded, bindings)
     inner.samples = [dict(sample) for sample in scope.sure_passes()]
+    operations += check_requirements(inner, origin, place / "use")
     body = lower_inner(inner, spec.tasks, inner.place / "tasks", origin)
     starts = close_scope(inner, origin, skip=inputs)
 
@@ -186,9 +197,23 @@ def _view(scope: Scope, name: str, raw: Any, place: SpecPlace) -> View:
     return view
 
 
+def _is_new(scope: Scope, raw: Any) -> bool:
+    return isinstance(raw, str) and raw.isidentifier() and awaits_value(scope, raw)
+
+
+def _output_types(spec: models.Spec, outputs: dict[str, View]) -> dict[str, Any]:
+    """An output whose dtype is "{_name}" sets that private param to the type of the caller's buffer."""
+    types = {}
+    for name, view in outputs.items():
+        dtype = spec.buffers[name].dtype or ""
+        if dtype.startswith("{_") and dtype[1:-1] in spec.params:
+            types[dtype[1:-1]] = UNKNOWN if view.element is UNKNOWN_TYPE else str(view.element)
+    return types
+
+
 def _output(scope: Scope, inner: Scope, name: str, raw: Any, origin: op.Origin, place: SpecPlace) -> View:
     place = place / "args" / name
-    if isinstance(raw, str) and raw.isidentifier() and awaits_value(scope, raw):
+    if _is_new(scope, raw):
         declare_like(ArrayBinder(scope, origin, place, ""), raw, inner.view_of(name))
     return _view(scope, name, raw, place)
 

@@ -1,0 +1,77 @@
+"""What a used spec demands of its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from pipeline.diagnostics import Location, Problem
+from pipeline.dtypes import Numeric
+from pipeline.expr.values import UNKNOWN, Late, fold, is_list, items_of
+from pipeline.ir import operations as op
+from pipeline.ir.views import View
+from pipeline.resolve.binding import short_name
+from pipeline.resolve.definitions import Key
+from pipeline.resolve.resolution import UNKNOWN_TYPE, Undetermined
+from pipeline.resolve.scope import Scope
+from pipeline.spec.positions import SpecPlace
+
+STANDARD_LIBRARY = Path(__file__).parent.parent / "std"
+REQUIRES = "_requires"
+# The library's kernels index with int, and the last work-group may reach past the end.
+_MOST_ELEMENTS = 2**31 - 2**20
+
+
+def is_standard(path: Path) -> bool:
+    return path.absolute().is_relative_to(STANDARD_LIBRARY.absolute())
+
+
+def check_standard_buffers(name: str, views: Mapping[str, View], place: SpecPlace) -> None:
+    """The limits that all of the standard library shares."""
+    for argument, view in views.items():
+        element, held = view.element, short_name(view.buffer)
+        if element is UNKNOWN_TYPE:
+            continue
+        if not isinstance(element, Numeric) or element.lanes > 1 or element.scalar == "float16":
+            message = f'{name} takes integers, bool, float32 and float64, but "{held}" holds {element}'
+            remedy = "convert it with compute, or pass the lanes of a vector: a.view('float32')"
+            raise Problem("argument-type", message, remedy, place=place / argument)
+        if isinstance(view.size, int) and view.size > _MOST_ELEMENTS:
+            message = f'{name} takes up to {_MOST_ELEMENTS:,} elements, but "{held}" has {view.size:,}'
+            raise Problem("limit", message, "work on a part at a time", place=place / argument)
+
+
+def check_requirements(inner: Scope, origin: op.Origin, place: SpecPlace) -> list[op.Operation]:
+    """Test a spec's `_requires` in order. Gives the operation that tests those that hang on the run."""
+    if REQUIRES not in inner.spec.params:
+        return []
+    requirements = inner.definitions[Key("param", REQUIRES)]
+    if requirements is UNKNOWN:
+        raise Undetermined
+    if not is_list(requirements) or not all(is_list(one) and len(items_of(one)) == 2 for one in items_of(requirements)):
+        remedy = 'write [["n > 0", { text = "n must be positive" }]]'
+        message = f"{REQUIRES} is not a list of conditions, each with its message"
+        raise Problem("wrong-type", message, remedy, place=inner.place / "params" / REQUIRES)
+    name, remedy, at = _blamed(inner, place)
+    late = []
+    for holds, text in map(items_of, items_of(requirements)):
+        message = f"{name}: {text}"
+        if not isinstance(holds, Late):
+            if not holds:
+                raise Problem("requirement", message, remedy, place=at)
+        elif holds is not UNKNOWN:
+            test = fold("required", holds, message, remedy)
+            inner.try_out(test)
+            late.append((inner.resolution.fresh("required"), test))
+    return [op.Let(origin, tuple(late))] if late else []
+
+
+def _blamed(inner: Scope, place: SpecPlace) -> tuple[str, str, SpecPlace | Location]:
+    """The spec's name, a remedy and a place. The library's inner parts answer as the step that the user called."""
+    chain = [*inner.bindings.chain, inner.loaded.path]
+    first = next((depth for depth, path in enumerate(chain) if is_standard(path)), None)
+    if not first:
+        return inner.loaded.path.name, "change the task's args", place
+    step = chain[first].stem
+    at = place if first == len(chain) - 1 else inner.bindings.callers[-first].location
+    return f"std:{step}", f"see `pipeline std {step}`", at

@@ -1,0 +1,1 @@
+"""The standard library: ordinary specs and kernels, called as `use = "std:NAME"`."""
