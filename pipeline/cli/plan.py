@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -12,12 +13,16 @@ import typer
 from pipeline.cli import common
 
 if TYPE_CHECKING:
+    from pipeline.ir.plan import Plan
     from pipeline.resolve import Outcome, Request
 
 
 class Format(StrEnum):
     TEXT = "text"
     JSON = "json"
+    DOT = "dot"
+    MERMAID = "mermaid"
+    SVG = "svg"
 
 
 def command(
@@ -25,7 +30,7 @@ def command(
     sets: common.Sets = None,
     inputs: common.Inputs = None,
     devices: common.Devices = None,
-    shown_as: Annotated[Format, typer.Option("--format", help="How to show the plan.")] = Format.TEXT,
+    shown_as: Annotated[Format, typer.Option("--format", help="Text, JSON, or a picture.")] = Format.TEXT,
     serial: common.Serial = False,
     no_fuse: common.NoFuse = False,
     no_reuse: common.NoReuse = False,
@@ -33,19 +38,38 @@ def command(
 ) -> None:
     """Show what would run, and why. Nothing is compiled, allocated or run.
 
-    Example: pipeline plan specs/heat.toml --set n=4096
+    Example: pipeline plan specs/heat.toml --set n=4096 --format svg > heat.svg
     """
     from pipeline.planner import make_plan
-    from pipeline.report import plans
 
     outcome = _resolve_for_any_device(spec, common.request_from(sets, inputs), devices or [])
     graph = outcome.complete()
     common.tell_diagnostics(outcome.warnings)
     plan = make_plan(graph, common.options_from(serial, no_fuse, no_reuse, no_prune))
+    if shown_as in (Format.TEXT, Format.JSON):
+        _print_plan(plan, shown_as)
+    else:
+        _print_picture(plan, shown_as)
+
+
+def _print_plan(plan: Plan, shown_as: Format) -> None:
+    from pipeline.report import plans
+
     if shown_as is Format.JSON:
         common.print_json(plans.plan_json(plan))
     else:
-        print(plans.plan_text(plan))
+        text, encoding = plans.plan_text(plan, whole=not sys.stdout.isatty()), sys.stdout.encoding
+        print(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _print_picture(plan: Plan, shown_as: Format) -> None:
+    from pipeline.report.diagram import make_diagram
+    from pipeline.report.drawing import svg_text
+    from pipeline.report.graph_text import dot_text, mermaid_text
+
+    draw = {Format.DOT: dot_text, Format.MERMAID: mermaid_text}.get(shown_as, svg_text)
+    # Whatever the locale, the programs that read these formats expect UTF-8.
+    sys.stdout.buffer.write(draw(make_diagram(plan)).encode() + b"\n")
 
 
 def _resolve_for_any_device(spec: Path, request: Request, devices: list[str]) -> Outcome:
@@ -53,11 +77,12 @@ def _resolve_for_any_device(spec: Path, request: Request, devices: list[str]) ->
     from pipeline.resolve import NominalMachine, resolve
 
     try:
+        from pipeline.job import resolve_tuned
         from pipeline.runtime.machine import OpenCLMachine
     except ImportError as error:
         reason = f"pyopencl cannot be imported ({error})"
     else:
-        outcome = resolve(spec, replace(request, machine=OpenCLMachine(devices, launching=False)))
+        outcome = resolve_tuned(OpenCLMachine(devices, launching=False), spec, request)
         lacking = [error for error in outcome.errors if error.code in ("no-runtime", "no-device")]
         if not lacking or devices:
             return outcome

@@ -3,40 +3,71 @@
 from __future__ import annotations
 
 import json
+import os
 from pathlib import Path
 
 from pipeline.diagnostics import Problem, RunError, SpecError
+from pipeline.expr.values import Late
 from pipeline.files import check_writable, replacing
-from pipeline.ir.plan import all_steps
+from pipeline.ir.graph import Graph, Input
+from pipeline.ir.operations import Scratch
 from pipeline.job import Job
+from pipeline.report.figures import Figures
+from pipeline.report.page import page_html
 from pipeline.report.runs import RunRecord
+from pipeline.report.traces import trace_json
 from pipeline.runtime.timeline import Recorder
 
 
 class Recording:
-    """Making one refuses a path that cannot be written, so that no run is wasted."""
+    """Making one refuses a path that cannot be written, or that `graph` uses, so that no run is wasted."""
 
-    def __init__(self, trace: Path | None, report: Path | None) -> None:
+    def __init__(self, trace: Path | None, report: Path | None, graph: Graph | None = None) -> None:
         self.trace = trace
         self.report = report
         self.watcher = Recorder()
+        taken = _files_of(graph) if graph else {}
         for option, path in (("--trace", trace), ("--report", report)):
+            if path is None:
+                continue
             try:
-                if path is not None:
-                    check_writable(path)
+                check_writable(path)
             except Problem as problem:
                 raise SpecError(f"{option}: {problem.message}\n  help: {problem.help}") from None
+            if use := taken.get(os.path.realpath(path)):
+                raise SpecError(f"{option}: {path} is {use}\n  help: choose another name")
+            taken[os.path.realpath(path)] = f"also given to {option}"
 
     def write(self, job: Job, record: RunRecord) -> None:
-        timeline, steps = self.watcher.take(), list(all_steps(job.plan.steps))
-        events = [
-            {"name": steps[span.step].operation.origin.name, "ph": "X", "pid": int(span.track.kind == "lane")}
-            | {"tid": span.track.number, "ts": span.start * 1e6, "dur": span.seconds * 1e6}
-            for span in timeline.spans
-        ]
-        try:
-            if self.trace:
-                with replacing(self.trace) as temporary:
-                    temporary.write_text(json.dumps({"traceEvents": events}))
-        except Problem as problem:
-            raise RunError(f"{problem.message}\n  help: {problem.help}") from None
+        figures = Figures(job.plan, self.watcher.take(), _pieces(job))
+        if self.trace:
+            _write(self.trace, json.dumps(trace_json(figures), separators=(",", ":")))
+        if self.report:
+            _write(self.report, page_html(figures, record))
+
+
+def _files_of(graph: Graph) -> dict[str, str]:
+    inputs = [data.path.file for data in graph.data.values() if isinstance(data, Input) and data.path]
+    outputs = [output.path.file for output in graph.outputs.values() if output.path]
+    uses = {"a file of the spec": graph.files, "an input of the spec": inputs, "an output of the spec": outputs}
+    return {os.path.realpath(file): use for use, files in uses.items() for file in files}
+
+
+def _pieces(job: Job) -> dict[int, int]:
+    """How many commands each launch of a fixed range takes: an awkward one has a body and a tail."""
+    pieces = {}
+    for number, bound in job.executor.launches.items():
+        launch = bound.launch
+        sizes = [*(launch.range.sizes or ()), *(launch.range.offset or ())]
+        is_fixed = not any(isinstance(size, Late) for size in sizes)
+        if launch.range.local is None and is_fixed and not any(isinstance(one, Scratch) for one in launch.arguments):
+            pieces[number] = max(1, len(bound.pieces(launch.range)))
+    return pieces
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        with replacing(path) as temporary:
+            temporary.write_text(text, encoding="utf-8")
+    except Problem as problem:
+        raise RunError(f"{problem.message}\n  help: {problem.help}") from None

@@ -2,113 +2,180 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pipeline.diagnostics import listing, size_text
-from pipeline.expr.values import describe
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Task
-from pipeline.ir.plan import Plan, Step
+from pipeline.ir.plan import Plan, Step, all_steps
 from pipeline.planner.dependencies import task_dependencies
+from pipeline.report.edges import Edges
+from pipeline.report.runs import counted
+from pipeline.report.wording import Wording, all_tasks, printable
+
+_JSON_VERSION = 1
+_HEAD, _TAIL = 60, 20  # the lines that an abridged section keeps
+_WIDEST_NAME = 28
 
 
 def plan_json(plan: Plan) -> dict[str, Any]:
+    words = Wording(plan)
     return {
+        "version": _JSON_VERSION,
         "devices": {name: target.name for name, target in plan.graph.targets.items()},
-        "tasks": _tasks_json(plan.source.tasks),
+        "tasks": _tasks_json(plan.source.tasks, words),
         "device_bytes": plan.device_bytes,
-        "steps": [_step_json(step) for step in plan.steps],
+        "steps": _steps_json(plan.steps, words, Edges(plan, words)),
         "lanes": [{"device": lane.device, "in_order": lane.in_order} for lane in plan.lanes],
-        "slots": [{"bytes": slot.nbytes, "buffers": list(slot.buffers)} for slot in plan.slots],
-        "notes": [*plan.warnings, *plan.notes],
+        "slots": [{"bytes": slot.nbytes, "buffers": list(map(words.buffer, slot.buffers))} for slot in plan.slots],
+        "notes": list(map(words.sentence, (*plan.warnings, *plan.notes))),
     }
 
 
-def _tasks_json(tasks: Sequence[Task]) -> list[dict[str, Any]]:
+def _tasks_json(tasks: Sequence[Task], words: Wording) -> list[dict[str, Any]]:
+    described = []
+    for task, reasons in zip(tasks, task_dependencies(tasks), strict=True):
+        entry: dict[str, Any] = {
+            "name": task.name,
+            "kind": task.kind,
+            "after": list(reasons),
+            "reasons": {name: words.sentence(reason) for name, reason in reasons.items()},
+            "skipped": task.skipped,
+        }
+        described.append(entry | {"body": _tasks_json(task.body, words)} if task.body else entry)
+    return described
+
+
+def _steps_json(steps: Sequence[Step], words: Wording, edges: Edges) -> list[dict[str, Any]]:
+    described = []
+    for step in steps:
+        waits = sorted({*step.waits, *step.later_waits})
+        entry: dict[str, Any] = {
+            "number": step.number,
+            "name": words.label(step.operation),
+            "task": step.operation.origin.name,
+            "does": _action_and_condition(step.operation, words),
+            "lane": step.lane,
+            "waits": sorted(step.waits),
+            "later_waits": sorted(step.later_waits),
+            "reasons": {str(wait): edges.reason(wait, step.number).text for wait in waits if wait != step.number},
+        }
+        described.append(entry | {"body": _steps_json(step.body, words, edges)} if step.body else entry)
+    return described
+
+
+def plan_text(plan: Plan, whole: bool = True) -> str:
+    """Unless `whole`, the middle of each long section is left out."""
+    words = Wording(plan)
+    sections = {
+        "Tasks, and what each follows": _task_lines(plan.source.tasks, words, "  "),
+        "Steps, in the order of submission": _step_lines(plan.steps, words, Edges(plan, words), ""),
+        _memory_heading(plan): _slot_lines(plan, words),
+        "Decisions": (f"  {note}" for note in decisions(plan, words)),
+    }
+    lines = [*plan.source.description.strip().splitlines(), plan_summary(plan)]
+    for heading, section in sections.items():
+        if body := list(section):
+            lines += ["", heading, *(body if whole else _abridged(body))]
+    return "\n".join(printable(line).rstrip() for line in lines)
+
+
+def plan_summary(plan: Plan) -> str:
+    devices = listing(dict.fromkeys(target.name for target in plan.graph.targets.values()))
+    tasks, steps = sum(1 for _ in all_tasks(plan.source.tasks)), sum(1 for _ in all_steps(plan.steps))
+    return (
+        f"{counted(tasks, 'task')} in {counted(steps, 'step')}, on {counted(len(plan.lanes), 'lane')} of {devices}, "
+        f"with {size_text(plan.device_bytes)} of device memory"
+    )
+
+
+def decisions(plan: Plan, words: Wording) -> list[str]:
+    """What the passes did. Notes that differ only in the buffer that they start with become one."""
+    subjects: defaultdict[str, list[str]] = defaultdict(list)
+    for note in map(words.sentence, (*plan.warnings, *plan.notes)):
+        subject, verb, rest = note.partition('" needs ')
+        if verb and subject.startswith('"'):
+            subjects[rest].append(f'{subject}"')
+        else:
+            subjects[note] = []
     return [
-        {"name": task.name, "kind": task.kind, "after": list(reasons), "reasons": reasons, "skipped": task.skipped}
-        | ({"body": _tasks_json(task.body)} if task.body else {})
-        for task, reasons in zip(tasks, task_dependencies(tasks), strict=True)
+        f"{listing(names)} {'needs' if len(names) == 1 else 'need'} {rest}" if names else rest
+        for rest, names in subjects.items()
     ]
 
 
-def _step_json(step: Step) -> dict[str, Any]:
-    return {
-        "number": step.number,
-        "task": step.operation.origin.name,
-        "does": step_text(step.operation),
-        "lane": step.lane,
-        "waits": sorted(step.waits),
-        "later_waits": sorted(step.later_waits),
-    } | ({"body": [_step_json(inner) for inner in step.body]} if step.body else {})
+def _abridged(lines: list[str]) -> list[str]:
+    if len(lines) <= 2 * _HEAD:
+        return lines
+    gap = f"  ... {len(lines) - _HEAD - _TAIL:,} more lines; send the plan to a file or a pager to see them all"
+    return [*lines[:_HEAD], gap, *lines[-_TAIL:]]
 
 
-def plan_text(plan: Plan) -> str:
-    devices = listing(dict.fromkeys(target.name for target in plan.graph.targets.values()))
-    lines = [plan.source.description] if plan.source.description else []
-    lines += [f"Planned for {devices}", "", "Tasks", *_task_lines(plan.source.tasks, "  ")]
-    lines += ["", "Steps, in the order of submission", *_step_lines(plan.steps, "")]
-    lines += ["", f"Device memory: {size_text(plan.device_bytes)} at the peak"]
-    lines += [f"  {size_text(slot.nbytes):>10}  {', then '.join(slot.buffers)}" for slot in plan.slots]
-    if plan.notes or plan.warnings:
-        lines += ["", "Decisions", *(f"  {note}" for note in (*plan.warnings, *plan.notes))]
-    return "\n".join(lines)
+def _name_width(names: Iterable[str]) -> int:
+    return max((len(name) for name in names if len(name) <= _WIDEST_NAME), default=0)
 
 
-def _task_lines(tasks: Sequence[Task], indent: str) -> Iterator[str]:
+def _task_lines(tasks: Sequence[Task], words: Wording, indent: str) -> Iterator[str]:
+    width = _name_width(task.name for task in tasks)
     for task, reasons in zip(tasks, task_dependencies(tasks), strict=True):
-        yield f"{indent}{task.name} ({task.kind}{', skipped: its when is false' if task.skipped else ''})"
-        yield from (f"{indent}    after {name}: {reason}" for name, reason in reasons.items())
-        yield from _task_lines(task.body, indent + "  ")
+        yield f"{indent}{task.name:<{width}}  {_task_text(task, words)}"
+        earlier = defaultdict(list)
+        for name, reason in reasons.items():
+            earlier[words.sentence(reason)].append(name)
+        for reason, names in earlier.items():
+            yield f"{indent}{'':<{width}}    after {listing(names)}: {reason}"
+        yield from _task_lines(task.body, words, indent + "    ")
 
 
-def _step_lines(steps: Sequence[Step], indent: str) -> Iterator[str]:
-    for step in steps:
-        operation = step.operation
-        where = "" if isinstance(operation, op.Loop) else "thread" if step.lane is None else f"lane {step.lane}"
-        text = f"{step.number:>4}  {where:<7}  {indent}{operation.origin.name}: {step_text(operation)}"
-        if operation.origin.when is not True:
-            text += f", when {describe(operation.origin.when)}"
-        if step.waits:
-            text += f"; waits for {listing(sorted(step.waits))}"
-        if step.later_waits and step.later_waits != step.waits:
-            text += f"; on later passes for {listing(sorted(step.later_waits))}"
-        yield text
-        yield from _step_lines(step.body, indent + "  ")
-
-
-def step_text(operation: op.Operation) -> str:
-    match operation:
-        case op.Launch(statements=()):
-            return f"launch {operation.kernel.name} {_range_text(operation.range)}"
-        case op.Launch(statements=statements):
-            return "compute " + "; ".join(statements)
-        case op.Zero(view=view):
-            return f"fill {view.buffer} with zeros"
-        case op.Upload(view=view) | op.Download(view=view):
-            return f"{type(operation).__name__.lower()} {size_text(view.span[1])}"
-        case op.Copy(source=source, target=target):
-            return f"copy {source.buffer} to {target.buffer}"
-        case op.Move(source=source):
-            return f"move {source.buffer} through the host to {operation.origin.device}"
-        case op.Swap(first=first, second=second):
-            return f"swap {first.buffer} and {second.buffer}"
-        case op.Let(assignments=assignments):
-            return "let " + ", ".join(f"{name.lstrip('$')} = {describe(value)}" for name, value in assignments)
-        case op.HostCall(function=function):
-            return f"call {function.name} on the {'device' if operation.on_device else 'host'}"
-        case op.Loop(until=until):
-            return f"for {operation.index} in {describe(operation.values)}" + (f", until {until.text}" if until else "")
-    raise AssertionError(operation)
-
-
-def _range_text(launched: op.Range) -> str:
-    def sizes(values: Sequence[Any]) -> str:
-        return " x ".join(map(describe, values))
-
-    if launched.sizes is None:
-        text = "on enough groups to fill the device"
+def _task_text(task: Task, words: Wording) -> str:
+    if task.skipped:
+        return f"{task.kind}, skipped: its when is false"
+    main = {"kernel": op.Launch, "for": op.Loop, "swap": op.Swap, "let": op.Let, "python": op.HostCall}.get(task.kind)
+    own = [operation for operation in task.operations if isinstance(operation, main or op.Compute)]
+    if task.kind == "use" or not own:
+        return task.kind
+    last = own[-1]
+    if isinstance(last, op.Launch):
+        text = f"kernel {last.kernel.name}: {words.flow(own)}".rstrip(": ")
+    elif isinstance(last, op.Compute):
+        statements = tuple(one for compute in own if isinstance(compute, op.Compute) for one in compute.statements)
+        text = words.action(op.Compute(last.origin, (), statements))
     else:
-        text = f"on {sizes(launched.sizes)} {'groups' if launched.in_groups else 'work-items'}"
-    return text + (f", local {sizes(launched.local)}" if launched.local else "")
+        text = words.action(last)
+    return ", ".join(filter(None, [text, words.condition(last)]))
+
+
+def _action_and_condition(operation: op.Operation, words: Wording) -> str:
+    return ", ".join(filter(None, [words.action(operation), words.condition(operation)]))
+
+
+def _step_lines(steps: Sequence[Step], words: Wording, edges: Edges, indent: str, loop: str = "") -> Iterator[str]:
+    labels = [words.label(step.operation).removeprefix(loop) for step in steps]
+    width, digits = _name_width(labels), len(str(len(edges.steps)))
+    for step, label in zip(steps, labels, strict=True):
+        operation = step.operation
+        where = "loop" if isinstance(operation, op.Loop) else "host" if step.lane is None else f"lane {step.lane}"
+        start = f"  {step.number:>{digits}}  {where:<7} {indent}"
+        yield f"{start}{label:<{width}}  {_action_and_condition(operation, words)}"
+        for waits, when in ((edges.before(step), ""), (edges.from_last_pass(step), " of the pass before")):
+            earlier = defaultdict(list)
+            for wait in waits:
+                earlier[edges.reason(wait, step.number).text].append(wait)
+            for reason, numbers in earlier.items():
+                yield f"{'':<{len(start) + width}}    after {listing(numbers)}{when}: {reason}"
+        yield from _step_lines(step.body, words, edges, indent + "    ", f"{operation.origin.name}/")
+
+
+def _memory_heading(plan: Plan) -> str:
+    heading = f"Device memory: {size_text(plan.device_bytes)} at the peak"
+    apart = sum(plan.graph.buffers[name].nbytes for name in plan.slot_of)
+    shared = any(len(slot.buffers) > 1 for slot in plan.slots)
+    return f"{heading}; without sharing it would be {size_text(apart)}" if shared else heading
+
+
+def _slot_lines(plan: Plan, words: Wording) -> Iterator[str]:
+    for slot in sorted(plan.slots, key=lambda slot: -slot.nbytes):
+        turns = listing([words.buffer(name) for name in slot.buffers])
+        yield f"  {size_text(slot.nbytes):>10}  {turns}{', in turn' if len(slot.buffers) > 1 else ''}"

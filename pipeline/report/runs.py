@@ -71,24 +71,33 @@ def printed_outputs(record: RunRecord, whole: bool) -> list[str]:
 
 
 def seconds_text(seconds: float) -> str:
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else "1.00 s"
+    if seconds >= 0.9995:
+        return f"{seconds:.2f} s"
+    return f"{seconds * 1e3:.3g} ms" if seconds >= 0.9995e-3 else f"{seconds * 1e6:.3g} µs"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def output_type(record: RunRecord, name: str) -> str:
+    """Its type and its shape as it came back, which `rows` may have shortened. A vector counts as one element."""
+    buffer = record.plan.source.buffers[name]
+    return f"{buffer.element} {list(record.outputs[name].shape[: len(buffer.shape)])}"
+
+
 def run_summary(record: RunRecord) -> str:
     graph = record.plan.source
     lines = [
-        f"wrote {short_path(str(output.path))} ({graph.buffers[name].element} {list(graph.buffers[name].shape)})"
+        f"wrote {short_path(str(output.path))} ({output_type(record, name)})"
         for name, output in graph.outputs.items()
         if output.path
     ]
     devices = listing(dict.fromkeys(target.name for target in graph.targets.values()))
+    transfers = f"{counted(record.to_device, 'transfer')} in, {record.to_host:,} out"
     lines.append(
         f"ran {counted(record.launches, 'launch', 'launches')} in {seconds_text(record.run_seconds)} on {devices} "
-        f"(build {seconds_text(record.build_seconds)}; {counted(record.to_device, 'transfer')} in, {record.to_host:,} out; "
+        f"(build {seconds_text(record.build_seconds)}; {transfers}; "
         f"{size_text(record.plan.device_bytes)} of device memory)"
     )
     return "\n".join(lines)

@@ -1,0 +1,211 @@
+"""A plan as boxes, arrows and loops, ready to be drawn in any format. A large plan is folded to fit."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from pipeline.diagnostics import listing
+from pipeline.ir import operations as op
+from pipeline.ir.plan import Plan, Step, all_steps
+from pipeline.ir.usage import elements
+from pipeline.report.edges import Edges
+from pipeline.report.plans import plan_summary
+from pipeline.report.wording import Wording, all_tasks, printable, shortened
+
+HOST = -1  # the column of the host boundaries; the others are the lanes
+MOST_BOXES = 200
+_MOST_ARROWS = 450  # Mermaid refuses more than 500
+_WIDEST_TITLE, _WIDEST_DETAIL, _LONGEST_TIP = 60, 44, 400
+
+Kind: TypeAlias = Literal["kernel", "compute", "helper", "host", "many"]
+
+
+@dataclass(frozen=True)
+class Box:
+    """A step, or in a folded diagram several. Its id is the number of its first step."""
+
+    id: int
+    steps: tuple[int, ...]
+    column: int
+    kind: Kind
+    title: str
+    details: tuple[str, ...]
+    tip: str
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A loop."""
+
+    id: int
+    title: str
+    items: tuple[Box | Frame, ...]
+
+
+@dataclass(frozen=True)
+class Arrow:
+    source: int
+    target: int
+    label: str
+    tip: str
+    is_data: bool  # or else it only keeps an order
+    is_carried: bool  # from one pass of a loop to the next
+
+
+@dataclass(frozen=True)
+class Diagram:
+    title: str
+    captions: tuple[str, ...]
+    columns: dict[int, str]
+    items: tuple[Box | Frame, ...]
+    arrows: tuple[Arrow, ...]
+
+
+def boxes_in(items: Sequence[Box | Frame]) -> Iterator[Box]:
+    for item in items:
+        yield from boxes_in(item.items) if isinstance(item, Frame) else (item,)
+
+
+def make_diagram(plan: Plan, most_boxes: int = MOST_BOXES) -> Diagram:
+    """Every text in it is printable and short, but still has to be escaped for its format."""
+    maker = _Maker(plan)
+    fold = max(1, len(maker.edges.steps) // (2 * most_boxes))
+    while True:
+        groups = _groups(plan.steps, fold)
+        box_of = {step.number: group[0].number for group in _leaves(groups) for step in group}
+        links = maker.links(box_of)
+        fits = len(set(box_of.values())) <= most_boxes and len(links) <= _MOST_ARROWS
+        if fits or fold > len(maker.edges.steps):
+            break
+        fold += fold // 2 + 1
+    items = maker.items(groups, "")
+    captions = [plan_summary(plan), *maker.left_out()]
+    if fold > 1:
+        captions.append("The plan is too large to draw whole, so neighbouring steps of a lane share a box")
+    columns = {column: maker.column_title(column) for column in sorted({box.column for box in boxes_in(items)})}
+    title = _fitted(" ".join(plan.source.description.split()), 160)
+    arrows = tuple(maker.arrow(*ends, *link) for ends, link in links.items())
+    return Diagram(title, tuple(_fitted(caption, 160) for caption in captions), columns, items, arrows)
+
+
+def is_host_boundary(operation: op.Operation) -> bool:
+    if isinstance(operation, op.Let):
+        return bool(elements(operation))
+    return isinstance(operation, op.Upload | op.Download | op.Move | op.HostCall)
+
+
+def _column(step: Step) -> int:
+    on_host = isinstance(step.operation, op.Let) or is_host_boundary(step.operation)
+    return HOST if on_host or step.lane is None else step.lane
+
+
+def _fitted(text: str, most: int) -> str:
+    return shortened(printable(text), most)
+
+
+@dataclass(frozen=True)
+class _Nest:
+    loop: Step
+    groups: list[list[Step] | _Nest]
+
+
+def _groups(steps: Sequence[Step], fold: int) -> list[list[Step] | _Nest]:
+    """Cut a block into stretches of `fold` steps, and those by column. A smaller loop loses its frame."""
+    groups: list[list[Step] | _Nest] = []
+    stretch: list[Step] = []
+
+    def close_stretch() -> None:
+        columns = defaultdict(list)
+        for step in stretch:
+            columns[_column(step)].append(step)
+        groups.extend(columns.values())
+        stretch.clear()
+
+    for step in steps:
+        inside = [inner for inner in all_steps([step]) if not isinstance(inner.operation, op.Loop)]
+        if isinstance(step.operation, op.Loop) and (fold == 1 or len(inside) > fold):
+            close_stretch()
+            groups.append(_Nest(step, _groups(step.body, fold)))
+            continue
+        stretch += inside
+        if len(stretch) >= fold:
+            close_stretch()
+    close_stretch()
+    return groups
+
+
+def _leaves(groups: list[list[Step] | _Nest]) -> Iterator[list[Step]]:
+    for group in groups:
+        yield from _leaves(group.groups) if isinstance(group, _Nest) else (group,)
+
+
+class _Maker:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.words = Wording(plan)
+        self.edges = Edges(plan, self.words)
+
+    def links(self, box_of: dict[int, int]) -> dict[tuple[int, int], tuple[int, int]]:
+        """For each pair of boxes that an arrow joins, one pair of their steps."""
+        links: dict[tuple[int, int], tuple[int, int]] = {}
+        for step in self.edges.steps:
+            for earlier in self.edges.before(step) if step.number in box_of else ():
+                if box_of[earlier] < box_of[step.number]:
+                    links.setdefault((box_of[earlier], box_of[step.number]), (earlier, step.number))
+            for later in self.edges.from_last_pass(step):
+                if box_of[later] > box_of[step.number] and self.edges.reason(later, step.number).is_data:
+                    links.setdefault((box_of[later], box_of[step.number]), (later, step.number))
+        return links
+
+    def arrow(self, source: int, target: int, earlier: int, later: int) -> Arrow:
+        reason, carried = self.edges.reason(earlier, later), source > target
+        label = f"{reason.carries}, next pass".lstrip(", ") if carried else reason.carries
+        tip = f"{self.words.label(self.edges.steps[later].operation)} {reason.text}"
+        return Arrow(source, target, _fitted(label, 32), _fitted(tip, 160), reason.is_data, carried)
+
+    def items(self, groups: list[list[Step] | _Nest], loop: str) -> tuple[Box | Frame, ...]:
+        items: list[Box | Frame] = []
+        for group in groups:
+            if isinstance(group, _Nest):
+                operation = group.loop.operation
+                what = filter(None, [self.words.action(operation), self.words.condition(operation)])
+                title = _fitted(f"{operation.origin.name.removeprefix(loop)}: {', '.join(what)}", 120)
+                items.append(Frame(group.loop.number, title, self.items(group.groups, f"{operation.origin.name}/")))
+            else:
+                items.append(self._box(group[0], loop) if len(group) == 1 else self._folded_box(group))
+        return tuple(items)
+
+    def _box(self, step: Step, loop: str) -> Box:
+        operation, words = step.operation, self.words
+        label, action, condition = words.label(operation), words.action(operation), words.condition(operation)
+        kind: Kind = "host" if is_host_boundary(operation) else "helper"
+        details = [action]
+        if isinstance(operation, op.Launch):
+            kind = "compute" if operation.statements else "kernel"
+            details = list(operation.statements) or [words.flow([operation]).replace("->", "→")]
+            if len(details) > 3:
+                details[2:] = [f"and {len(details) - 2} more statements"]
+        title = _fitted(label.removeprefix(loop).replace(f"+{loop}", "+"), _WIDEST_TITLE)
+        lines = tuple(_fitted(line, _WIDEST_DETAIL) for line in (*details, condition) if line)
+        tip = _fitted(f"step {step.number}, {label}: {action} {condition}".rstrip(), _LONGEST_TIP)
+        return Box(step.number, (step.number,), _column(step), kind, title, lines, tip)
+
+    def _folded_box(self, steps: list[Step]) -> Box:
+        first, last = (self.words.label(step.operation) for step in (steps[0], steps[-1]))
+        lines = (_fitted(f"from {first}", _WIDEST_DETAIL), _fitted(f"to {last}", _WIDEST_DETAIL))
+        numbers = tuple(step.number for step in steps)
+        tip = f"{len(steps):,} of the steps {numbers[0]} to {numbers[-1]}"
+        return Box(numbers[0], numbers, _column(steps[0]), "many", f"{len(steps):,} steps", lines, tip)
+
+    def column_title(self, column: int) -> str:
+        if column == HOST:
+            return "host"
+        device = f" on {self.plan.lanes[column].device}" if len(self.plan.graph.targets) > 1 else ""
+        return _fitted(f"lane {column}{device}", 30)
+
+    def left_out(self) -> list[str]:
+        skipped = [name for name, task in all_tasks(self.plan.source.tasks) if task.skipped]
+        return [f"Skipped, as their when is false: {listing(skipped, 8)}"] if skipped else []
