@@ -3,25 +3,68 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from pipeline.cli import common
+from pipeline.diagnostics import RunError, SpecError
 
 
 def command(
-    spec: common.Spec, sets: common.Sets = None, inputs: common.Inputs = None, devices: common.Devices = None
+    spec: common.Spec,
+    sets: common.Sets = None,
+    inputs: common.Inputs = None,
+    devices: common.Devices = None,
+    warm_up: Annotated[int, typer.Option(metavar="N", min=0, help="Runs that are not counted.")] = 2,
+    repeats: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Timed runs. Left out: a second's worth, and at least 5.")
+    ] = None,
+    as_json: common.Json = False,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Fail if the run is slower than in this output of --json.")
+    ] = None,
+    tolerance: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="The slowdown that --baseline allows. Left out: 10%.")
+    ] = None,
+    serial: common.Serial = False,
+    no_fuse: common.NoFuse = False,
+    no_reuse: common.NoReuse = False,
+    no_prune: common.NoPrune = False,
+    no_tuning: Annotated[bool, typer.Option("--no-tuning", help="Ignore the spec's tuning file.")] = False,
+    timeout: common.Timeout = None,
 ) -> None:
-    """Time a spec. No output is written.
+    """Time a spec, as a whole and task by task. No output is written.
 
-    Example: pipeline bench specs/heat.toml --set n=1024
+    Example: pipeline bench specs/heat.toml --set n=128 --baseline heat.json --tolerance 5%
     """
-    from statistics import median
-
-    from pipeline.job import Job, resolve_on
-    from pipeline.planner import Options
+    from pipeline.job import resolve_on
     from pipeline.runtime.machine import OpenCLMachine
+    from pipeline.tuning import baselines, bench_report
+    from pipeline.tuning.measuring import measure
 
-    machine = OpenCLMachine(devices or ())
-    graph = resolve_on(machine, spec, replace(common.request_from(sets, inputs), needs_inputs=True)).complete()
-    job = Job(graph, machine, Options())
-    job.run({})
-    print(f"{median(job.run({}).seconds for _ in range(5)):.6f} s")
+    if tolerance is not None and baseline is None:
+        raise SpecError("--tolerance has nothing to compare with\n  help: add --baseline FILE")
+    allowed = baselines.parse_tolerance("10%" if tolerance is None else tolerance)
+    earlier = baselines.read_baseline(baseline) if baseline else None
+    machine, options = OpenCLMachine(devices or ()), common.options_from(serial, no_fuse, no_reuse, no_prune)
+    request = replace(common.request_from(sets, inputs), needs_inputs=True)
+    outcome = resolve_on(machine, spec, request, tuned=not no_tuning)
+    common.tell_diagnostics(outcome.warnings)
+    graph = outcome.complete()
+    subject = bench_report.subject_of(spec, graph, machine, options)
+    for note in baselines.check_comparable(earlier, subject) if earlier else ():
+        common.tell(f"note: {note}")
+
+    measured = measure(graph, machine, options, warm_up, repeats)
+    tasks = {(task.name, task.kind): task.seconds.median for task in measured.tasks}
+    comparison = baselines.compare(earlier, measured.run.median, tasks, allowed) if earlier else None
+    if as_json:
+        common.print_json(bench_report.bench_json(subject, measured, comparison))
+    else:
+        print(bench_report.bench_text(subject, measured))
+    if comparison and comparison.is_slower:
+        raise RunError("\n  ".join([bench_report.comparison_text(comparison), *comparison.culprits]))
+    if comparison:
+        common.tell(bench_report.comparison_text(comparison))

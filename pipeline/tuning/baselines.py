@@ -1,0 +1,115 @@
+"""Compare a measurement with one that `pipeline bench --json` printed earlier."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pipeline.diagnostics import Location, Problem, SpecError, listing
+from pipeline.files import read_text
+from pipeline.report.runs import seconds_text
+
+VERSION = 1
+_RENEW = "make a new one with `pipeline bench SPEC --json > FILE`"
+
+
+@dataclass(frozen=True)
+class Baseline:
+    file: Path
+    spec: str
+    outputs: set[str]
+    devices: dict[str, str]
+    settings: dict[str, Any]
+    seconds: float
+    tasks: dict[tuple[str, str], float]  # by name and kind
+
+
+@dataclass(frozen=True)
+class Comparison:
+    baseline_seconds: float
+    ratio: float
+    tolerance: float
+    culprits: list[str]  # the tasks that have lost the most time
+
+    @property
+    def is_slower(self) -> bool:
+        return self.ratio > 1 + self.tolerance
+
+
+def parse_tolerance(text: str) -> float:
+    try:
+        fraction = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        fraction = math.nan
+    if not 0 <= fraction < math.inf:
+        raise SpecError(f'--tolerance is "{text}"\n  help: give a percentage such as 10%, or a fraction such as 0.1')
+    return fraction
+
+
+def read_baseline(file: Path) -> Baseline:
+    try:
+        data = json.loads(read_text(file))
+        if data["version"] != VERSION:
+            message = f"the baseline has version {data['version']!r}, but this release reads version {VERSION}"
+            raise _error(file, "baseline-version", message, _RENEW)
+        return Baseline(
+            file,
+            str(data["spec"]),
+            set(map(str, data["outputs"])),
+            {name: str(device["name"]) for name, device in data["devices"].items()},
+            dict(data["settings"]),
+            _seconds(data["seconds"]["run"]["median"], least=1e-12),
+            {(str(task["name"]), str(task["kind"])): _seconds(task["seconds"]["median"]) for task in data["tasks"]},
+        )
+    except OSError as error:
+        raise _error(file, "baseline-file", f"cannot read the baseline: {error.strerror}", _RENEW) from None
+    except (Problem, ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        message = f"the baseline is not what `pipeline bench --json` prints ({cause})"
+        raise _error(file, "baseline-file", message, _RENEW) from None
+
+
+def _seconds(value: Any, least: float = 0.0) -> float:
+    if type(value) not in (int, float) or not least <= value < math.inf:
+        raise ValueError(f"{value!r} is not a time")
+    return float(value)
+
+
+def check_comparable(baseline: Baseline, subject: dict[str, Any]) -> list[str]:
+    """Raises SpecError for a baseline of another spec or device. Gives notes on what else differs."""
+    if baseline.spec != subject["spec"]:
+        message = f"the baseline is of {baseline.spec}, not of {subject['spec']}"
+        raise _error(baseline.file, "baseline-mismatch", message, f"name this spec's baseline, or {_RENEW}")
+    if baseline.outputs and baseline.outputs.isdisjoint(subject["outputs"]):
+        message = f"the baseline is of another {baseline.spec}, whose outputs are {listing(sorted(baseline.outputs))}"
+        raise _error(baseline.file, "baseline-mismatch", message, f"name this spec's baseline, or {_RENEW}")
+    devices = {name: device["name"] for name, device in subject["devices"].items()}
+    if set(baseline.devices.values()) != set(devices.values()):
+        then, now = (listing(dict.fromkeys(each.values())) for each in (baseline.devices, devices))
+        message = f"the baseline was measured on {then}, not on {now}"
+        raise _error(baseline.file, "baseline-mismatch", message, "keep one baseline a device, or choose with --device")
+    settings = subject["settings"]
+    return [
+        f"{name} is {settings.get(name, 'absent')}, but was {baseline.settings.get(name, 'absent')} for the baseline"
+        for name in dict.fromkeys([*baseline.settings, *settings])
+        if settings.get(name) != baseline.settings.get(name)
+    ]
+
+
+def compare(baseline: Baseline, seconds: float, tasks: dict[tuple[str, str], float], tolerance: float) -> Comparison:
+    """Only the whole run decides: the time of a short task is too noisy, and only helps to explain."""
+    lost = {key: now - baseline.tasks.get(key, 0.0) for key, now in tasks.items()}
+    culprits = [
+        f"{name} ({kind}) takes {seconds_text(tasks[name, kind])}, and "
+        + (f"took {seconds_text(baseline.tasks[name, kind])}" if (name, kind) in baseline.tasks else "is new")
+        for name, kind in sorted(lost, key=lost.__getitem__, reverse=True)[:3]
+        if lost[name, kind] > max(0.0, 0.1 * (seconds - baseline.seconds))
+    ]
+    return Comparison(baseline.seconds, seconds / baseline.seconds, tolerance, culprits)
+
+
+def _error(file: Path, code: str, message: str, remedy: str) -> SpecError:
+    return SpecError([Problem(code, message, remedy).at(Location(str(file)))])
