@@ -93,7 +93,7 @@ def diagnostic_of(error: Any, start: Location) -> Diagnostic:
     if not _is_users(where):
         return source_error(start, message, "correct the program's `defines` or `options`")
     fitting = (remedy for pattern, remedy in _REMEDIES if re.search(pattern, message))
-    notes = [Note(library.presumed(child.location), _message(child)) for child in error.children]
+    notes = [Note(library.presumed(child.location), _note_text(child)) for child in error.children]
     notes = [note for note in notes if _is_users(note.location) and note.location != where]
     return source_error(where, message, next(fitting, "correct the OpenCL C here"), tuple(notes[:2]))
 
@@ -119,6 +119,11 @@ def _message(error: Any) -> str:
         return str(error.spelling)
     except UnicodeDecodeError as failure:
         return failure.object.decode(errors="replace")
+
+
+def _note_text(note: Any) -> str:
+    text = _message(note)
+    return "its file is included here" if text.startswith("in file included from") else text
 
 
 def _encoded(text: str) -> bytes:

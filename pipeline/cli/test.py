@@ -21,12 +21,14 @@ def command(
     sets: common.Sets = None,
     inputs: common.Inputs = None,
     devices: common.Devices = None,
+    timeout: common.Timeout = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the results as JUnit XML.")] = None,
 ) -> None:
     """Run specs, and compare their buffers with each `expect`. No output is written.
 
     Example: pipeline test specs --junit results.xml
     """
+    from pipeline.cli.guard import witness
     from pipeline.files import check_writable
     from pipeline.spec.discovery import find_specs
     from pipeline.testing.junit import write_junit
@@ -41,6 +43,7 @@ def command(
         raise SpecError(f"{problem.message}\n  help: {problem.help}") from None
     verdicts: list[Verdict] = []
     for spec in specs:
+        witness.advise(f"while testing {spec}")
         verdicts.append(judge_spec(spec, request, devices or ()))
         _show(verdicts[-1])
     counts = Counter(verdict.status for verdict in verdicts)

@@ -38,7 +38,7 @@ class Binder:
 
     def bind_checked(self, node: tree.Syntax) -> Any:
         """Like `bind`, but a branch that is not taken must have known names too."""
-        self.scope.check_names(node, self.extra)
+        self.scope.check_names(node, self.extra, self.place)
         return self.bind(node)
 
     def bind(self, node: tree.Syntax) -> Any:

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import combinations
 from typing import Any
 
-from pipeline.diagnostics import Note, Problem, did_you_mean, listing
+from pipeline.diagnostics import Note, Problem, counted, did_you_mean, listing
 from pipeline.dtypes import Numeric
 from pipeline.expr.values import GLOBAL_SIZE, LOCAL_SIZE, UNKNOWN, Late, Size, fold, multiply, substitute
 from pipeline.ir import operations as op
@@ -190,7 +190,9 @@ def _overrun_problems(launch: op.Launch, given: list[Given | None]) -> list[tupl
         number, memory = memories[overrun.parameter]
         entry = given[number]
         assert entry is not None
-        problems.append((entry.place, _overrun_problem(launch.kernel, overrun, short_name(memory.view.buffer))))
+        name = f'"{short_name(memory.view.buffer)}"'
+        is_view = "[" in entry.raw or "(" in entry.raw
+        problems.append((entry.place, _overrun_problem(launch.kernel, overrun, "this view of " * is_view + name)))
     return problems
 
 
@@ -198,7 +200,7 @@ def _overrun_problem(kernel: Kernel, overrun: Overrun, buffer: str) -> Problem:
     verb, item = "writes" if overrun.writes else "reads", overrun.work_item
     return Problem(
         "out-of-bounds",
-        f'{kernel.name} {verb} {overrun.parameter}[{overrun.index}], but "{buffer}" has {overrun.count} elements',
+        f"{kernel.name} {verb} {overrun.parameter}[{overrun.index}], but {buffer} has {counted(overrun.count, 'element')}",
         "make the buffer larger or the range smaller, or guard the index in the kernel",
         notes=[Note(overrun.location, f"work-item {item[0] if len(item) == 1 else item} {verb} it here")],
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,14 +22,16 @@ from pipeline.spec import models
 from pipeline.spec.loading import shown_path
 from pipeline.spec.positions import SpecPlace
 
+_LINE_END = re.compile(r"(?<!\\)\n")
+_WIDEST_INDENT = 1000
+
 
 def existing_file(scope: Scope, path: Path, place: SpecPlace) -> Path:
     if not os.path.isfile(path):
-        siblings = (
-            [entry.name for entry in path.parent.iterdir()]
-            if os.access(path.parent, os.R_OK | os.X_OK) and path.parent.is_dir()
-            else []
-        )
+        try:
+            siblings = sorted(set(os.listdir(path.parent)) - {path.name})
+        except OSError:
+            siblings = []
         remedy = did_you_mean(path.name, siblings, "paths are relative to the spec's own folder")
         raise Problem("unknown-file", f'there is no file "{shown_path(path)}"', remedy, place=place)
     scope.resolution.files[path] = None
@@ -60,8 +63,15 @@ def _from_line(file: str, line: int, text: str) -> str:
 
 
 def _inline(text: str, place: SpecPlace) -> str:
-    start = place.on_line(0).locate()
-    return _from_line(start.file, start.line, text)
+    """Source from the spec itself, placed so that a compiler's lines and columns are the spec's."""
+    start, whole = place.on_line(0).locate(), place.locate()
+    if start != whole:
+        indent = len(text) - len(text.lstrip(" \t"))
+        return _from_line(start.file, start.line, " " * (start.column - 1 - indent) + text)
+    # The string stands on one line, whatever "\n" it holds.
+    first, *others = _LINE_END.split(text)
+    lines = [" " * min(start.column, _WIDEST_INDENT) + first, *others]
+    return _from_line(start.file, start.line, f"\n#line {start.line}\n".join(lines))
 
 
 def _file_text(path: Path, place: SpecPlace) -> str:
@@ -131,7 +141,10 @@ def define_program(scope: Scope, name: str, device: str) -> ProgramInfo:
         program = _sourceless(scope, model, program, place)
         info, trusted = _stated_kernels(scope, model, program, extensions, place)
     scope.resolution.programs[program.name] = program
-    return info if trusted else _ask_compiler(scope, program, device, info)
+    if trusted and not scope.resolution.request.builds:
+        return info
+    compiled = _ask_compiler(scope, program, device, info, trusted)
+    return info if trusted else compiled
 
 
 def _sourceless(scope: Scope, model: models.Program, program: Program, place: SpecPlace) -> Program:
@@ -162,7 +175,7 @@ def _stated_kernels(
     return info, True
 
 
-def _ask_compiler(scope: Scope, program: Program, device: str, parsed: ProgramInfo) -> ProgramInfo:
+def _ask_compiler(scope: Scope, program: Program, device: str, parsed: ProgramInfo, trusted: bool) -> ProgramInfo:
     resolution = scope.resolution
     machine = resolution.request.machine if resolution.target(device) else None
     try:
@@ -170,8 +183,8 @@ def _ask_compiler(scope: Scope, program: Program, device: str, parsed: ProgramIn
     except SpecError as failure:
         resolution.diagnostics.update(dict.fromkeys(failure.diagnostics))
         raise Undetermined from None
-    if compiled is not None:
-        return compiled
+    if compiled is not None or trusted:
+        return compiled or parsed
     if program.source is None:
         resolution.incomplete = True
         message = f'only a device can tell the kernels of "{program.name}"'

@@ -95,12 +95,18 @@ class Scope:
     def names(self) -> list[str]:
         return [*self.spec.params, *self.spec.buffers, *self.assigned, *self.variables]
 
-    def check_names(self, syntax: Syntax, extra: Mapping[str, Any]) -> None:
-        names = [name for name in names_in(syntax) if name not in extra]
+    def check_names(self, syntax: Syntax, extra: Mapping[str, Any], place: SpecPlace | None = None) -> None:
+        """Raises for an unknown name. With a `place`, any others are reported too."""
+        names = dict.fromkeys(name for name in names_in(syntax) if name not in extra)
         self.used.update(names)
-        for name in names:
-            if self.kind_of_name(name) is None and name not in CONSTANTS and name != "device":
-                raise self._unknown_name(name)
+        unknown = [name for name in names if self.kind_of_name(name) is None and name not in (*CONSTANTS, "device")]
+        if mistaken := [name for name in unknown if not self.may_be_lost(name)]:
+            for name in mistaken[:-1]:
+                if place is not None:
+                    self.resolution.report(self._unknown_name(name), place)
+            raise self._unknown_name(mistaken[-1])
+        if unknown:
+            raise Undetermined
         for call in calls_in(syntax):
             if call.function != "range":  # a loop has its own rules for it
                 check_call(call.function, len(call.operands))
@@ -109,9 +115,7 @@ class Scope:
         """Whether a mistake that is already reported may have taken the name's declaration with it."""
         return name in self.lost or self.has_lost_section
 
-    def _unknown_name(self, name: str) -> Exception:
-        if self.may_be_lost(name):
-            return Undetermined()
+    def _unknown_name(self, name: str) -> Problem:
         if name in ("global_size", "local_size"):
             remedy = "it is known only inside a kernel task's args"
         elif name in ("true", "false"):

@@ -19,6 +19,7 @@ from pipeline.spec import models
 from pipeline.spec.positions import Document, KeyPath, SpecPlace
 
 _TASK_KIND = re.compile(rf"[\n{{,][ \t]*+(?:{'|'.join(models.TASK_KINDS)})[ \t]*+=")
+_INCIDENTAL_KEYS = frozenset({"output", "columns", "expect", "after", "access"})
 _WANTED = {
     "string_type": "a string",
     "bool_type": "true or false",
@@ -67,7 +68,10 @@ def load_spec(path: Path) -> LoadedSpec:
         except ValidationError as failure:
             errors = failure.errors(include_url=False)
         diagnostics += [_explain(error, SpecPlace(document, error["loc"])) for error in errors[: limits.ERRORS]]
-        damaged.update(_remove(data, error["loc"]) for error in errors)
+        for error in errors:
+            entry = _remove(data, error["loc"])
+            if len(errors) > limits.ERRORS or not _is_missed_by_nothing(error, entry):
+                damaged.add(entry)
 
 
 def _read(path: Path) -> str:
@@ -167,6 +171,17 @@ def _kind_of(value: Any) -> str:
     if isinstance(value, int | float):
         return str(value)
     return "this list" if isinstance(value, list) else "a table" if isinstance(value, dict) else "a date"
+
+
+def _is_missed_by_nothing(error: ErrorDetails, entry: KeyPath) -> bool:
+    """Whether the rest of an entry means what it did, and so can still be checked."""
+    path = error["loc"]
+    if len(path) <= len(entry):
+        return False
+    key = str(path[len(entry)])
+    is_misspelt = error["type"] == "extra_forbidden" and len(path) == len(entry) + 1
+    meant = closest(key, _keys_beside(path)) if is_misspelt else [key]
+    return not _INCIDENTAL_KEYS.isdisjoint(meant)
 
 
 def _remove(data: dict[str, Any], path: KeyPath) -> KeyPath:
