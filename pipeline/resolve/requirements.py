@@ -7,12 +7,11 @@ from pathlib import Path
 
 from pipeline.diagnostics import Location, Problem
 from pipeline.dtypes import Numeric
-from pipeline.expr.values import UNKNOWN, Late, fold, is_list, items_of
+from pipeline.expr.values import UNKNOWN, Late, fold
 from pipeline.ir import operations as op
 from pipeline.ir.views import View
 from pipeline.resolve.binding import short_name
-from pipeline.resolve.definitions import Key
-from pipeline.resolve.resolution import UNKNOWN_TYPE, Undetermined
+from pipeline.resolve.resolution import UNKNOWN_TYPE
 from pipeline.resolve.scope import Scope
 from pipeline.spec.positions import SpecPlace
 
@@ -43,26 +42,24 @@ def check_standard_buffers(name: str, views: Mapping[str, View], place: SpecPlac
 
 def check_requirements(inner: Scope, origin: op.Origin, place: SpecPlace) -> list[op.Operation]:
     """Test a spec's `_requires` in order. Gives the operation that tests those that hang on the run."""
-    if REQUIRES not in inner.spec.params:
-        return []
-    requirements = inner.definitions[Key("param", REQUIRES)]
-    if requirements is UNKNOWN:
-        raise Undetermined
-    if not is_list(requirements) or not all(is_list(one) and len(items_of(one)) == 2 for one in items_of(requirements)):
+    requirements, written = inner.spec.params.get(REQUIRES, []), inner.place / "params" / REQUIRES
+    if not isinstance(requirements, list) or not all(isinstance(one, list) and len(one) == 2 for one in requirements):
         remedy = 'write [["n > 0", { text = "n must be positive" }]]'
         message = f"{REQUIRES} is not a list of conditions, each with its message"
-        raise Problem("wrong-type", message, remedy, place=inner.place / "params" / REQUIRES)
+        raise Problem("wrong-type", message, remedy, place=written)
     name, remedy, at = _blamed(inner, place)
     late = []
-    for holds, text in map(items_of, items_of(requirements)):
-        message = f"{name}: {text}"
+    # One at a time, since a condition may make no sense unless those before it hold.
+    for number, (condition, text) in enumerate(requirements):
+        holds = inner.value(condition, written / number / 0)
+        if holds is UNKNOWN or (holds and not isinstance(holds, Late)):
+            continue
+        message = f"{name}: {inner.value(text, written / number / 1)}"
         if not isinstance(holds, Late):
-            if not holds:
-                raise Problem("requirement", message, remedy, place=at)
-        elif holds is not UNKNOWN:
-            test = fold("required", holds, message, remedy)
-            inner.try_out(test)
-            late.append((inner.resolution.fresh("required"), test))
+            raise Problem("requirement", message, remedy, place=at)
+        test = fold("required", holds, message, remedy)
+        inner.try_out(test)
+        late.append((inner.resolution.fresh("required"), test))
     return [op.Let(origin, tuple(late))] if late else []
 
 

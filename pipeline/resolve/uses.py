@@ -16,6 +16,7 @@ from pipeline.ir.usage import uses
 from pipeline.ir.views import View
 from pipeline.resolve.buffers import has_input
 from pipeline.resolve.declarations import close_scope, loaded_spec, open_scope
+from pipeline.resolve.definitions import Key
 from pipeline.resolve.element_reads import reads_elements
 from pipeline.resolve.host_steps import named_arguments, view_or_value
 from pipeline.resolve.loops import LowerInner
@@ -53,7 +54,7 @@ def lower_use(
         for name, raw in args.items()
         if name in spec.buffers and has_output(spec.buffers[name]) and not _is_new(scope, raw)
     }
-    params |= _output_types(spec, declared)
+    params |= _output_types(scope, spec, args, declared)
     if is_standard(loaded.path):
         check_standard_buffers(str(task.use), inputs | declared, place / "args")
         if resolution.dormant and not any(_is_new(scope, args[name]) for name in args if name in spec.buffers):
@@ -74,8 +75,10 @@ def lower_use(
     starts = close_scope(inner, origin, skip=inputs)
 
     written = {use.buffer for operation in body for use in uses(operation) if use.writes}
+    # Data that nothing changes is uploaded once, not on every pass. An output may become the caller's to change.
+    changing = written | {inner.prefix + name for name in args}
     for start in starts:
-        if isinstance(start, op.Upload) and start.view.buffer not in written and not resolution.dormant:
+        if isinstance(start, op.Upload) and start.view.buffer not in changing and not resolution.dormant:
             resolution.constants.append(
                 replace(start, origin=op.Origin(start.origin.name, start.origin.place, device=origin.device))
             )
@@ -174,7 +177,7 @@ def _bind(
     inputs: dict[str, View] = {}
     reads: list[tuple[str, Any]] = []
     for name, raw in args.items():
-        if name in spec.params:
+        if name in public_params(spec):
             is_text = isinstance(spec.params[name], dict) and isinstance(raw, str)
             value = scope.text(raw, place / name) if is_text else scope.value(raw, place / name)
             if reads_elements(value):
@@ -201,13 +204,19 @@ def _is_new(scope: Scope, raw: Any) -> bool:
     return isinstance(raw, str) and raw.isidentifier() and awaits_value(scope, raw)
 
 
-def _output_types(spec: models.Spec, outputs: dict[str, View]) -> dict[str, Any]:
-    """An output whose dtype is "{_name}" sets that private param to the type of the caller's buffer."""
+def _output_types(scope: Scope, spec: models.Spec, args: dict[str, Any], declared: dict[str, View]) -> dict[str, Any]:
+    """An output whose dtype is "{_name}" sets that private param to the type of the caller's buffer, if it has one."""
     types = {}
-    for name, view in outputs.items():
-        dtype = spec.buffers[name].dtype or ""
-        if dtype.startswith("{_") and dtype[1:-1] in spec.params:
-            types[dtype[1:-1]] = UNKNOWN if view.element is UNKNOWN_TYPE else str(view.element)
+    for name, model in spec.buffers.items():
+        dtype = model.dtype or ""
+        if not (name in args and has_output(model) and dtype.startswith("{_") and dtype[1:-1] in spec.params):
+            continue
+        if name in declared:
+            element = declared[name].element
+        else:
+            element = scope.definitions[Key("type", args[name])] if scope.is_buffer(args[name]) else None
+        if element is not None:
+            types[dtype[1:-1]] = UNKNOWN if element is UNKNOWN or element is UNKNOWN_TYPE else str(element)
     return types
 
 
@@ -259,18 +268,14 @@ def _copy(
 ) -> list[op.Operation]:
     shapes = [view.as_scalars().shape for view in (source, target)]
     names = [view.buffer for view in (source, target)]
-    if (
-        source.fixed
-        and target.fixed
-        and [size for size in shapes[0] if size != 1] != [size for size in shapes[1] if size != 1]
-    ):
+    if source.fixed and target.fixed and _squeezed(source).as_scalars().shape != _squeezed(target).as_scalars().shape:
         message = f'"{names[0]}" has shape {list(shapes[0])}, but "{names[1]}" has {list(shapes[1])}'
         raise Problem("broadcast", message, f'give "{name}" a buffer of the same shape', place=place)
     if is_vague(source) or is_vague(target):
         return [op.Unresolved(origin, (source.buffer,), (target.buffer,))]
     binder = ArrayBinder(scope, origin, place, f"{names[1]} = {names[0]}")
     try:
-        binder.assign(target, source)
+        binder.assign(*((target, source) if shapes[0] == shapes[1] else (_squeezed(target), _squeezed(source))))
     except Problem as problem:
         if problem.code == "compute-cast":
             message = f'"{names[0]}" holds {source.element}, but "{names[1]}" holds {target.element}'
@@ -278,3 +283,9 @@ def _copy(
         problem.place = place
         raise problem from None
     return binder.operations
+
+
+def _squeezed(view: View) -> View:
+    """Axes of size 1 make no difference to an argument, as they make none to an input file."""
+    kept = [axis for axis, size in enumerate(view.shape) if size != 1]
+    return replace(view, shape=tuple(view.shape[n] for n in kept), strides=tuple(view.strides[n] for n in kept))

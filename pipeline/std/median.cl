@@ -93,8 +93,8 @@ typedef struct {
 void tally(Split *split, key found, key pivot)
 {
     split->at_most += found <= pivot;
-    split->below = max(split->below, found <= pivot ? found : (key)0);
-    split->above = min(split->above, found <= pivot ? LAST_KEY : found);
+    split->below = max(split->below, (key)(found <= pivot ? found : 0));
+    split->above = min(split->above, (key)(found <= pivot ? LAST_KEY : found));
 }
 
 // A box of any size, with no memory: halve the range of keys that holds the median, and shrink it to keys that occur.
