@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import importlib
+import inspect
 import os
 import sys
 import threading
@@ -30,6 +31,9 @@ def import_function(name: FunctionName) -> Callable[..., Any]:
         known = [key for key, value in vars(module).items() if callable(value)]
         remedy = did_you_mean(name.name, known, "define it at the top level of the module")
         raise Problem("python-import", f'"{name.module}" has no function "{name.name}"', remedy)
+    if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+        message = f"{name.name} is a coroutine or a generator, so calling it would run none of its body"
+        raise Problem("python-import", message, "make it a plain function, with no async or yield")
     return function  # type: ignore[no-any-return]
 
 

@@ -6,7 +6,7 @@ import textwrap
 from typing import Any
 
 from pipeline.cli import common
-from pipeline.diagnostics import size_text
+from pipeline.diagnostics import Problem, size_text
 
 
 def command(as_json: common.Json = False) -> None:
@@ -14,20 +14,21 @@ def command(as_json: common.Json = False) -> None:
 
     Example: pipeline devices --json
     """
-    from pipeline.ir.target import DeviceFilter
+    from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
     from pipeline.runtime.devices import all_devices
     from pipeline.runtime.facts import device_facts
-    from pipeline.runtime.health import remedy
-    from pipeline.runtime.selection import matching
+    from pipeline.runtime.selection import candidates
 
-    strongest = matching(DeviceFilter())[:1]
-    found = [device_facts(device) | {"default": device in strongest} for device in all_devices()]
+    try:
+        default = candidates(DEFAULT_DEVICE, DeviceFilter(), {})[0]
+    except Problem as problem:
+        default = None
+        common.tell(f"{problem.message}\n  help: {problem.help}")
+    found = [device_facts(device) | {"default": device == default} for device in all_devices()]
     if as_json:
         common.print_json(found)
     elif found:
         print("\n\n".join(map(_text, found)))
-    if not strongest:
-        common.tell(f"this machine has no OpenCL device\n  help: {remedy()}")
 
 
 def _text(facts: dict[str, Any]) -> str:

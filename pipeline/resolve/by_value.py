@@ -31,9 +31,13 @@ def by_value(
         if name not in names:
             remedy = did_you_mean(name, names, f"its fields are {listing(names)}")
             raise Problem("unknown-field", f'{element} has no field "{name}"', remedy, place=(place / name).key)
-    is_union = len({field.offset for field in element.fields}) < len(names)
+    is_union = len(names) > 1 and not any(field.offset for field in element.fields)
+    overlapping = len({field.offset for field in element.fields}) < len(names)  # it may hold an unnamed union
+    if is_union and len(raw) > 1:
+        message = f"{what} is the union {element}, but is given {len(raw)} of its members"
+        raise Problem("conflicting-keys", message, "keep one of them", place=place)
     missing = [name for name in names if name not in raw]
-    if missing and not (is_union and raw):
+    if missing and not (overlapping and raw):
         raise Problem("argument-count", f"{what} lacks the fields {listing(missing)}", "give every field", place=place)
     fields = [
         _field(scope, raw[field.name], field, field.shape, place / field.name, extra) if field.name in raw else None

@@ -12,6 +12,7 @@ from pipeline.ir import operations as op
 from pipeline.ir.views import View
 from pipeline.resolve.binding import Binder, short_name
 from pipeline.resolve.programs import existing_file
+from pipeline.resolve.python_files import find_function, keyword_problems
 from pipeline.resolve.resolution import Undetermined
 from pipeline.resolve.scope import Scope
 from pipeline.spec import models
@@ -31,6 +32,7 @@ def function_name(scope: Scope, raw: str, place: SpecPlace) -> op.FunctionName:
     if not is_file:
         return op.FunctionName("module", module, name, folder)
     path: Path = existing_file(scope, scope.folder / module.replace("\\", "/"), place)
+    find_function(path, name)
     return op.FunctionName("file", str(path.absolute()), name, folder)
 
 
@@ -62,6 +64,11 @@ def lower_python(scope: Scope, task: models.Task, origin: op.Origin, place: Spec
     given = {
         name: view_or_value(scope, raw, place / "args" / name) for name, raw in named_arguments(task, place).items()
     }
+    if function is not UNKNOWN and function.kind == "file":
+        path = Path(function.module)
+        definition = find_function(path, function.name)
+        for problem in keyword_problems(path, definition, given, place) if definition else ():
+            scope.resolution.report(problem, place)
     views = {name: bound for name, bound in given.items() if isinstance(bound, View)}
     written: set[str] = set()
     for number, name in enumerate([task.writes] if isinstance(task.writes, str) else task.writes or []):

@@ -12,7 +12,7 @@ from pipeline.ir import operations as op
 from pipeline.ir.kernels import Kernel, Parameter
 from pipeline.runtime.devices import Device
 from pipeline.runtime.launches import BoundLaunch
-from pipeline.runtime.programs import Built
+from pipeline.runtime.programs import Built, create_kernel
 
 _LIMITS = {
     "max_work_group_size": cl.kernel_work_group_info.WORK_GROUP_SIZE,
@@ -73,6 +73,6 @@ def _access(parameter: Parameter) -> str | None:
 
 def _limit(built: Built, kernel: Kernel, fact: Any, device: Device) -> int | None:
     try:
-        return int(cl.Kernel(built, kernel.name).get_work_group_info(fact, device.handle))
+        return int(create_kernel(built, kernel.name).get_work_group_info(fact, device.handle))
     except cl.Error:  # a prototype with no kernel behind it, or a built-in kernel
         return None

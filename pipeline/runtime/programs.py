@@ -26,6 +26,9 @@ from pipeline.runtime.facts import builtin_kernels
 Built: TypeAlias = Any
 _Program: Any = cl._cl._Program
 
+# PoCL puts this before every name that a built-in function also has, such as "step" or "rotate".
+POCL_PREFIX = "_cl_"
+
 _KEPT_IN_MEMORY = 64
 _PLAIN_PATH = re.compile(r"[\w./:+-]+", re.ASCII)
 _SPIRV_MAGIC = (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03")
@@ -73,6 +76,14 @@ def forget(context: cl.Context) -> None:
     with _lock:
         for memo in [memo for memo in _built if memo[0] == context.int_ptr]:
             del _built[memo]
+
+
+def create_kernel(built: Built, name: str) -> cl.Kernel:
+    """Raises cl.Error if the program has no such kernel."""
+    try:
+        return cl.Kernel(built, name)
+    except cl.Error:
+        return cl.Kernel(built, POCL_PREFIX + name)
 
 
 def binary_of(built: Built, device: Device) -> bytes:

@@ -13,7 +13,7 @@ from pipeline.dtypes import ElementType, Struct, opencl_types
 from pipeline.ir.graph import Program
 from pipeline.ir.kernels import Kernel, Parameter, ParameterKind, ProgramInfo
 from pipeline.runtime.devices import Device
-from pipeline.runtime.programs import build
+from pipeline.runtime.programs import POCL_PREFIX, build, create_kernel
 from pipeline.runtime.type_probes import probed_types
 
 _SPACES: dict[int, ParameterKind] = {
@@ -27,8 +27,8 @@ _SPELLED_OUT = {"unsigned char": "uchar", "unsigned short": "ushort", "unsigned 
 def compiled_info(program: Program, device: Device, context: cl.Context, parsed: ProgramInfo) -> ProgramInfo:
     """What `parsed` says is used only for what the driver cannot tell: places in the source, and structs' fields."""
     built = build(program, device, context, with_argument_info=True)
-    names = [name for name in built.get_info(cl.program_info.KERNEL_NAMES).split(";") if name]
-    kernels = {name: _kernel(program, cl.Kernel(built, name), name, device, parsed) for name in names}
+    names = [name.removeprefix(POCL_PREFIX) for name in built.get_info(cl.program_info.KERNEL_NAMES).split(";") if name]
+    kernels = {name: _kernel(program, create_kernel(built, name), name, device, parsed) for name in names}
     guesses: dict[str, ElementType | None] = {}
     for kernel in kernels.values():
         for number, parameter in enumerate(kernel.parameters):
@@ -89,6 +89,7 @@ def _parameter(kernel: cl.Kernel, number: int) -> Parameter:
         return kernel.get_arg_info(number, key)
 
     name, spelling = info(cl.kernel_arg_info.NAME), info(cl.kernel_arg_info.TYPE_NAME).strip()
+    name = name.removeprefix(POCL_PREFIX)
     bare = spelling.rstrip("* ")
     bare = _SPELLED_OUT.get(bare, bare)
     if bare in ("image2d_t", "image3d_t"):

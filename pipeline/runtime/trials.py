@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
-import tempfile
-from contextlib import ExitStack, suppress
 
 from pipeline.runtime.devices import Device
 from pipeline.runtime.environment import pocl_cache_folder
+from pipeline.temporaries import temporary_name
 
 _PATIENCE_SECONDS = 120
 # The child may list the platforms in another order, so the device goes by its names.
@@ -50,14 +50,13 @@ with contextlib.suppress(cl.Error):
 
 def launch_failure(device: Device) -> str | None:
     """What a child printed as it failed to build and launch a kernel, or None if all went well."""
-    with ExitStack() as stack:
-        # A kernel that PoCL compiled earlier would hide a missing linker. The real cache's disk may forbid
-        # running code where the temporary one does not, or the other way round.
-        settings = {}
-        with suppress(OSError):
-            empty = tempfile.TemporaryDirectory(prefix="trial-", dir=pocl_cache_folder(), ignore_cleanup_errors=True)
-            settings["POCL_CACHE_DIR"] = stack.enter_context(empty)
-        return _failure(device, _LAUNCH, [], b"", settings)
+    # A kernel that PoCL compiled earlier would hide a missing linker, so it gets an empty cache. That lies
+    # inside the real one, whose disk may forbid running code.
+    empty = temporary_name(pocl_cache_folder())
+    try:
+        return _failure(device, _LAUNCH, [], b"", {"POCL_CACHE_DIR": empty})
+    finally:
+        shutil.rmtree(empty, ignore_errors=True)
 
 
 def load_failure(device: Device, code: bytes, is_spirv: bool, options: str) -> str | None:

@@ -19,12 +19,12 @@ _Answers = Iterator[int]
 _KINDS = "iuf"
 # -1 / 2 has no bit set in a signed type, all but one in an unsigned type, and some in a floating type.
 _PROBE = """
-#define PIPELINE_KIND(T) ({{ \\
-    union {{ T whole; uchar bytes[sizeof(T)]; }} pipeline_half = {{ (T)(-1) / (T)(2) }}; \\
-    int pipeline_set = 0; \\
-    for (int pipeline_at = 0; pipeline_at < sizeof(T) / vec_step(T); pipeline_at++) \\
-        pipeline_set += popcount(pipeline_half.bytes[pipeline_at]); \\
-    pipeline_set == 0 ? 0 : pipeline_set == 8 * sizeof(T) / vec_step(T) - 1 ? 1 : 2; }})
+int pipeline_kind(uchar *pipeline_bytes, int pipeline_size) {{
+    int pipeline_set = 0;
+    for (int pipeline_at = 0; pipeline_at < pipeline_size; pipeline_at++)
+        pipeline_set += popcount(pipeline_bytes[pipeline_at]);
+    return pipeline_set == 0 ? 0 : pipeline_set == 8 * pipeline_size - 1 ? 1 : 2;
+}}
 kernel void pipeline_type_probe(global long *pipeline_answers) {{
 {}
 }}
@@ -38,11 +38,11 @@ def probed_types(
     if program.source is None or not guesses:
         return dict(guesses)
     variables = [f"pipeline_value{number}" for number in range(len(guesses))]
-    declarations = [f"{name} {variable};" for name, variable in zip(guesses, variables, strict=True)]
+    declarations = [f"{name} {variable}[2];" for name, variable in zip(guesses, variables, strict=True)]
     questions = [
         question
         for variable, guess in zip(variables, guesses.values(), strict=True)
-        for question in _questions(variable, guess)
+        for question in _questions(f"{variable}[0]", guess)
     ]
     try:
         answers = _ask(program, device, context, declarations, questions)
@@ -57,8 +57,9 @@ def probed_types(
 def _questions(value: str, guess: ElementType | None) -> Iterator[str]:
     yield f"sizeof({value})"
     if not isinstance(guess, Struct):
+        twin, lane_size = value.replace("[0]", "[1]", 1), f"sizeof({value}) / vec_step({value})"
         yield f"vec_step({value})"
-        yield f"PIPELINE_KIND(__typeof__({value}))"
+        yield f"({value} = -1, {twin} = 2, {value} /= {twin}, pipeline_kind((uchar *)&{value}, {lane_size}))"
         return
     for field in guess.fields:
         member = f"{value}.{field.name}"
@@ -73,11 +74,10 @@ def _answered(guess: ElementType | None, answers: _Answers) -> ElementType:
     size = next(answers)
     if not isinstance(guess, Struct):
         lanes, kind = next(answers), _KINDS[next(answers)]
-        found = Numeric(np.dtype(f"{kind}{size // lanes}").name, lanes)
-        # Neither a 3-vector nor a bool shows in the answers.
-        if guess in (replace(found, lanes=3) if lanes == 4 else None, Numeric("bool") if size == 1 else None):
-            return guess or found
-        return found
+        found = Numeric(np.dtype(f"{kind}{size // lanes}").name if (kind, size) != ("f", 1) else "bool", lanes)
+        # A 3-vector answers as a 4-vector does, and a bool as some byte.
+        is_as_guessed = (lanes == 4 and guess == replace(found, lanes=3)) or (size == 1 and guess == Numeric("bool"))
+        return guess if guess and is_as_guessed else found
     fields = []
     for field in guess.fields:
         offset, shape = next(answers), tuple(next(answers) for _ in field.shape)
