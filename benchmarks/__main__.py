@@ -9,6 +9,7 @@ import json
 import os
 import sys
 import traceback
+import warnings
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -27,6 +28,7 @@ def main() -> int:
         parser.error(f"unknown group: {', '.join(sorted(unknown))}")
     # JAX would otherwise take most of the GPU's memory from the other contenders.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    warnings.filterwarnings("ignore", message="Non-empty compiler output")
 
     results, failures = [], 0
     with ExitStack() as stack:

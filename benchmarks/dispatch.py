@@ -111,7 +111,12 @@ def awkward_range(bench: Bench) -> Case:
         queue.finish()
         return y
 
-    runs = {PRODUCT: lambda: loaded.run({"x": x}, to_host=False)["y"], PLAIN: plain, BY_HAND: by_hand}
+    def product() -> cl_array.Array:
+        result = loaded.run({"x": x}, to_host=False)["y"]
+        queue.finish()
+        return result
+
+    runs = {PRODUCT: product, PLAIN: plain, BY_HAND: by_hand}
     contenders = {name: Contender(run, cl_array.Array.get) for name, run in runs.items()}
     title = f"A streaming kernel over {size:,} floats on the device, local left out"
     return Case(title, contenders, {PLAIN: 50} if bench.on_gpu else NOT_SLOWER_ON_CPU)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -13,18 +13,49 @@ from benchmarks.dispatch import BY_HAND, SOURCE
 from benchmarks.harness import PRODUCT, Bench, Case, Contender, optional
 
 STAGES = [(1.0 + n / 16, 0.25 * (n + 1)) for n in range(8)]
-COPY = "a device copy of as many bytes"
+COPY = "a device copy"
 FUSERS = ("cupy.fuse", "jax.jit", "torch.compile")
-REPEATS = 41
+
+
+class Call(NamedTuple):
+    """Work on the device: `start` gives its result at once, and `wait` waits until that is ready."""
+
+    start: Callable[[], Any]
+    wait: Callable[[Any], object]
+    fetch: Callable[[Any], Any] | None
+    repeats: int | None = None
+
+    def contender(self, calls: int) -> Contender:
+        def run() -> Any:
+            for _ in range(calls - 1):
+                self.start()
+            result = self.start()
+            self.wait(result)
+            return result
+
+        return Contender(run, self.fetch or (lambda result: result), self.fetch is not None, self.repeats)
 
 
 def cases(bench: Bench) -> Iterator[Case]:
     if bench.on_gpu:
-        yield stages_on_device(bench)
-        yield squared_distance(bench)
-        yield default_spec(bench)
+        yield from stages_on_device(bench)
+        yield from squared_distance(bench)
+        yield from default_spec(bench)
     else:
         yield stages_from_host(bench)
+
+
+def _alone_and_in_a_row(
+    title: str, calls: Mapping[str, Call | None], targets: Mapping[str, float], rtol: float = 1e-5
+) -> Iterator[Case]:
+    """One call shows the latency, the host's share included. Calls in a row show what the device sustains."""
+    for count, how in ((1, "one call"), (10, "10 calls in a row")):
+        contenders = {name: call and call.contender(count) for name, call in calls.items()}
+        yield Case(f"{title}: {how}", contenders, targets, repeats=41 if count == 1 else 11, rtol=rtol)
+
+
+def _on_queue(bench: Bench, start: Callable[[], Any], compared: bool = True) -> Call:
+    return Call(start, lambda _: bench.queue.finish(), cl_array.Array.get if compared else None)
 
 
 def _staged_spec(stage: str) -> str:
@@ -33,42 +64,35 @@ def _staged_spec(stage: str) -> str:
     return "[buffers]\nx = { input = true }\ny = { output = true }\n" + "".join(tasks)
 
 
-def _fusers(bench: Bench, function: Callable[..., Any], arrays: list[np.ndarray]) -> dict[str, Contender | None]:
+def _fusers(bench: Bench, function: Callable[..., Any], arrays: list[np.ndarray]) -> dict[str, Call | None]:
     """`function` takes an array library and the arrays. Each peer has them on the GPU already."""
-    peers: dict[str, Contender | None] = dict.fromkeys(FUSERS)
+    peers: dict[str, Call | None] = dict.fromkeys(FUSERS)
     if cupy := bench.gpu_library("cupy"):
         on_cupy = [cupy.asarray(array) for array in arrays]
         fused = cupy.fuse(kernel_name="fused")(lambda *given: function(cupy, *given))
-
-        def run_cupy() -> Any:
-            result = fused(*on_cupy)
-            cupy.cuda.runtime.deviceSynchronize()
-            return result
-
-        peers["cupy.fuse"] = Contender(run_cupy, cupy.asnumpy)
+        peers["cupy.fuse"] = Call(
+            lambda: fused(*on_cupy), lambda _: cupy.cuda.runtime.deviceSynchronize(), cupy.asnumpy
+        )
     if jax := bench.gpu_library("jax"):
         on_jax = [jax.device_put(array) for array in arrays]
         jitted = jax.jit(lambda *given: function(jax.numpy, *given))
-        peers["jax.jit"] = Contender(lambda: jitted(*on_jax).block_until_ready(), np.asarray)
+        peers["jax.jit"] = Call(lambda: jitted(*on_jax), lambda result: result.block_until_ready(), np.asarray)
     if torch := bench.gpu_library("torch"):
         on_torch = [torch.from_numpy(array).cuda() for array in arrays]
         compiled = torch.compile(lambda *given: function(torch, *given), dynamic=False)
-
-        def run_torch() -> Any:
-            result = compiled(*on_torch)
-            torch.cuda.synchronize()
-            return result
-
-        peers["torch.compile"] = Contender(run_torch, lambda result: result.cpu().numpy())
+        peers["torch.compile"] = Call(
+            lambda: compiled(*on_torch), lambda _: torch.cuda.synchronize(), lambda result: result.cpu().numpy()
+        )
     return peers
 
 
-def _copy(bench: Bench, source: cl_array.Array) -> Contender:
+def _copy(bench: Bench, source: cl_array.Array) -> Call:
+    """It reads and writes `source`'s size, which is as many bytes as the case has to move."""
     target = cl_array.empty_like(source)
-    return Contender(lambda: cl.enqueue_copy(bench.queue, target.data, source.data).wait(), compared=False)
+    return _on_queue(bench, lambda: cl.enqueue_copy(bench.queue, target.data, source.data), compared=False)
 
 
-def stages_on_device(bench: Bench) -> Case:
+def stages_on_device(bench: Bench) -> Iterator[Case]:
     size, queue = 1 << 27, bench.queue
     host = np.random.default_rng(0).random(size, np.float32)
     x = cl_array.to_device(queue, host)
@@ -83,7 +107,6 @@ def stages_on_device(bench: Bench) -> Case:
         for number, (a, b) in enumerate(STAGES):
             stage(queue, (size,), None, current.data, spares[number % 2].data, np.float32(a), np.float32(b))
             current = spares[number % 2]
-        queue.finish()
         return current
 
     def staged(library: Any, value: Any) -> Any:
@@ -91,17 +114,17 @@ def stages_on_device(bench: Bench) -> Case:
             value = value * a + b
         return value
 
-    contenders = {
-        PRODUCT: Contender(lambda: loaded.run({"x": x}, to_host=False)["y"], cl_array.Array.get),
-        "8 plain pyopencl kernels": Contender(plain, cl_array.Array.get),
+    calls = {
+        PRODUCT: _on_queue(bench, lambda: loaded.run({"x": x}, to_host=False)["y"]),
+        "8 plain pyopencl kernels": _on_queue(bench, plain),
         COPY: _copy(bench, x),
         **_fusers(bench, staged, [host]),
     }
     targets = {"8 plain pyopencl kernels": 8, COPY: 0.9, **dict.fromkeys(FUSERS, 1.0)}
-    return Case("8 elementwise stages on 2^27 floats, on the device", contenders, targets, REPEATS)
+    return _alone_and_in_a_row("8 elementwise stages on 2^27 floats, on the device", calls, targets)
 
 
-def squared_distance(bench: Bench) -> Case:
+def squared_distance(bench: Bench) -> Iterator[Case]:
     from pyopencl.reduction import ReductionKernel
 
     hosts = [np.random.default_rng(seed).random(1 << 28, np.float32) for seed in (0, 1)]
@@ -118,25 +141,21 @@ def squared_distance(bench: Bench) -> Case:
     reduction = ReductionKernel(
         bench.context, np.float32, "0", "a + b", "(x[i] - y[i]) * (x[i] - y[i])", "float *x, float *y"
     )
-
-    def with_pyopencl() -> cl_array.Array:
-        result = reduction(a, b, queue=bench.queue)
-        bench.queue.finish()
-        return result
-
-    contenders = {
-        PRODUCT: Contender(lambda: loaded.run({"a": a, "b": b}, to_host=False)["total"], cl_array.Array.get),
-        "ReductionKernel": Contender(with_pyopencl, cl_array.Array.get),
+    a.allocator = b.allocator = bench.pool
+    calls = {
+        PRODUCT: _on_queue(bench, lambda: loaded.run({"a": a, "b": b}, to_host=False)["total"]),
+        "ReductionKernel": _on_queue(bench, lambda: reduction(a, b, queue=bench.queue)),
         COPY: _copy(bench, a),
         **_fusers(bench, lambda library, x, y: library.sum((x - y) * (x - y)), hosts),
     }
-    if contenders["cupy.fuse"]:
-        contenders["cupy.fuse"].repeats = 3  # it reduces on a single block
+    if calls["cupy.fuse"]:
+        calls["cupy.fuse"] = calls["cupy.fuse"]._replace(repeats=1)  # it takes hundreds of times as long
     targets = {COPY: 0.85, **dict.fromkeys([*FUSERS, "ReductionKernel"], 1.0)}
-    return Case("sum((a - b) * (a - b)) on 2^28 floats, on the device", contenders, targets, REPEATS, rtol=1e-3)
+    # Not every peer adds up as accurately as NumPy does.
+    return _alone_and_in_a_row("sum((a - b) * (a - b)) on 2^28 floats, on the device", calls, targets, rtol=1e-2)
 
 
-def default_spec(bench: Bench) -> Case:
+def default_spec(bench: Bench) -> Iterator[Case]:
     size, queue = 1 << 28, bench.queue
     x = cl_array.to_device(queue, np.random.default_rng(0).random(size, np.float32))
     y = cl_array.empty_like(x)
@@ -154,17 +173,17 @@ def default_spec(bench: Bench) -> Case:
     scale = cl.Kernel(bench.build(SOURCE), "scale")
     scale.set_args(x.data, y.data, np.float32(3))
 
-    def launch(group: int) -> Contender:
-        def run() -> cl_array.Array:
-            cl.enqueue_nd_range_kernel(queue, scale, (size,), (group,)).wait()
+    def launch(group: int) -> Call:
+        def start() -> cl_array.Array:
+            cl.enqueue_nd_range_kernel(queue, scale, (size,), (group,))
             return y
 
-        return Contender(run, cl_array.Array.get)
+        return _on_queue(bench, start)
 
-    groups = {f"{BY_HAND}, groups of {group}": launch(group) for group in (128, 256, 512, 1024)}
-    contenders = {PRODUCT: Contender(lambda: loaded.run({"x": x}, to_host=False)["y"], cl_array.Array.get), **groups}
+    groups = {f"{BY_HAND}, local {group}": launch(group) for group in (256, 512, 1024)}
+    calls = {PRODUCT: _on_queue(bench, lambda: loaded.run({"x": x}, to_host=False)["y"]), **groups}
     title = "A user's streaming kernel on 2^28 floats in a default spec, with no access"
-    return Case(title, contenders, dict.fromkeys(groups, 1 / 1.05), REPEATS)
+    return _alone_and_in_a_row(title, calls, dict.fromkeys(groups, 1 / 1.05))
 
 
 def stages_from_host(bench: Bench) -> Case:

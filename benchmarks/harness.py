@@ -39,6 +39,7 @@ class Contender:
     compared: bool = True  # False for a yardstick that does other work, such as a plain copy
     repeats: int | None = None  # fewer, for a slow peer
     warm_up: bool = True
+    before: Callable[[], None] = lambda: None  # not timed
 
 
 @dataclass
@@ -69,8 +70,19 @@ class Bench:
 
     @cached_property
     def folder(self) -> Path:
-        in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) and _free_bytes("/dev/shm") > 4 << 30 else None
+        in_memory = (
+            "/dev/shm"
+            if os.access("/dev/shm", os.W_OK) and _free_bytes("/dev/shm") > (20 << 30 if self.on_gpu else 2 << 30)
+            else None
+        )
         return Path(self._stack.enter_context(tempfile.TemporaryDirectory(dir=in_memory)))
+
+    @cached_property
+    def pool(self) -> Any:
+        """So that a pyopencl peer allocates as cheaply as the product does."""
+        from pyopencl.tools import ImmediateAllocator, MemoryPool
+
+        return MemoryPool(ImmediateAllocator(self.queue))
 
     def spec(self, text: str, name: str = "spec.toml") -> Path:
         path = self.folder / name
@@ -126,6 +138,7 @@ def measure(case: Case) -> dict[str, list[float]]:
 
 
 def _timed(contender: Contender) -> tuple[float, Any]:
+    contender.before()
     gc.disable()
     try:
         started = time.perf_counter()

@@ -63,7 +63,7 @@ def cases(bench: Bench) -> Iterator[Case]:
         cl.enqueue_copy(queue, u.data, start.data)
         while True:
             diffuse(queue, (n, n), None, u.data, v.data, np.int32(n))
-            change = float(largest_change(u, v, queue=queue).get())
+            change = float(largest_change(u, v, queue=queue, allocator=bench.pool).get())
             u, v = v, u
             if change < tolerance:
                 return u
@@ -91,7 +91,12 @@ def cases(bench: Bench) -> Iterator[Case]:
                 return result
             parity = 1 - parity
 
-    runs = {PRODUCT: lambda: loaded.run({"u": start}, to_host=False)["u"], PLAIN: plain, BY_HAND: by_hand}
+    def product() -> cl_array.Array:
+        result = loaded.run({"u": start}, to_host=False)["u"]
+        queue.finish()
+        return result
+
+    runs = {PRODUCT: product, PLAIN: plain, BY_HAND: by_hand}
     contenders = {name: Contender(run, cl_array.Array.get) for name, run in runs.items()}
     targets = {PLAIN: 1.5, BY_HAND: 1.0} if bench.on_gpu else NOT_SLOWER_ON_CPU
     yield Case(f"Jacobi on {n} x {n} until converged, on the device", contenders, targets, repeats=5, atol=1e-4)

@@ -6,7 +6,8 @@ import os
 import threading
 import warnings
 from collections import OrderedDict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
@@ -17,7 +18,7 @@ import numpy as np
 from pipeline import formats
 from pipeline.diagnostics import Diagnostic, PipelineError, Problem, SpecError
 from pipeline.formats import DataPath, Header
-from pipeline.ir.graph import Graph, Input
+from pipeline.ir.graph import Graph, Input, is_device_array
 from pipeline.planner import Options
 from pipeline.resolve import Outcome, Request, resolve
 
@@ -75,6 +76,7 @@ class Pipeline:
         self._lock = threading.RLock()
         self._closed = False
         outcome = resolve_on(self._machine, self._path, request)
+        self._is_batch = outcome.batch is not None
         _warn_of_tuning(outcome)
         self._as_loaded = None if outcome.unchecked else outcome.graph
         self._files_as_loaded = self._as_loaded and _file_headers(self._as_loaded, {})
@@ -87,22 +89,42 @@ class Pipeline:
         `inputs` holds arrays or paths, by the names of the spec's inputs. With `save`, the outputs that have
         paths are written too. With `to_host=False` they stay on the device, as pyopencl arrays.
         """
-        from pipeline.job import check_outputs_writable, save_outputs
-
-        given = {name: _as_input(name, value) for name, value in (inputs or {}).items()}
-        with self._lock:
+        given = _as_inputs(inputs or {})
+        if self._is_batch:
+            return self._run_batch(given, save)
+        with self._turn():
             job = self._job_for(given)
-            if save:
-                check_outputs_writable(job.graph)
-            outputs = job.run(given, to_host).outputs
-        if save:
-            save_outputs(job.graph, outputs if to_host else {name: array.get() for name, array in outputs.items()})
-        return outputs
+            return _run_and_save(job, given, to_host) if save else job.run(given, to_host).outputs
 
-    def _job_for(self, given: dict[str, Any]) -> Job:
+    def stream(self, inputs: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
+        """Run once for each of `inputs`, and yield the outputs in the same order.
+
+        Reading, transfers and kernels of neighbouring items overlap. Only a few items are taken ahead.
+        """
+        from pipeline.batch.engine import Engine
+        from pipeline.batch.streaming import stream
+
+        if self._is_batch:
+            raise SpecError(f"{self._path} has its own [batch]\n  help: use run(save=True), or remove [batch]")
+        engine = Engine(self._machine, self._options)
+        return stream(engine, map(_as_inputs, inputs), _plan_key, self._graph_for, self._turn)
+
+    def _turn(self) -> AbstractContextManager[Any]:
         if self._closed:
             raise PipelineError("the pipeline is closed\n  help: load it again")
-        key = frozenset((name, _description(value)) for name, value in given.items())
+        return self._lock
+
+    def _run_batch(self, given: dict[str, Any], save: bool) -> dict[str, Any]:
+        from pipeline.batch.local import run_locally
+
+        if not save or not all(isinstance(value, DataPath) for value in given.values()):
+            remedy = "call run(save=True), with paths as inputs; stream() takes arrays, on a spec with no [batch]"
+            raise SpecError(f"{self._path} is a batch, which goes from files to files\n  help: {remedy}")
+        with self._turn():
+            return run_locally(self._path, replace(self._request, inputs=given), self._machine, self._options)
+
+    def _job_for(self, given: dict[str, Any]) -> Job:
+        key = _plan_key(given)
         if key in self._jobs:
             job, headers = self._jobs[key]
             if headers == _file_headers(job.graph, given):
@@ -111,19 +133,21 @@ class Pipeline:
             self._jobs.pop(key)[0].close()
         while len(self._jobs) >= _JOBS_KEPT:
             self._jobs.popitem(last=False)[1][0].close()
-        job = self._new_job(given)
+        from pipeline.job import Job
+
+        job = Job(self._graph_for(given), self._machine, self._options)
         self._jobs[key] = (job, _file_headers(job.graph, given))
         return job
 
-    def _new_job(self, given: dict[str, Any]) -> Job:
-        from pipeline.job import Job, resolve_on
+    def _graph_for(self, given: Mapping[str, Any]) -> Graph:
+        from pipeline.job import resolve_on
 
-        graph = self._as_loaded
-        if given or graph is None or self._files_as_loaded != _file_headers(graph, {}):
-            inputs = {name: value if isinstance(value, DataPath) else _header(value) for name, value in given.items()}
-            request = replace(self._request, inputs=inputs, needs_inputs=True)
-            graph = resolve_on(self._machine, self._path, request).complete()
-        return Job(graph, self._machine, self._options)
+        if not given and self._as_loaded and self._files_as_loaded == _file_headers(self._as_loaded, {}):
+            return self._as_loaded
+        inputs = {name: value if isinstance(value, DataPath) else _header(value) for name, value in given.items()}
+        return resolve_on(
+            self._machine, self._path, replace(self._request, inputs=inputs, needs_inputs=True)
+        ).complete()
 
     def close(self) -> None:
         """Free the device's memory. Arrays that `run` returned stay valid."""
@@ -149,13 +173,24 @@ def _warn_of_tuning(outcome: Outcome) -> None:
             warnings.warn(str(warning), stacklevel=4)
 
 
-def _as_input(name: str, value: Any) -> Any:
-    from pipeline.runtime.inputs import is_device_array
+def _run_and_save(job: Job, given: dict[str, Any], to_host: bool) -> dict[str, Any]:
+    from pipeline.job import check_outputs_writable, save_outputs
 
+    check_outputs_writable(job.graph)
+    outputs = job.run(given, to_host).outputs
+    save_outputs(job.graph, outputs if to_host else {name: array.get() for name, array in outputs.items()})
+    return outputs
+
+
+def _as_inputs(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(inputs, dict | Mapping):
+        raise SpecError('inputs must be given by name\n  help: pass a dict, such as {"photo": array}')
+    return {name: value if is_device_array(value) else _as_input(name, value) for name, value in inputs.items()}
+
+
+def _as_input(name: str, value: Any) -> Any:
     if isinstance(value, str | os.PathLike):
-        return DataPath.parse(os.fspath(value), Path.cwd())
-    if is_device_array(value):
-        return value
+        return DataPath.parse(os.fspath(value), Path())
     try:
         array = np.asarray(value)
     except (ValueError, TypeError):
@@ -167,6 +202,10 @@ def _as_input(name: str, value: Any) -> Any:
 
 def _header(array: Any) -> Header:
     return Header(array.dtype.newbyteorder("="), tuple(array.shape))
+
+
+def _plan_key(given: Mapping[str, Any]) -> Hashable:
+    return frozenset([(name, _description(value)) for name, value in given.items()])
 
 
 def _description(value: Any) -> Hashable:

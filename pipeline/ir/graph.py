@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -42,6 +42,12 @@ class Input:
     """Data from a file or, where there is none, from the caller."""
 
     path: DataPath | None
+    index: int | None = None  # only this slice along the file's first axis
+
+
+def is_device_array(value: object) -> bool:
+    """Whether a caller's input is a pyopencl array."""
+    return hasattr(value, "base_data")
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -129,3 +135,5 @@ class Graph:
     tasks: tuple[Task, ...]
     operations: tuple[Operation, ...]
     files: tuple[Path, ...]  # specs, kernels, headers and host steps; inputs are in `data`
+    preamble: int = 0  # how many of the operations only give buffers their first contents
+    item: Mapping[str, Value] = field(default_factory=dict)  # in a batch, the item that this was resolved for

@@ -10,10 +10,11 @@ import numpy as np
 
 from pipeline import formats, limits
 from pipeline.diagnostics import Problem, did_you_mean
-from pipeline.dtypes import C_NAMES, Array, ElementType, Numeric, Shape, Struct, host_layout
+from pipeline.dtypes import C_NAMES, Array, DType, ElementType, Numeric, Shape, Struct, host_layout
 from pipeline.expr.functions import shown
 from pipeline.expr.values import UNKNOWN, Late, Size
 from pipeline.formats import DataPath, Header
+from pipeline.resolve.batch import batch_of, current_item
 from pipeline.resolve.definitions import Key
 from pipeline.resolve.promotion import shape_text
 from pipeline.resolve.resolution import UNKNOWN_TYPE, Undetermined, is_vague
@@ -30,6 +31,7 @@ class Source:
     path: DataPath | None = None
     header: Header | None = None
     present: bool = True
+    index: int | None = None  # of the slice that `header` describes
 
 
 def has_input(model: models.Buffer) -> bool:
@@ -58,6 +60,12 @@ def _find_source(scope: Scope, name: str, declared: str | bool, place: SpecPlace
     given = request.inputs.get(name) if scope.is_root else None
     if isinstance(given, Header):
         return Source(header=given)
+    batch = batch_of(scope)
+    stream, item = (batch.inputs.get(name), current_item(scope, batch)) if batch else (None, {})
+    if batch and stream and stream.path:
+        if len(item) < len(batch.keys):
+            return Source(present=False)
+        given = stream.path.at(item)
     try:
         if given is None and isinstance(declared, str):
             given = DataPath.parse(_known(scope.text(declared, place)), scope.folder)
@@ -65,16 +73,21 @@ def _find_source(scope: Scope, name: str, declared: str | bool, place: SpecPlace
             remedy = f"give it with --input {name}=FILE, or in the inputs of run()"
             raise Problem("input-missing", f'the input "{name}" is not given', remedy)
         formats.known_format(given)
-        declared_type = scope.type_of(name) if scope.spec.buffers[name].dtype else None
-        is_struct = isinstance(declared_type, Struct) and declared_type is not UNKNOWN_TYPE
-        return Source(
-            given, formats.probe(given, host_layout(declared_type, ())[0] if declared_type and is_struct else None)
-        )
+        header = formats.probe(given, _struct_dtype(scope, name))
+        if header and stream and stream.slice:
+            return Source(given, Header(header.dtype, header.shape[1:]), index=item[stream.slice])
+        return Source(given, header)
     except Problem as problem:
         if problem.code != "input-missing" or request.needs_inputs:
             raise
         scope.resolution.leave(problem, place)
         return Source(given, present=False)
+
+
+def _struct_dtype(scope: Scope, name: str) -> DType | None:
+    """A table that is read into structs has one of them a row."""
+    element = scope.type_of(name) if scope.spec.buffers[name].dtype else None
+    return host_layout(element, ())[0] if isinstance(element, Struct) and element is not UNKNOWN_TYPE else None
 
 
 def _liked(scope: Scope, like: str, place: SpecPlace, kind: str) -> Any:

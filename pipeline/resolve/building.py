@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from pipeline.diagnostics import Diagnostic, Location, Problem
 from pipeline.expr.syntax import Syntax, names_in
 from pipeline.expr.values import UNKNOWN, Kind
 from pipeline.ir import operations as op
+from pipeline.ir.batch import Batch
 from pipeline.ir.graph import Expectation, Graph, Task
 from pipeline.ir.target import DEFAULT_DEVICE, Target
+from pipeline.ir.usage import variables_read
 from pipeline.pauses import no_garbage_collection
+from pipeline.resolve.batch import batch_of, current_item
 from pipeline.resolve.declarations import close_scope, loaded_spec, open_scope
 from pipeline.resolve.definitions import Key
 from pipeline.resolve.lints import warn_of_oddities
@@ -25,27 +29,59 @@ _ROWS = "$rows of "
 
 
 def resolve(path: Path, request: Request) -> Outcome:
+    outcome = _resolve_once(path, request)
+    batch = outcome.batch
+    if batch is None or batch.fixed:
+        return outcome
+    # One plan serves all items, unless a key turns out to be needed before the run.
+    sweeps = [name for name, key in batch.keys.items() if key.kind == "sweep"]
+    for fixed in dict.fromkeys([*(frozenset([name]) for name in sweeps), frozenset(sweeps), frozenset(batch.keys)]):
+        if fixed and any(error.code == "not-constant" for error in outcome.errors):
+            retried = _resolve_once(path, replace(request, batch=replace(batch, fixed=fixed)))
+            outcome = replace(retried, unchecked=tuple(dict.fromkeys(outcome.unchecked + retried.unchecked)))
+    return outcome
+
+
+def _resolve_once(path: Path, request: Request) -> Outcome:
     loop_kinds: dict[tuple[str, str], Kind] = {}
     while True:
-        resolution = Resolution(request, loop_kinds)
+        resolution, graph, batch = Resolution(request, loop_kinds), None, None
         try:
             with no_garbage_collection():
-                graph = _build(resolution, path)
+                scope = open_scope(resolution, loaded_spec(resolution, path), Bindings())
+                batch = _open_batch(scope)
+                graph = _build(scope, batch)
         except Widened:
             continue
         except Problem as problem:
             resolution.report(problem, Location(str(path)), always=True)
-            graph = None
-        return Outcome(graph, _in_reading_order(resolution.diagnostics), _in_reading_order(resolution.unchecked))
+        diagnostics, unchecked = _in_reading_order(resolution.diagnostics), _in_reading_order(resolution.unchecked)
+        return Outcome(graph, diagnostics, unchecked, batch)
+
+
+def _open_batch(scope: Scope) -> Batch | None:
+    batch = scope.resolution.attempt(scope.place / "batch", batch_of, scope)
+    if batch is UNKNOWN or batch is None:
+        return None
+    # The first and last items are checked as a loop's first and last passes are.
+    late = {name: key.values for name, key in batch.keys.items() if key.values and name not in batch.fixed}
+    scope.samples = [{name: values[end] for name, values in late.items()} for end in (0, -1)]
+    return batch  # type: ignore[no-any-return]
+
+
+def _check_carried_starts(scope: Scope, batch: Batch, starts: list[op.Operation]) -> None:
+    for start in starts:
+        if start.origin.name in batch.carried and variables_read(start):
+            problem = Problem("not-constant", "a carried buffer must start the same for every item", "use params")
+            scope.resolution.report(problem, start.origin.place)
 
 
 def _in_reading_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
     return tuple(sorted(diagnostics, key=lambda diagnostic: (diagnostic.file, diagnostic.line, diagnostic.column)))
 
 
-def _build(resolution: Resolution, path: Path) -> Graph | None:
-    scope = open_scope(resolution, loaded_spec(resolution, path), Bindings())
-    root = op.Origin("", scope.place)
+def _build(scope: Scope, batch: Batch | None) -> Graph | None:
+    resolution, root = scope.resolution, op.Origin("", scope.place)
     resolution.target(DEFAULT_DEVICE)
     tasks = lower_tasks(scope, scope.spec.tasks, scope.place / "tasks", root)
     body = [operation for task in tasks for operation in task.operations]
@@ -55,11 +91,17 @@ def _build(resolution: Resolution, path: Path) -> Graph | None:
         for name, (count, place) in row_counts.items()
     ]
     starts = close_scope(scope, root)
-    outputs, expectations = find_outputs(scope), find_expectations(scope)
+    if batch is not None:
+        _check_carried_starts(scope, batch, starts)
+    outputs = find_outputs(scope)
+    # An expectation that names a batch key needs a plan for each value, which only a test should pay for.
+    only_runs = batch is not None and resolution.request.needs_inputs and not resolution.request.testing
+    expectations = [] if only_runs else find_expectations(scope)
     devices = dict.fromkeys([DEFAULT_DEVICE, *(operation.origin.device for operation in op.flatten(body))])
     targets = {device: resolution.target(device) or Target() for device in devices}
     compared = _compared(scope, expectations)
-    warn_of_oddities(scope, body, {*outputs, *compared}, _any_skipped(tasks))
+    if not (only_runs and any(model.expect for model in scope.spec.buffers.values())):
+        warn_of_oddities(scope, body, {*outputs, *compared}, _any_skipped(tasks))
     if resolution.has_errors() or resolution.incomplete:
         return None
 
@@ -84,6 +126,8 @@ def _build(resolution: Resolution, path: Path) -> Graph | None:
         tasks=tuple(tasks),
         operations=(*resolution.constants, *starts, *body, *downloads),
         files=tuple(resolution.files),
+        preamble=len(resolution.constants) + len(starts),
+        item=current_item(scope, batch) if batch is not None else {},
     )
 
 

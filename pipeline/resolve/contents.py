@@ -84,7 +84,7 @@ def _data(scope: Scope, name: str, buffer: Buffer | None, place: SpecPlace) -> D
         raise Undetermined
     if isinstance(found, Source):
         _check_source(name, found, buffer)
-        return Input(found.path)
+        return Input(found.path, found.index)
     return Values(stored_values(scope, found, buffer.element, buffer.shape, place))
 
 

@@ -13,9 +13,10 @@ from pipeline.diagnostics import Problem, did_you_mean, listing
 from pipeline.expr.values import UNKNOWN, Value
 from pipeline.ir import operations as op
 from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
-from pipeline.resolve import buffers
+from pipeline.resolve import batch, buffers
 from pipeline.resolve.contents import initialise
 from pipeline.resolve.definitions import Key
+from pipeline.resolve.element_reads import reads_elements
 from pipeline.resolve.programs import define_program
 from pipeline.resolve.resolution import Resolution, Undetermined
 from pipeline.resolve.scope import Bindings, Scope, known_now
@@ -35,7 +36,13 @@ def loaded_spec(resolution: Resolution, path: Path) -> LoadedSpec:
 
 
 def open_scope(resolution: Resolution, loaded: LoadedSpec, bindings: Bindings) -> Scope:
+    loaded, clashes = batch.with_keys_as_params(loaded)
     scope = Scope(resolution, loaded, bindings, _define)
+    for name in clashes:
+        problem = Problem("name-clash", f'the batch key "{name}" is also a param or a buffer', "rename one of them")
+        resolution.report(problem, (scope.place / "batch" / name).key)
+    if not (scope.is_root and scope.spec.batch):
+        batch.refuse_batch_keys(scope)
     resolution.files[loaded.path] = None
     for diagnostic in loaded.diagnostics:
         resolution.diagnostics[diagnostic.within(bindings.callers)] = None
@@ -78,7 +85,8 @@ def close_scope(scope: Scope, parent: op.Origin, skip: Collection[str] = ()) -> 
 def _check_request(scope: Scope) -> None:
     request = scope.resolution.request
     inputs = [name for name, model in scope.spec.buffers.items() if buffers.has_input(model)]
-    for kind, given, known in (("param", request.params, list(scope.spec.params)), ("input", request.inputs, inputs)):
+    settable = [name for name in scope.spec.params if scope.spec.batch.get(name) not in ("files", "slices")]
+    for kind, given, known in (("param", request.params, settable), ("input", request.inputs, inputs)):
         for name in given:
             if name not in known and not scope.loaded.damaged:
                 remedy = did_you_mean(name, known, f"its {kind}s are {listing(known)}")
@@ -89,7 +97,10 @@ def _check_request(scope: Scope) -> None:
 def _define(scope: Scope, key: Key) -> Any:
     if key.kind == "program":
         return define_program(scope, key.name, key.device)
+    if key == batch.BATCH:
+        return batch.define_batch(scope)
     return {
+        "sweep": _define_sweep,
         "param": _define_param,
         "type": buffers.define_type,
         "shape": buffers.define_shape,
@@ -102,13 +113,25 @@ def _define_param(scope: Scope, name: str) -> Value:
     raw, place = scope.spec.params[name], scope.place / "params" / name
     if name in (scope.bindings.params or {}):
         return (scope.bindings.params or {})[name]
-    if ("params", name) in scope.loaded.damaged:
+    if ("params", name) in scope.loaded.damaged or ("batch", name) in scope.loaded.damaged:
         raise Undetermined
+    if name in scope.spec.batch:
+        return batch.define_key(scope, name)
     if scope.is_root and name in scope.resolution.request.params:
         raw = _as_toml(scope.resolution.request.params[name], is_text_table(raw))
     value = scope.value(raw, place)
     # A param of a used spec may follow one that the caller binds to a loop index.
-    return known_now(value, "a param") if scope.is_root else value
+    follows_item = scope.spec.batch and not reads_elements(value)
+    return known_now(value, "a param") if scope.is_root and not follows_item else value
+
+
+def _define_sweep(scope: Scope, name: str) -> Any:
+    raw, given = scope.spec.batch[name], scope.resolution.request.params
+    if name in given:
+        raw = _as_toml(
+            given[name], isinstance(raw, list) and all(map(is_text_table, raw)) and isinstance(given[name], str)
+        )
+    return batch.define_sweep(scope, name, raw)
 
 
 def _as_toml(given: Any, is_text: bool) -> Any:

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from pipeline.diagnostics import Diagnostic, SpecError
 from pipeline.formats import DataPath, Header
+from pipeline.ir.batch import Batch, Item
 from pipeline.ir.graph import Graph, Program
 from pipeline.ir.kernels import ProgramInfo
 from pipeline.ir.target import DeviceFilter, Target
@@ -42,6 +43,8 @@ class Request:
     out_dir: Path | None = None
     machine: Machine | None = None
     needs_inputs: bool = False  # an absent input is an error, not merely unchecked
+    batch: Batch | None = None  # as an earlier resolution found it
+    item: Item | None = None  # of the batch; the first if None
     builds: bool = False  # the machine compiles every program, even one that parses cleanly
     testing: bool = False  # also bring back the buffers that `expect` compares
 
@@ -53,6 +56,7 @@ class Outcome:
     graph: Graph | None
     diagnostics: tuple[Diagnostic, ...]
     unchecked: tuple[Diagnostic, ...] = ()  # what was left out, as the errors that a run would give
+    batch: Batch | None = None
 
     @property
     def errors(self) -> list[Diagnostic]:

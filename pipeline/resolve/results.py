@@ -13,6 +13,7 @@ from pipeline.expr import syntax as tree
 from pipeline.expr.values import UNKNOWN, Late, Value
 from pipeline.formats import DataPath
 from pipeline.ir.graph import Expectation, Output, Values, checked_rows
+from pipeline.resolve.batch import batch_of, current_item
 from pipeline.resolve.buffers import numbers_array
 from pipeline.resolve.host_steps import function_name
 from pipeline.resolve.resolution import Undetermined
@@ -46,7 +47,12 @@ def _output(scope: Scope, name: str, place: SpecPlace) -> Output:
         raise Problem("unknown-buffer", f'the spec has no buffer "{name}" to write', remedy)
     scope.used.add(name)
     path = request.outputs.get(name)
-    if path is None and model and isinstance(model.output, str):
+    batch, depth = batch_of(scope), tuple[int, ...]()
+    if batch:
+        stream, item = batch.outputs[name], current_item(scope, batch)
+        path = stream.path.at(item) if stream.path and stream.path.keys <= item.keys() else None
+        depth = (len(batch.keys[stream.slice].values),) if stream.slice else ()
+    elif path is None and model and isinstance(model.output, str):
         text = scope.text(model.output, place)
         if text is UNKNOWN:
             raise Undetermined
@@ -58,7 +64,7 @@ def _output(scope: Scope, name: str, place: SpecPlace) -> Output:
     if buffer is not None:
         dtype, shape = host_layout(buffer.element, buffer.shape)
         if path is not None:
-            formats.check_storable(path, dtype, shape)
+            formats.check_storable(path, dtype, depth + shape)
         width = len(dtype.names) if dtype.names else shape[1] if len(shape) == 2 else 1
         if columns and (len(columns) != width or len(shape) > 2):
             message = f'there are {len(columns)} column names, but "{name}" has shape {list(shape)}'
@@ -142,6 +148,22 @@ def _tolerance(value: Any, key: str) -> Any:
     return value
 
 
+def _check_reference_file(scope: Scope, name: str, path: DataPath, place: SpecPlace) -> None:
+    formats.known_format(path)
+    request, buffer = scope.resolution.request, scope.resolution.buffers.get(name)
+    if request.machine is not None and not request.testing:
+        return  # a run has no use for it
+    try:
+        layout = host_layout(buffer.element, buffer.shape) if buffer else None
+        header = formats.probe(path, layout[0] if layout and layout[0].names else None)
+        if header and layout and scope.spec.buffers[name].rows is None:
+            formats.check_shape(path, header.shape, layout[1])
+    except Problem as problem:
+        if problem.code != "input-missing" or request.testing:
+            raise
+        scope.resolution.leave(problem, place)
+
+
 def _reference(scope: Scope, name: str, key: str, raw: Any, place: SpecPlace) -> Any:
     if key == "python":
         return function_name(scope, raw, place)
@@ -154,7 +176,7 @@ def _reference(scope: Scope, name: str, key: str, raw: Any, place: SpecPlace) ->
         if text is UNKNOWN:
             raise Undetermined
         path = DataPath.parse(text, scope.folder)
-        formats.known_format(path)
+        _check_reference_file(scope, name, path, place)
         return path
     buffer = scope.resolution.buffers.get(name)
     if buffer is not None and isinstance(buffer.element, Struct):

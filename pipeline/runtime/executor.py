@@ -13,6 +13,7 @@ from pipeline.expr.values import Variables
 from pipeline.ir import operations as op
 from pipeline.ir.plan import Lane, Plan, Step, all_steps
 from pipeline.ir.target import DEFAULT_DEVICE
+from pipeline.observers import announce
 from pipeline.pauses import no_garbage_collection
 from pipeline.runtime.boundaries import bind_download, bind_move, bind_upload
 from pipeline.runtime.commands import bind_copy, bind_swap, bind_zero
@@ -78,6 +79,8 @@ class Executor:
                 raise SpecError(dict.fromkeys(problems))
             self.submission = Submission(self.state, self._device_work, self._host_work)
             self._inputs, self._outputs = Inputs(self.state), Outputs(self.state)
+        self.output_names = self._outputs.names
+        announce(self)
 
     def _try_to_bind(self, step: Step) -> Diagnostic | None:
         try:
@@ -127,7 +130,7 @@ class Executor:
         state, started, succeeded = self.state, time.perf_counter(), False
         ring = holding.ring if holding else None
         state.variables.clear()
-        state.variables.update(variables or ())
+        state.variables.update(self.plan.graph.item if variables is None else variables)
         state.counts.reset()
         state.staying = holding.names if holding else () if to_host else self._outputs.names
         try:

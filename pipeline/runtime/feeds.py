@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from pipeline import formats
 from pipeline.diagnostics import Problem
 from pipeline.dtypes import Array, Numeric, host_layout, host_view, stored_layout
-from pipeline.formats import DataPath
+from pipeline.formats import DataPath, StackReader
 from pipeline.ir.graph import Buffer, Data, Random, Values
 
 
@@ -49,6 +50,11 @@ class Feed:
 
     def _fill(self, host: Array) -> None:
         raise NotImplementedError
+
+    def as_array(self) -> Array:
+        array = np.zeros(self.shape, self.dtype)
+        self._fill(array)
+        return array
 
     def in_parts(self) -> Feed:
         if self.has_parts():
@@ -114,6 +120,16 @@ class FileFeed(Feed):
         formats.read_into(self.path, host)
 
 
+class SliceFeed(Feed):
+    def __init__(self, buffer: Buffer, stack: StackReader, index: int) -> None:
+        super().__init__(buffer)
+        self.stack = stack
+        self.index = index
+
+    def _fill(self, host: Array) -> None:
+        self.stack.read_into(self.index, host)
+
+
 class RandomFeed(Feed):
     def __init__(self, buffer: Buffer, random: Random) -> None:
         super().__init__(buffer)
@@ -144,4 +160,7 @@ def feed_for(buffer: Buffer, data: Data, given: Any) -> Feed:
         return RandomFeed(buffer, data)
     path = given or data.path
     assert isinstance(path, DataPath)
+    if data.index is not None and given is None:
+        with closing(StackReader(path)) as stack:
+            return ArrayFeed(buffer, SliceFeed(buffer, stack, data.index).as_array(), key=(file_key(path), data.index))
     return FileFeed(buffer, path)

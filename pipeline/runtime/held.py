@@ -24,8 +24,24 @@ class Held:
 
     allocation: Allocation
     buffer: Buffer
+    ring: Ring
     device: str
     rows: int | None = None
+
+    @contextmanager
+    def opened(self) -> Iterator[Array]:
+        """The contents as a mapped array, which must not outlive the block."""
+        queue, nbytes = self.ring.queue(self.device), self.buffer.nbytes
+        with _device_errors(), mapped(queue, self.allocation.handle, cl.map_flags.READ, 0, nbytes) as data:
+            array = host_view(as_stored(data, self.buffer), self.buffer.element)
+            yield array if self.rows is None else array[: self.rows]
+
+
+def on_host(value: Held | Array) -> Array:
+    if not isinstance(value, Held):
+        return value
+    with value.opened() as array:
+        return array.copy()
 
 
 class _Lease:
@@ -68,7 +84,7 @@ class Ring:
             raise Problem("device-memory", message, "free some memory, or use smaller items") from None
         return Allocation(handle, owner=_Lease(handle, idle))
 
-    def _queue(self, device: str) -> cl.CommandQueue:
+    def queue(self, device: str) -> cl.CommandQueue:
         queues: dict[str, cl.CommandQueue] = vars(self._of_thread)
         if device not in queues:
             queues[device] = cl.CommandQueue(self._machine.context(device), self._machine.devices[device].handle)
@@ -78,17 +94,9 @@ class Ring:
         """Read a feed straight into mapped device memory."""
         nbytes = feed.buffer.nbytes
         allocation = self.allocate(device, nbytes)
-        with _device_errors(), mapped(self._queue(device), allocation.handle, _OVERWRITE, 0, nbytes) as data:
+        with _device_errors(), mapped(self.queue(device), allocation.handle, _OVERWRITE, 0, nbytes) as data:
             feed.read_whole(data)
-        return Held(allocation, feed.buffer, device)
-
-    @contextmanager
-    def opened(self, held: Held) -> Iterator[Array]:
-        """The contents as a mapped array, which must not outlive the block."""
-        queue, nbytes = self._queue(held.device), held.buffer.nbytes
-        with _device_errors(), mapped(queue, held.allocation.handle, cl.map_flags.READ, 0, nbytes) as data:
-            array = host_view(as_stored(data, held.buffer), held.buffer.element)
-            yield array if held.rows is None else array[: held.rows]
+        return Held(allocation, feed.buffer, self, device)
 
     def close(self) -> None:
         with self._lock:

@@ -10,6 +10,7 @@ import pyopencl as cl
 from pipeline.diagnostics import Problem
 from pipeline.dtypes import host_layout
 from pipeline.ir import operations as op
+from pipeline.ir.graph import is_device_array
 from pipeline.planner.costs import THREADED_BYTES
 from pipeline.runtime.feeds import ArrayFeed, Feed, feed_for
 from pipeline.runtime.held import Held
@@ -17,10 +18,6 @@ from pipeline.runtime.memory import Allocation, over_host_array
 from pipeline.runtime.state import OnDevice, State
 
 _WIDEST_VECTOR = 128
-
-
-def is_device_array(value: Any) -> bool:
-    return hasattr(value, "base_data")
 
 
 class Inputs:
@@ -76,6 +73,7 @@ class _Input:
     def supply(self, given: Any, events: list[cl.Event]) -> None:
         state = self.state
         feed: Feed | OnDevice
+        lent: Allocation | None
         if isinstance(given, Held):
             feed, lent = OnDevice(given.allocation.handle, 0), given.allocation
         elif is_device_array(given):

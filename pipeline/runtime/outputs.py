@@ -96,7 +96,7 @@ class _Output:
         if self.name not in self.state.staying:
             array = self._on_host()
         elif ring:
-            return Held(self._own_memory(ring), self.buffer, self.device, rows)
+            return Held(self._own_memory(ring), self.buffer, ring, self.device, rows)
         else:
             events = [event for wait in self.step.waits if (event := cells[wait]) is not None] if cells else []
             array = self._as_device_array(self._own_memory(None).handle if self.buffer.nbytes else None, events)

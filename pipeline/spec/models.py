@@ -79,6 +79,8 @@ class Buffer(Table):
     output: PathOrTrue = _key("A data file to write, or true to print or return the buffer.")
     columns: list[str] | None = _key("Column names, for the header of an output that is a table.")
     rows: Number = _key("How many leading rows to output: an expression, evaluated when the tasks have ended.")
+    slice: str | None = _key("A batch key. Each item is one index along the first axis of the input or output file.")
+    carry: bool = _key("In a batch, keep the contents from item to item, and write the output once at the end.", False)
     image: bool = _key("True for an OpenCL image, 2-D or 3-D, with channels from dtype.", False)
     expect: Expect | None = _key("What `pipeline test` expects the buffer to hold in the end.")
 
@@ -148,3 +150,4 @@ class Spec(Table):
     buffers: dict[str, Buffer] = _key("Arrays on the device, by name.", {})
     tasks: list[Task] = _key("What to do, top to bottom.", [])
     devices: dict[str, Device] = _key('Device filters, by name. "default" serves tasks that name none.', {})
+    batch: dict[str, Param] = _key('Keys whose values make items: "files", "slices", or a list to sweep.', {})

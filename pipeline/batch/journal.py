@@ -1,0 +1,184 @@
+"""The record of what a batch has written, from which `--resume` learns what is left.
+
+It is a file of JSON lines beside the outputs. The first has the format's version, and what all items
+depend on. Each other line is a finished item or stack, and is added after its files are in place.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
+
+from pipeline.batch.items import Assignment
+from pipeline.batch.stacks import partial_path
+from pipeline.diagnostics import Problem
+from pipeline.expr.values import Late
+from pipeline.files import replacing, write_errors
+from pipeline.formats import DataPath
+from pipeline.ir.batch import Item
+from pipeline.ir.graph import Graph, Input
+
+VERSION = 1
+
+
+def stamp(path: Path) -> list[int] | None:
+    """Changes when the file does."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return [status.st_size, status.st_mtime_ns]
+
+
+def journal_path(assignment: Assignment) -> Path | None:
+    """In the folder of the first output."""
+    folders = []
+    for stream in assignment.batch.outputs.values():
+        if stream.path:
+            steady = "".join(piece if isinstance(piece, str) else "\0" for piece in stream.path.file).partition("\0")[0]
+            folders.append(
+                os.path.abspath(stream.path.base / (steady.rpartition("/")[0] or "/" * steady.startswith("/")))
+            )
+    return Path(folders[0], f".{assignment.spec.stem}.resume.jsonl") if folders else None
+
+
+def fingerprint(assignment: Assignment, graph: Graph) -> dict[str, Any]:
+    """What every item depends on, by the words that say what has changed."""
+    parts: dict[str, Any] = {}
+    for file in graph.files:
+        with contextlib.suppress(OSError):
+            name = "the spec" if file == assignment.spec else file.name
+            parts[name] = _digest(str(parts.get(name, "")).encode() + file.read_bytes())
+    for name, value in graph.params.items():
+        if not isinstance(value, Late) and name not in assignment.batch.keys and name in assignment.request.params:
+            parts[f"the param {name}"] = repr(value)
+    for name, data in graph.data.items():
+        if isinstance(data, Input) and data.path and name not in assignment.batch.inputs:
+            parts[f"the input {name}"] = [data.path.file.name, data.path.member, stamp(data.path.file)]
+    for key in {stream.slice for stream in assignment.batch.outputs.values() if stream.slice}:
+        parts[f"the values of {key}"] = _digest(repr(list(assignment.batch.keys[key].values)).encode())
+    return parts
+
+
+def item_key(item: Item) -> str:
+    return json.dumps(list(item.values()))
+
+
+class Journal:
+    def __init__(self, assignment: Assignment, graph: Graph) -> None:
+        self.assignment = assignment
+        self.path = journal_path(assignment)
+        self.fingerprint = fingerprint(assignment, graph)
+        self.changed: str | None = "there is no record of an earlier run"  # why no item can be kept
+        self._items: dict[str, dict[str, Any]] = {}
+        self._stacks: dict[str, dict[str, Any]] = {}
+        self._file: IO[str] | None = None
+
+    def read(self) -> None:
+        try:
+            lines = self.path.read_bytes().splitlines() if self.path else []
+        except OSError:
+            return
+        header, *entries = [_parsed(line) for line in lines] or [{}]
+        if isinstance(header.get("version"), int) and header["version"] > VERSION:
+            message = f"{self.path} was written by a later release"
+            raise Problem("version", message, "upgrade pipeline, or run without --resume")
+        earlier = header.get("depends_on")
+        if not isinstance(earlier, dict):
+            return
+        differing = [
+            name for name in {**self.fingerprint, **earlier} if earlier.get(name) != self.fingerprint.get(name)
+        ]
+        self.changed = f"{differing[0]} changed" if differing else None
+        for entry in () if differing else entries:
+            if "item" in entry:
+                self._items[str(entry["item"])] = entry
+            elif "stack" in entry:
+                self._stacks[str(entry["stack"])] = entry
+
+    def input_stamps(self, item: Item) -> dict[str, Any]:
+        return {name: [path.file.name, stamp(path.file)] for name, path in self.assignment.inputs(item).items()}
+
+    def _output_stamps(self, item: Item) -> dict[str, Any]:
+        streams = self.assignment.batch.outputs
+        return {
+            name: stamp(path.file) for name, path in self.assignment.outputs(item).items() if not streams[name].slice
+        }
+
+    def staleness(self, item: Item) -> str | None:
+        """Why an item has to run, or None if its outputs stand."""
+        entry = self._items.get(item_key(item))
+        if self.changed or entry is None:
+            return self.changed or "it has not been done"
+        if entry.get("inputs") != self.input_stamps(item):
+            return "its input changed"
+        paths, streams = self.assignment.outputs(item), self.assignment.batch.outputs
+        stamps = self._output_stamps(item)
+        stacks = [path for name, path in paths.items() if streams[name].slice]
+        if None in stamps.values() or not all(self.is_whole(path) or self.is_begun(path) for path in stacks):
+            return "its output is missing"
+        # A file with members may have been written to again since.
+        written = entry.get("outputs", {})
+        altered = any(stamps[name] != written.get(name) for name in stamps if not paths[name].member)
+        return "its output was changed" if altered else None
+
+    def is_begun(self, stack: DataPath) -> bool:
+        return partial_path(stack).exists()
+
+    def is_whole(self, stack: DataPath) -> bool:
+        entry = self._stacks.get(_stack_key(stack))
+        return entry is not None and not self.is_begun(stack) and entry.get("stamp") == stamp(stack.file)
+
+    def start(self, kept: list[Item]) -> None:
+        """Begin the record anew, with the items that stand."""
+        if self.path is None:
+            return
+        entries = [
+            {"version": VERSION, "depends_on": self.fingerprint},
+            *(self._items[item_key(item)] for item in kept),
+            *self._stacks.values(),
+        ]
+        with replacing(self.path) as temporary:
+            temporary.write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+        with write_errors(self.path):
+            self._file = self.path.open("a", buffering=1)
+        self._items.clear()
+
+    def add_item(self, item: Item, input_stamps: Mapping[str, Any]) -> None:
+        """`input_stamps` are from before the inputs were read."""
+        self._add({"item": item_key(item), "inputs": input_stamps, "outputs": self._output_stamps(item)})
+
+    def add_stack(self, stack: DataPath) -> None:
+        self._add({"stack": _stack_key(stack), "stamp": stamp(stack.file)})
+
+    def _add(self, entry: Mapping[str, Any]) -> None:
+        if self._file and self.path:
+            with write_errors(self.path):
+                self._file.write(json.dumps(entry) + "\n")
+
+    def close(self) -> None:
+        if self._file:
+            with contextlib.suppress(OSError):
+                self._file.close()
+
+
+def _stack_key(stack: DataPath) -> str:
+    return f"{os.path.abspath(stack.file)}::{stack.member or ''}"
+
+
+def _parsed(line: bytes) -> dict[str, Any]:
+    """A kill may have cut the last line short."""
+    try:
+        entry = json.loads(line)
+    except ValueError:
+        return {}
+    return entry if isinstance(entry, dict) else {}
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,131 @@
+"""Items on this machine's devices. Each device takes the next item as it becomes free."""
+
+from __future__ import annotations
+
+import queue
+import threading
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from pipeline.batch.engine import Engine
+from pipeline.batch.flow import Done
+from pipeline.batch.items import Assignment, ItemRunner, StateKey
+from pipeline.batch.opening import open_batch
+from pipeline.batch.running import BatchRun, Effort
+from pipeline.batch.stacks import Writers
+from pipeline.dtypes import Array
+from pipeline.ir.batch import Item
+from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
+from pipeline.job import Job
+from pipeline.planner import Options
+from pipeline.resolve import Request
+from pipeline.runtime.machine import OpenCLMachine
+from pipeline.runtime.selection import matching, parse_choices
+
+EVERY_DEVICE = "all"
+
+
+def machines_for(choices: Sequence[str]) -> list[OpenCLMachine]:
+    """A machine for each default device among the `--device` values. The spec's other devices are shared."""
+    defaults = [choice for choice in choices if DEFAULT_DEVICE in parse_choices([choice])]
+    others = [choice for choice in choices if choice not in defaults]
+    if any(parse_choices([choice])[DEFAULT_DEVICE].lower() == EVERY_DEVICE for choice in defaults):
+        defaults = [device.address for device in matching(DeviceFilter())]
+    return [OpenCLMachine([*others, choice]) for choice in defaults] or [OpenCLMachine(others)]
+
+
+class LocalCrew:
+    def __init__(
+        self, assignment: Assignment, machines: Sequence[OpenCLMachine], options: Options, job_type: type[Job] = Job
+    ) -> None:
+        self._runners = [
+            ItemRunner(assignment, Engine(machine, options, assignment.batch.carried, job_type), None)
+            for machine in machines
+        ]
+        self._items_done = [0] * len(machines)
+
+    def run(
+        self, items: Iterable[Item], writers: Writers | None, states: dict[StateKey, Any], keep_going: bool
+    ) -> Generator[Done, None, None]:
+        for runner in self._runners:
+            runner.writers, runner.states = writers, states
+        if len(self._runners) == 1:
+            return self._counted(0, items, keep_going)
+        return self._on_all(iter(items), keep_going)
+
+    def _counted(self, number: int, items: Iterable[Item], keep_going: bool) -> Generator[Done, None, None]:
+        with closing(self._runners[number].run(items, keep_going)) as results:
+            for done in results:
+                self._items_done[number] += not done.error
+                yield done
+
+    def _on_all(self, items: Iterator[Item], keep_going: bool) -> Generator[Done, None, None]:
+        results: queue.SimpleQueue[Done | BaseException | None] = queue.SimpleQueue()
+        stopped, lock = threading.Event(), threading.Lock()
+
+        def take() -> Item | None:
+            with lock:
+                return None if stopped.is_set() else next(items, None)
+
+        def work(number: int) -> None:
+            try:
+                for done in self._counted(number, iter(take, None), keep_going):
+                    if done.error and not keep_going:
+                        stopped.set()
+                    results.put(done)
+            except BaseException as error:
+                results.put(error)
+            results.put(None)
+
+        threads = [threading.Thread(target=work, args=(number,)) for number in range(len(self._runners))]
+        for thread in threads:
+            thread.start()
+        try:
+            for _ in threads:
+                for result in iter(results.get, None):
+                    if isinstance(result, BaseException):
+                        raise result
+                    yield result
+        finally:
+            stopped.set()
+            for thread in threads:
+                thread.join()
+
+    def effort(self) -> Effort:
+        total = Effort()
+        for runner, count in zip(self._runners, self._items_done, strict=True):
+            engine, device = runner.engine, runner.engine.machine.devices.get(DEFAULT_DEVICE)
+            name = device and (device.name if len(self._runners) == 1 else f"{device.address} {device.name}")
+            stages = {stage.name: stage.seconds for stage in runner.flow.times}
+            stages["computing"] -= engine.build_seconds
+            counts = engine.counts
+            total.add(
+                Effort(
+                    Counter({name: count} if name else {}),
+                    stages,
+                    counts.launches,
+                    counts.to_device,
+                    counts.to_host,
+                    engine.device_bytes,
+                    engine.plans_made,
+                    engine.build_seconds,
+                )
+            )
+        return total
+
+    def close(self) -> None:
+        for runner in self._runners:
+            runner.close()
+
+
+def run_locally(spec: Path, request: Request, machine: OpenCLMachine, options: Options) -> dict[str, Array]:
+    """Run a whole batch, raising the first failure. Gives the carried outputs that have no path."""
+    assignment, graph, _ = open_batch(spec, request, machine)
+    with closing(LocalCrew(assignment, [machine], options)) as crew:
+        tally = BatchRun(assignment, graph).run(crew)
+    for _item, error in tally.failures:
+        raise error
+    return tally.printed

@@ -1,0 +1,93 @@
+"""Open a spec as a batch, and refuse what would go wrong before anything runs."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from pipeline.batch.engine import problems_at
+from pipeline.batch.items import Assignment
+from pipeline.diagnostics import Diagnostic, Problem, RunError, SpecError
+from pipeline.files import check_writable
+from pipeline.ir.batch import Batch, Item, label
+from pipeline.ir.graph import Graph
+from pipeline.resolve import Machine, Request, resolve
+from pipeline.resolve.batch_files import variants
+
+_BAD_ITEMS_PASSED = 100
+
+
+def open_batch(
+    spec: Path, request: Request, machine: Machine, keep_going: bool = False
+) -> tuple[Assignment, Graph, list[Diagnostic]]:
+    """The batch, the graph of its first sound item, and the spec's warnings."""
+    request = replace(request, needs_inputs=True)
+    outcome = resolve(spec, replace(request, machine=machine))
+    batch = outcome.batch
+    for bad, following in (
+        zip(batch.items(), islice(batch.items(), 1, _BAD_ITEMS_PASSED), strict=False) if batch else ()
+    ):
+        if not (keep_going and batch and outcome.errors and _only_item_is_bad(outcome.errors, batch, bad)):
+            break
+        outcome = resolve(spec, replace(request, machine=machine, batch=batch, item=following))
+    if outcome.errors and all(error.code == "no-runtime" for error in outcome.errors):
+        raise RunError(outcome.errors)
+    graph = outcome.complete()
+    return Assignment(spec, replace(request, batch=outcome.batch)), graph, outcome.warnings
+
+
+def _only_item_is_bad(errors: list[Diagnostic], batch: Batch, item: Item) -> bool:
+    names = [stream.path.at(item).file.name for stream in batch.inputs.values() if stream.path]
+    return all(error.code.startswith("input-") and any(name in error.message for name in names) for error in errors)
+
+
+def check_outputs(assignment: Assignment) -> set[str]:
+    """Refuse two items at one path, an output that another item reads, and unwritable folders. Gives the folders."""
+    batch = assignment.batch
+    values = {name: key.values for name, key in batch.keys.items()}
+    real_folders: dict[str, str] = {}
+
+    def real(file: Path) -> str:
+        folder, name = os.path.split(file)
+        if folder not in real_folders:
+            real_folders[folder] = os.path.realpath(folder)
+        return os.path.join(real_folders[folder], name)
+
+    writers: dict[str, tuple[str, Item, str | None]] = {}
+    folders: set[str] = set()
+    for name, stream in batch.outputs.items():
+        if stream.path is None:
+            continue
+        try:
+            for item in variants(stream.path, values):
+                path = stream.path.at(item)
+                file = real(path.file)
+                other, other_item, member = writers.setdefault(file, (name, item, path.member))
+                # One item may write several members of a file, but two would each replace it.
+                shares = (
+                    other_item == item and member != path.member and not stream.slice and not batch.outputs[other].slice
+                )
+                if (other, other_item) != (name, item) and not shares:
+                    raise Problem(
+                        "output-clash",
+                        f'"{other}" ({label(other_item)}) and "{name}" ({label(item)}) are both written to {path.file}',
+                        "give each a file of its own; a separator between two holes helps",
+                    )
+                if (folder := os.path.dirname(file)) not in folders:
+                    folders.add(folder)
+                    check_writable(path.file)
+        except Problem as problem:
+            raise SpecError([problem.at(stream.path.place)]) from None
+
+    for stream in batch.inputs.values():
+        assert stream.path is not None
+        with problems_at(stream.path.place):
+            for item in variants(stream.path, values):
+                writer = writers.get(real(stream.path.at(item).file))
+                if writer and (writer[1] != item or len(item) < len(values)) and not batch.outputs[writer[0]].slice:
+                    message = f'{stream.path.at(item)} is an input, and another item writes "{writer[0]}" to it'
+                    clash = Problem("output-clash", message, "write the outputs to another folder")
+                    raise SpecError([clash.at(stream.path.place)])
+    return folders

@@ -1,0 +1,204 @@
+"""Run a batch: decide what is to do, hand it to devices or a cluster, and keep the record."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from pipeline import formats
+from pipeline.batch.checkpoints import Checkpoints
+from pipeline.batch.engine import problems_at
+from pipeline.batch.flow import Done
+from pipeline.batch.items import Assignment, StateKey
+from pipeline.batch.journal import Journal, item_key
+from pipeline.batch.opening import check_outputs
+from pipeline.batch.stacks import Writers, partial_path, publish, reopen
+from pipeline.diagnostics import PipelineError
+from pipeline.dtypes import Array
+from pipeline.formats import DataPath
+from pipeline.ir.batch import Item
+from pipeline.ir.graph import Graph, Input
+from pipeline.resolve.batch_files import variants
+from pipeline.runtime.held import on_host
+from pipeline.temporaries import remove_leftovers
+
+
+@dataclass
+class Effort:
+    """What the devices did, added up."""
+
+    devices: Counter[str] = field(default_factory=Counter)  # items, by device
+    stages: dict[str, float] = field(default_factory=dict)  # the seconds that each would take alone
+    launches: int = 0
+    to_device: int = 0
+    to_host: int = 0
+    device_bytes: int = 0
+    plans: int = 0
+    build_seconds: float = 0.0
+
+    def add(self, other: Effort) -> None:
+        self.devices.update(other.devices)
+        self.stages = {name: self.stages.get(name, 0) + seconds for name, seconds in other.stages.items()}
+        self.launches += other.launches
+        self.to_device += other.to_device
+        self.to_host += other.to_host
+        self.plans += other.plans
+        self.device_bytes = max(self.device_bytes, other.device_bytes)
+        self.build_seconds = max(self.build_seconds, other.build_seconds)
+
+
+class Crew(Protocol):
+    """Whatever runs the items: this machine's devices, or a cluster."""
+
+    def run(
+        self, items: Iterable[Item], writers: Writers, states: dict[StateKey, Any], keep_going: bool
+    ) -> Generator[Done, None, None]: ...
+
+    def effort(self) -> Effort: ...
+
+
+@dataclass
+class Tally:
+    total: int
+    done: int = 0
+    kept: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)  # why --resume did not keep the others
+    failures: list[tuple[Item, PipelineError]] = field(default_factory=list)
+    withheld: list[str] = field(default_factory=list)  # outputs that would have lacked a failed item
+    printed: dict[str, Array] = field(default_factory=dict)
+    seconds: float = 0.0
+
+
+class BatchRun:
+    def __init__(self, assignment: Assignment, graph: Graph, resume: bool = False) -> None:
+        self.assignment = assignment
+        self.batch = assignment.batch
+        self.graph = graph
+        self.tally = Tally(self.batch.count)
+        self._folders = check_outputs(assignment)
+        self._journal = Journal(assignment, graph)
+        self._checkpoints = Checkpoints(self._journal)
+        self._kept: list[Item] = []
+        self._stamps: dict[str, dict[str, Any]] = {}
+        if resume:
+            with problems_at(graph.place):
+                self._find_what_stands()
+
+    def _find_what_stands(self) -> None:
+        self._journal.read()
+        items = list(self.batch.items())
+        reasons = [self._journal.staleness(item) for item in items]
+        if self.batch.carried:
+            standing = next((number for number, reason in enumerate(reasons) if reason), len(items))
+            start = self._checkpoints.restore(items, standing)
+            reasons[start:] = [reason or "the carried buffers need it" for reason in reasons[start:]]
+        self._kept = [item for item, reason in zip(items, reasons, strict=True) if reason is None]
+        self.tally.kept, self.tally.reasons = len(self._kept), Counter(filter(None, reasons))
+
+    def _stacks(self, item: Item) -> list[DataPath]:
+        return [path for name, path in self.assignment.outputs(item).items() if self.batch.outputs[name].slice]
+
+    def _to_do(self) -> Iterator[Item]:
+        kept = {item_key(item) for item in self._kept}
+        return (item for item in self.batch.items() if not kept or item_key(item) not in kept)
+
+    def run(self, crew: Crew, keep_going: bool = False, on_item: Callable[[Tally], None] = lambda tally: None) -> Tally:
+        started = time.perf_counter()
+        self._tidy()
+        with problems_at(self.graph.place), closing(self._journal), closing(Writers(self._begin())) as writers:
+            results = crew.run(self._stamped(self._to_do()), writers, dict(self._checkpoints.states), keep_going)
+            with closing(results):
+                for done in results:
+                    self._retire(done)
+                    on_item(self.tally)
+            writers.close()
+            self._tidy()  # after any worker that died
+            self._finish_stacks(keep_going)
+            self._finish_carried()
+        self.tally.seconds = time.perf_counter() - started
+        return self.tally
+
+    def _tidy(self) -> None:
+        for folder in self._folders:
+            remove_leftovers(Path(folder))
+
+    def _begin(self) -> set[DataPath]:
+        """Start the record, and give the stacks that hold slices to keep."""
+        self._journal.start(self._kept)
+        begun = {stack for item in self._kept for stack in self._stacks(item)}
+        if any(stream.slice for stream in self.batch.outputs.values()):
+            for stack in {stack for item in self._to_do() for stack in self._stacks(item)}:
+                if stack not in begun:
+                    partial_path(stack).unlink(missing_ok=True)
+                elif not self._journal.is_begun(stack):
+                    reopen(stack)
+        return begun
+
+    def _stamped(self, items: Iterator[Item]) -> Iterator[Item]:
+        for item in items:
+            self._stamps[item_key(item)] = self._journal.input_stamps(item)
+            yield item
+
+    def _retire(self, done: Done) -> None:
+        stamps = self._stamps.pop(item_key(done.item))
+        if done.error:
+            # Its traceback would keep the item's buffers alive.
+            self.tally.failures.append((done.item, done.error.with_traceback(None)))
+            return
+        self._journal.add_item(done.item, stamps)
+        self.tally.done += 1
+        if self.batch.carried and not self.tally.failures:
+            self._checkpoints.advance(done.item, stamps, done.result.states)
+            self._checkpoints.save(only_if_due=True)
+
+    def _results(self, name: str) -> Iterator[tuple[Item, DataPath]]:
+        pattern = self.batch.outputs[name].path
+        values = {key: found.values for key, found in self.batch.keys.items()}
+        return ((item, pattern.at(item)) for item in variants(pattern, values)) if pattern else iter(())
+
+    def _finish_stacks(self, keep_going: bool) -> None:
+        spoilt = {stack for item, _ in self.tally.failures for stack in self._stacks(item)}
+        for name, stream in self.batch.outputs.items():
+            for _, stack in self._results(name) if stream.slice else ():
+                if stack in spoilt or (spoilt and not keep_going):
+                    self.tally.withheld.append(str(stack))
+                elif self._journal.is_begun(stack):
+                    publish(stack)
+                    self._journal.add_stack(stack)
+
+    def _finish_carried(self) -> None:
+        self._checkpoints.save()
+        states = self._checkpoints.states
+        files: list[tuple[DataPath, Array]] = []
+        columns: dict[DataPath, tuple[str, ...]] = {}
+        for name in (name for name in self.batch.carried if name in self.batch.outputs):
+            results = list(self._results(name))
+            if self.tally.failures:
+                self.tally.withheld += [str(path) for _, path in results] or [name]
+            elif not results:
+                self.tally.printed[name] = on_host(states[name, ()])
+            else:
+                files += [(path, on_host(states[self.assignment.state_key(name, item)])) for item, path in results]
+                columns |= {path: self.graph.outputs[name].columns for _, path in results}
+        formats.save(files, columns)
+
+    def output_files(self) -> dict[str, list[str]]:
+        return {name: [str(path) for _, path in self._results(name)] for name in self.batch.outputs}
+
+    def item_graphs(self) -> list[Graph]:
+        """For a depfile: the graph with each item's own input and output paths."""
+        graph, graphs = self.graph, []
+        for item in self.batch.items():
+            data = {name: Input(path) for name, path in self.assignment.inputs(item).items()}
+            outputs = {
+                name: replace(graph.outputs[name], path=stream.path.at(item))
+                for name, stream in self.batch.outputs.items()
+                if stream.path
+            }
+            graphs.append(replace(graph, data={**graph.data, **data}, outputs=outputs))
+        return graphs

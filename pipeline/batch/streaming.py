@@ -1,0 +1,58 @@
+"""`Pipeline.stream`: the caller's inputs through one plan, with the overlap of a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing
+from typing import Any
+
+from pipeline.batch.engine import Engine, Shaped, problems_at
+from pipeline.batch.flow import Flow
+from pipeline.formats import DataPath
+from pipeline.ir.graph import Graph, is_device_array
+from pipeline.runtime.feeds import feed_for
+
+Given = Mapping[str, Any]
+
+
+def stream(
+    engine: Engine,
+    items: Iterable[Given],
+    key_of: Callable[[Given], Hashable],
+    resolve: Callable[[Given], Graph],
+    turn: Callable[[], AbstractContextManager[Any]],
+) -> Iterator[dict[str, Any]]:
+    """`turn` is held while the device works on an item."""
+
+    def load(given: Given, _: None) -> tuple[Shaped, dict[str, Any]]:
+        shaped = engine.shaped(key_of(given), set(given), lambda: resolve(given))
+        graph = shaped.graph
+        on_device = {name: value for name, value in given.items() if is_device_array(value)}
+        with problems_at(graph.place):
+            feeds = {
+                name: feed_for(graph.buffers[name], graph.data[name], value if shaped.stays_on_device else _own(value))
+                for name, value in given.items()
+                if name not in on_device
+            }
+        return shaped, engine.upload(shaped, feeds) | on_device
+
+    def compute(given: Given, loaded: tuple[Shaped, dict[str, Any]]) -> tuple[Shaped, dict[str, Any]]:
+        with turn():
+            return loaded[0], engine.compute(*loaded, {})
+
+    def store(given: Given, computed: tuple[Shaped, dict[str, Any]]) -> dict[str, Any]:
+        return engine.copied(computed[1], computed[0].graph.place)
+
+    def borrows(given: Given) -> bool:
+        # A generator may fill the same array again as soon as it is asked for the next item.
+        return not all(isinstance(value, DataPath) for value in given.values())
+
+    with closing(engine), closing(Flow(load, compute, store).run(items, engine.depth, borrows=borrows)) as results:
+        for done in results:
+            if done.error:
+                raise done.error
+            yield done.result
+
+
+def _own(value: Any) -> Any:
+    return value if isinstance(value, DataPath) else value.copy()

@@ -1,0 +1,62 @@
+"""What a batch did, as text and as JSON."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pipeline.batch.running import Effort, Tally
+from pipeline.diagnostics import PipelineError, listing
+from pipeline.report.diagnostics import short_path
+from pipeline.report.runs import _json_values as json_values
+from pipeline.report.runs import counted, seconds_text
+
+
+def cause(error: PipelineError) -> str:
+    return error.diagnostics[0].message if error.diagnostics else str(error)
+
+
+def resume_text(tally: Tally) -> str:
+    lines = [f"resuming: {tally.kept:,} of {counted(tally.total, 'item')} are up to date"]
+    lines += [f"  {counted(count, 'item')} to run, because {reason}" for reason, count in tally.reasons.items()]
+    return "\n".join(lines)
+
+
+def printed_outputs(tally: Tally) -> list[str]:
+    return [f"{name} = {array.tolist()}" for name, array in tally.printed.items()]
+
+
+def _limit(effort: Effort) -> str | None:
+    return max(effort.stages, key=effort.stages.__getitem__) if effort.devices.total() else None
+
+
+def batch_text(tally: Tally, effort: Effort) -> str:
+    lines = [f"ran {tally.done:,} of {counted(tally.total, 'item')} in {seconds_text(tally.seconds)}"]
+    if tally.done:
+        lines[0] += f" ({tally.done / tally.seconds:,.1f} a second; {counted(effort.plans, 'plan')})"
+        lines += [f"  {count:,} on {device}" for device, count in effort.devices.items()]
+        stages = ", ".join(f"{name} {seconds_text(seconds)}" for name, seconds in effort.stages.items())
+        lines.append(f"  {_limit(effort)} limits the rate ({stages})")
+    if tally.failures:
+        lines.append(f"{counted(len(tally.failures), 'item')} failed")
+        if tally.withheld:
+            lines.append(f"  not written, as an item is missing: {listing(map(short_path, tally.withheld))}")
+        stopped = tally.done + tally.kept + len(tally.failures) < tally.total
+        lines.append("  help: mend them and run again with --resume" + "; --keep-going does the others" * stopped)
+    return "\n".join(lines)
+
+
+def batch_json(tally: Tally, effort: Effort, files: dict[str, list[str]]) -> dict[str, Any]:
+    """Each output is the list of its paths, or its values if it has no path."""
+    outputs = {name: [short_path(path) for path in paths] for name, paths in files.items()}
+    return {
+        "device": ", ".join(effort.devices),
+        "launches": effort.launches,
+        "transfers": {"to_device": effort.to_device, "to_host": effort.to_host},
+        "device_bytes": effort.device_bytes,
+        "seconds": {"build": effort.build_seconds, "run": tally.seconds - effort.build_seconds, **effort.stages},
+        "outputs": outputs | {name: json_values(array) for name, array in tally.printed.items()},
+        "items": {"total": tally.total, "done": tally.done, "kept": tally.kept, "by_device": dict(effort.devices)},
+        "plans": effort.plans,
+        "limited_by": _limit(effort),
+        "failures": [{"item": dict(item), "message": cause(error)} for item, error in tally.failures],
+    }

@@ -1,0 +1,98 @@
+"""What a Dask worker does. It plans for its own device once, and streams each chunk that it is given."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import signal
+import socket
+import tempfile
+import threading
+from collections import Counter
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeline.batch.flow import Done
+from pipeline.batch.local import LocalCrew, machines_for
+from pipeline.batch.parcel import Parcel
+from pipeline.batch.running import Effort
+from pipeline.batch.stacks import Writers
+from pipeline.diagnostics import PipelineError, RunError
+from pipeline.ir.batch import Item
+
+_BATCHES_KEPT = 2  # a client that was killed never says that it has finished
+
+
+class ChunkResult(NamedTuple):
+    worker: str
+    done: list[Done]
+    effort: Effort  # all that this worker has done for the batch so far
+
+
+class _Station:
+    def __init__(self, parcel: Parcel, name: object, scratch: str) -> None:
+        self.name = f"{name} on {socket.gethostname()}"
+        for landmark in parcel.landmarks:
+            if not os.path.exists(landmark):
+                raise RunError(
+                    f'the worker {self.name} cannot see "{landmark}"\n'
+                    "  help: keep the inputs and outputs on a file system that every worker has at the same path"
+                )
+        self.folder = tempfile.TemporaryDirectory(prefix="pipeline-", dir=scratch)
+        machines = machines_for(parcel.choices)
+        # Local workers are numbered, and take the devices in turn. Any other has its machine to itself.
+        own = [machines[name % len(machines)]] if isinstance(name, int) else machines
+        self.crew = LocalCrew(parcel.unpack(Path(self.folder.name)), own, parcel.options)
+
+    def run(self, items: list[Item], keep_going: bool) -> ChunkResult:
+        with closing(Writers(None)) as writers:
+            done = [
+                Done(item, None, error and self._as_sender_sees(error))
+                for item, _, error in self.crew.run(items, writers, {}, keep_going)
+            ]
+        effort = self.crew.effort()
+        effort.devices = Counter({f"{device} (worker {self.name})": count for device, count in effort.devices.items()})
+        return ChunkResult(f"{self.name} {os.getpid()}", done, effort)
+
+    def _as_sender_sees(self, error: PipelineError) -> PipelineError:
+        root = self.folder.name
+        diagnostics = [
+            replace(found, file=found.file.replace(root, ""), message=found.message.replace(root, ""), notes=())
+            for found in error.diagnostics
+        ]
+        return type(error)(diagnostics or str(error).replace(root, ""))
+
+    def close(self) -> None:
+        self.crew.close()
+        self.folder.cleanup()
+
+
+_stations: dict[str, _Station] = {}
+_lock = threading.Lock()
+
+
+def run_chunk(token: str, parcel: bytes, items: bytes, keep_going: bool) -> ChunkResult | PipelineError:
+    """Items travel pickled, since Dask would take a name or a tuple among their values for one of its keys."""
+    from distributed import get_worker
+
+    with _lock:
+        try:
+            if token not in _stations:
+                while len(_stations) >= _BATCHES_KEPT:
+                    _stations.pop(next(iter(_stations))).close()
+                _stations[token] = _Station(pickle.loads(parcel), get_worker().name, get_worker().local_directory)
+            return _stations[token].run(pickle.loads(items), keep_going)
+        except PipelineError as error:
+            return error  # raised, it would be logged with a traceback
+
+
+def forget(token: str) -> None:
+    with _lock:
+        if token in _stations:
+            _stations.pop(token).close()
+
+
+def die_quietly_on_interrupt() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)

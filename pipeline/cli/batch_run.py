@@ -1,0 +1,136 @@
+"""`pipeline run` on a spec that has a batch.
+
+`run` calls `run_batch` instead of all else it does, once `pipeline.batch.is_batch(spec)` is true.
+"""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import typer
+
+from pipeline.batch import summary
+from pipeline.batch.items import Assignment
+from pipeline.batch.local import LocalCrew, machines_for
+from pipeline.batch.opening import open_batch
+from pipeline.batch.running import BatchRun, Crew, Tally
+from pipeline.cli import common
+from pipeline.diagnostics import SpecError
+from pipeline.ir.batch import label
+from pipeline.ir.graph import Graph
+from pipeline.job import Job
+from pipeline.planner import Options
+from pipeline.resolve import NominalMachine, Request
+from pipeline.runtime.machine import OpenCLMachine
+
+_FAILURES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class BatchOptions:
+    resume: bool = False
+    keep_going: bool = False
+    workers: int | None = None
+    scheduler: str | None = None
+    as_json: bool = False
+    depfile: Path | None = None
+    machine: OpenCLMachine | None = None  # in place of those that --device chooses
+    job_type: type[Job] = Job
+
+
+def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Options, wishes: BatchOptions) -> None:
+    if wishes.workers and wishes.scheduler:
+        raise SpecError("both --workers and --scheduler are given\n  help: keep one; a scheduler has its own workers")
+    machines = [wishes.machine] if wishes.machine else machines_for(devices)
+    # The machine that submits to a cluster need not have a device.
+    judge = NominalMachine() if wishes.scheduler else machines[0]
+    assignment, graph, warnings = open_batch(spec, request, judge, wishes.keep_going)
+    common.tell_diagnostics(warnings)
+    run = BatchRun(assignment, graph, wishes.resume)
+    if wishes.resume:
+        common.tell(summary.resume_text(run.tally))
+    with ExitStack() as stack:
+        crew = _crew(stack, assignment, graph, machines, devices, options, wishes)
+        with _progress(run.tally) as on_item:
+            tally = run.run(crew, wishes.keep_going, on_item)
+        effort = crew.effort()
+    if wishes.depfile and not tally.failures:
+        from pipeline.cli.depfile import write_depfile
+
+        write_depfile(wishes.depfile, run.item_graphs())
+    _tell_failures(tally)
+    if wishes.as_json:
+        common.print_json(summary.batch_json(tally, effort, run.output_files()))
+    else:
+        for text in summary.printed_outputs(tally):
+            print(text)
+        common.tell(summary.batch_text(tally, effort))
+    if tally.failures:
+        is_input = isinstance(tally.failures[0][1], SpecError) and not wishes.keep_going
+        raise typer.Exit(common.WRONG if is_input else common.FAILED)
+
+
+def _crew(
+    stack: ExitStack,
+    assignment: Assignment,
+    graph: Graph,
+    machines: list[OpenCLMachine],
+    devices: Sequence[str],
+    options: Options,
+    wishes: BatchOptions,
+) -> Crew:
+    on_cluster = bool(wishes.workers or wishes.scheduler) and wishes.machine is None
+    if assignment.batch.carried and (on_cluster or len(machines) > 1):
+        common.tell(f'note: "{assignment.batch.carried[0]}" has carry, so the items run in order, on one device here')
+        machines, on_cluster = machines[:1], False
+    if not on_cluster:
+        return stack.enter_context(closing(LocalCrew(assignment, machines, options, wishes.job_type)))
+    from pipeline.batch.cluster import ClusterCrew, connect
+
+    client = stack.enter_context(connect(wishes.workers, wishes.scheduler))
+    crew = ClusterCrew(client, assignment, graph, options, tuple(devices))
+    if not crew.worker_count():
+        common.tell("note: the cluster has no workers yet; waiting for one")
+    return crew
+
+
+def _tell_failures(tally: Tally) -> None:
+    for item, error in tally.failures[:_FAILURES_SHOWN]:
+        common.tell(f"failed: {label(item)}")
+        if error.diagnostics:
+            common.tell_diagnostics(error.diagnostics)
+        else:
+            common.tell(f"error: {error}")
+    for item, error in tally.failures[_FAILURES_SHOWN:]:
+        common.tell(f"failed: {label(item)}: {summary.cause(error).splitlines()[0]}")
+
+
+@contextmanager
+def _progress(tally: Tally) -> Iterator[Callable[[Tally], None]]:
+    if not sys.stderr.isatty():
+        yield lambda tally: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("items, {task.fields[rate]:.1f} a second,"),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("left"),
+    )
+    started = time.perf_counter()
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=tally.total, completed=tally.kept, rate=0.0)
+
+        def on_item(tally: Tally) -> None:
+            handled = tally.done + len(tally.failures)
+            bar.update(task, completed=tally.kept + handled, rate=handled / (time.perf_counter() - started))
+
+        yield on_item

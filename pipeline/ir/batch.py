@@ -1,0 +1,108 @@
+"""A batch: the keys whose values make its items, and the files that each item reads and writes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from pipeline.diagnostics import Place, Problem
+from pipeline.expr.text import _format as format_value
+from pipeline.expr.values import Value, Variable, substitute, walk
+from pipeline.formats import DataPath
+
+Item: TypeAlias = Mapping[str, Any]  # a value for each key
+
+
+@dataclass(frozen=True)
+class Hole:
+    value: Value
+    format: str
+
+
+Pieces: TypeAlias = tuple[str | Hole, ...]
+
+
+@dataclass(frozen=True)
+class PathPattern:
+    """A path with holes. What fills a hole is only ever a name: never a folder, a member or an expression."""
+
+    base: Path
+    file: Pieces
+    member: Pieces
+    place: Place
+
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        holes = [piece for piece in self.file + self.member if isinstance(piece, Hole)]
+        return frozenset(part.name for hole in holes for part in walk(hole.value) if isinstance(part, Variable))
+
+    def at(self, item: Item) -> DataPath:
+        names = [_filled(piece, item) for piece in self.file]
+        # Beside a stand-in that is a plain name, a value that leads to another folder shows.
+        parts = "".join(names).split("/")
+        plain = "".join(piece if isinstance(piece, str) else "x" for piece in self.file).split("/")
+        if len(parts) != len(plain) or any(
+            ours in ("", ".", "..") and ours != theirs for ours, theirs in zip(parts, plain, strict=True)
+        ):
+            message = f'for {label(item)}, the path "{"".join(names)}" leads to another folder than "{self}" names'
+            raise Problem("batch-name", message, "rename that file, or change the value", place=self.place)
+        member = "".join(_filled(piece, item) for piece in self.member)
+        return DataPath(self.base / "".join(names), member or None)
+
+    def __str__(self) -> str:
+        def written(pieces: Pieces) -> str:
+            return "".join(
+                piece if isinstance(piece, str) else f"{{{getattr(piece.value, 'name', '...')}}}" for piece in pieces
+            )
+
+        return written(self.file) + (f"::{written(self.member)}" if self.member else "")
+
+
+def _filled(piece: str | Hole, item: Item) -> str:
+    return piece if isinstance(piece, str) else format_value(substitute(piece.value, item), piece.format)
+
+
+def label(item: Item) -> str:
+    return ", ".join(f"{key} = {value}" for key, value in item.items())
+
+
+@dataclass(frozen=True)
+class BatchKey:
+    kind: Literal["files", "slices", "sweep"]
+    values: Sequence[Any]
+    place: Place
+
+
+@dataclass(frozen=True)
+class Stream:
+    """An input or output of a batch. With `slice`, an item is one index along the file's first axis."""
+
+    path: PathPattern | None
+    slice: str | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    keys: Mapping[str, BatchKey]
+    inputs: Mapping[str, Stream]  # those that change from item to item
+    outputs: Mapping[str, Stream]
+    carried: tuple[str, ...]
+    fixed: frozenset[str] = frozenset()  # keys that shapes, types or defines need, so each value has its own plan
+
+    @property
+    def count(self) -> int:
+        return prod(len(key.values) for key in self.keys.values())
+
+    def items(self) -> Iterator[Item]:
+        """In order, the first key outermost."""
+        for values in itertools.product(*(key.values for key in self.keys.values())):
+            yield dict(zip(self.keys, values, strict=True))
+
+    @property
+    def first(self) -> Item:
+        return {name: key.values[0] for name, key in self.keys.items() if key.values}

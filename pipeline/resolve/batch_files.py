@@ -1,0 +1,126 @@
+"""Find the values of a batch's `files` and `slices` keys on disk."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from pipeline import formats
+from pipeline.diagnostics import Problem, listing
+from pipeline.expr.values import Variable
+from pipeline.ir.batch import Hole, Item, PathPattern, Stream
+
+
+def natural_order(text: str) -> tuple[list[Any], str]:
+    """Sorts 2 before 10."""
+    parts = re.split(r"([0-9]+)", text)
+    return [int(part) if number % 2 else part for number, part in enumerate(parts)], text
+
+
+def file_values(key: str, inputs: Mapping[str, Stream]) -> list[str]:
+    """Every text that makes an input's path name a file. All the inputs that have the key must agree."""
+    found = {
+        name: (stream.path, set(_matches(stream.path, key)))
+        for name, stream in inputs.items()
+        if stream.path and any(_is_key(piece, key) for piece in stream.path.file)
+    }
+    if not found:
+        message = f'no input path has {{{key}}} in it, so there are no files for "{key}"'
+        raise Problem("batch-key", message, f'name it in an input, as in "frames/{{{key}}}.tif"')
+    every = set().union(*(values for _, values in found.values()))
+    for name, (path, values) in found.items():
+        if not values:
+            message = f'no file matches "{path}" in "{os.path.abspath(path.base)}"'
+            raise Problem("input-missing", message, "check the folder, and the extension's case", place=path.place)
+        if lacking := sorted(every - values, key=natural_order):
+            message = f'"{name}" has no file "{path}" for {key} = {listing(lacking)}, which another input has'
+            raise Problem("batch-partner", message, "add the missing files, or remove their partners", place=path.place)
+    return sorted(every, key=natural_order)
+
+
+def _is_key(piece: str | Hole, key: str) -> bool:
+    return isinstance(piece, Hole) and isinstance(piece.value, Variable) and piece.value.name == key
+
+
+def _matches(pattern: PathPattern, key: str) -> Iterator[str]:
+    components: list[list[str | Hole]] = [[]]
+    for piece in pattern.file:
+        first, *rest = piece.split("/") if isinstance(piece, str) else [piece]
+        components[-1].append(first)
+        components += [[text] for text in rest]
+    start = "/" if isinstance(pattern.file[0], str) and pattern.file[0].startswith("/") else str(pattern.base)
+    reached: list[tuple[str, str | None]] = [(start, None)]
+    for component in components:
+        reached = [step for path, value in reached for step in _descend(path, value, component, key)]
+    return (value for path, value in reached if value is not None and os.path.isfile(path))
+
+
+def _descend(folder: str, value: str | None, component: list[str | Hole], key: str) -> Iterator[tuple[str, str | None]]:
+    texts = [piece for piece in component if isinstance(piece, str)]
+    if len(texts) == len(component):
+        yield os.path.join(folder, "".join(texts)), value
+        return
+    expression = ""
+    for piece in component:
+        if isinstance(piece, str):
+            expression += re.escape(piece)
+        elif not _is_key(piece, key):
+            expression += ".+"
+        elif value is not None:
+            expression += re.escape(value)
+        else:
+            expression += "(?P=value)" if "(?P<value>" in expression else "(?P<value>.+)"
+    matcher = re.compile(expression, re.DOTALL)
+    # As in a shell, a hole does not match a hidden file, such as a temporary one or a Mac's "._" twin.
+    hides = not expression.startswith(r"\.")
+    try:
+        names = os.listdir(folder or ".")
+    except OSError:
+        return
+    for name in names:
+        if not (hides and name.startswith(".")) and (match := matcher.fullmatch(name)):
+            yield os.path.join(folder, name), match.groupdict().get("value", value)
+
+
+def variants(pattern: PathPattern, values: Mapping[str, Sequence[Any]]) -> Iterator[Item]:
+    """Every combination of the keys that a path names."""
+    keys = [key for key in values if key in pattern.keys]
+    return (dict(zip(keys, chosen, strict=True)) for chosen in itertools.product(*(values[key] for key in keys)))
+
+
+def check_present(name: str, pattern: PathPattern, values: Mapping[str, Sequence[Any]]) -> None:
+    """Several keys give their product, which must be there whole."""
+    missing = [str(path) for item in variants(pattern, values) if not os.path.isfile((path := pattern.at(item)).file)]
+    if missing:
+        code = "input-missing" if len(missing) == sum(1 for _ in variants(pattern, values)) else "batch-partner"
+        raise Problem(code, f'"{name}" lacks the files {listing(missing, 5)}', "add them", place=pattern.place)
+
+
+def slice_count(key: str, inputs: Mapping[str, Stream], values: Mapping[str, Sequence[Any]]) -> int:
+    """The length of the first axis, which all the stacks must share."""
+    counts: dict[int, str] = {}
+    for stream in inputs.values():
+        if stream.slice != key or stream.path is None:
+            continue
+        for item in variants(stream.path, values):
+            try:
+                counts.setdefault(_depth(stream.path.at(item)), str(stream.path.at(item)))
+            except Problem as problem:
+                problem.place = stream.path.place
+                raise
+    if not counts:
+        raise Problem("batch-key", f'no input has slice = "{key}"', "add that to the input that is a stack")
+    if len(counts) > 1:
+        message = "the stacks differ in length: " + listing(f"{path} has {count}" for count, path in counts.items())
+        raise Problem("batch-partner", message, "give them as many slices each")
+    return next(iter(counts))
+
+
+def _depth(path: formats.DataPath) -> int:
+    header = formats.probe(path)
+    if header is None or not header.shape or not header.shape[0]:
+        raise Problem("input-shape", f"{path} does not say that it holds any slices", "use a .npy, TIFF or HDF5 stack")
+    return header.shape[0]
