@@ -40,7 +40,7 @@ def curves(table, names):
     down = np.interp(table, (table.min(), table.max()), (SIDE - 20, 20))
     for heights, name, colour in zip(down.T, names, (ORANGE, BLUE, WHITE), strict=True):
         pen.line(list(zip(across, heights, strict=True)), colour, 2)
-        pen.text((4, heights[0] + 8), name, colour, FONT)
+        pen.text((4, heights[0] + (15 if name == "potential" else 6)), name, colour, FONT)
     return picture
 
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.dtypes import ElementType, Numeric, Struct, builtin_types
-from pipeline.ir.kernels import Kernel, Parameter
+from pipeline.dtypes import ElementType, Numeric, Struct
+from pipeline.ir.kernels import Kernel, Parameter, Source
 from pipeline.scaffold.habits import Habits
 from pipeline.scaffold.sizing import LEAST_SIDE, Extent, Sizing, sizing_of
 from pipeline.scaffold.toml_text import comment, entry
@@ -48,11 +48,11 @@ class Draft:
                 return f"a spec cannot supply its parameter {parameter.name} ({parameter.spelling})"
         return ""
 
-    def add(self, kernel: Kernel, habits: Habits) -> None:
+    def add(self, kernel: Kernel, habits: Habits, source: Source) -> None:
         if obstacle := self.obstacle(kernel):
             self._tasks.append([comment(f"{kernel.name} is left out: {obstacle}.")])
             return
-        sizing = sizing_of(kernel, habits)
+        sizing = sizing_of(kernel, habits, source)
         names = {name: self._param(kernel, name, value) for name, value in sizing.values.items()}
         args: dict[str, Any] = {}
         for parameter in kernel.parameters:
@@ -87,15 +87,12 @@ class Draft:
             return _SAMPLER
         if parameter.kind == "local":
             sides = [f"local_size[{axis}]" for axis in range(len(sizing.local or ()))]
-            # Twice the group's side has room for a halo, or for the two elements each of a scan.
-            return {"local": " * ".join([str(2 ** len(sides) * (1 if parameter.type else 16)), *sides])}
+            return {"local": " * ".join([str(sizing.scratch[parameter.name]), *sides])}
         if parameter.kind == "value":
             assert parameter.type is not None
             ones = _ones(parameter.type)
             return ones if isinstance(ones, dict) else self._param(kernel, parameter.name, ones)
         shape = [_written(extent, names) for extent in sizing.shapes[parameter.name]]
-        if isinstance(parameter.type, Numeric) and _is_misread(parameter.type):
-            shape.append(parameter.type.lanes)
         name = self._buffer(kernel, parameter, habits, shape, others)
         self._buffers[name].guessed |= parameter.name in sizing.guessed
         return name
@@ -144,7 +141,7 @@ class Draft:
 
     def _dtype(self, element: ElementType | None) -> str | None:
         if not isinstance(element, Struct):
-            return element.scalar if element and _is_misread(element) else str(element or "uint8")
+            return str(element or "uint8")
         names = [name for name, known in self._types.items() if known == element]
         return min(names, key=lambda name: name != element.name, default=None)
 
@@ -172,12 +169,9 @@ def _written(extent: Extent, names: dict[str, str]) -> int | str:
         return extent.value({})
     multiple = [str(extent.multiple)] if extent.multiple > 1 else []
     product = " * ".join([*multiple, *(names[factor] for factor in extent.factors)])
+    if extent.divisor > 1:
+        product += f" // {extent.divisor}"
     return f"{product} {'-' if extent.extra < 0 else '+'} {abs(extent.extra)}" if extent.extra else product
-
-
-def _is_misread(element: Numeric) -> bool:
-    """OpenCL's vectors `float16` and `int8` have the names of NumPy's scalars. A pointer takes their lanes."""
-    return builtin_types()[str(element)] != element
 
 
 def _one_or_list(sizes: list[Any]) -> Any:

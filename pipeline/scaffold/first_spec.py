@@ -41,7 +41,7 @@ def first_spec(files: Sequence[Path], defines: Mapping[str, str]) -> str:
         remedy = "use pointers, scalars, vectors, named structs, 2-D or 3-D images and samplers"
         raise SpecError([Problem("argument-kind", message, remedy).at(kernels[0].location or start)])
     for kernel in kernels:
-        draft.add(kernel, habits_of(bodies.get(kernel.name)))
+        draft.add(kernel, habits_of(bodies.get(kernel.name)), source)
     return _text(files, defines, draft)
 
 
@@ -49,7 +49,7 @@ def source_of(files: Sequence[Path], defines: Mapping[str, str]) -> Source:
     parts = []
     for file in files:
         try:
-            quoted = str(file).replace('"', '\\"').replace("\n", "\\n")
+            quoted = str(file).replace('"', '\\"')
             parts.append(f'#line 1 "{quoted}"\n{_read(file)}\n\n')
         except Problem as problem:
             raise SpecError([problem.at(Location(str(file)))]) from None
@@ -59,8 +59,10 @@ def source_of(files: Sequence[Path], defines: Mapping[str, str]) -> Source:
 
 def _read(file: Path) -> str:
     # A spec is UTF-8, and reads a backslash as a separator.
-    if re.search(r"[\\\ud800-\udfff]", str(file)):
-        raise Problem("unknown-file", "a spec cannot hold this path", "rename it: UTF-8, with no backslash")
+    if re.search(r"[\\\x00-\x1f\x7f\ud800-\udfff]", str(file)):
+        raise Problem(
+            "unknown-file", "a spec cannot hold this path", "rename it: UTF-8, with no backslash or control character"
+        )
     if not os.path.isfile(file):
         raise Problem("unknown-file", f'there is no file "{file}"', "name a file of OpenCL C, or use --example NAME")
     try:

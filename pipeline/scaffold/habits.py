@@ -22,6 +22,7 @@ class Habits:
     tiles: tuple[CType, ...] = ()  # its own arrays in local memory
     texels: Mapping[str, str] = field(default_factory=dict)  # the dtype of each image
     counters: frozenset[str] = frozenset()  # pointers that atomic functions change
+    multipliers: frozenset[str] = frozenset()  # arguments used as `y * argument + x`
     # For each pointer, where it is indexed. None stands for any other use.
     accesses: Mapping[str, set[Location | None]] = field(default_factory=dict)
 
@@ -45,6 +46,7 @@ def habits_of(function: Function | None) -> Habits:
         tiles=tuple(variable.type for variable in in_local_memory if variable.type.category == "array"),
         texels=texels,
         counters=frozenset(counters),
+        multipliers=frozenset(each.name for each in function.parameters if any(map(_is_multiplier, each.uses))),
         accesses={parameter.name: set(map(_access, parameter.uses)) for parameter in function.parameters},
     )
 
@@ -73,10 +75,24 @@ def _builtins_given(variable: Variable) -> Iterator[str]:
                 yield from _builtins_given(parameter)
 
 
+def _user(node: Node) -> Node | None:
+    """The expression that takes the node's value."""
+    user = node.parent
+    while user and user.kind == "cast":
+        user = user.parent
+    return user
+
+
+def _is_multiplier(use: Node) -> bool:
+    product = _user(use)
+    if product is None or (product.text, product.type.category) != ("*", "integer"):
+        return False
+    total = _user(product)
+    return total is not None and total.text == "+" and all(node.kind != "subscript" for node in product.walk())
+
+
 def _access(use: Node) -> Location | None:
-    node = use.parent
-    while node and node.kind == "cast":
-        node = node.parent
+    node = _user(use)
     if node is None or node.kind not in ("subscript", "dereference", "member", "call") or node.callee:
         return None
     while node.parent and node.parent.kind == "member":

@@ -10,6 +10,7 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from pipeline.clang.terms import leaves
 from pipeline.diagnostics import Location
 from pipeline.ir.effects import Branch, Effect, Loop, Stop, Term, Touch
 from pipeline.ir.footprints import overruns
@@ -33,16 +34,18 @@ class Reach:
 
 
 def reach_of(
-    kernel: Kernel, scalars: Mapping[str, int], size: tuple[int, ...], offset: tuple[int, ...]
+    kernel: Kernel, scalars: Mapping[str, int], size: tuple[int, ...], offset: tuple[int, ...], local: tuple[int, ...]
 ) -> dict[str, Reach]:
-    pointers = [parameter for parameter in kernel.parameters if parameter.kind in ("global", "constant")]
+    pointers = [parameter for parameter in kernel.parameters if parameter.kind in ("global", "constant", "local")]
     reaches = {parameter.name: Reach() for parameter in pointers}
     if kernel.footprint is None:
         return reaches
     launch = Launch.of(kernel.footprint, scalars, size, offset)
     walker = _Walker(launch, reaches)
-    edges = [sorted({first, (first + last) // 2, last}, reverse=True) for first, last in launch.box]
-    for point in itertools.product(*edges):
+    edges = [{first, (first + last) // 2, last} for first, last in launch.box]
+    for positions, side in zip(edges, local, strict=False):
+        positions.add(max(positions) + 1 - side)  # the first of the last group
+    for point in itertools.product(*(sorted(positions, reverse=True) for positions in edges)):
         walker.follow(kernel.footprint.effects, point)
 
     # A guard can put the furthest access at a work-item that was not followed; the bounds check finds those.
@@ -109,9 +112,18 @@ class _Walker:
             if deciding in truths:
                 return deciding
             return None if None in truths else not deciding
+        if _holds_now_and_then(condition):
+            return None
         value = self._value(condition, point)
         return None if value is None else bool(value)
 
     def _value(self, term: Term, point: _Point) -> int | None:
         linear = self._launch.linear(term, tuple((position, position) for position in point))
         return None if linear is None else linear.constant
+
+
+def _holds_now_and_then(condition: Term) -> bool:
+    """A test such as `i % 64 == 0` may be true of no work-item that is followed, and yet of one close by."""
+    if condition.operator in ("==", "!=", "!", "convert", "fit"):
+        return any(map(_holds_now_and_then, condition.operands))
+    return condition.operator in ("%", "&") and any(leaf.operator == "axis" for leaf in leaves(condition))

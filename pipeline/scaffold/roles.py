@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from pipeline.clang.terms import leaves
@@ -17,10 +17,26 @@ _AXIS_WORDS = (
     {"height", "h", "ny", "rows", "nrows", "sizey", "dimy", "ysize", "ydim"},
     {"depth", "d", "nz", "slices", "sizez", "dimz", "zsize", "zdim"},
 )
-_SIZE_WORDS = {"n", "m", "size", "count", "len", "length", "num", "total", "dim", "numel", "elements", "bins", "nbins"}
+_SIZE_WORDS = {
+    "n",
+    "m",
+    "size",
+    "count",
+    "len",
+    "length",
+    "num",
+    "total",
+    "dim",
+    "side",
+    "numel",
+    "elements",
+    "bins",
+    "nbins",
+}
 _WINDOW_WORDS = {"radius", "halo", "window", "filter", "kernel", "ksize", "mask", "taps", "channels", "patch"}
 _ORIGIN_WORDS = {"offset", "off", "start", "begin", "first", "shift", "base", "origin"}
-_PITCH_WORDS = {"pitch", "stride", "ld", "lda", "ldb", "ldc"}
+_STEP_WORDS = {"stride", "step"}
+_PITCH_WORDS = {*_STEP_WORDS, "pitch", "ld", "lda", "ldb", "ldc"}
 _OWN_EXTENTS = {1: ("n",), 2: ("width", "height"), 3: ("width", "height", "depth")}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _WINDOW = 3
@@ -37,7 +53,8 @@ class Roles:
     fixed: dict[str, int]  # a harmless value for the windows and all other integers
 
 
-def roles_of(kernel: Kernel, dimensions: int) -> Roles:
+def roles_of(kernel: Kernel, dimensions: int, multipliers: Collection[str], unknown: int) -> Roles:
+    """`unknown` is the value for an integer whose role cannot be told."""
     integers = [each for each in kernel.parameters if each.kind == "value" and _is_integer(each.type)]
     names = [each.name for each in integers if each.type and each.type.itemsize > 1]
     effects = list(all_effects(kernel.footprint.effects)) if kernel.footprint else []
@@ -45,33 +62,29 @@ def roles_of(kernel: Kernel, dimensions: int) -> Roles:
     windows = [name for name in names if _words(name) & _WINDOW_WORDS and name not in origins]
     free = [name for name in names if name not in (*origins, *windows)]
     named = [name for name in free if _words(name) & _SIZE_WORDS.union(*_AXIS_WORDS)]
-    extents = _extents(kernel, dimensions, effects, free, named)
+    # Of an address that hangs on the work-group, the footprint has nothing, and the body's form must do.
+    traced = kernel.footprint.arguments if kernel.footprint else ()
+    untraced = [name for name in free if name in multipliers and name not in traced and dimensions > 1]
+    rows = [name for name in free if _axes_stepping_by(name, effects) or name in untraced]
+    named += [name for name in rows if name in untraced and name not in named and not _words(name) & _STEP_WORDS]
+    extents = _extents(kernel, dimensions, effects, free, named, rows)
 
     in_range = [name for extent in extents for name in extent]
-    strides = {name for name in free if _is_row_length(name, effects)}
     steps = {name for name in free if _words(name) & _PITCH_WORDS and name not in in_range}
-    strides, row_steps = strides - steps, strides & steps
-    # Beside a row length of another name, a "stride" is a step between elements.
-    pitches = {
-        name: extents[0]
-        for name in free
-        if dimensions > 1 and name in row_steps and not (strides and dimensions == 2 and "stride" in _words(name))
-    }
+    strides = set(rows) - steps
+    pitches = {name: extents[0] for name in free if name in steps and dimensions > 1 and _is_pitch(name, effects)}
     limits = {name for effect in effects if isinstance(effect, Loop) for name in _arguments(effect.limit)} - steps
     # A loop from -r to r is a window's, whatever r is called.
     windows += [name for name in free if name not in (*in_range, *steps) and _starts_a_loop(name, effects)]
     others = [name for name in free if name in {*named, *limits, *strides} and name not in (*pitches, *windows)]
     sizes = tuple(dict.fromkeys([*in_range, *others]))
-    fixed = {
-        each.name: 0 if each.name in origins else _WINDOW if each.name in windows else 1
-        for each in integers
-        if each.name not in (*sizes, *pitches)
-    }
+    known = dict.fromkeys(origins, 0) | dict.fromkeys(windows, _WINDOW) | dict.fromkeys(steps, 1)
+    fixed = {each.name: known.get(each.name, unknown) for each in integers if each.name not in (*sizes, *pitches)}
     return Roles(extents, sizes, tuple(windows), pitches, fixed)
 
 
 def _extents(
-    kernel: Kernel, dimensions: int, effects: list[Effect], free: list[str], named: list[str]
+    kernel: Kernel, dimensions: int, effects: list[Effect], free: list[str], named: list[str], rows: list[str]
 ) -> tuple[Product, ...]:
     found: dict[int, Product] = {}
     for effect in effects:
@@ -87,12 +100,16 @@ def _extents(
     if dimensions > 1:
         for axis in range(dimensions):
             take(axis, [name for name in free if _words(name) & _AXIS_WORDS[axis]])
-        take(0, [name for name in free if _is_row_length(name, effects) and "stride" not in _words(name)])
+        lengths = {name: _axes_stepping_by(name, effects) for name in rows if not _words(name) & _STEP_WORDS}
+        take(0, [name for name, axes in lengths.items() if axes != {0}])
+        for name, axes in lengths.items():
+            if 0 in axes:  # as in a transpose
+                found.setdefault(1, (name,))
     plain = [name for name in named if _words(name) & _SIZE_WORDS]
     if dimensions == 1 and plain:
-        take(0, [name for name in plain if not _is_row_length(name, effects)])
+        take(0, [name for name in plain if name not in rows])
     elif dimensions == 1:
-        take(0, [name for name in named if _words(name) & _AXIS_WORDS[1] and not _is_row_length(name, effects)])
+        take(0, [name for name in named if _words(name) & _AXIS_WORDS[1] and name not in rows])
     for axis in range(dimensions):
         if axis not in found and dimensions > 1 and len(named) == 1 and plain:
             found[axis] = (plain[0],)  # the side of a square
@@ -124,12 +141,12 @@ def _guards(effect: Effect) -> Iterator[tuple[int, Product]]:
 
 
 def _is_product_of(term: Term, factors: Product) -> bool:
-    operators = {each.operator for each in _subterms(term)}
-    return _arguments(term) == factors and operators <= {"*", "convert", "argument"}
+    return _arguments(term) == factors and _operators(term) <= {"*", "convert", "argument"}
 
 
-def _is_row_length(name: str, effects: list[Effect]) -> bool:
-    """Whether an address has `name` times a work-item's position, plus another position."""
+def _axes_stepping_by(name: str, effects: list[Effect]) -> set[int]:
+    """The axes that `name` multiplies in an address such as `y * name + x`, where it is the length of a row."""
+    axes = set()
     for effect in effects:
         if not isinstance(effect, Touch):
             continue
@@ -137,9 +154,24 @@ def _is_row_length(name: str, effects: list[Effect]) -> bool:
             continue
         for product in (term.operands for term in _subterms(effect.offset) if term.operator == "*"):
             for factor, position in (product, product[::-1]):
-                if _arguments(factor) == (name,) and not _axes(factor) and _axes(position):
-                    return True
+                if _arguments(factor) == (name,) and not _axes(factor):
+                    axes |= _axes(position)
+    return axes
+
+
+def _is_pitch(name: str, effects: list[Effect]) -> bool:
+    """Whether an address is a plain sum with `name` times a row in it. A "stride" may also be a step within a row."""
+    pending = [effect.offset for effect in effects if isinstance(effect, Touch)]
+    for term in pending:
+        if term.operator != "*" or any(operand.operator == "constant" for operand in term.operands):
+            pending += term.operands
+        elif _arguments(term) == (name,) and _axes(term) == {1} and "size" not in _operators(term):
+            return True
     return False
+
+
+def _operators(term: Term) -> set[str]:
+    return {each.operator for each in _subterms(term)}
 
 
 def _starts_a_loop(name: str, effects: list[Effect]) -> bool:

@@ -1,0 +1,45 @@
+"""A work-group size for a kernel that depends on one, and the kernel's footprint with that size."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pipeline.clang import read_program
+from pipeline.ir.kernels import Kernel, Source
+from pipeline.scaffold.habits import Habits
+
+_USUAL_SIDES = {1: 64, 2: 8, 3: 4}  # by dimensions
+_LARGEST_SIDES = {1: 256, 2: 16, 3: 4}
+
+
+def group_size(kernel: Kernel, habits: Habits) -> tuple[int, ...] | None:
+    """None if any size will do."""
+    dimensions = max(habits.dimensions, 1)
+    if required := kernel.required_local:
+        return required[: max([dimensions, *(axis + 1 for axis, size in enumerate(required) if size > 1)])]
+    if not habits.works_in_groups and not any(parameter.kind == "local" for parameter in kernel.parameters):
+        return None
+    if not habits.dimensions:
+        return (1,)
+    sides = []
+    for tile in habits.tiles:
+        rows = tile.size // max(tile.stride, 1)
+        is_flat = tile.stride < rows
+        sides.append(int(rows ** (1 / dimensions) + 1e-9) if is_flat else rows)
+    side = min(*sides, _LARGEST_SIDES[dimensions]) if sides else _USUAL_SIDES[dimensions]
+    # A tile with a halo or with padding is a little larger than its group, whose side is a power of two.
+    return (1 << (max(side, 1).bit_length() - 1),) * dimensions
+
+
+def in_groups_of(local: tuple[int, ...], kernel: Kernel, source: Source) -> Kernel:
+    """A footprint leaves out what hangs on the work-group, so the kernel is read again with that spelt out."""
+    x, y, z = (*local, 1, 1)[:3]
+    side = f"((size_t)((d) == 0 ? {x} : (d) == 1 ? {y} : {z}))"
+    macros = (
+        ("get_local_size(d)", side),
+        ("get_local_id(d)", f"(get_global_id(d) % {side})"),
+        ("get_group_id(d)", f"(get_global_id(d) / {side})"),
+        ("get_num_groups(d)", f"(get_global_size(d) / {side})"),
+    )
+    again = read_program(replace(source, defines=source.defines + macros), None).kernels.get(kernel.name)
+    return replace(kernel, footprint=again.footprint) if again and again.footprint else kernel
