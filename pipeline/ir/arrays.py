@@ -75,14 +75,26 @@ def loaded_views(term: Term) -> list[View]:
     return [leaf.view for leaf in leaves(term) if isinstance(leaf, Load)]
 
 
+def maps_bottom_up(term: Term) -> Iterator[Map]:
+    """Each operation once, after its operands. A term can be too deep for recursion."""
+    pending, seen = [(term, False)], set()
+    while pending:
+        part, operands_done = pending.pop()
+        if not isinstance(part, Map):
+            continue
+        if operands_done:
+            yield part
+        elif id(part) not in seen:
+            seen.add(id(part))
+            pending += [(part, True), *((operand, False) for operand in reversed(part.operands))]
+
+
 def with_leaves(term: Term, change: Callable[[Load | Host | Position], Term]) -> Term:
     done: dict[int, Term] = {}
 
     def rebuilt(part: Term) -> Term:
-        if not isinstance(part, Map):
-            return change(part)
-        if id(part) not in done:
-            done[id(part)] = Map(part.operation, tuple([rebuilt(operand) for operand in part.operands]), part.scalar)
-        return done[id(part)]
+        return done[id(part)] if isinstance(part, Map) else change(part)
 
+    for part in maps_bottom_up(term):
+        done[id(part)] = Map(part.operation, tuple(map(rebuilt, part.operands)), part.scalar)
     return rebuilt(term)

@@ -13,6 +13,7 @@ from pipeline.planner.constants import keep_constants
 from pipeline.planner.contexts import insert_moves, place_boundaries
 from pipeline.planner.draft import Draft
 from pipeline.planner.fusion import fuse
+from pipeline.planner.gating import gate_tests
 from pipeline.planner.lets import merge_lets
 from pipeline.planner.liveness import prune
 from pipeline.planner.memory import assign_slots
@@ -30,10 +31,13 @@ def make_plan(graph: Graph, options: Options) -> Plan:
         draft = stage_views(draft)
         if options.prune:
             draft = prune(draft)
+            draft = gate_tests(draft)
         draft = place_boundaries(draft)
         if options.fuse:
             draft = fuse(draft)
             draft = merge_lets(draft)
+        if options.fuse and options.prune:
+            draft = prune(draft)  # a value that now stays in registers needs no zeros
         draft = insert_moves(draft)
         draft = generate_kernels(draft)
         check_buffer_sizes(draft)

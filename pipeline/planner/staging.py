@@ -80,12 +80,21 @@ def _spare(view: View, operation: op.Operation, number: int) -> Buffer:
     return Buffer(f"${view.buffer} view{number}", view.element, (most,), operation.origin.place)
 
 
+def _surely_overlap(first: View, second: View) -> bool:
+    if not first.overlaps(second):
+        return False
+    return (first.fixed and second.fixed) or any(
+        outer.fixed and outer.span[0] <= inner.span[0] and inner.span[1] <= outer.span[1]
+        for outer, inner in ((first, second), (second, first))
+    )
+
+
 def _around_copies(launch: op.Launch, memories: list[op.Memory], copies: dict[View, View]) -> list[op.Operation]:
     origin = launch.origin
     written = {memory.view for memory in memories if memory.access in ("write", "update")}
     needed = {memory.view for memory in memories if memory.access != "write"}
     for view in written & copies.keys():
-        if any(other != view and other.fixed and view.fixed and other.overlaps(view) for other in written):
+        if any(other != view and _surely_overlap(view, other) for other in written):
             message = f'the kernel writes two overlapping views of "{view.buffer}", and one needs a copy'
             problem = Problem("argument-view", message, "pass the buffer once, with the offset as a number")
             raise SpecError([problem.at(origin.place)])

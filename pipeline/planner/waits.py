@@ -35,7 +35,10 @@ def numbered(block: Block, every: list[Node], in_loop: bool = False) -> list[Nod
         every.append(node)
         nodes.append(node)
         if isinstance(operation, op.Loop):
-            node.body = numbered(operation.body, every, True)
+            # Only steps that are not loops pass waits on, so an empty loop between two `after`s needs one.
+            origin = operation.origin
+            link = (op.Let(origin, ()),) if origin.after and origin.within else ()
+            node.body = numbered(operation.body or link, every, True)
     return nodes
 
 
@@ -47,7 +50,11 @@ def find_waits(draft: Draft, every: list[Node], top: list[Node], slot_of: Mappin
     steps = leaves(top)
     migrating = _used_on_several_devices(draft, steps, slot_of)
     for node in steps:
-        node.touched = [_on_slot(use, slot_of[use.buffer], migrating) for use in uses(node.operation)]
+        # OpenCL's rules for mapped memory hold for the whole buffer, whatever part of it is mapped.
+        maps = isinstance(node.operation, op.HostCall | op.Let)
+        for use in uses(node.operation):
+            slot = slot_of[use.buffer]
+            node.touched.append(_on_slot(use, slot, whole=maps or slot in migrating))
         node.touched += host_order(node.operation)
         if node.in_loop:
             # Others wait only for a step's latest submission, so that must follow its earlier ones.
@@ -76,6 +83,7 @@ def _waits_along(sequence: list[Node]) -> list[list[int]]:
 
 
 def _used_on_several_devices(draft: Draft, steps: list[Node], slot_of: Mapping[str, int]) -> set[int]:
+    """The driver moves a whole buffer between devices, so two of them must not write its halves at once."""
     if len(draft.targets) == 1:
         return set()
     devices = defaultdict(set)
@@ -85,7 +93,6 @@ def _used_on_several_devices(draft: Draft, steps: list[Node], slot_of: Mapping[s
     return {slot for slot, users in devices.items() if len(users) > 1}
 
 
-def _on_slot(use: Use, slot: int, migrating: set[int]) -> Use:
-    # The driver moves a whole buffer between devices, so two of them must not write its halves at once.
-    start, stop = (0, EVERYTHING) if slot in migrating else (use.start, use.stop)
+def _on_slot(use: Use, slot: int, whole: bool) -> Use:
+    start, stop = (0, EVERYTHING) if whole else (use.start, use.stop)
     return Use(f"slot {slot}", start, stop, use.reads, use.writes)

@@ -47,7 +47,8 @@ class ArrayBinder(Binder):
         if operation in REDUCTIONS and len(operands) == 1:
             return self._reduce(operation, as_array(self.operand(operands[0])))
         result = elementwise(operation, [self.operand(operand) for operand in operands])
-        self._warn(operation, result)
+        self._warn_of_wrapping(operation, result)
+        self.held(result.scalar)
         return result
 
     @staticmethod
@@ -78,12 +79,15 @@ class ArrayBinder(Binder):
         if is_vague(view):
             return replace(view, element=Numeric(view.scalar))
         view = view.as_scalars()
+        if view.scalar == "float64" and (device := self._device_without_double()):
+            raise Problem("no-double", f'"{name}" holds float64, but {device} has no double', 'use dtype = "float32"')
         if any(known_factor(size) % view.element.itemsize for size in (view.offset, *view.strides)):
             raise Problem("view-type", f'this view of "{name}" is not aligned for {view.element}', "use a kernel")
         return view
 
     def _constant(self, items: tuple[Any, ...]) -> View:
         resolution, array = self.scope.resolution, numbers_array(items)
+        array = array.astype(self.held(array.dtype.name))
         view = resolution.temporary("list", Numeric(array.dtype.name), array.shape, self.place)
         resolution.data[view.buffer] = Values(array)
         resolution.constants.append(
@@ -91,21 +95,26 @@ class ArrayBinder(Binder):
         )
         return view
 
-    def _warn(self, operation: str, result: Array) -> None:
-        resolution = self.scope.resolution
+    def _warn_of_wrapping(self, operation: str, result: Array) -> None:
         if can_wrap(result.term):
             problem = Problem(
                 "integer-wrap",
                 f'"{operation}" is worked out in {result.scalar}, and can wrap around',
                 "cast an operand first, as in int32(x) or float32(x)",
             )
-            resolution.report(problem, self.place, "warning")
-        target = resolution.target(self.origin.device)
-        if result.scalar == "float64" and target and not target.has_double:
-            problem = Problem(
-                "no-double", f"{target.name} has no double, so float32 stands in for float64", "cast with float32(x)"
-            )
-            resolution.report(problem, self.place, "warning")
+            self.scope.resolution.report(problem, self.place, "warning")
+
+    def _device_without_double(self) -> str | None:
+        target = self.scope.resolution.target(self.origin.device)
+        return target.name if target and not target.has_double else None
+
+    def held(self, scalar: str) -> str:
+        """The type in which the device holds `scalar`, with a warning if that is another."""
+        if scalar != "float64" or not (device := self._device_without_double()):
+            return scalar
+        message = f"{device} has no double, so float32 stands in for float64"
+        self.scope.resolution.report(Problem("no-double", message, "cast with float32(x)"), self.place, "warning")
+        return "float32"
 
     def _reduce(self, reduction: str, array: Array) -> Array:
         scalar = array.scalar
@@ -115,6 +124,7 @@ class ArrayBinder(Binder):
             result = getattr(np.ones(1, scalar), reduction)().dtype.name
         else:
             result = scalar
+        result = self.held(result)
         shape: tuple[Size, ...] = (UNKNOWN,) if array.shape is None else array.shape
         if reduction in ("min", "max"):
             shape = tuple(fold("not_empty", size, reduction) for size in shape)
@@ -259,8 +269,5 @@ def declare_like(binder: ArrayBinder, name: str, bound: Any) -> None:
         element, shape = bound.element, None if is_vague(bound) else bound.shape
     else:
         array = as_array(binder.operand(bound))
-        element, shape = Numeric(array.scalar), array.shape
-        target = binder.scope.resolution.target(binder.origin.device)
-        if array.scalar == "float64" and target and not target.has_double:
-            element = Numeric("float32")
+        element, shape = Numeric(binder.held(array.scalar)), array.shape
     declare_from_value(binder.scope, name, element, shape if shape != () else (1,), binder.place)

@@ -17,9 +17,12 @@ from compute.reference import (
     pretend,
     results,
 )
+from graphs.generator import write
+from planner.planning import Imaginary, plan_of
 from support import write_spec
 
 import pipeline
+from pipeline.ir.target import Target
 from pipeline.resolve import Request, resolve
 from pipeline.resolve.request import NominalMachine
 
@@ -163,6 +166,31 @@ def test_float32_stands_in_where_there_is_no_double(tmp_path, monkeypatch):
     assert [array.dtype.name for array in found] == ["float32", "float32", "float32", "int32", "float16"]
     for ours, theirs in zip(found, wanted, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-6)
+
+
+def test_no_kernel_names_double_where_there_is_none(tmp_path):
+    spec = {
+        "buffers": {"n": {"dtype": "int32", "shape": 1 << 20, "fill": "int32(i / 3)"}, "r": {"output": True}},
+        "tasks": [{"compute": "r = float16(n - mean(n)) // 0.3 + sum(n[:2] * [0.5, 1.5]) + int64(n / 3)"}],
+    }
+    single = Target(has_double=False)
+    outcome = resolve(write(tmp_path, spec), Request(machine=Imaginary({"default": single})))
+    assert {warning.code for warning in outcome.warnings} == {"no-double"}
+    (program,) = plan_of(tmp_path, spec, single).graph.programs.values()
+    assert "double" not in program.source.text
+
+    spec["buffers"]["r"] |= {"dtype": "float64", "shape": 1 << 20}
+    with pytest.raises(pipeline.SpecError, match='"r" holds float64, but a nominal device has no double'):
+        plan_of(tmp_path, spec, single)
+
+
+def test_an_expression_may_be_deeper_than_pythons_stack(tmp_path):
+    value = "a"
+    for _ in range(20):
+        value = f"max({value}, {', '.join(['a'] * 60)})"
+    spec = {"buffers": {"a": {"values": [1, 2]}, "r": {"output": True}}, "tasks": [{"compute": f"r = {value}"}]}
+    (program,) = plan_of(tmp_path, spec).graph.programs.values()
+    assert program.source.text.count("max(") == 1200
 
 
 @pytest.mark.parametrize(

@@ -220,7 +220,7 @@ class _Generator:
         values = self.pick("range(0)", "range(1)", "range(2)", "range(3)", "[4, 1]", f"range(({self.number()}) % 4)")
         self.indices.append(index)
         task = {"for": f"{index} in {values}", "body": self.tasks(self.random.randint(1, 5))}
-        if self.chance(0.3):
-            task |= {"until": f"({self.number()}) % 3 == 1", "every": self.pick(1, 1, 2), "must_converge": False}
+        if self.chance(0.4):
+            task |= {"until": f"({self.number()}) % 3 == 1", "every": self.pick(1, 2, 3), "must_converge": False}
         self.indices.pop()
         return task

@@ -1,5 +1,7 @@
 """What each pass achieves, on small specs. Every plan here also goes through the verifier."""
 
+from itertools import pairwise
+
 import pytest
 from planner.planning import plan_of, steps_of
 
@@ -100,6 +102,11 @@ def test_what_keeps_statements_apart(tmp_path, tasks, count):
     assert len(steps_of(plan_of(tmp_path, spec_of(tasks, others="b c")), op.Launch)) == count
 
 
+def test_an_intermediate_under_a_condition_gets_no_memory(tmp_path):
+    plan = plan_of(tmp_path, spec_of([{"compute": "b = a + 1\nr = b * b", "when": "a[0] > 0"}]))
+    assert set(plan.slot_of) == {"a", "r"}
+
+
 def test_statements_fuse_inside_a_loop(tmp_path):
     plan = plan_of(tmp_path, spec_of([loop("b = r + t", "r = b * a")]))
     assert len(steps_of(plan, op.Launch)) == 1
@@ -150,7 +157,7 @@ def test_element_reads_share_one_wait(tmp_path):
 
 def chain(stage, length, prefix="b", first="a", last="r"):
     names = [first, *(f"{prefix}{number}" for number in range(length - 1)), last]
-    return [stage(src, dst) for src, dst in zip(names, names[1:], strict=False)], " ".join(names[1:-1])
+    return [stage(src, dst) for src, dst in pairwise(names)], " ".join(names[1:-1])
 
 
 STAGES = {
@@ -218,6 +225,13 @@ def test_an_unaligned_view_goes_through_a_copy(tmp_path):
     assert 'tor: a view of "a" goes through a copy, as it does not start at a multiple of 512 bytes' in plan.notes
 
 
+@pytest.mark.parametrize("view", ["r[1:]", "r[t:]"])
+def test_a_copy_that_would_undo_the_kernels_other_writes_is_refused(tmp_path, view):
+    task = flip("r", view, access={"src": "update", "dst": "update"}) | {"global": 1}
+    with pytest.raises(SpecError, match='writes two overlapping views of "r"'):
+        plan_of(tmp_path, spec_of([loop(task)]))
+
+
 def test_overlap_is_given_up_to_fit(tmp_path):
     spec = independent_chains(8)
     assert not plan_of(tmp_path, spec).warnings
@@ -269,7 +283,15 @@ def test_independent_work_goes_ahead_of_what_waits_for_the_host(tmp_path, waits_
     assert not any(follows(plan, launches(plan)["tos"], step) for step in steps_of(plan, op.HostCall | op.Let))
 
 
-@pytest.mark.parametrize("between", [{"compute": "b = 1"}, {"compute": "b = 1", "when": "n < 0"}, loop("b = 1")])
+@pytest.mark.parametrize(
+    "between",
+    [
+        {"compute": "b = 1"},
+        {"compute": "b = 1", "when": "n < 0"},
+        loop("b = 1"),
+        loop("b = 1") | {"for": "t in range(0)"},
+    ],
+)
 def test_after_holds_through_a_task_that_does_nothing(tmp_path, between):
     tasks = [flip("a", "r"), between | {"name": "idle", "after": ["tor"]}, flip("a", "s", after=["idle"])]
     plan = plan_of(tmp_path, spec_of(tasks, outputs="r s", others="b"))

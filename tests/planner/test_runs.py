@@ -45,3 +45,14 @@ def test_a_buffer_starts_as_zeros_in_memory_that_another_has_used(tmp_path):
     assert plan.slot_of["r"] == plan.slot_of["first"]
     for run in runs:
         np.testing.assert_array_equal(run.outputs["r"], np.zeros(N))
+
+
+def test_what_only_a_loops_test_needs_runs_only_when_it_is_tested(tmp_path):
+    body = [{"compute": "before = r\nr = r + 2\nsteps = steps + 1\nseen = max(r + before)"}]
+    buffers = {"r": {"output": True}, "steps": {"shape": 1, "output": True}, "seen": {"shape": 1, "output": True}}
+    for passes, wanted, tests in [(100, 10, 2), (7, 7, 2)]:
+        loop = {"for": f"t in range({passes})", "until": "seen[0] > 25", "every": 5, "body": body}
+        _, runs = three_runs(tmp_path, buffers, [loop])
+        for run in runs:
+            assert [run.outputs[name][0] for name in buffers] == [2 * wanted, wanted, 4 * wanted - 2]
+            assert run.launches <= 2 * wanted + 2 * tests

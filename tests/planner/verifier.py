@@ -161,7 +161,12 @@ class _History:
         if passes == 0:
             self.submit(step.body, first_pass=True, skipped=True)
         for number in range(passes):
-            self.versions.update([loop.index, loop.until and loop.until.due])
+            self.versions[loop.index] += 1
+            if loop.until:
+                due = loop.until.due
+                self.versions[due] += 1
+                if number == passes - 1:  # a loop ends only on a pass that is tested
+                    self.decisions[Variable(due, "bool"), self.versions[due]] = True
             self.submit(step.body, first_pass=number == 0)
 
     def carry_out(self, step, before):
@@ -193,7 +198,9 @@ class _History:
         for access in self.accesses[step.number]:
             if not (access.reads or access.writes):
                 continue
-            touches, ours = self.touches[self.memory[self.plan.slot_of[access.buffer]]], self.bytes_of(access)
+            touches = self.touches[self.memory[self.plan.slot_of[access.buffer]]]
+            # To map part of a buffer is to claim all of it.
+            ours = -1 if isinstance(step.operation, op.HostCall | op.Let) else self.bytes_of(access)
             for earlier, theirs, writes in touches:
                 if ours & theirs and (writes or access.writes) and earlier != event:
                     self.require(earlier, before, step, f"both touch the memory of {access.buffer}")

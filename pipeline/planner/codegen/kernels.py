@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pipeline.dtypes import C_NAMES, Numeric
 from pipeline.expr.values import Late, Size, Value, ceil_div, fold
 from pipeline.ir import operations as op
-from pipeline.ir.arrays import Host, Load, Map, Position, Statement, Term
+from pipeline.ir.arrays import Host, Load, Map, Position, Statement, Term, maps_bottom_up
 from pipeline.ir.kernels import Kernel, Parameter
 from pipeline.ir.target import Target
 from pipeline.ir.views import View
@@ -213,13 +213,18 @@ class _Body:
         self._held[view] = value
         self._known.clear()
 
-    def value(self, term: Term, literal: bool = False) -> str:
+    def value(self, term: Term) -> str:
+        for part in maps_bottom_up(term):
+            self._known[id(part)] = self._map(part)
+        return self._operand(term)
+
+    def _operand(self, term: Term, literal: bool = False) -> str:
         if isinstance(term, Load):
             if term.view not in self._held:
                 self._held[term.view] = self.define(self._load(term.view), term.scalar)
             return self._held[term.view]
-        if id(term) not in self._known:
-            self._known[id(term)] = self._map(term) if isinstance(term, Map) else self._leaf(term, literal)
+        if not isinstance(term, Map) and id(term) not in self._known:
+            self._known[id(term)] = self._leaf(term, literal)
         return self._known[id(term)]
 
     def _leaf(self, term: Host | Position, literal: bool) -> str:
@@ -236,7 +241,7 @@ class _Body:
 
     def _map(self, term: Map) -> str:
         literal = term.operation in _WANTS_LITERAL
-        operands = [self.value(operand, literal and number == 1) for number, operand in enumerate(term.operands)]
+        operands = [self._operand(operand, literal and number == 1) for number, operand in enumerate(term.operands)]
         name = self.define(
             self.dialect.spell(term.operation, operands, term.operands[0].scalar, term.scalar), term.scalar
         )

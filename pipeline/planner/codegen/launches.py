@@ -37,7 +37,10 @@ def _program(name: str, origin: op.Origin, target: Target, helpers: dict[str, st
     if target.has_double:
         header += "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
     text = "\n".join([header, *helpers.values(), *kernels.values()])
-    options = ("-cl-fp32-correctly-rounded-divide-sqrt",) if target.exact_division else ()
+    options: tuple[str, ...] = ("-cl-fp32-correctly-rounded-divide-sqrt",) if target.exact_division else ()
+    if "oclgrind" in target.name.lower():
+        # Once optimised, its vector comparisons are wrong, and some kernels call intrinsics that it lacks.
+        options += ("-cl-opt-disable",)
     return Program(name, origin.place, Source(text, options=options), generated=True)
 
 
