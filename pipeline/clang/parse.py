@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from clang import cindex
 
 from pipeline.clang import library
+from pipeline.clang.includes import content_of
 from pipeline.clang.options import Options
 from pipeline.clang.prelude import prelude
 from pipeline.diagnostics import Diagnostic, Location, Note
@@ -53,6 +55,7 @@ _FIXED_ARGUMENTS = (
 )
 _REMEDIES = (
     (r"file not found", "correct the name, or add the header's folder to the program's `include`"),
+    (r"byte order mark", "save the header as UTF-8"),
     (r"undeclared|unknown type name", "declare it, or give it a value in the program's `defines`"),
     (r"cl_khr_\w+|requires .* support", "enable the extension, and choose a device that has it"),
     (r"no matching function|is ambiguous", "cast the arguments to types that the function takes"),
@@ -86,7 +89,7 @@ def errors_of(unit: Any) -> list[Any]:
     return [found for found in unit.diagnostics if found.severity >= cindex.Diagnostic.Error]
 
 
-def diagnostic_of(error: Any, start: Location) -> Diagnostic:
+def diagnostic_of(error: Any, start: Location, text: str) -> Diagnostic:
     """libclang's `error` in our form. One that lies in no file of the user's is put at `start`."""
     message = _message(error)
     where = library.presumed(error.location)
@@ -95,7 +98,18 @@ def diagnostic_of(error: Any, start: Location) -> Diagnostic:
     fitting = (remedy for pattern, remedy in _REMEDIES if re.search(pattern, message))
     notes = [Note(library.presumed(child.location), _note_text(child)) for child in error.children]
     notes = [note for note in notes if _is_users(note.location) and note.location != where]
+    where = replace(where, column=_column_in_characters(error.location, text) or where.column)
     return source_error(where, message, next(fitting, "correct the OpenCL C here"), tuple(notes[:2]))
+
+
+def _column_in_characters(location: Any, text: str) -> int | None:
+    """clang counts bytes."""
+    file = location.file.name if location.file else ""
+    content = _encoded(text) if file == MAIN_FILE else content_of(file)
+    if content is None:
+        return None
+    before = content[location.offset - location.column + 1 : location.offset]
+    return len(before.decode("utf-8-sig", errors="replace")) + 1
 
 
 def source_error(where: Location, message: str, help: str, notes: tuple[Note, ...] = ()) -> Diagnostic:

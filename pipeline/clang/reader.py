@@ -80,7 +80,7 @@ def analyse(source: Source, extensions: frozenset[str] | None, masked: list[str]
         if not errors and not vendor_dependent:
             kernels[name] = _with_body(kernels[name], lowering.lower(group[0]), access)
 
-    diagnostics = dict.fromkeys(diagnostic_of(error, start) for error in errors[:_MOST_ERRORS])
+    diagnostics = dict.fromkeys(diagnostic_of(error, start, source.text) for error in errors[:_MOST_ERRORS])
     return ProgramInfo(kernels, dict(_named_types(declarations)), headers, tuple(diagnostics), vendor_dependent)
 
 

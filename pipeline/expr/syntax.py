@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from pipeline import limits
 from pipeline.diagnostics import Problem
+from pipeline.expr.functions import bounded
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +58,14 @@ class Assignment:
     text: str
 
 
+class LineProblem(Problem):
+    """A mistake on one line, counted from 0, of a compute task's text."""
+
+    def __init__(self, problem: Problem, line: int) -> None:
+        super().__init__(problem.code, problem.message, problem.help)
+        self.line = line
+
+
 _SYMBOLS: dict[type[ast.AST], str] = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**",
     ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^",
@@ -83,7 +92,13 @@ def parse_statements(text: str) -> tuple[Assignment, ...]:
     assert isinstance(tree, ast.Module)
     if not tree.body:
         raise Problem("expression-syntax", "compute has no statement", 'write one, such as "b = a + 1"')
-    return tuple(_assignment(statement) for statement in tree.body)
+    assignments = []
+    for statement in tree.body:
+        try:
+            assignments.append(_assignment(statement))
+        except Problem as problem:
+            raise LineProblem(problem, statement.lineno - 1) from None
+    return tuple(assignments)
 
 
 def parse_loop(text: str) -> tuple[str, Syntax]:
@@ -99,24 +114,19 @@ def parse_loop(text: str) -> tuple[str, Syntax]:
     )
 
 
-def names_in(node: Syntax) -> Iterator[str]:
-    if isinstance(node, Name):
-        yield node.name
-    elif not isinstance(node, Literal):
+def nodes_in(root: Syntax) -> Iterator[Syntax]:
+    """Every node, in reading order."""
+    pending = [root]
+    while pending:
+        yield (node := pending.pop())
+        if not isinstance(node, Literal | Name):
+            pending += reversed(node.operands or ())
         if isinstance(node, Attribute):
-            yield from names_in(node.base)
-        for operand in node.operands or ():
-            yield from names_in(operand)
+            pending.append(node.base)
 
 
-def calls_in(node: Syntax) -> Iterator[Call]:
-    if isinstance(node, Call):
-        yield node
-    if isinstance(node, Attribute):
-        yield from calls_in(node.base)
-    if not isinstance(node, Literal | Name):
-        for operand in node.operands or ():
-            yield from calls_in(operand)
+def names_in(root: Syntax) -> Iterator[str]:
+    return (node.name for node in nodes_in(root) if isinstance(node, Name))
 
 
 def _quoted(text: str) -> str:
@@ -148,12 +158,11 @@ def _python_tree(source: str, mode: str, shown: str) -> ast.AST:
         cause = getattr(error, "msg", str(error))
         if "too many nested" in cause:
             raise _too_deep() from None
-        lines = shown.split("\n")
-        if mode == "exec" and 0 < (number := getattr(error, "lineno", 0) or 0) <= len(lines):
-            shown = lines[number - 1]
-        raise Problem(
-            "expression-syntax", f"cannot parse {_quoted(shown)}: {cause}", "expressions are written as in Python"
-        ) from None
+        lines, number = shown.split("\n"), getattr(error, "lineno", 0) or 0
+        on_a_line = mode == "exec" and 0 < number <= len(lines)
+        message = f"cannot parse {_quoted(lines[number - 1] if on_a_line else shown)}: {cause}"
+        problem = Problem("expression-syntax", message, "expressions are written as in Python")
+        raise (LineProblem(problem, number - 1) if on_a_line else problem) from None
 
 
 def _assignment(statement: ast.stmt) -> Assignment:
@@ -183,7 +192,7 @@ def _convert(node: ast.expr | None, depth: int) -> Syntax:
         case None:
             return Literal(None)
         case ast.Constant(value) if not isinstance(value, bytes | complex):
-            return Literal(value)
+            return Literal(bounded(value))
         case ast.Name(name):
             return Name(name)
         case ast.BinOp(left, operator, right) if type(operator) in _SYMBOLS:

@@ -39,7 +39,7 @@ def parse_text(text: str, *, nested: bool = False) -> tuple[str | Hole, ...]:
 def fill_text(pieces: tuple[str | Hole, ...], value_of: Callable[[Syntax], Any]) -> str:
     """The text with each hole's value in it. A value is never scanned for holes in its turn."""
     text = "".join(
-        piece if isinstance(piece, str) else _format(value_of(piece.expression), fill_text(piece.format, value_of))
+        piece if isinstance(piece, str) else format_value(value_of(piece.expression), fill_text(piece.format, value_of))
         for piece in pieces
     )
     if len(text) > limits.EXPRESSION_CHARACTERS:
@@ -70,7 +70,7 @@ def _parse_hole(text: str, start: int, nested: bool) -> tuple[Hole, int]:
     raise Problem("text-syntax", f'a "{{" in "{text}" is never closed', _HELP)
 
 
-def _format(value: Any, layout: str) -> str:
+def format_value(value: Any, layout: str) -> str:
     if any(len(digits) > 9 or int(digits) > limits.FORMAT_WIDTH for digits in re.findall(r"\d+", layout)):
         raise Problem("limit", f'the format "{layout[:40]}" is wider than {limits.FORMAT_WIDTH}', "use a smaller width")
     try:
@@ -81,3 +81,6 @@ def _format(value: Any, layout: str) -> str:
             f'cannot format {value!r} with "{layout}": {error}',
             "use a format of Python's, such as 04 or .2f",
         ) from None
+
+
+_format = format_value

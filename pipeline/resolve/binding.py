@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _SHAPE_FACTS = ("shape", "size", "ndim")
 _FACTS = (*_SHAPE_FACTS, "dtype")
+_DEVICE_FACTS = ("compute_units", "max_work_group_size", "local_mem_size")
 
 
 def short_name(buffer: str) -> str:
@@ -138,25 +139,22 @@ class Binder:
         scope, fact = self.scope, node.name
         name = node.base.name if isinstance(node.base, tree.Name) and node.base.name not in self.extra else ""
         if name == "device" and scope.kind_of_name(name) is None:
+            check_attribute(node, of_device=True)
             return scope.device_fact(fact, self.place)
-        if fact in _SHAPE_FACTS and node.operands is None and scope.kind_of_name(name) == "buffer":
+        check_attribute(node, of_device=False)
+        if fact in _SHAPE_FACTS and scope.kind_of_name(name) == "buffer":
             # The shape alone is asked for, so that a program may be built around a buffer of its own structs.
             shape = scope.shape_of(name)
             return UNKNOWN if shape is None else {"shape": shape, "size": prod(shape), "ndim": len(shape)}[fact]
-        if fact == "dtype" and node.operands is None and scope.kind_of_name(name) == "buffer":
+        if fact == "dtype" and scope.kind_of_name(name) == "buffer":
             return _type_name(scope.type_of(name))
         view = self.bind(node.base)
         if view is UNKNOWN:
             return UNKNOWN
         if not isinstance(view, View):
             raise Problem("unknown-attribute", f'only a buffer has attributes such as "{fact}"', "remove it")
-        if fact == "view" and node.operands is not None and len(node.operands) == 1:
+        if fact == "view" and node.operands:
             return reinterpreted(view, element_type(scope, str(self.on_host(node.operands[0]))))
-        if fact not in _FACTS or node.operands is not None:
-            otherwise = f"a buffer has {listing(_FACTS)} and view('dtype')"
-            remedy = otherwise if fact in (*_FACTS, "view") else did_you_mean(fact, _FACTS, otherwise)
-            written = fact if node.operands is None else f"{fact}(...)"
-            raise Problem("unknown-attribute", f'a buffer has no "{written}"', remedy)
         if fact == "dtype":
             return _type_name(view.element)
         if is_vague(view):
@@ -169,6 +167,18 @@ def _type_name(element: ElementType) -> Value:
     if element is UNKNOWN_TYPE:
         return UNKNOWN
     return "bool" if element == Numeric("bool") else element.c_name
+
+
+def check_attribute(node: tree.Attribute, of_device: bool) -> None:
+    """These are the language's only attributes; none is looked up on a Python object by a spec's own word."""
+    owner, facts = ("device", _DEVICE_FACTS) if of_device else ("buffer", _FACTS)
+    is_view = not of_device and node.name == "view" and len(node.operands or ()) == 1
+    if is_view or (node.name in facts and node.operands is None):
+        return
+    otherwise = f"a {owner} has {listing(facts)}" + ("" if of_device else " and view('dtype')")
+    remedy = otherwise if node.name in (*facts, "view") else did_you_mean(node.name, facts, otherwise)
+    written = node.name if node.operands is None else f"{node.name}(...)"
+    raise Problem("unknown-attribute", f'a {owner} has no "{written}"', remedy)
 
 
 def check_call(function: str, count: int) -> None:

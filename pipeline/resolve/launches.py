@@ -198,9 +198,10 @@ def _overrun_problems(launch: op.Launch, given: list[Given | None]) -> list[tupl
 
 def _overrun_problem(kernel: Kernel, overrun: Overrun, buffer: str) -> Problem:
     verb, item = "writes" if overrun.writes else "reads", overrun.work_item
+    size = counted(overrun.count, "element")
     return Problem(
         "out-of-bounds",
-        f"{kernel.name} {verb} {overrun.parameter}[{overrun.index}], but {buffer} has {counted(overrun.count, 'element')}",
+        f"{kernel.name} {verb} {overrun.parameter}[{overrun.index}], but {buffer} has {size}",
         "make the buffer larger or the range smaller, or guard the index in the kernel",
         notes=[Note(overrun.location, f"work-item {item[0] if len(item) == 1 else item} {verb} it here")],
     )

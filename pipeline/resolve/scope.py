@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from pipeline import limits
-from pipeline.diagnostics import Note, Problem, did_you_mean, listing
+from pipeline.diagnostics import Note, Problem, did_you_mean
 from pipeline.dtypes import ElementType, Shape
-from pipeline.expr.functions import CONSTANTS, FUNCTIONS, whole_number
-from pipeline.expr.syntax import Syntax, calls_in, names_in, parse_expression
+from pipeline.expr.functions import CONSTANTS, FUNCTIONS, bounded, whole_number
+from pipeline.expr.syntax import Attribute, Call, Name, Syntax, names_in, nodes_in, parse_expression
 from pipeline.expr.text import fill_text, parse_text
 from pipeline.expr.values import UNKNOWN, Late, Value, describe, fold, is_list, items_of, substitute, walk
 from pipeline.ir.graph import Buffer
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.ir.views import View
-from pipeline.resolve.binding import Binder, check_call
+from pipeline.resolve.binding import Binder, check_attribute, check_call
 from pipeline.resolve.definitions import Definitions, Key
 from pipeline.resolve.resolution import UNKNOWN_TYPE, Resolution, Undetermined, on_pass, vague_view
 from pipeline.spec.fields import is_text_table
@@ -27,7 +27,6 @@ from pipeline.spec.loading import LoadedSpec
 from pipeline.spec.positions import SpecPlace
 
 _CONTROL = re.compile("[\x00-\x1f\ud800-\udc7f\udd00-\udfff]")  # the other surrogates are a file name's raw bytes
-_DEVICE_FACTS = ("compute_units", "max_work_group_size", "local_mem_size")
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ class Scope:
         return [*self.spec.params, *self.spec.buffers, *self.assigned, *self.variables]
 
     def check_names(self, syntax: Syntax, extra: Mapping[str, Any], place: SpecPlace | None = None) -> None:
-        """Raises for an unknown name. With a `place`, any others are reported too."""
+        """Raises for an unknown name, function or attribute. With a `place`, other such names are reported too."""
         names = dict.fromkeys(name for name in names_in(syntax) if name not in extra)
         self.used.update(names)
         unknown = [name for name in names if self.kind_of_name(name) is None and name not in (*CONSTANTS, "device")]
@@ -107,9 +106,12 @@ class Scope:
             raise self._unknown_name(mistaken[-1])
         if unknown:
             raise Undetermined
-        for call in calls_in(syntax):
-            if call.function != "range":  # a loop has its own rules for it
-                check_call(call.function, len(call.operands))
+        for node in nodes_in(syntax):
+            if isinstance(node, Call) and node.function != "range":  # a loop has its own rules for it
+                check_call(node.function, len(node.operands))
+            elif isinstance(node, Attribute):
+                of_device = node.base == Name("device") and "device" not in extra and not self.kind_of_name("device")
+                check_attribute(node, of_device)
 
     def may_be_lost(self, name: str) -> bool:
         """Whether a mistake that is already reported may have taken the name's declaration with it."""
@@ -140,9 +142,6 @@ class Scope:
         return self.variables[name]
 
     def device_fact(self, fact: str, place: SpecPlace) -> Value:
-        if fact not in _DEVICE_FACTS:
-            remedy = did_you_mean(fact, _DEVICE_FACTS, f"a device has {listing(_DEVICE_FACTS)}")
-            raise Problem("unknown-attribute", f'a device has no "{fact}"', remedy)
         target = self.resolution.target(self.bindings.device if self.definitions.busy else self.device)
         if target is None:
             self.resolution.incomplete = True
@@ -211,7 +210,7 @@ class Scope:
         if isinstance(raw, dict):
             self.resolution.report(Problem("wrong-type", "a table is not a value", "give a number or a list"), place)
             return UNKNOWN
-        return raw
+        return self.resolution.attempt(place, bounded, raw)
 
     def _host_value(self, text: str, place: SpecPlace, extra: Mapping[str, Any]) -> Value:
         binder = Binder(self, place, extra)

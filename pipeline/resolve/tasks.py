@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from pipeline import limits
 from pipeline.diagnostics import Problem, did_you_mean, listing
+from pipeline.expr.syntax import LineProblem
 from pipeline.expr.values import UNKNOWN, Late, Value, Variable, both, fold, is_list
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Task
@@ -68,6 +69,7 @@ def _lower_task(scope: Scope, task: models.Task, origin: op.Origin, place: SpecP
     origin = replace(origin, device=scope.device)
     operations: list[op.Operation] = []
     scope.when = both(scope.when, when)
+    may_not_run = when is False or when is UNKNOWN
     if isinstance(when, Late) and (reads_elements(when) or kind in ("let", "for", "use")):
         # The task may itself change what its condition depends on.
         held = Variable(resolution.fresh("when"), "bool")
@@ -75,7 +77,7 @@ def _lower_task(scope: Scope, task: models.Task, origin: op.Origin, place: SpecP
         when = held
     origin = replace(origin, when=both(origin.when, when))
     body: list[Task] = []
-    with resolution.dormancy(resolution.dormant + (damaged or when is False)):
+    with resolution.dormancy(resolution.dormant + (damaged or may_not_run)):
         own = (
             UNKNOWN
             if kind is UNKNOWN
@@ -114,7 +116,11 @@ def _lower_kind(
     if task.kernel is not None:
         return lower_launch(scope, task, origin, place)
     if task.compute is not None:
-        return lower_statements(scope, task.compute, origin, place / "compute")
+        try:
+            return lower_statements(scope, task.compute, origin, place / "compute")
+        except LineProblem as problem:
+            problem.place = (place / "compute").on_line(problem.line)
+            raise
     if task.swap is not None:
         return [_lower_swap(scope, task.swap, origin, place / "swap")]
     if task.let is not None:

@@ -102,6 +102,8 @@ class _Interpreter:
     def _apply(self, operation: str, operands: list[Any]) -> Any:
         if not any(map(_is_array, operands)):
             return fold(operation, *operands)
+        if any(isinstance(operand, str) for operand in operands):
+            raise TypeError("text cannot be combined with an array")
         if operation in REDUCTIONS and len(operands) == 1:
             return np.reshape(getattr(np, operation)(operands[0]), 1)
         return _ON_ARRAYS[operation](*[np.array(item) if isinstance(item, tuple) else item for item in operands])

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pipeline.batch import is_batch
 from pipeline.diagnostics import Diagnostic, PipelineError, SpecError, counted
 from pipeline.ir.graph import Graph
 from pipeline.job import Job, resolve_on
@@ -34,6 +35,11 @@ def judge_spec(path: Path, request: Request, devices: Sequence[str] = ()) -> Ver
 
 
 def _results(path: Path, request: Request, machine: OpenCLMachine) -> Iterator[tuple[str, Graph, Mapping[str, Any]]]:
+    if is_batch(path):
+        from pipeline.batch.testing import each_result
+
+        yield from each_result(path, request, machine)
+        return
     graph = resolve_on(machine, path, request).complete()
     job = Job(graph, machine, Options())
     try:
