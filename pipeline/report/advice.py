@@ -56,10 +56,11 @@ def _host_waits(figures: Figures) -> Iterator[Advice]:
         f"and nothing was at work for {1 - figures.busy_share:.0%} of the run."
     )
     remedy = "Use such elements in a compute statement or a kernel, where they are read on the device."
+    tests = {row.step.number for row in reads if _is_test(row.step.operation)}
     for step in all_steps(figures.plan.steps):
         loop = step.operation
         tests_each_pass = isinstance(loop, op.Loop) and loop.until and loop.until.every == 1 and step.body
-        if tests_each_pass and any(row.step in step.body and _is_test(row.step.operation) for row in reads):
+        if tests_each_pass and any(inner.number in tests for inner in step.body):
             remedy = f'If a few extra passes do no harm, give the loop "{loop.origin.name}" every = 16.'
     yield Advice(idle, finding, remedy)
 
@@ -107,12 +108,11 @@ def _transfers(figures: Figures) -> Iterator[Advice]:
 def _python(figures: Figures) -> Iterator[Advice]:
     rows = figures.longest_first("python")
     if _share(figures, rows) > 0.3:
-        yield Advice(
-            _seconds(rows),
-            f"Python ({_named(rows)}) took {_took(figures, rows)}.",
-            "Write the step as a compute statement or a kernel, or give it on_device = true and a library that "
-            "works on the device.",
-        )
+        call = rows[0].step.operation
+        remedy = "Write it as a compute statement or a kernel, or use a device library with on_device = true."
+        if isinstance(call, op.HostCall) and call.on_device:
+            remedy = "A library's first call also imports it and builds its kernels; pipeline bench times later calls."
+        yield Advice(_seconds(rows), f"Python ({_named(rows)}) took {_took(figures, rows)}.", remedy)
 
 
 def _copies(figures: Figures) -> Iterator[Advice]:

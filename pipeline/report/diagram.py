@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -21,6 +22,7 @@ _MOST_ARROWS = 450  # Mermaid refuses more than 500
 _WIDEST_TITLE, _WIDEST_DETAIL, _LONGEST_TIP = 60, 44, 400
 
 Kind: TypeAlias = Literal["kernel", "compute", "helper", "host", "many"]
+Remark: TypeAlias = Callable[[Sequence[int]], str]  # a last line for the box of these steps
 
 
 @dataclass(frozen=True)
@@ -69,9 +71,9 @@ def boxes_in(items: Sequence[Box | Frame]) -> Iterator[Box]:
         yield from boxes_in(item.items) if isinstance(item, Frame) else (item,)
 
 
-def make_diagram(plan: Plan, most_boxes: int = MOST_BOXES) -> Diagram:
+def make_diagram(plan: Plan, most_boxes: int = MOST_BOXES, remark: Remark = lambda steps: "") -> Diagram:
     """Every text in it is printable and short, but still has to be escaped for its format."""
-    maker = _Maker(plan)
+    maker = _Maker(plan, remark)
     fold = max(1, len(maker.edges.steps) // (2 * most_boxes))
     while True:
         groups = _groups(plan.steps, fold)
@@ -143,8 +145,9 @@ def _leaves(groups: list[list[Step] | _Nest]) -> Iterator[list[Step]]:
 
 
 class _Maker:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, remark: Remark) -> None:
         self.plan = plan
+        self.remark = remark
         self.words = Wording(plan)
         self.edges = Edges(plan, self.words)
 
@@ -188,15 +191,21 @@ class _Maker:
             details = list(operation.statements) or [words.flow([operation]).replace("->", "→")]
             if len(details) > 3:
                 details[2:] = [f"and {len(details) - 2} more statements"]
+            if fused := words.fused_tasks(operation):
+                names = [name.removeprefix(loop) for name in fused]
+                details[:0] = textwrap.wrap(f"fuses {listing(names)}", _WIDEST_DETAIL, max_lines=4, placeholder=" …")
         title = _fitted(label.removeprefix(loop).replace(f"+{loop}", "+"), _WIDEST_TITLE)
-        lines = tuple(_fitted(line, _WIDEST_DETAIL) for line in (*details, condition) if line)
+        lines = tuple(
+            _fitted(line, _WIDEST_DETAIL) for line in (*details, condition, self.remark([step.number])) if line
+        )
         tip = _fitted(f"step {step.number}, {label}: {action} {condition}".rstrip(), _LONGEST_TIP)
         return Box(step.number, (step.number,), _column(step), kind, title, lines, tip)
 
     def _folded_box(self, steps: list[Step]) -> Box:
         first, last = (self.words.label(step.operation) for step in (steps[0], steps[-1]))
-        lines = (_fitted(f"from {first}", _WIDEST_DETAIL), _fitted(f"to {last}", _WIDEST_DETAIL))
         numbers = tuple(step.number for step in steps)
+        details = (f"from {first}", f"to {last}", self.remark(numbers))
+        lines = tuple(_fitted(line, _WIDEST_DETAIL) for line in details if line)
         tip = f"{len(steps):,} of the steps {numbers[0]} to {numbers[-1]}"
         return Box(numbers[0], numbers, _column(steps[0]), "many", f"{len(steps):,} steps", lines, tip)
 
@@ -207,5 +216,10 @@ class _Maker:
         return _fitted(f"lane {column}{device}", 30)
 
     def left_out(self) -> list[str]:
-        skipped = [name for name, task in all_tasks(self.plan.source.tasks) if task.skipped]
-        return [f"Skipped, as their when is false: {listing(skipped, 8)}"] if skipped else []
+        """The spec's own tasks that have no box. What a used spec leaves out is its own business."""
+        tasks = dict(all_tasks(self.plan.source.tasks, into_uses=False))
+        reasons = {
+            "Skipped, as when is false": [name for name, task in tasks.items() if task.skipped],
+            "Dropped, as nothing needs the result": [name for name in self.words.dropped_tasks() if name in tasks],
+        }
+        return [f"{reason}: {listing(names, 8)}" for reason, names in reasons.items() if names]

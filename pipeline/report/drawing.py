@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from html import escape
 from itertools import pairwise
 
@@ -23,17 +23,16 @@ _STYLE = """
 .plan .compute rect{fill:var(--compute)}.plan .host rect{fill:var(--host)}
 .plan .box.hot rect{stroke:var(--hot);stroke-opacity:1;stroke-width:2}
 .plan .loop{fill:var(--loop);fill-opacity:.05;stroke:var(--loop)}
-.plan .loop-title{fill:var(--loop);font-weight:700;paint-order:stroke;stroke:var(--paper);stroke-width:4}
+.plan .loop-title{fill:var(--loop);font-weight:700;paint-order:stroke;stroke:var(--paper);stroke-opacity:.7;
+stroke-width:3}
 .plan .arrow{fill:none;stroke:var(--line);stroke-width:1.3;marker-end:url(#head)}.plan #head{fill:var(--line)}
 .plan .arrow:hover{stroke:var(--ink);stroke-width:2}.plan .order{stroke-dasharray:4 3}
 .plan .carried{stroke:var(--loop);marker-end:url(#loop-head)}.plan #loop-head{fill:var(--loop)}
 """
 
 
-def svg_text(
-    diagram: Diagram, times: Mapping[int, str] | None = None, hot: Collection[int] = (), headed: bool = True
-) -> str:
-    """`times` are written beside the boxes with those ids, and boxes with a `hot` step are outlined."""
+def svg_text(diagram: Diagram, hot: Collection[int] = (), headed: bool = True) -> str:
+    """Boxes with a `hot` step are outlined."""
     heading = [text for text in (diagram.title, *diagram.captions) if text and headed]
     key, key_width = _key(diagram, bool(hot))
     layout = Layout(diagram, max([key_width, *(len(text) * _CAPTION_LETTER for text in heading)]))
@@ -48,12 +47,12 @@ def svg_text(
     ]
     for number, text in enumerate(heading):
         lines.append(_text(text, _MARGIN, _MARGIN + 10 + 18 * number, "prose" if number else "prose title"))
-    lines += [f'<g transform="translate({_MARGIN} {top})">', *_body(diagram, layout, times or {}, set(hot)), "</g>"]
+    lines += [f'<g transform="translate({_MARGIN} {top})">', *_body(diagram, layout, set(hot)), "</g>"]
     lines += [f'<g transform="translate({_MARGIN} {height - _MARGIN - 12:.0f})">', *key, "</g>", "</svg>"]
     return "\n".join(lines)
 
 
-def _body(diagram: Diagram, layout: Layout, times: Mapping[int, str], hot: set[int]) -> Iterator[str]:
+def _body(diagram: Diagram, layout: Layout, hot: set[int]) -> Iterator[str]:
     for column, place in layout.columns.items():
         stripe = Rectangle(place.x - 6, -_COLUMN_HEADING, place.width + 12, place.height + _COLUMN_HEADING + 8)
         yield _rectangle(stripe, 'class="stripe" rx="8"')
@@ -65,10 +64,10 @@ def _body(diagram: Diagram, layout: Layout, times: Mapping[int, str], hot: set[i
     for frame, place in layout.frames:
         yield _text(f"↻ {frame.title}", place.x + 10, place.y + 17, "loop-title")
     for box in boxes_in(diagram.items):
-        yield _box(box, layout.boxes[box.id], times.get(box.id, ""), not hot.isdisjoint(box.steps))
+        yield _box(box, layout.boxes[box.id], not hot.isdisjoint(box.steps))
 
 
-def _box(box: Box, place: Rectangle, time: str, is_hot: bool) -> str:
+def _box(box: Box, place: Rectangle, is_hot: bool) -> str:
     y = place.y + (place.height - LINE * len(box.details)) / 2 + 4
     parts = [
         f'<g class="box {box.kind}{" hot" * is_hot}"><title>{escape(box.tip)}</title>',
@@ -76,8 +75,6 @@ def _box(box: Box, place: Rectangle, time: str, is_hot: bool) -> str:
         _text(box.title, place.middle, y, "centred title"),
         *(_text(line, place.middle, y + LINE * number, "centred") for number, line in enumerate(box.details, 1)),
     ]
-    if time:
-        parts.append(_text(time, place.x + 2, place.y - 4, "time"))
     return "".join(parts) + "</g>"
 
 
@@ -119,7 +116,8 @@ def _arrow_head(name: str) -> str:
 
 
 def _rectangle(place: Rectangle, attributes: str) -> str:
-    return f'<rect {attributes} x="{place.x:.0f}" y="{place.y:.0f}" width="{place.width:.0f}" height="{place.height:.0f}"/>'
+    x, y, width, height = map(round, place)
+    return f'<rect {attributes} x="{x}" y="{y}" width="{width}" height="{height}"/>'
 
 
 def _text(text: str, x: float, y: float, style: str) -> str:

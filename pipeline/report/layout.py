@@ -17,7 +17,7 @@ from pipeline.report.diagram import Arrow, Box, Diagram, Frame, boxes_in
 Point: TypeAlias = tuple[float, float]
 
 TITLE_LETTER, DETAIL_LETTER, LINE = 7.4, 6.7, 15  # the widths of monospace letters, and a line's height
-_PADDING, _ROW_GAP, _FRAME_TOP, _FRAME_BOTTOM, _FRAME_INSET = 10, 30, 26, 12, 7
+_PADDING, _ROW_GAP, _FRAME_TOP, _FRAME_BOTTOM, _FRAME_INSET = 10, 30, 28, 12, 7
 _GUTTER, _TRACK, _MOST_TRACKS = 22, 7, 8
 _NARROWEST = 110
 
@@ -62,6 +62,7 @@ class Layout:
 
         self._tracks: dict[int, list[list[tuple[int, int]]]] = {column: [] for column in diagram.columns}
         self._track_of = {arrow: self._track(arrow) for arrow in diagram.arrows if self._free_column(arrow) is None}
+        self._entries: list[float] = []  # where the gap above each row ends
         self._tops, self._bottoms, self.frames = self._place_rows()
         self.height = max([0.0, *self._bottoms, *(place.bottom for _, place in self.frames)])
         self.columns, self.width = self._place_columns(diagram, least_width)
@@ -108,6 +109,7 @@ class Layout:
         tops, bottoms, starts, frames = [], [], {}, []
         y = 0.0
         for row, height in enumerate(heights):
+            self._entries.append(y)
             for band in (band for band in self._bands if band.first == row):
                 starts[band.frame.id], y = y, y + _FRAME_TOP
             tops.append(y)
@@ -155,11 +157,14 @@ class Layout:
         # Arrows from the side land off centre, so that their heads can be told apart.
         lands = target.middle + max(-1, min(1, along - target.middle)) * _PADDING * 2
         leaves = source.middle + max(-1, min(1, along - source.middle)) * _PADDING * 2
+        # The last bend comes above the titles of the loops that start at the target's row.
+        entry = self._entries[self._row[arrow.target]]
         if self._row[arrow.target] == self._row[arrow.source] + 1:
             lands = target.middle + max(-1, min(1, source.middle - target.middle)) * _PADDING * 2
-            return [(leaves, source.bottom), (leaves, target.y - _ROW_GAP), (lands, target.y)]
-        turn, last_turn = source.bottom + _ROW_GAP, target.y - _ROW_GAP
-        return [(leaves, source.bottom), (along, turn), (along, last_turn), (lands, target.y)]
+            points = [(leaves, source.bottom), (leaves, entry - _ROW_GAP)]
+        else:
+            points = [(leaves, source.bottom), (along, source.bottom + _ROW_GAP), (along, entry - _ROW_GAP)]
+        return list(dict.fromkeys([*points, (lands, entry), (lands, target.y)]))
 
 
 def _width(box: Box) -> float:

@@ -25,6 +25,12 @@ function showTimeline(canvas, data) {
     height += track.rows * ROW + GAP + (track.shares.length ? ACTIVITY : 0);
     track.bottom = height;
   }
+  const { start: periodsStart, period } = data.activity;
+  const periodAt = (time) => Math.floor((time - periodsStart) / period);
+  for (const track of tracks) track.kept = new Uint8Array(track.shares.length);
+  for (const [start, length, , track] of data.spans) {
+    tracks[track].kept.fill(1, Math.max(0, periodAt(start)), periodAt(start + length) + 1);
+  }
   const topOf = (span) => tracks[span[3]].top + rowOf(span) * ROW;
 
   let from = 0, to = end, selection = null;
@@ -60,16 +66,18 @@ function showTimeline(canvas, data) {
   }
 
   function drawActivity(colour) {
-    const { start, period } = data.activity;
-    pen.fillStyle = colour("activity");
+    const bars = new Path2D(), omitted = new Path2D();
     for (const track of tracks) {
-      pen.beginPath();
       track.shares.forEach((share, number) => {
-        const left = xOf(start + number * period), right = xOf(start + (number + 1) * period);
-        pen.rect(left, track.bottom - 1, right - left, -share * ACTIVITY);
+        const left = xOf(periodsStart + number * period), width = xOf(periodsStart + (number + 1) * period) - left;
+        bars.rect(left, track.bottom - 1, width, -share * ACTIVITY);
+        if (share && !track.kept[number]) omitted.rect(left, track.top, width, track.rows * ROW - 2);
       });
-      pen.fill();
     }
+    pen.fillStyle = colour("omitted");
+    pen.fill(omitted);
+    pen.fillStyle = colour("activity");
+    pen.fill(bars);
   }
 
   function drawSpans(colour) {

@@ -6,7 +6,8 @@ import base64
 import hashlib
 import html
 import json
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from pipeline.diagnostics import listing, size_text
 from pipeline.ir.timeline import Span
 from pipeline.report.advice import advice_for
 from pipeline.report.diagnostics import short_path
-from pipeline.report.diagram import boxes_in, make_diagram
+from pipeline.report.diagram import make_diagram
 from pipeline.report.drawing import svg_text
 from pipeline.report.figures import Figures, StepFigures, category
 from pipeline.report.plans import decisions
@@ -27,7 +28,8 @@ from pipeline.report.wording import printable, shortened
 
 _MOST_BOXES, _MOST_SPANS, _MOST_LABELS, _MOST_ROWS, _MOST_LINKS, _MOST_NOTES = 120, 30_000, 4000, 200, 12, 100
 _OPEN_ROWS = 15
-_PREVIEW_BYTES = 1_500_000
+_FEWEST_BYTES = 4096  # for a bandwidth to mean anything
+_PREVIEW_BYTES = 1_200_000
 _CATEGORIES = {
     "kernel": "kernel",
     "compute": "compute",
@@ -52,9 +54,9 @@ def page_html(figures: Figures, record: RunRecord) -> str:
         "Timeline": _timeline(figures),
         "Critical path": _critical_path(figures),
         "Time and bandwidth": _step_table(figures),
-        "Graph": _graph(figures),
         "Memory": _memory(figures),
         "Outputs": _outputs(record),
+        "Graph": _graph(figures),
         "Params and decisions": _settings(figures),
     }
     body = "\n".join(
@@ -69,7 +71,8 @@ def page_html(figures: Figures, record: RunRecord) -> str:
 <meta name="generator" content="pipeline {__version__}">
 <title>{name}: a run</title><style>{style}</style></head>
 <body><main><header><h1>{name}</h1><p>{_text(plan.source.description, 2000)}</p>
-<p class="soft">On {_text(devices)}. Recording makes each launch dearer; <code>pipeline bench</code> times a run without it.</p>
+<p class="soft">On {_text(devices)}. Recording makes each launch dearer;
+<code>pipeline bench</code> times a run without it.</p>
 </header>
 <dl class="tiles">{"".join(_tiles(figures, record))}</dl>
 {body}
@@ -84,9 +87,9 @@ def _text(text: str, most: int = 300) -> str:
 def _tiles(figures: Figures, record: RunRecord) -> Iterator[str]:
     tiles = [
         ("Run", seconds_text(record.run_seconds), f"build {seconds_text(record.build_seconds)}"),
-        ("Launches", f"{record.launches:,}", f"transfers: {record.to_device:,} in, {record.to_host:,} out"),
-        ("Busy", f"{figures.busy_share:.0%}", "of the time, a step was at work"),
-        ("Overlap", f"{figures.overlap:.2f}&times;", f"the graph allows {figures.possible_overlap:.2f}&times;"),
+        ("Launches", f"{record.launches:,}", counted(record.to_device + record.to_host, "transfer")),
+        ("Busy", f"{figures.busy_share:.0%}", "of the run"),
+        ("Overlap", f"{figures.overlap:.2f}&times;", f"of {figures.possible_overlap:.2f}&times; possible"),
         ("Critical path", seconds_text(figures.critical_seconds), f"of {seconds_text(figures.work_seconds)} of work"),
         ("Device memory", size_text(figures.plan.device_bytes), f"in {counted(len(figures.plan.slots), 'piece')}"),
     ]
@@ -111,15 +114,17 @@ def _timeline(figures: Figures) -> str:
     key = "".join(f'<span><i class="{kind}"></i>{name}</span>' for kind, name in _CATEGORIES.items() if kind in used)
     remark = ""
     if len(spans) < timeline.span_count:
-        key += '<span><i class="activity"></i>share of the time at work</span>'
+        key += '<span><i class="omitted"></i>not kept</span><span><i class="activity"></i>share at work</span>'
         remark = (
             f'<p class="soft">Of {timeline.span_count:,} spans, {len(spans):,} are drawn, in stretches across the run. '
             "The grey bars, and every figure on this page, count all of them.</p>"
         )
     # Inside a script element only "<" has a meaning.
-    data = json.dumps(_timeline_data(figures, spans), separators=(",", ":"), ensure_ascii=False).replace("<", "\\u003c")
+    data = json.dumps(_timeline_data(figures, spans), separators=(",", ":"), ensure_ascii=False)
+    data = data.replace("<", "\\u003c")
     return f"""<div class="bar"><div class="key">{key}</div><div class="buttons">
-<button id="closer">Zoom in</button><button id="farther">Zoom out</button><button id="whole">Whole run</button></div></div>
+<button id="closer">Zoom in</button> <button id="farther">Zoom out</button>
+<button id="whole">Whole run</button></div></div>
 <canvas id="tracks" tabindex="0" role="img" aria-label="The steps on each lane and host thread, over time"></canvas>
 <p id="pointed" class="soft">Drag across a stretch to zoom in, and point at a span to see what it is.
 The arrow keys move along.</p>{remark}
@@ -150,7 +155,7 @@ def _timeline_data(figures: Figures, spans: list[Span]) -> dict[str, Any]:
             "start": activity.start * 1e6,
             "period": activity.period * 1e6,
             "shares": [
-                [round(min(1, seconds / activity.period), 2) for seconds in work] if is_sample else []
+                [math.ceil(100 * min(1, seconds / activity.period)) / 100 for seconds in work] if is_sample else []
                 for work in activity.seconds.values()
             ],
         },
@@ -212,7 +217,7 @@ def _step_row(figures: Figures, row: StepFigures, is_critical: bool) -> str:
         seconds_text(total.seconds / row.runs),
         seconds_text(total.longest),
         size_text(row.nbytes) if row.nbytes else "",
-        _rate_text(row.bytes_a_second) if row.bytes_a_second else "",
+        _rate_text(row.bytes_a_second) if row.bytes_a_second and (row.nbytes or 0) >= _FEWEST_BYTES else "",
     ]
     return "<tr>" + "".join(f"<td>{cell}</td>" for cell in cells) + "</tr>"
 
@@ -223,12 +228,13 @@ def _rate_text(bytes_a_second: float) -> str:
 
 
 def _graph(figures: Figures) -> str:
-    diagram, times = make_diagram(figures.plan, _MOST_BOXES), {}
-    for box in boxes_in(diagram.items):
-        if ran := [figures.steps[number].total.seconds for number in box.steps if number in figures.steps]:
-            times[box.id] = seconds_text(sum(ran))
+    def time_of(steps: Sequence[int]) -> str:
+        ran = [figures.steps[number].total.seconds for number in steps if number in figures.steps]
+        return seconds_text(sum(ran)) if ran else ""
+
+    diagram = make_diagram(figures.plan, _MOST_BOXES, time_of)
     captions = "".join(f'<p class="soft">{_text(caption)}.</p>' for caption in diagram.captions)
-    return f'{captions}<div class="scrolls graph">{svg_text(diagram, times, figures.critical_path, headed=False)}</div>'
+    return f'{captions}<div class="scrolls graph">{svg_text(diagram, figures.critical_path, headed=False)}</div>'
 
 
 def _memory(figures: Figures) -> str:
@@ -241,7 +247,7 @@ def _memory(figures: Figures) -> str:
         f"<p>{size_text(allocated)} is allocated for the whole run. The area shows the buffers that are between their "
         f"first and last use: {size_text(int(used.max()))} at the most.</p>"
         f'<div class="chart"><div class="scale"><span>{size_text(allocated)}</span><span>0</span></div>'
-        f'<svg viewBox="0 0 {len(used)} 100" preserveAspectRatio="none" role="img" aria-label="Memory in use over time">'
+        f'<svg viewBox="0 0 {len(used)} 100" preserveAspectRatio="none" role="img" aria-label="Memory over time">'
         f'<path d="M0 100{outline}V100z"/></svg><div></div>'
         f'<div class="times"><span>0</span><span>{seconds_text(figures.seconds / 2)}</span>'
         f"<span>{seconds_text(figures.seconds)}</span></div></div>"

@@ -159,6 +159,8 @@ def _step_lines(steps: Sequence[Step], words: Wording, edges: Edges, indent: str
         where = "loop" if isinstance(operation, op.Loop) else "host" if step.lane is None else f"lane {step.lane}"
         start = f"  {step.number:>{digits}}  {where:<7} {indent}"
         yield f"{start}{label:<{width}}  {_action_and_condition(operation, words)}"
+        if isinstance(operation, op.Launch) and (fused := words.fused_tasks(operation)):
+            yield f"{'':<{len(start) + width}}    fuses {listing(name.removeprefix(loop) for name in fused)}"
         for waits, when in ((edges.before(step), ""), (edges.from_last_pass(step), " of the pass before")):
             earlier = defaultdict(list)
             for wait in waits:

@@ -89,7 +89,8 @@ def _curve(values: Array) -> str:
     across = np.linspace(2, 254, len(starts))
     outline = [*zip(across, bounds[1], strict=True), *zip(across[::-1], bounds[0, ::-1], strict=True)]
     points = " ".join(f"{x:.1f},{136 - 132 * y:.1f}" for x, y in outline if not np.isnan(y))
-    return f'<svg class="curve" viewBox="0 0 256 140" role="img" aria-label="The values"><polygon points="{points}"/></svg>'
+    shape = f'<polygon points="{points}"/>'
+    return f'<svg class="curve" viewBox="0 0 256 140" role="img" aria-label="The values">{shape}</svg>'
 
 
 def _picture(plane: Array) -> str:

@@ -31,11 +31,12 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def all_tasks(tasks: Iterable[Task], parent: str = "") -> Iterator[tuple[str, Task]]:
+def all_tasks(tasks: Iterable[Task], parent: str = "", into_uses: bool = True) -> Iterator[tuple[str, Task]]:
     """Every task with its full name, each loop or `use` before its body."""
     for task in tasks:
         yield parent + task.name, task
-        yield from all_tasks(task.body, f"{parent}{task.name}/")
+        if into_uses or task.kind != "use":
+            yield from all_tasks(task.body, f"{parent}{task.name}/", into_uses)
 
 
 class Wording:
@@ -94,9 +95,8 @@ class Wording:
     def value(self, value: Value) -> str:
         if isinstance(value, range) and value.start == 0 and value.step == 1:
             return f"range({value.stop})"
-        readable = self._readable(value)
-        text = describe(readable)
-        return text[1:-1] if isinstance(readable, Apply) and text.startswith("(") and text.endswith(")") else text
+        text = describe(self._readable(value))
+        return text[1:-1] if text.startswith("(") and text.endswith(")") else text
 
     def _readable(self, value: Value) -> Value:
         if isinstance(value, Variable):
@@ -198,6 +198,31 @@ class Wording:
                 return f"{text}, until {until.text}{every}" if until else text
         raise AssertionError(operation)
 
+    def fused_tasks(self, launch: op.Launch) -> list[str]:
+        """The tasks that a name such as "a+...+z" leaves out, with those two. Empty for any other name."""
+        first, _, last = launch.origin.name.partition("+...+")
+        if first not in self._positions or last not in self._positions:
+            return []
+        between = self._statements_by_task[self._positions[first] : self._positions[last] + 1]
+        return [name for name, texts in between if not texts.isdisjoint(launch.statements)]
+
+    def dropped_tasks(self) -> list[str]:
+        launches = [operation for operation in self._operations if isinstance(operation, op.Launch)]
+        kept = {text for launch in launches for text in launch.statements}
+        return [name for name, texts in self._statements_by_task if name in self._tasks and texts.isdisjoint(kept)]
+
+    @cached_property
+    def _statements_by_task(self) -> list[tuple[str, set[str]]]:
+        texts: dict[str, set[str]] = {}
+        for operation in self._operations:
+            if isinstance(operation, op.Compute):
+                texts.setdefault(operation.origin.name, set()).update(one.text for one in operation.statements)
+        return list(texts.items())
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, (name, _) in enumerate(self._statements_by_task)}
+
     def condition(self, operation: op.Operation) -> str:
         """When a step runs; empty if always."""
         return "" if operation.origin.when is True else f"when {self.value(operation.origin.when)}"
@@ -214,7 +239,8 @@ class Wording:
     def _assignment(self, name: str, value: Value) -> str:
         if not name.startswith("$"):
             return f"let {name} = {self.value(value)}"
-        return f"{'read' if name.startswith('$read') else 'test'} {self._tests.get(name) or self.value(value)}"
+        verb = "test" if name.startswith(("$done", "$when")) else "read"
+        return f"{verb} {self._tests.get(name) or self.value(value)}"
 
     def _range(self, launched: op.Range) -> str:
         if launched.sizes is None:

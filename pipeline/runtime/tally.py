@@ -129,20 +129,24 @@ class _Union:
 
     def __init__(self) -> None:
         self._open: list[tuple[float, float]] = []
-        self._closed_until = 0.0
+        self._closed_from = self._closed_until = 0.0
         self._closed_seconds = 0.0
 
     def add(self, start: float, stop: float) -> None:
         if self._closed_seconds and start < self._closed_until:
             # It outlasted thousands of others, whose gaps are no longer known: take them as evenly spread.
-            idle_share = max(0.0, 1 - self._closed_seconds / self._closed_until)
-            self._closed_seconds += idle_share * (min(stop, self._closed_until) - start)
+            idle_share = max(0.0, 1 - self._closed_seconds / (self._closed_until - self._closed_from))
+            among = min(stop, self._closed_until) - max(start, self._closed_from)
+            before = min(stop, self._closed_from) - start
+            self._closed_seconds += idle_share * max(0.0, among) + max(0.0, before)
+            self._closed_from = min(start, self._closed_from)
             start, stop = self._closed_until, max(stop, self._closed_until)
         self._open.append((start, stop))
         if len(self._open) > _OPEN_INTERVALS:
             merged = _merged(self._open)
             old, self._open = merged[: -_OPEN_INTERVALS // 2], merged[-_OPEN_INTERVALS // 2 :]
             if old:
+                self._closed_from = min(old[0][0], self._closed_from)
                 self._closed_seconds += sum(stop - start for start, stop in old)
                 self._closed_until = old[-1][1]
 
