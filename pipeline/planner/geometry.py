@@ -20,6 +20,8 @@ _GPU_GROUP = 256
 _CPU_GROUP = 1024
 _RESIDENT_ITEMS = 2048  # work-items that a GPU's compute unit holds at once
 _WORTH_SPLITTING = 4096
+_AMPLE_GROUP = 160  # with fewer work-items in a group, starting groups takes longer than streaming their data
+_LAUNCH_COST = 100  # in starts of a group
 
 
 class Piece(NamedTuple):
@@ -48,17 +50,35 @@ def choose_pieces(sizes: Sizes, offset: Sizes | None, freedom: Freedom) -> list[
     may_split = freedom.splittable and prod(sizes) >= _WORTH_SPLITTING
     if not may_split or local == freedom.tuned or _is_good(local, sizes, freedom):
         return [Piece(sizes, local, offset)]
-    axis = 0 if sizes[0] >= 2 * _WARP else sizes.index(max(sizes))
-    block = min(_aim(sizes, freedom), _power_of_two(max(1, sizes[axis] // 2)))
+    splits = [_split(sizes, offset, axis, freedom) for axis, size in enumerate(sizes) if size > _WARP]
+    ways = [[Piece(sizes, local, offset)], *filter(None, splits)]
+    return min(ways, key=lambda pieces: _cost(pieces, sizes[0], freedom))
+
+
+def _split(sizes: Sizes, offset: Sizes | None, axis: int, freedom: Freedom) -> list[Piece] | None:
+    """A body whose length along `axis` is a multiple of a power of two, and the rest."""
+    block = _power_of_two(min(_aim(sizes, freedom), sizes[axis] // 2))
     cut = sizes[axis] // block * block
     if cut == sizes[axis]:
-        return [Piece(sizes, local, offset)]
+        return None
     start = offset or (0,) * len(sizes)
     body, tail = _with(sizes, axis, cut), _with(sizes, axis, sizes[axis] - cut)
     return [
         Piece(body, choose_local(body, freedom), offset),
         Piece(tail, choose_local(tail, freedom), _with(start, axis, start[axis] + cut)),
     ]
+
+
+def _cost(pieces: list[Piece], row: int, freedom: Freedom) -> float:
+    """A rough time, only good for comparing ways to launch one range. It counts what starting a group takes."""
+    cost = 0.0
+    for sizes, local, _ in pieces:
+        counts_warps = not freedom.target.is_cpu and prod(local) > _WARP
+        # A narrow group uses little of each cache line that it loads, unless the rows are as narrow.
+        lines_used = 1.0 if local[0] == row else max(1 / 8, min(1.0, local[0] / _WARP))
+        speed = _AMPLE_GROUP if local == freedom.tuned else min(prod(local), _AMPLE_GROUP * lines_used)
+        cost += _LAUNCH_COST + prod(sizes) / speed / (_busy_lanes(local) if counts_warps else 1.0)
+    return cost
 
 
 def choose_local(sizes: Sizes, freedom: Freedom) -> Sizes:
@@ -124,10 +144,14 @@ def _merit(local: Sizes, freedom: Freedom) -> tuple[float, ...]:
     size = prod(local)
     if freedom.target.is_cpu:
         return (min(local[0], 256) * (1.0 if local[0] % 8 == 0 else 0.7), size, local[0])
-    busy_lanes = size / (-(-size // _WARP) * _WARP)
     rows = 1.0 if local[0] % _WARP == 0 else 0.6 + 0.3 * min(local[0], _WARP) / _WARP
     # Among equals, a tile some rows high lets a stencil share what it loads.
-    return (busy_lanes * rows * min(size, _GPU_GROUP // 2), size, -abs(log2(local[0]) - 6))
+    return (_busy_lanes(local) * rows * min(size, _GPU_GROUP // 2), size, -abs(log2(local[0]) - 6))
+
+
+def _busy_lanes(local: Sizes) -> float:
+    """The share of a group's warps that its work-items fill."""
+    return prod(local) / (-(-prod(local) // _WARP) * _WARP)
 
 
 def _is_good(local: Sizes, sizes: Sizes, freedom: Freedom) -> bool:

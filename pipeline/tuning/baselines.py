@@ -102,11 +102,12 @@ def check_comparable(baseline: Baseline, subject: dict[str, Any]) -> list[str]:
 def compare(baseline: Baseline, seconds: float, tasks: dict[tuple[str, str], float], tolerance: float) -> Comparison:
     """Only the whole run decides: the time of a short task is too noisy, and only helps to explain."""
     lost = {key: now - baseline.tasks.get(key, 0.0) for key, now in tasks.items()}
+    all_lost = sum(max(0.0, loss) for loss in lost.values())
     culprits = [
         f"{name} ({kind}) takes {seconds_text(tasks[name, kind])}, and "
         + (f"took {seconds_text(baseline.tasks[name, kind])}" if (name, kind) in baseline.tasks else "is new")
         for name, kind in sorted(lost, key=lost.__getitem__, reverse=True)[:3]
-        if lost[name, kind] > max(0.0, 0.1 * (seconds - baseline.seconds))
+        if lost[name, kind] > 0.1 * all_lost
     ]
     return Comparison(baseline.seconds, seconds / baseline.seconds, tolerance, culprits)
 

@@ -18,11 +18,11 @@ from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.job import Job
 from pipeline.pauses import no_garbage_collection
 from pipeline.planner import Options
+from pipeline.report.traffic import bytes_a_call
 from pipeline.runtime.bandwidth import copy_bandwidth
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.timeline import Recorder
 from pipeline.tuning.scratch import host_arrays
-from pipeline.tuning.traffic import bytes_a_call
 
 _LEAST_REPEATS, _MOST_REPEATS = 5, 200
 _SECONDS_A_PASS = 1.0

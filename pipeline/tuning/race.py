@@ -9,6 +9,7 @@ from typing import TypeVar
 
 ROUNDS = 15
 LEAST_ROUNDS = 3
+_HEAT_ROUNDS, _FINALISTS = 5, 8  # shorter rounds leave the machine less time to change between two turns
 _LEAST_GAIN = 0.01
 _SHARE_OF_WINS = 0.75
 
@@ -37,6 +38,9 @@ def race(
         cut = min(median(times[candidate]) for candidate in running) * (1 + 2 / (rounds + 1) ** 2)
         is_early = rounds + 1 < LEAST_ROUNDS
         running = [each for each in running if min(times[each]) <= cut or (each == holder and is_early)]
+        if rounds + 1 == _HEAT_ROUNDS:
+            finalists = sorted(running, key=lambda candidate: median(times[candidate]))[:_FINALISTS]
+            running = [each for each in running if each in finalists or each == holder]
         if len(running) == 1 and not is_early:
             break
     return _winner(holder, running, times), times

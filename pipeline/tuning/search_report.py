@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from pipeline.report.diagnostics import printable
 from pipeline.report.runs import counted, seconds_text
 from pipeline.tuning.search import Findings, Stage
 
@@ -29,7 +30,7 @@ def stage_text(stage: Stage) -> str:
     lines += [f"    {label:<{width}}  thrown out: it {reason}" for label, reason in stage.rejected.items()]
     if stage.untried:
         lines.append(f"    {counted(stage.untried, 'candidate')} not tried; raise --time-limit to try them all")
-    return "\n".join(lines)
+    return "\n".join(map(printable, lines))
 
 
 def findings_text(findings: Findings) -> str:

@@ -44,7 +44,7 @@ class Trials:
         self._scratch = Scratch()
         self._outcomes: dict[tuple[tuple[str, str], ...], Outcome] = {}
         self._jobs: dict[Candidate, Job] = {}
-        self._expected: dict[str, Array] = {}
+        self.expected: dict[str, Array] = {}
 
     def survey(self) -> Survey:
         """Run the spec as it is written. Its outputs are what every candidate must give."""
@@ -52,15 +52,15 @@ class Trials:
         graph = self._complete(outcome)
         self._check_names(graph)
         job = self._new_job(Candidate())
-        self._expected = {name: array for name, array in job.run({}).outputs.items() if name not in self._setup.ignored}
+        self.expected = {name: array for name, array in job.run({}).outputs.items() if name not in self._setup.ignored}
         again = job.run({})
-        if differs := difference(self._expected, again.outputs, self._setup.rtol):
+        if differs := difference(self.expected, again.outputs, self._setup.rtol):
             raise RunError(
                 f'the output "{differs[0]}" changes from run to run, so no candidate can be checked: {differs[1]}\n'
                 f"  help: look for a race; or loosen --rtol, or leave it out with --ignore {differs[0]}"
             )
         notes = [f'the input "{name}" is absent, so random data stands in' for name in absent_inputs(graph)]
-        if not self._expected:
+        if not self.expected:
             notes.append("there is no output to compare, so a candidate that computes something else is not found out")
         has_open_launches = any(tuned.open_launches(graph))
         device = graph.targets[DEFAULT_DEVICE].name
@@ -89,7 +89,7 @@ class Trials:
             job = self._job(candidate)
             with _rejecting("fails to run"):
                 outputs = job.run({}).outputs
-            if differs := difference(self._expected, outputs, self._setup.rtol):
+            if differs := difference(self.expected, outputs, self._setup.rtol):
                 raise Rejected(f'changes the output "{differs[0]}": {differs[1]}')
             return self.time(candidate)
         except Rejected:
@@ -125,7 +125,8 @@ class Trials:
             for number in seconds:
                 bound = job.executor.launches[number]
                 if (launch := bound.launch).range.local is None:
-                    groups[launch.program, launch.kernel.name, launch.origin.device, _sizes(launch)].append(bound)
+                    ranges = _sizes(launch), tuned.work_items(launch)
+                    groups[launch.program, launch.kernel.name, launch.origin.device, ranges].append(bound)
             whole = sum(seconds.values()) or 1.0
             found = [
                 _open_launch(group, sum(seconds[bound.step.number] for bound in group) / whole)
@@ -202,10 +203,11 @@ def _rejecting(verdict: str) -> Iterator[None]:
         yield
     except PipelineError as error:
         first = next((found for found in error.diagnostics if found.severity == "error"), None)
-        cause = first.message if first else str(error)
+        lines = (first.message if first else str(error)).strip().splitlines()
+        cause = lines[0] if len(lines) == 1 else f"{lines[0]} {lines[-1].strip()}"  # a traceback ends with its cause
         # After an error of its own, a GPU may refuse all further work in the context.
         harmful = first is not None and first.code in ("device-error", "device-memory")
-        raise Rejected(f"{verdict}: {cause.partition(chr(10))[0]}", harmful) from None
+        raise Rejected(f"{verdict}: {cause}", harmful) from None
 
 
 def _sizes(launch: op.Launch) -> Sizes:
