@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-observers: list[Callable[[Any], None]] = []
+observers: list[Callable[[Any], object]] = []
 
 
 def announce(executor: Any) -> None:

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import gc
 import importlib
-import os
 import sys
 from typing import NoReturn
 
 from pipeline.cli import streams
-from pipeline.observers import observers
 
 # Each command's module has a function `command`. The order is that of --help.
 COMMANDS = (
@@ -28,19 +25,19 @@ COMMANDS = (
     "doctor",
 )
 _LAUNCHING = ("run", "test", "bench", "tune")
-_OBJECTS_AT_START = 500_000
 
 
 def main() -> NoReturn:
     streams.open_streams()
-    _put_off_garbage_collection()
     called = [name for name in sys.argv[1:2] if name in COMMANDS]
     if called and called[0] in _LAUNCHING:
         from pipeline.cli import guard
 
         guard.start()
+    from pipeline.cli import startup
     from pipeline.cli.guard import witness
 
+    startup.hasten_imports()
     status = _status_of(called or list(COMMANDS))
     sys.stdout.flush()
     if streams.lost_results:
@@ -48,7 +45,7 @@ def main() -> NoReturn:
         print(f"error: cannot write to standard output: {cause}\n  help: send it somewhere else", file=sys.stderr)
         status = status or 1
     witness.finished(status)
-    _leave(status)
+    startup.leave(status)
 
 
 def _status_of(commands: list[str]) -> int:
@@ -74,33 +71,3 @@ def _status_of(commands: list[str]) -> int:
         print(surprise_text(error), file=sys.stderr)
         return 1
     return 0
-
-
-def _put_off_garbage_collection() -> None:
-    """Imports make many objects and no garbage. Collection is as usual again once there is something to run."""
-    usual = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_AT_START)
-
-    def resume(executor: object) -> None:
-        if gc.get_threshold() != usual:
-            gc.freeze()
-            gc.set_threshold(*usual)
-
-    observers.append(resume)
-
-
-def _leave(status: int) -> NoReturn:
-    """Taking the interpreter and the drivers down piece by piece can take longer than a small run."""
-    # Users' code may count on finalisers, pools on their own shutdown, and profilers on a return.
-    if {"pipeline.user_code", "multiprocessing.util"} & sys.modules.keys() or sys.getprofile() or sys.gettrace():
-        sys.exit(status)
-    import atexit
-
-    atexit._run_exitfuncs()
-    sys.stdout.flush()
-    sys.stderr.flush()
-    if "pyopencl" in sys.modules and sys.platform != "win32":
-        import ctypes
-
-        ctypes.CDLL(None).fflush(None)  # a kernel's printf may be in the C library's buffer
-    os._exit(status)

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pipeline.cli.guard.witness import steps_in_flight
 from pipeline.ir import operations as op
 from pipeline.job import Job
 
@@ -16,7 +17,7 @@ _REFRESH_SECONDS = 0.1
 
 @contextmanager
 def progress_of(job: Job) -> Iterator[None]:
-    if not sys.stderr.isatty():
+    if not sys.stderr.isatty() or _has_python_tasks(job):
         yield
         return
     ended = threading.Event()
@@ -27,6 +28,11 @@ def progress_of(job: Job) -> Iterator[None]:
     finally:
         ended.set()
         thread.join()
+
+
+def _has_python_tasks(job: Job) -> bool:
+    """The terminal is theirs: a bar would wipe out a prompt, or a debugger's."""
+    return any(isinstance(step.operation, op.HostCall) for step in job.executor.submission.steps)
 
 
 def _show(job: Job, ended: threading.Event) -> None:
@@ -57,6 +63,6 @@ def _position(job: Job) -> tuple[str, int, int]:
         index = variables.get(current.index)
         if index is not None and index in values and not values[sys.maxsize - 1 :]:
             return current.origin.name, values.index(index), len(values)
-    waiting = submission.in_flight()
+    waiting = steps_in_flight(job.executor)
     name = waiting[0].operation.origin.name if waiting else current.origin.name
     return name, max(0, submission.position + 1 - len(waiting)), len(submission.steps)

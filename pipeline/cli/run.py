@@ -1,6 +1,4 @@
-"""`pipeline run`."""
-
-from __future__ import annotations
+"""`pipeline run`. Its annotations are not postponed, since typer would evaluate them several times over."""
 
 import sys
 import time
@@ -78,7 +76,7 @@ def command(
         if trace or report:
             from pipeline.cli.recording import Recording
 
-            recording = Recording(trace, report)
+            recording = Recording(trace, report, graph)
         job = job_type(graph, machine, options, recording.watcher if recording else None)
         announce(job.executor)
         for warning in job.plan.warnings:
@@ -117,7 +115,7 @@ def _check_depfile(depfile: Path | None) -> None:
         raise SpecError(f"--depfile: {problem.message}\n  help: {problem.help}") from None
 
 
-def _show(record: RunRecord, as_json: bool) -> None:
+def _show(record: "RunRecord", as_json: bool) -> None:
     from pipeline.report import runs
 
     if as_json:

@@ -33,7 +33,7 @@ def timeout_text(seconds: float, in_flight: list[str] | None, suspects: list[str
 def task_lines(in_flight: list[str] | None, suspects: list[str]) -> list[str]:
     """`in_flight` is None if the worker could not say."""
     if in_flight:
-        return ["  in flight, those that had started first:", *(f"    {task}" for task in in_flight)]
+        return ["  in flight:", *(f"    {task}" for task in in_flight)]
     if suspects:
         known = "what was in flight is not known" if in_flight is None else "no task was in flight"
         return [f"  {known}; the tasks that may be to blame:", *(f"    {task}" for task in suspects)]

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pipeline.ir.plan import Step
 
 _MOST_TASKS = 12
+_SIGACTION_BYTES = 512  # more than any system's struct sigaction
 _CRASH_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGABRT", "SIGFPE")
 
 _started = time.monotonic()
@@ -34,7 +35,8 @@ def attend(keeper: Channel, crash_outlet: int) -> None:
     # KeyboardInterrupt would wait for a hung kernel. The keeper does the cleaning up.
     if signal.SIGINT in STOP_SIGNALS:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    _hold_crashed_threads(crash_outlet)
+    with suppress(ImportError):  # without ctypes, the keeper still sees the worker die
+        _hold_crashed_threads(crash_outlet)
     os.register_at_fork(after_in_child=_leave)
     _thread.start_new_thread(_answer, (keeper,))
 
@@ -81,14 +83,17 @@ def _hold_crashed_threads(outlet: int) -> None:
     Neither handler needs the interpreter's lock or the heap: faulthandler writes, and then calls the
     handler that was there before it, which is the C library's pause().
     """
-    _disable_faulthandler()
-    with suppress(ImportError, OSError):
-        import ctypes
+    import ctypes
 
-        libc = ctypes.CDLL(None)
-        for name in _CRASH_SIGNALS:
-            libc.signal(getattr(signal, name).value, libc.pause)
+    _disable_faulthandler()
+    libc = ctypes.CDLL(None)
+    for name in _CRASH_SIGNALS:
+        libc.signal(getattr(signal, name).value, libc.pause)
     _enable_faulthandler(outlet, all_threads=False)
+    # The LLVM in a CPU runtime sets handlers of its own. They pass a fault on to ours, but not an abort.
+    on_abort = ctypes.create_string_buffer(_SIGACTION_BYTES)
+    libc.sigaction(signal.SIGABRT.value, None, on_abort)
+    observers.append(lambda executor: _keeper and libc.sigaction(signal.SIGABRT.value, on_abort, None))
     # Some libraries call these on import. A crash would then sleep for ever, with nobody told.
     faulthandler.enable = faulthandler.disable = lambda *arguments, **options: None
 

@@ -55,7 +55,9 @@ class Findings:
         if "data race" in headline:
             return self._race(report)
         if "to read-only buffer" in headline:
-            return self._forbidden_write(who)
+            return self._forbidden(who, writes=True)
+        if "from write-only buffer" in headline:
+            return self._forbidden(who, writes=False)
         if "divergence" in headline or "without waiting for events" in headline:
             counts = [line for line in report.details if line.startswith("Only ")]
             cause = counts[0].lower() if counts else "the work-items of a group do not all reach the same call"
@@ -99,16 +101,19 @@ class Findings:
         how = "one reads what the other writes" if "Read" in report.headline else "they write different values"
         return Problem("data-race", f"{who} race on {where}: {how}", _RACE_HELP)
 
-    def _forbidden_write(self, who: str) -> Problem:
-        """This report has no address, but the write is carried out, so it mostly shows in the contents."""
-        read_only = [shadow for shadow in self.addresses if not shadow.is_written]
-        suspects = [window for shadow in read_only if shadow in self.changed for window in shadow.windows]
-        suspects = suspects or [window for shadow in read_only for window in shadow.windows]
-        suspects = [window for window in suspects if window.parameter.may_write] or suspects
+    def _forbidden(self, who: str, writes: bool) -> Problem:
+        """These reports have no address. But a write is carried out, so it mostly shows in the contents."""
+        barred = [one for one in self.addresses if one.start == one.stop or (writes and not one.is_written)]
+        barred = [shadow for shadow in barred if writes and shadow in self.changed] or barred
+        windows = [window for shadow in barred for window in shadow.windows]
+        able = [window for window in windows if (window.parameter.may_write if writes else window.parameter.may_read)]
+        suspects, verb = able or windows, "writes" if writes else "reads"
         if not suspects:
-            return Problem("false-access", f"{who} writes to memory that is read-only", "write somewhere else")
+            return Problem("false-access", f"{who} {verb} an image against its qualifier", "use a second image")
         names = " or ".join(f'"{window.buffer}"' for window in suspects)
-        return _false_claim(suspects[0], f"{who} writes {names}", "update")
+        if suspects[0].memory.access != "unused" and suspects[0].start == suspects[0].stop:
+            return Problem("out-of-bounds", f"{who} {verb} {names}, which has no elements", _BOUNDS_HELP)
+        return _false_claim(suspects[0], f"{who} {verb} {names}", "update" if writes else "read")
 
     def _locate(self, report: Report) -> tuple[Window, int] | None:
         """The argument that an address was most likely reached through, and the offset from its start."""

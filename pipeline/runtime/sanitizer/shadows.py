@@ -61,11 +61,13 @@ class Shadow:
         return bool(self.claims & {"write", "update"})
 
     def bind(self, queue: cl.CommandQueue, kernel: Any) -> None:
-        # OpenCL has no empty buffers, so a window with no bytes gets one that is too small for most elements.
+        # OpenCL has no empty buffers, so a window with no bytes gets one byte, and no right to use it.
         self.before = np.zeros(max(1, self.stop - self.start), np.uint8)
         if self.stop > self.start:
             cl.enqueue_copy(queue, self.before, self.original, src_offset=self.start)
         rights = cl.mem_flags.READ_WRITE if self.is_written else cl.mem_flags.READ_ONLY
+        if self.stop == self.start:
+            rights = cl.mem_flags.READ_ONLY | cl.mem_flags.WRITE_ONLY  # Oclgrind enforces both
         self.handle = cl.Buffer(queue.context, rights, self.before.size)
         for window in self.windows:
             offset = window.start - self.start

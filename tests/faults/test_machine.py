@@ -1,0 +1,198 @@
+"""Bad days: full disks, lack of memory, rivals and kills. None may leave a damaged file under a final name."""
+
+import os
+import random
+import resource
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+
+from faults.watching import Command, finished, needs_cpu, needs_linux, temporaries, wait_until, warm_up
+from pipeline import formats
+from pipeline.diagnostics import Problem
+from support import write_spec
+
+pytestmark = needs_linux
+
+SPEC = """
+params = { n = 1000, start = 0 }
+[buffers]
+small = { dtype = "int32", shape = 4, output = "out/small.npy" }
+large = { dtype = "int32", shape = "n", output = "out/large.npy" }
+[[tasks]]
+kernel = "count"
+args = { a = "small" }
+global = 4
+[[tasks]]
+kernel = "count"
+args = { a = "large" }
+global = "n"
+[kernels.k]
+source = "kernel void count(global int *a, int start) { a[get_global_id(0)] = start + get_global_id(0); }"
+"""
+MANY = 4_000_000
+
+
+@pytest.fixture
+def spec(tmp_path):
+    """A spec, with the outputs of an earlier run."""
+    (tmp_path / "out").mkdir()
+    np.save(tmp_path / "out/small.npy", np.arange(4))
+    np.save(tmp_path / "out/large.npy", np.arange(1000))
+    return write_spec(tmp_path, SPEC)
+
+
+def start_of(spec, name):
+    """The `start` of the run that wrote an output, which must be whole."""
+    values = np.load(spec.parent / f"out/{name}.npy")
+    assert len(values) in (4, 1000, MANY)
+    np.testing.assert_array_equal(values, values[0] + np.arange(len(values)))
+    return values[0]
+
+
+def test_a_full_disk_replaces_no_output(spec):
+    arguments = ("--set", f"n={MANY}", "--set", "start=5")
+    run = finished(spec.parent, "run", spec, *arguments, limits={resource.RLIMIT_FSIZE: 8 << 20})
+    assert run.status == 1
+    assert "error[output-write]: cannot write" in run.stderr
+    assert "large.npy: File too large" in run.stderr
+    assert (start_of(spec, "small"), start_of(spec, "large")) == (0, 0)
+
+
+@pytest.mark.parametrize("extension", ["npy", "npz", "bin", "csv", "png", "jpg", "pgm", "tif", "h5"])
+def test_every_format_notices_a_full_disk(tmp_path, extension):
+    if extension == "h5":
+        pytest.importorskip("h5py")
+    picture, path = np.random.default_rng(0).integers(0, 256, (300, 300), np.uint8), tmp_path / f"a.{extension}"
+    formats.save([(formats.DataPath(path), picture)])
+    earlier, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    for room in (0, len(earlier) // 2, len(earlier) - 1):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            with pytest.raises(Problem, match=r"cannot write .*a\."):
+                formats.save([(formats.DataPath(path), picture)])
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert os.listdir(tmp_path) == [path.name]
+        assert path.read_bytes() == earlier
+
+
+def test_results_that_cannot_be_printed_fail_the_run(spec):
+    with open("/dev/full", "w") as full:
+        run = finished(spec.parent, "run", spec, "--json", stdout=full)
+    assert run.status == 1
+    assert "cannot write to standard output: No space left on device" in run.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["--out-dir", "file/deeper"], ["--out-dir", "/proc"], ["--output", "a=folder.npy"], ["--depfile", "file/a.d"]],
+)
+def test_an_unwritable_output_is_found_before_the_work_starts(tmp_path, arguments):
+    text = """
+    buffers.a = { values = [1], output = "a.npy" }
+    tasks = [{ python = "steps.py:work" }]
+    """
+    spec = write_spec(tmp_path, text, {"steps.py": "def work(): print('worked')", "file": ""})
+    (tmp_path / "folder.npy").mkdir()
+    run = finished(tmp_path, "run", spec, *arguments)
+    assert (run.status, run.stdout) == (2, "")
+    assert "cannot write" in run.stderr
+
+
+def test_an_output_may_be_an_input(tmp_path):
+    text = """
+    buffers.a = { input = "a.npy", output = "a.npy" }
+    buffers.b = { input = "link.npy", output = "b.npy" }
+    tasks = [{ compute = "a = a * 2" }]
+    """
+    np.save(tmp_path / "a.npy", np.arange(MANY, dtype=np.int32))
+    (tmp_path / "a.npy").chmod(0o640)
+    (tmp_path / "link.npy").symlink_to("a.npy")
+    assert finished(tmp_path, "run", write_spec(tmp_path, text)).status == 0
+    np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), 2 * np.arange(MANY))
+    np.testing.assert_array_equal(np.load(tmp_path / "b.npy"), np.arange(MANY))
+    assert (tmp_path / "a.npy").stat().st_mode & 0o777 == 0o640
+
+
+def test_a_home_and_caches_that_cannot_be_written(spec):
+    nowhere = {name: str(spec / name) for name in ("HOME", "XDG_CACHE_HOME", "PIPELINE_CACHE_DIR", "POCL_CACHE_DIR")}
+    run = finished(spec.parent, "run", spec, "--set", "start=5", env=nowhere)
+    assert run.status == 0, run.stderr
+    assert start_of(spec, "large") == 5
+
+
+@needs_cpu
+def test_memory_that_runs_out(spec):
+    warm_up(spec, "--device", "cpu")
+    # 1 GiB is within any device's largest allocation, and cannot be had under this limit.
+    arguments = ("--device", "cpu", "--set", f"n={1 << 28}", "--set", "start=5")
+    run = finished(spec.parent, "run", spec, *arguments, limits={resource.RLIMIT_AS: 1 << 30})
+    assert run.status == 1
+    assert "memory" in run.stderr
+    assert "internal error" not in run.stderr
+    assert (start_of(spec, "small"), start_of(spec, "large")) == (0, 0)
+
+
+def test_two_runs_at_once_on_the_same_outputs_and_empty_caches(spec):
+    caches = {name: str(spec.parent / name) for name in ("PIPELINE_CACHE_DIR", "POCL_CACHE_DIR")}
+    with (
+        Command(spec.parent, "run", spec, "--set", f"n={MANY}", "--set", "start=5", env=caches) as first,
+        Command(spec.parent, "run", spec, "--set", f"n={MANY}", "--set", "start=6", env=caches) as second,
+    ):
+        second.process.wait()
+        assert (first.end().status, second.end().status) == (0, 0), first.stderr + second.stderr
+    assert {start_of(spec, "small"), start_of(spec, "large")} <= {5, 6}
+
+    for entry in (spec.parent / "PIPELINE_CACHE_DIR").glob("*/*"):
+        entry.write_bytes(entry.read_bytes()[:-3])
+    assert finished(spec.parent, "run", spec, "--set", "start=7", env=caches).status == 0
+    assert start_of(spec, "large") == 7
+
+
+def test_closed_pipes_lose_nothing_but_their_text(spec):
+    reader, writer = os.pipe()
+    os.close(reader)
+    write_spec(spec.parent, SPEC + "[buffers.unused]\nvalues = [1]  # so that a warning comes first")
+    run = finished(spec.parent, "run", spec, "--json", "--set", "start=5", stdout=writer, stderr=writer)
+    assert (run.status, start_of(spec, "large")) == (0, 5)
+    run = finished(spec.parent, "check", "--strict", spec, stdout=writer, stderr=subprocess.PIPE)
+    assert run.status != 0
+    assert "pipe" not in run.stderr
+    os.close(writer)
+
+
+def test_a_kill_at_any_moment_damages_nothing_and_the_next_run_tidies_up(spec):
+    moments, out, left = random.Random(8), spec.parent / "out", 0
+    for start in range(1, 6):
+        with Command(spec.parent, "run", spec, "--set", f"n={MANY}", "--set", f"start={start}") as run:
+            earlier = temporaries(out)
+            # Most of a short run is start-up, so all but one of the kills are aimed at the writing.
+            if start > 1:
+                wait_until(lambda: len(set(temporaries(out)) - set(earlier)) > 1 or run.process.poll() is not None)  # noqa: B023
+            time.sleep(moments.uniform(0, 0.5) if start == 1 else moments.uniform(0, 0.01) * (start - 2))
+            if run.process.poll() is None:
+                run.signal_group(signal.SIGKILL)
+            wait_until(lambda: not run.processes())
+        assert max(start_of(spec, "small"), start_of(spec, "large")) <= start
+        left += len(temporaries(out))
+    assert finished(spec.parent, "run", spec, "--set", "start=9").status == 0
+    assert sorted(os.listdir(out)) == ["large.npy", "small.npy"]
+    if not left:
+        pytest.skip("no kill fell within the writing")
+
+
+def test_outputs_are_on_disk_before_they_get_their_names(tmp_path, monkeypatch):
+    calls = []
+    fsync, replace = os.fsync, os.replace
+    monkeypatch.setattr(os, "fsync", lambda file: (calls.append(("sync", os.fstat(file).st_ino)), fsync(file)))
+    monkeypatch.setattr(
+        os, "replace", lambda old, new: (calls.append(("name", os.stat(old).st_ino)), replace(old, new))
+    )
+    paths = [tmp_path / "a.npy", tmp_path / "b.csv"]
+    formats.save([(formats.DataPath(path), np.arange(3)) for path in paths])
+    before_any_name = calls[: [kind for kind, _ in calls].index("name")]
+    assert {inode for _, inode in before_any_name} == {path.stat().st_ino for path in paths}
