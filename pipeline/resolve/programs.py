@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline import clang
-from pipeline.diagnostics import Problem, SpecError, did_you_mean, listing
+from pipeline.diagnostics import Problem, SpecError, closest, did_you_mean, listing
 from pipeline.expr.values import UNKNOWN
 from pipeline.files import read_text
 from pipeline.ir.binaries import read_binary
@@ -32,7 +32,10 @@ def existing_file(scope: Scope, path: Path, place: SpecPlace) -> Path:
             siblings = sorted(set(os.listdir(path.parent)) - {path.name})
         except OSError:
             siblings = []
-        remedy = did_you_mean(path.name, siblings, "paths are relative to the spec's own folder")
+        # An extension in common is no likeness.
+        stems = closest(path.stem, (Path(name).stem for name in siblings))
+        alike = [name for name in siblings if Path(name).stem in stems]
+        remedy = did_you_mean(path.name, alike, "paths are relative to the spec's own folder")
         raise Problem("unknown-file", f'there is no file "{shown_path(path)}"', remedy, place=place)
     scope.resolution.files[path] = None
     return path
@@ -80,6 +83,9 @@ def _file_text(path: Path, place: SpecPlace) -> str:
     except OSError as error:
         message = f'cannot read "{shown_path(path)}": {error.strerror}'
         raise Problem("unknown-file", message, "check its permissions", place=place) from None
+    except Problem as problem:
+        problem.place = place
+        raise
 
 
 def _macro_value(value: Any) -> Any:

@@ -1,0 +1,2 @@
+def recentre(points, scale):
+    points -= scale
