@@ -51,9 +51,9 @@ def command(
 
     Example: pipeline run specs/segment.toml --input photo=cells.png --set sigma=3
     """
+    from pipeline.batch import is_batch
     from pipeline.cli.progress import progress_of
     from pipeline.job import Job, check_outputs_writable, resolve_on, save_outputs
-    from pipeline.observers import announce
     from pipeline.report.runs import RunRecord
     from pipeline.runtime.machine import OpenCLMachine
 
@@ -66,19 +66,29 @@ def command(
             from pipeline.runtime.sanitizer.simulator import simulator
 
             machine, job_type = stack.enter_context(simulator()), SanitizedJob
+        _check_depfile(depfile)
+        if is_batch(spec):
+            from pipeline.cli.batch_run import BatchOptions, run_batch
+            from pipeline.cli.guard.witness import advise
+
+            _refuse(f"is for a single run, and {spec} has a [batch]", trace=trace, report=report)
+            advise("note: the items that were finished are kept, and --resume goes on from there")
+            simulated = machine if sanitize else None
+            wishes = BatchOptions(resume, keep_going, workers, scheduler, as_json, depfile, simulated, job_type)
+            run_batch(spec, request, devices or (), options, wishes)
+            return
         outcome = resolve_on(machine, spec, request, tuned=not no_tuning)
-        _refuse_batch_options(spec, resume=resume, keep_going=keep_going, workers=workers, scheduler=scheduler)
+        for_batches = {"resume": resume, "keep-going": keep_going, "workers": workers, "scheduler": scheduler}
+        _refuse(f"is for batches, and {spec} has no [batch]", **for_batches)
         common.tell_diagnostics(outcome.warnings)
         graph, compiling = outcome.complete(), machine.build_seconds
         check_outputs_writable(graph)
-        _check_depfile(depfile)
         recording = None
         if trace or report:
             from pipeline.cli.recording import Recording
 
             recording = Recording(trace, report, graph)
         job = job_type(graph, machine, options, recording.watcher if recording else None)
-        announce(job.executor)
         for warning in job.plan.warnings:
             common.tell(f"note: {warning}")
         with progress_of(job):
@@ -98,11 +108,10 @@ def command(
         common.tell("the sanitizer found nothing wrong")
 
 
-def _refuse_batch_options(spec: Path, **options: object) -> None:
+def _refuse(reason: str, **options: object) -> None:
     for name, value in options.items():
         if value not in (None, False):
-            option = "--" + name.replace("_", "-")
-            raise SpecError(f"{option} is for batches, and {spec} has no [batch]\n  help: leave {option} out")
+            raise SpecError(f"--{name} {reason}\n  help: leave --{name} out")
 
 
 def _check_depfile(depfile: Path | None) -> None:
