@@ -48,7 +48,7 @@ def command(
         with ExitStack() as finished:
             for path, (program, name, info) in zip(paths, wanted, strict=True):
                 device = machine.devices[name]
-                binary = Binary(binary_of(built[program.name, name], device), info, device.name, device.driver)
+                binary = Binary(binary_of(built[program.name, name]), info, device.name, device.driver)
                 finished.enter_context(replacing(path)).write_bytes(binary_bytes(binary))
     except Problem as problem:
         raise RunError(f"{problem.message}\n  help: {problem.help}") from None

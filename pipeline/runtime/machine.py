@@ -36,6 +36,8 @@ class OpenCLMachine:
     ) -> None:
         self.choices = parse_choices(choices)
         self.queue = queue
+        # On Intel's runtime a queue does not keep its context usable once the caller drops that.
+        self._callers_context = None if queue is None else queue.context
         self.launching = launching
         self.devices: dict[str, Device] = {}
         self.build_seconds = 0.0
@@ -121,4 +123,4 @@ class OpenCLMachine:
     def close(self) -> None:
         if self.queue is not None:
             programs.forget(self.queue.context)
-            self.queue = None
+            self.queue = self._callers_context = None

@@ -10,6 +10,7 @@ from collections import OrderedDict
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import pyopencl as cl
 
 from pipeline import cache, clang
@@ -32,11 +33,14 @@ POCL_PREFIX = "_cl_"
 _KEPT_IN_MEMORY = 64
 _PLAIN_PATH = re.compile(r"[\w./:+-]+", re.ASCII)
 _SPIRV_MAGIC = (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03")
+_SPIRV_HEADER_WORDS = 5
+_SPIRV_FUNCTION_END = 56
 
 
 class _Kept(NamedTuple):
     built: Built
     has_argument_info: bool
+    context: cl.Context  # held, so that no other context gets its address
 
 
 _built: OrderedDict[tuple[int, int, str], _Kept] = OrderedDict()
@@ -63,9 +67,9 @@ def build(program: Program, device: Device, context: cl.Context, with_argument_i
         built = _compile(program, code, options, device, context)
     elif (built := _from_cache(key, options, device, context)) is None:
         built = _compile(program, code, options, device, context)
-        cache.store("programs", key, binary_of(built, device))
+        cache.store("programs", key, binary_of(built))
     with _lock:
-        _built[memo] = _Kept(built, with_argument_info)
+        _built[memo] = _Kept(built, with_argument_info, context)
         while len(_built) > _KEPT_IN_MEMORY:
             _built.popitem(last=False)
     return built
@@ -86,9 +90,9 @@ def create_kernel(built: Built, name: str) -> cl.Kernel:
         return cl.Kernel(built, POCL_PREFIX + name)
 
 
-def binary_of(built: Built, device: Device) -> bytes:
-    devices = built.get_info(cl.program_info.DEVICES)
-    return bytes(built.get_info(cl.program_info.BINARIES)[devices.index(device.handle)])
+def binary_of(built: Built) -> bytes:
+    """A program is built for one device. For the others of its context, drivers list an empty binary or none."""
+    return bytes(max(built.get_info(cl.program_info.BINARIES), key=len))
 
 
 def _has_own_cache(device: Device) -> bool:
@@ -123,7 +127,11 @@ def _compile(program: Program, code: str | bytes, options: list[str], device: De
     built: Any = None
     try:
         if program.builtin:
-            return _Program.create_with_built_in_kernels(context, [device.handle], code)
+            built = _Program.create_with_built_in_kernels(context, [device.handle], code)
+            # The standard says that it is ready, but PoCL wants it built.
+            if device.is_pocl:
+                built._build(b"", [device.handle])
+            return built
         if program.spirv:
             built = cl._cl._create_program_with_il(context, code)  # type: ignore[arg-type]
         else:
@@ -194,11 +202,23 @@ def _spirv(path: Path, device: Device) -> bytes:
     code = read_binary(path).code
     if code[:4] not in _SPIRV_MAGIC or len(code) % 4:
         raise Problem("binary-file", f'"{path}" is not a SPIR-V module', "make it with clang and llvm-spirv")
+    if not _is_whole(code):
+        raise Problem("binary-file", f'"{path}" is damaged or cut short', "make it again with clang and llvm-spirv")
     if "SPIR-V" not in device.ask("il_version", ""):
         raise Problem(
             "device-limit", f"{device.name} does not take SPIR-V", "choose another device, or give the source"
         )
     return code
+
+
+def _is_whole(module: bytes) -> bool:
+    """Whether a SPIR-V module's instructions, each of which starts with its length, end where the file does."""
+    words = np.frombuffer(module, "<u4" if module.startswith(_SPIRV_MAGIC[0]) else ">u4").tolist()
+    position, opcode = _SPIRV_HEADER_WORDS, 0
+    while position < len(words) and words[position] >> 16:
+        length, opcode = divmod(words[position], 1 << 16)
+        position += length
+    return position == len(words) and opcode == _SPIRV_FUNCTION_END
 
 
 def _binary(path: Path, device: Device) -> bytes:

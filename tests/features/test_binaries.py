@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from support import SPECS, cli, run_spec, write_spec
 
 import pipeline
 from pipeline.ir.binaries import binary_bytes, read_binary
 from pipeline.runtime.facts import builtin_kernels
-from support import SPECS, cli, run_spec, write_spec
 
 MODULES = Path(__file__).with_name("modules")
 SCALE = """
@@ -107,10 +107,11 @@ def test_spirv(tmp_path, takes_spirv, signatures):
     assert_array_equal(scaled(tmp_path, f'spirv = "{MODULES}/scale.spv"{signatures}', takes_spirv), 3 * X)
 
 
-def test_damaged_spirv(tmp_path, takes_spirv):
-    (tmp_path / "cut.spv").write_bytes((MODULES / "scale.spv").read_bytes()[:600] + b"\x7f" * 64)
-    with pytest.raises(pipeline.SpecError, match="make it again for this device"):
-        scaled(tmp_path, 'spirv = "cut.spv"' + SIGNATURES, takes_spirv)
+@pytest.mark.parametrize("kept", [4, 600, -4])
+def test_spirv_that_is_cut_short(tmp_path, kept):
+    (tmp_path / "cut.spv").write_bytes((MODULES / "scale.spv").read_bytes()[:kept])
+    with pytest.raises(pipeline.SpecError, match="cut short"):
+        scaled(tmp_path, 'spirv = "cut.spv"' + SIGNATURES)
 
 
 def test_spirv_on_a_device_that_takes_none(tmp_path, find_device):

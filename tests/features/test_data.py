@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from support import run_spec, write_spec
 
 import pipeline
-from support import run_spec, write_spec
 
 KERNELS = {
     "data.cl": """

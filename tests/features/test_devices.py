@@ -8,6 +8,7 @@ import numpy as np
 import pyopencl as cl
 import pytest
 from numpy.testing import assert_array_equal
+from support import cli, run_spec, write_spec
 
 import pipeline
 from pipeline.diagnostics import Problem
@@ -15,7 +16,6 @@ from pipeline.ir.target import DeviceFilter
 from pipeline.runtime import selection
 from pipeline.runtime.devices import Device, all_devices
 from pipeline.runtime.facts import device_facts
-from support import cli, run_spec, write_spec
 
 
 def listed(address, name, platform, kind, memory=8, units=8, extensions=""):

@@ -3,6 +3,7 @@
 import gc
 import os
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,10 +11,10 @@ import pyopencl as cl
 import pyopencl.array
 import pytest
 from numpy.testing import assert_array_equal
+from support import write_spec
 
 import pipeline
 from pipeline.runtime import transfers
-from support import write_spec
 
 SPEC = '''
 params.amount = 1
@@ -34,7 +35,8 @@ def spec(tmp_path):
 
 @pytest.fixture(scope="module")
 def queue(device):
-    return cl.CommandQueue(cl.Context([device.handle]))
+    context = cl.Context([device.handle])  # Intel's runtime wants it kept
+    yield cl.CommandQueue(context)
 
 
 def test_device_arrays_in_and_out_with_no_transfer(spec, queue, monkeypatch):
@@ -57,7 +59,8 @@ def test_a_slice_of_a_device_array_beside_a_host_array(spec, queue):
 
 
 def test_arrays_that_cannot_be_used(spec, queue, device):
-    stranger = cl.array.to_device(cl.CommandQueue(cl.Context([device.handle])), X)
+    other = cl.Context([device.handle])
+    stranger = cl.array.to_device(cl.CommandQueue(other), X)
     gaps, floats = cl.array.to_device(queue, np.tile(X, 2))[::2], cl.array.to_device(queue, X.astype(np.float32))
     with pipeline.load(spec, queue=queue) as loaded:
         for x, message in [(stranger, "another context"), (gaps, "contiguous"), (floats, "int32")]:
@@ -89,14 +92,18 @@ def test_a_sub_device(spec, find_device):
         lambda device: device.type == "cpu" and not device.is_pocl and device.handle.partition_max_sub_devices > 1,
     )
     part = cpu.handle.create_sub_devices([cl.device_partition_property.EQUALLY, 1])[0]
-    with pipeline.load(spec, queue=cl.CommandQueue(cl.Context([part]))) as loaded:
+    context = cl.Context([part])
+    with pipeline.load(spec, queue=cl.CommandQueue(context)) as loaded:
+        del context
         assert_array_equal(loaded.run({"x": X, "y": X})["y"], 2 * X + 1)
 
 
 def test_close_lets_go_of_the_callers_context(spec, device):
     queue = cl.CommandQueue(context := cl.Context([device.handle]))
-    if "NVIDIA" in device.platform or "Intel" in device.platform:
-        pytest.skip("this driver's objects do not show in the context's reference count")
+    if not device.is_pocl:
+        pytest.skip("only PoCL counts a context's buffers, queues and programs among its references")
+    with pipeline.load(spec, queue=queue) as loaded:  # after which the driver keeps one reference of its own
+        loaded.run({"x": X, "y": X})
     before = context.reference_count
     loaded = pipeline.load(spec, queue=queue)
     gc.disable()
@@ -114,9 +121,11 @@ def test_close_lets_go_of_the_callers_context(spec, device):
 def held():
     """Resident bytes, threads, open files and Python objects."""
     gc.collect()
+    # sqlite, under pyopencl, clears out its dead references only now and then.
+    objects = sum(not isinstance(each, weakref.ref) for each in gc.get_objects())
     with open("/proc/self/statm") as status:
         resident = int(status.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    return np.array([resident, threading.active_count(), len(os.listdir("/proc/self/fd")), len(gc.get_objects())])
+    return np.array([resident, threading.active_count(), len(os.listdir("/proc/self/fd")), objects])
 
 
 @pytest.mark.parametrize("embedded", [False, True])

@@ -6,11 +6,11 @@ import shutil
 import sys
 
 import pytest
+from support import SPECS, cli
 
 import pipeline
 from pipeline.runtime import environment, health, machine, trials
 from pipeline.runtime.devices import all_devices
-from support import SPECS, cli
 
 
 @pytest.fixture

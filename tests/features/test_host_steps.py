@@ -13,13 +13,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.cluster.vq import kmeans2
 from scipy.sparse.csgraph import shortest_path
+from support import SPECS, cli, run_spec, write_spec
 
 import pipeline
 from pipeline.job import Job, resolve_on
 from pipeline.planner import Options
 from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine
-from support import SPECS, cli, run_spec, write_spec
 
 
 @pytest.fixture
@@ -33,8 +33,8 @@ def steps(monkeypatch):
 def test_views_and_values_arrive_as_keywords(tmp_path, steps):
     seen = []
 
-    def note(row, odd, points, first, t, sizes, nothing):
-        seen.append((odd.tolist(), points.shape, first, t, sizes, nothing.shape))
+    def note(row, odd, points, first, t, sizes, no):
+        seen.append((odd.tolist(), points.shape, first, t, sizes, no.shape))
         row[:] = 10 * t + odd
 
     steps.note = note
@@ -46,7 +46,7 @@ def test_views_and_values_arrive_as_keywords(tmp_path, steps):
     for = "t in range(3)"
     [[tasks.body]]
     python = "steps:note"
-    args = { row = "m[t]", odd = "a[::2]", points = "points", first = "a[0]", t = "t", sizes = "m.shape", nothing = "a[:0]" }
+    args = { row = "m[t]", odd = "a[::2]", points = "points", first = "a[0]", t = "t", sizes = "m.shape", no = "a[:0]" }
     writes = ["row"]
     [[tasks.body]]
     compute = "a = a + 1"

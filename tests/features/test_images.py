@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
+from support import run_spec, write_spec
 
 import pipeline
-from support import run_spec, write_spec
 
 pytestmark = pytest.mark.usefixtures("with_images")
 

@@ -6,10 +6,10 @@ import threading
 
 import numpy as np
 import pytest
+from support import cli, run_spec, write_spec
 
 import pipeline
 from pipeline.runtime import programs
-from support import cli, run_spec, write_spec
 
 ANSWER = """
 kernels.main = { file = "main.cl" }
@@ -50,7 +50,7 @@ def test_awkward_folders_and_a_changed_header(tmp_path):
     folder = tmp_path / "my kernels é"
     files = {
         "main.cl": MAIN,
-        "value.h": '#include <deep.h>\n#include "../above.h"\n#define VALUE (DEEP + ABOVE + SUM(1, 2) + sizeof(TEXT))\n',
+        "value.h": '#include <deep.h>\n#include "../above.h"\n#define VALUE DEEP + ABOVE + SUM(1, 2) + sizeof(TEXT)\n',
         "Bob's headers/deep.h": "#define DEEP 100\n",
         "../above.h": "#define ABOVE 20\n",
     }

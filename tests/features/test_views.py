@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from support import cli, run_spec, write_spec
 
 import pipeline
 from pipeline.ir import operations as op
@@ -11,7 +12,6 @@ from pipeline.job import resolve_on
 from pipeline.planner import Options, make_plan
 from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine
-from support import cli, run_spec, write_spec
 
 HEAD = '''
 kernels.views.source = """
