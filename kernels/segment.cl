@@ -49,6 +49,33 @@ kernel void count_pixels(global const int *roots, global int *areas, int width, 
     }
 }
 
+// Objects are numbered in reading order. First count the large ones that start in each row,
+kernel void count_objects(global const int *areas, global int *starts, int min_area, int width)
+{
+    int x = get_global_id(0), y = get_global_id(1);
+    if (areas[y * width + x] > min_area)
+        atomic_inc(starts + y + 1);
+}
+
+// then add those counts up,
+kernel void add_counts(global int *starts, global int *count, int height)
+{
+    int total = 0;
+    for (int y = 1; y <= height; y++)
+        starts[y] = total += starts[y];
+    count[0] = total;
+}
+
+// and give each row's objects their numbers.
+kernel void number_objects(global const int *areas, global const int *starts, global int *numbers, int min_area,
+                           int width)
+{
+    int y = get_global_id(0), number = starts[y], last = starts[y + 1];
+    for (int pixel = y * width; number < last; pixel++)
+        if (areas[pixel] > min_area)
+            numbers[pixel] = ++number;
+}
+
 enum { LABEL, AREA, TOP, LEFT, BOTTOM, RIGHT, COLUMNS };
 
 // Fills in an object's row of the table. Its first pixel gives the top, and its outline the other sides.

@@ -46,7 +46,6 @@ kernel void histogram_count(global const SRC *restrict src, global const real *r
     real first = edges[0], last = edges[bins], scale = bins / (last - first);
     int start = get_group_id(0) * ITEMS * ELEMENTS_AN_ITEM;
     int stop = min(size, start + ITEMS * ELEMENTS_AN_ITEM);
-#pragma unroll 4
     for (int at = start + item; at < stop; at += ITEMS) {
         real value = src[at];
         if (!(value >= first && value <= last))

@@ -21,7 +21,8 @@ key key_of(SRC value)
 {
     key bits = JOIN(as_, KEY)(value);
 #if FLOAT_BITS(SRC)
-    return isnan(value) ? LAST_KEY : bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
+    key negative = -(bits >> (8 * sizeof(key) - 1)), missing = -(key)(value != value);
+    return (bits ^ (negative | SIGN_BIT)) | missing;
 #else
     return (SRC)-1 < 0 ? bits ^ SIGN_BIT : bits;
 #endif

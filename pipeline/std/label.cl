@@ -48,11 +48,21 @@ int run_at(uint bits, int bit)
 }
 
 // Other work-items change the forest meanwhile. That is safe, since a stale parent is still an ancestor.
+// Atomic reads would queue up at a large component's root, so only the sanitizer gets them.
+int parent_of(volatile global int *parents, int node)
+{
+#ifdef PIPELINE_SANITIZE
+    return atomic_or(parents + node, 0);
+#else
+    return parents[node];
+#endif
+}
+
 int find_root(volatile global int *parents, int node)
 {
-    int parent = parents[node];
+    int parent = parent_of(parents, node);
     while (parent != node) {
-        int grandparent = parents[parent];
+        int grandparent = parent_of(parents, parent);
         if (grandparent != parent)
             atomic_min(parents + node, grandparent);
         node = parent;
@@ -132,12 +142,12 @@ void join_lines(global const uint *words, volatile global int *parents, Word wor
         return;
     uint their_right = word.x + 32 < width ? other[1] : 0;
     uint their_only = theirs & ~bits, own_only = bits & ~theirs;
-    for (uint corners = own_only & (their_only << 1 | their_left >> 31); corners; corners &= corners - 1) {
+    for (uint corners = own_only & upsample(their_only, their_left) >> 31; corners; corners &= corners - 1) {
         int bit = lowest_bit(corners);
         int run = bit > 0 ? run_at(theirs, bit - 1) : run_at(their_left, 31) - 16;
         unite(parents, word.first_node + run_at(bits, bit), other_node + run);
     }
-    for (uint corners = own_only & (their_only >> 1 | their_right << 31); corners; corners &= corners - 1) {
+    for (uint corners = own_only & upsample(their_right, their_only) >> 1; corners; corners &= corners - 1) {
         int bit = lowest_bit(corners);
         unite(parents, word.first_node + run_at(bits, bit), other_node + (bit < 31 ? run_at(theirs, bit + 1) : 16));
     }

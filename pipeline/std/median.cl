@@ -92,13 +92,22 @@ typedef struct {
 
 void tally(Split *split, key found, key pivot)
 {
-    split->at_most += found <= pivot;
-    split->below = max(split->below, (key)(found <= pivot ? found : 0));
-    split->above = min(split->above, (key)(found <= pivot ? LAST_KEY : found));
+    // With masks, since a CPU cannot predict this branch.
+    key at_most = -(key)(found <= pivot), below = found & at_most, above = found | at_most;
+    split->at_most += at_most & 1;
+    split->below = below > split->below ? below : split->below;
+    split->above = above < split->above ? above : split->above;
+}
+
+kernel void median_keys(global const SRC *restrict src, global key *restrict keys, int size)
+{
+    int at = get_global_id(0);
+    if (at < size)
+        keys[at] = key_of(src[at]);
 }
 
 // A box of any size, with no memory: halve the range of keys that holds the median, and shrink it to keys that occur.
-kernel void median_large(global const SRC *restrict src, global SRC *restrict dst, int4 shape, int4 box, int mode,
+kernel void median_large(global const key *restrict keys, global SRC *restrict dst, int4 shape, int4 box, int mode,
                          SRC cval)
 {
     uint item = get_global_id(0), own_line = item / shape.s2;
@@ -107,7 +116,7 @@ kernel void median_large(global const SRC *restrict src, global SRC *restrict ds
         return;
     int left = x - box.s2 / 2, rank = box.s0 * box.s1 * box.s2 / 2;
     int inside = left >= 0 && left + box.s2 <= shape.s2;
-    key low = 0, high = LAST_KEY, pivot = key_of(src[item]);
+    key low = 0, high = LAST_KEY, pivot = keys[item], outside = key_of(cval);
     while (low < high) {
         Split split = {0, 0, LAST_KEY};
         for (int dz = 0; dz < box.s0; dz++)
@@ -115,10 +124,12 @@ kernel void median_large(global const SRC *restrict src, global SRC *restrict ds
                 int line = line_at(z - box.s0 / 2 + dz, y - box.s1 / 2 + dy, shape, mode);
                 if (inside && line >= 0)
                     for (int dx = 0; dx < box.s2; dx++)
-                        tally(&split, key_of(src[line + left + dx]), pivot);
+                        tally(&split, keys[line + left + dx], pivot);
                 else
-                    for (int dx = 0; dx < box.s2; dx++)
-                        tally(&split, key_at(src, line, edge_index(left + dx, shape.s2, mode), cval), pivot);
+                    for (int dx = 0; dx < box.s2; dx++) {
+                        int column = edge_index(left + dx, shape.s2, mode);
+                        tally(&split, (line | column) < 0 ? outside : keys[line + column], pivot);
+                    }
             }
         if (split.at_most > rank)
             high = split.below;
