@@ -32,5 +32,8 @@ def explain_log(program: Program, log: str, device: str, cause: str) -> list[Dia
     message = f'the program "{program.name}" does not build on {device}: {cause}{text}'
     if program.generated:
         return [Problem("kernel-build", message, "this is a fault of pipeline's; please report it").at(program.place)]
-    remedy = "check its source, defines and options" if program.source else "make it again for this device"
+    if program.builtin:
+        remedy = "the driver lists these kernels but cannot supply them; choose another device"
+    else:
+        remedy = "check its source, defines and options" if program.source else "make it again for this device"
     return [Problem("kernel-build", message, remedy).at(program.place)]

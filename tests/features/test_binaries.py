@@ -97,14 +97,14 @@ def test_a_drivers_own_binary_that_is_damaged_cannot_crash_a_run(tmp_path, built
     assert "make it again for this device" in done.stderr
 
 
-@pytest.fixture
-def takes_spirv(find_device):
-    return find_device("takes SPIR-V", lambda device: "SPIR-V" in device.ask("il_version", ""))
+def test_spirv(tmp_path, find_device):
+    device = find_device("takes SPIR-V", lambda device: "SPIR-V" in device.ask("il_version", ""))
+    assert_array_equal(scaled(tmp_path, f'spirv = "{MODULES}/scale.spv"{SIGNATURES}', device), 3 * X)
 
 
-@pytest.mark.parametrize("signatures", ["", SIGNATURES], ids=["from the driver", "stated"])
-def test_spirv(tmp_path, takes_spirv, signatures):
-    assert_array_equal(scaled(tmp_path, f'spirv = "{MODULES}/scale.spv"{signatures}', takes_spirv), 3 * X)
+def test_spirv_needs_no_signatures_where_the_driver_tells_them(tmp_path, find_device):
+    device = find_device("is on Intel's runtime", lambda device: "Intel" in device.platform)
+    assert_array_equal(scaled(tmp_path, f'spirv = "{MODULES}/scale.spv"', device), 3 * X)
 
 
 @pytest.mark.parametrize("kept", [4, 600, -4])
@@ -142,7 +142,13 @@ tasks = [{ kernel = "pocl.add.i8", args = ["a", "b", "c"], global = 4 }]
 
 def test_a_built_in_kernel(tmp_path, find_device):
     device = find_device("has PoCL's built-in kernels", lambda device: "pocl.add.i8" in builtin_kernels(device))
-    assert run_spec(tmp_path, BUILTIN, device=device.address)["c"].tolist() == [11, 22, 33, -36]
+    try:
+        found = run_spec(tmp_path, BUILTIN, device=device.address)["c"]
+    except pipeline.SpecError as error:
+        if "cannot supply them" not in str(error):
+            raise
+        pytest.skip("this package of PoCL leaves out the source of its built-in kernels")
+    assert found.tolist() == [11, 22, 33, -36]
 
 
 def test_a_built_in_kernel_that_the_device_lacks(tmp_path):
