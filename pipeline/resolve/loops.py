@@ -9,8 +9,19 @@ from typing import Any, TypeAlias
 from pipeline import limits
 from pipeline.diagnostics import Problem
 from pipeline.expr import syntax as tree
-from pipeline.expr.functions import shown
-from pipeline.expr.values import UNKNOWN, Late, Value, Variable, fold, is_list, kind_of, substitute, widest
+from pipeline.expr.values import (
+    UNKNOWN,
+    Element,
+    Late,
+    Value,
+    Variable,
+    describe,
+    fold,
+    is_list,
+    kind_of,
+    substitute,
+    widest,
+)
 from pipeline.ir import operations as op
 from pipeline.resolve.binding import Binder
 from pipeline.resolve.resolution import Widened
@@ -86,8 +97,8 @@ def _values(scope: Scope, syntax: tree.Syntax, place: SpecPlace) -> Value:
         values = fold("range", *map(binder.on_host, syntax.operands))
     else:
         values = binder.on_host(syntax)
-        if not is_list(values) and not isinstance(values, Late):
-            raise Problem("wrong-type", f"a loop cannot run over {shown(values)}", "write range(n), or a list")
+        if isinstance(values, Element) or not (is_list(values) or isinstance(values, Late)):
+            raise Problem("wrong-type", f"a loop cannot run over {describe(values)}", "write range(n), or a list")
     scope.try_out(values)
     return values
 

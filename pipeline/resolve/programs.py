@@ -205,9 +205,19 @@ def _ask_compiler(scope: Scope, program: Program, device: str, parsed: ProgramIn
     return parsed
 
 
+def _program_and_kernel(scope: Scope, written: str) -> tuple[str, str]:
+    # A built-in kernel may have dots in its own name.
+    for program, model in scope.spec.kernels.items() if "." in written else ():
+        for name in (written, written.removeprefix(f"{program}.")):
+            if name in (model.builtin or ()):
+                return program, name
+    program, _, name = written.rpartition(".")
+    return program, name
+
+
 def find_kernel(scope: Scope, written: str) -> tuple[str, Kernel]:
     """The program's full name, and the kernel."""
-    chosen, _, name = written.rpartition(".")
+    chosen, name = _program_and_kernel(scope, written)
     if chosen and chosen not in scope.spec.kernels:
         remedy = did_you_mean(chosen, scope.spec.kernels, f"the programs are {listing(scope.spec.kernels)}")
         raise Problem("unknown-kernel", f'unknown program "{chosen}"', remedy)

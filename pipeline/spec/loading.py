@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -101,15 +102,12 @@ def _check_task_count(document: Document) -> None:
 def _parse(document: Document) -> dict[str, Any]:
     try:
         data = tomli.loads(document.text)
-        _check_depth(data)
+        _check_extent(data)
     except tomli.TOMLDecodeError as error:
-        escapes = "\\" in document.text.split("\n")[error.lineno - 1]
         raise Problem(
             "toml-syntax",
             f"this is not valid TOML: {error.msg[0].lower()}{error.msg[1:]}",
-            "write a path with / or in 'single quotes'"
-            if escapes
-            else "check the quotes, commas and brackets; expressions and paths go in quotes",
+            _toml_remedy(document.text.split("\n")[error.lineno - 1], error.colno),
             place=Location(document.file, error.lineno, error.colno),
         ) from None
     except (RecursionError, ValueError):
@@ -122,15 +120,24 @@ def _parse(document: Document) -> dict[str, Any]:
     return data
 
 
-def _check_depth(data: dict[str, Any]) -> None:
+def _toml_remedy(line: str, column: int) -> str:
+    character = line[column - 1 : column]
+    if not character.isascii():
+        # Word processors and web pages bring curly quotes and spaces that look like the real ones.
+        return f"replace the {unicodedata.name(character, 'odd character').lower()} here with plain ASCII"
+    if "\\" in line:
+        return "write a path with / or in 'single quotes'"
+    return "check the quotes, commas and brackets; expressions and paths go in quotes"
+
+
+def _check_extent(data: dict[str, Any]) -> None:
+    """Raise what tomli does for values that are far deeper or longer still."""
     level: list[Any] = [data]
     for _ in range(2 * limits.LOOP_DEPTH + limits.DIMENSIONS + 8):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, dict | list)
-        ]
+        children = [child for parent in level for child in (parent.values() if isinstance(parent, dict) else parent)]
+        if any(type(child) is int and child.bit_length() > limits.INTEGER_BITS for child in children):
+            raise ValueError
+        level = [child for child in children if isinstance(child, dict | list)]
     if level:
         raise RecursionError
 

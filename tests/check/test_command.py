@@ -9,6 +9,7 @@ import pytest
 from support import SPECS, cli, write_spec
 
 import pipeline
+from pipeline.ir.kernels import ProgramInfo
 from pipeline.resolve import Request, resolve
 from pipeline.spec.discovery import find_specs
 
@@ -164,6 +165,15 @@ def test_build_leaves_a_device_that_is_not_here(tmp_path):
     result = cli("check", write_spec(tmp_path, SOUND + '[devices.default]\nname = "no such device"'), "--build")
     assert result.returncode == 0
     assert "left unchecked: no device matches" in result.stderr
+
+
+def test_what_libclang_cannot_parse_only_loses_the_analysis(tmp_path, monkeypatch):
+    refusal = pipeline.Diagnostic("k.cl", 1, 1, "error", "kernel-source", "a construct of some vendor's")
+    monkeypatch.setattr("pipeline.clang.read_program", lambda *_: ProgramInfo({}, errors=(refusal,)))
+    spec = write_spec(tmp_path, OVERRUN.replace("global = 4", "global = 3"))
+    assert pipeline.check(spec) == [refusal]
+    with pipeline.load(spec) as loaded:
+        assert loaded.run()["a"].tolist() == [0, 1, 1, 1]
 
 
 def test_run_makes_the_same_checks_first(tmp_path):

@@ -42,7 +42,7 @@ TOO_MUCH = {
     "squaring": lambda: params("3", *(f"p{n} * p{n}" for n in range(60))),
     "long number": lambda: "[params]\nn = " + "9" * 100_000,
     "long literal": lambda: params("0x" + "f" * 50_000),
-    "long hexadecimal": lambda: "[params]\nn = 0x" + "f" * 50_000,
+    "long hexadecimal": lambda: "version = 0x" + "f" * 50_000,
     "list": lambda: params("[0] * 10 ** 11"),
     "list of lists": lambda: params("[[0] * 10 ** 6] * 10 ** 6"),
     "doubling list": lambda: params("[0]", *(f"[p{n}, p{n}]" for n in range(60))),

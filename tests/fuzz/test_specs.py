@@ -24,11 +24,14 @@ ODD_VALUES = [0, -1, 1, 2.5, 2**63, 10**400, float("nan"), float("inf"), True, F
 ODD_VALUES += ["", " ", "auto", ".", "..", "/", "x" * 300, "{", "\0", "é", "[]", "'text'", "[[1], 2]", "None", "..."]
 ODD_VALUES += [{"text": "x"}, {"local": "'x'"}, {"local": [1]}, {"null": True}, {"sampler": {"filter": []}}, ["'x'"]]
 ODD_VALUES += ["float4", "bool", "float3", "Body", "half", "a.npy", "a.csv", "a.raw", "a.npz::x", "nan", "2 ** 1000"]
-FORMS = (
-    "@|@[0]|@[#]|@[#:]|@[:#]|@[::#]|@[#, #]|@[None]|@[..., #]|@[@]|@['id']|@.shape|@.size|@.dtype|@.shape[#]|@.view(#)"
-    "|@.view('uint8')|@.view('float4')|[@, #]|@ + #|@ * @|# ** @|@ // #|@ << #|-@|~@|not @|@ and #|# if @ else @|@ < #"
-    "|sum(@)|max(@)|min(@, #)|round(@, #)|int(@)|uint8(@)|where(@, #, @)|clip(@, #, #)|round_up(@, #)|device.compute_units"
-).split("|")
+# "@" stands for one of the spec's names, and "#" for a number.
+FORMS = [
+    "@", "@[0]", "@[#]", "@[#:]", "@[:#]", "@[::#]", "@[#, #]", "@[None]", "@[..., #]", "@[@]", "@['id']",
+    "@.shape", "@.size", "@.dtype", "@.shape[#]", "@.view(#)", "@.view('uint8')", "@.view('float4')", "[@, #]",
+    "@ + #", "@ * @", "# ** @", "@ // #", "@ << #", "-@", "~@", "not @", "@ and #", "# if @ else @", "@ < #",
+    "sum(@)", "max(@)", "min(@, #)", "round(@, #)", "int(@)", "uint8(@)", "where(@, #, @)", "clip(@, #, #)",
+    "round_up(@, #)", "device.compute_units",
+]  # fmt: skip
 NUMBERS = ["0", "1", "-1", "2.5", "nan", "inf", "2 ** 64", "2 ** 1000", "'x'", "[1, 2]", "[]", "True"]
 
 
