@@ -39,8 +39,8 @@ class Shaped:
 
     @property
     def stays_on_device(self) -> bool:
-        """With several devices, only the plan knows where an input goes, so arrays pass through the host."""
-        return len(self.graph.targets) == 1
+        """With several devices, only the plan knows where an input goes. The simulator takes only one thread."""
+        return len(self.graph.targets) == 1 and "Oclgrind" not in self.graph.targets[DEFAULT_DEVICE].name
 
 
 @contextmanager

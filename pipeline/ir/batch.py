@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from pipeline.diagnostics import Place, Problem
-from pipeline.expr.text import _format as format_value
+from pipeline.expr.text import format_value
 from pipeline.expr.values import Value, Variable, substitute, walk
 from pipeline.formats import DataPath
 

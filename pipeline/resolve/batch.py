@@ -161,7 +161,7 @@ def _bound(scope: Scope, hole: holes.Hole, place: SpecPlace) -> str | Hole:
     layout = holes.fill_text(hole.format, lambda syntax: known_now(value_of(syntax), "a format"))
     if any(part is UNKNOWN or isinstance(part, Element) for part in walk(value)):
         known_now(value, "a path")
-    return Hole(value, layout) if isinstance(value, Late) else holes._format(value, layout)
+    return Hole(value, layout) if isinstance(value, Late) else holes.format_value(value, layout)
 
 
 def _keys(scope: Scope, inputs: dict[str, Stream]) -> dict[str, BatchKey]:

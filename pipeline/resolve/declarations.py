@@ -26,7 +26,7 @@ from pipeline.spec.fields import is_text_table
 from pipeline.spec.loading import LoadedSpec, load_spec
 from pipeline.spec.positions import SpecPlace
 
-_MEMORY = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([KMGT])(i?)B\s*", re.IGNORECASE)
+_MEMORY = re.compile(r"\s*(\d{1,20}(?:\.\d+)?)\s*([KMGT])(i?)B\s*", re.IGNORECASE)
 
 
 def loaded_spec(resolution: Resolution, path: Path) -> LoadedSpec:

@@ -28,6 +28,11 @@ from pipeline.runtime.state import Prepare, State, Submit, Watcher
 from pipeline.runtime.submission import StepFailure, Submission
 from pipeline.runtime.transfers import transfers_for
 
+_OUT_OF_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
+_BAD_GROUP = (cl.status_code.INVALID_WORK_GROUP_SIZE, cl.status_code.INVALID_WORK_ITEM_SIZE)
+# The CL_INVALID codes refuse the very call that gives them, but NVIDIA blames the queue for a kernel's fault.
+_REFUSALS = set(range(-63, -29)) - {cl.status_code.INVALID_COMMAND_QUEUE}
+
 
 class Holding(NamedTuple):
     """The outputs that are to stay on the device as held arrays, and where their memory comes from."""
@@ -58,10 +63,12 @@ class Executor:
         ]
         self._built = machine.build_all(wanted, plan.graph.programs)
         self._on_callers_queue = watcher is None and _suits_callers_queue(plan, machine)
+        contexts = {target.context: machine.context(name) for name, target in targets.items()}
         self.state = State(
             plan,
             machine,
-            Memory(plan, {target.context: machine.context(name) for name, target in targets.items()}),
+            # NumPy frees its memory with no regard for kernels that are still running on the caller's queue.
+            Memory(plan, contexts, uses_host_memory=not self._on_callers_queue),
             [machine.queue]
             if machine.queue and self._on_callers_queue
             else [_open_lane(machine, lane, profiling=watcher is not None) for lane in plan.lanes],
@@ -137,7 +144,7 @@ class Executor:
             events = self._inputs.supply(inputs)
             self._outputs.prepare(ring)
             state.memory.fill_empty_slots()
-            overtakes = self._on_callers_queue and not to_host and not state.feeds
+            overtakes = self._on_callers_queue and not (to_host or state.feeds or state.lent_host)
             self._follow_caller(events, overtakes)
             self.submission.submit()
             if not overtakes:
@@ -145,9 +152,9 @@ class Executor:
             outputs = self._outputs.collect(ring, self.submission.cells if overtakes else ())
             succeeded = True
         except StepFailure as failure:
-            raise _error_for(_diagnostic(failure.step, failure.cause)) from failure.cause.__cause__
+            raise self._explain(failure.cause, failure.step) from failure.cause.__cause__
         except (Problem, cl.Error, MemoryError) as error:
-            raise _error_for(_as_problem(error).at(self.plan.graph.place)) from None
+            raise self._explain(error, None) from None
         finally:
             if not succeeded:
                 self.submission.abandon()
@@ -156,6 +163,13 @@ class Executor:
             self._inputs.release(succeeded)
         counts = state.counts
         return Result(outputs, counts.launches, counts.to_device, counts.to_host, time.perf_counter() - started)
+
+    def _explain(self, error: BaseException, step: Step | None) -> PipelineError:
+        if isinstance(error, cl.Error) and _code(error) not in _REFUSALS:
+            # A kernel's fault shows only in some later call.
+            unfinished = [found for found in self.submission.in_flight() if isinstance(found.operation, op.Launch)]
+            step = unfinished[0] if unfinished else step
+        return _error_for(_diagnostic(step, error) if step else _as_problem(error).at(self.plan.graph.place))
 
     def _follow_caller(self, events: list[cl.Event], on_device: bool) -> None:
         """Put the run behind its inputs' events, and behind all that the caller's queue holds."""
@@ -188,7 +202,11 @@ def _open_lane(machine: OpenCLMachine, lane: Lane, profiling: bool) -> cl.Comman
     properties: Any = cl.command_queue_properties.PROFILING_ENABLE if profiling else 0
     if not lane.in_order:
         properties |= cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
-    return cl.CommandQueue(machine.context(lane.device), machine.devices[lane.device].handle, properties)
+    device = machine.devices[lane.device]
+    try:
+        return cl.CommandQueue(machine.context(lane.device), device.handle, properties)
+    except cl.Error as error:
+        raise RunError(f"cannot open a queue on {device.name}: {error}\n  help: run `pipeline doctor`") from None
 
 
 def _error_for(diagnostic: Diagnostic) -> PipelineError:
@@ -197,15 +215,19 @@ def _error_for(diagnostic: Diagnostic) -> PipelineError:
     return (SpecError if is_users else RunError)([diagnostic])
 
 
+def _code(error: BaseException) -> int | None:
+    return int(error.code) if isinstance(error, cl.Error) else None
+
+
 def _as_problem(error: BaseException) -> Problem:
     if isinstance(error, Problem):
         return error
     if isinstance(error, KeyError):
         name = str(error.args[0]).rpartition("/")[2]
         return Problem("unset-variable", f'"{name}" has no value: the let that sets it has not run', "set it first")
-    if isinstance(error, MemoryError | cl.MemoryError):
+    if isinstance(error, MemoryError) or _code(error) in _OUT_OF_MEMORY:
         return Problem("device-memory", f"memory ran out ({error})", "free some memory, or make the buffers smaller")
-    if "WORK_GROUP_SIZE" in str(error) or "WORK_ITEM_SIZE" in str(error):
+    if _code(error) in _BAD_GROUP:
         return Problem(
             "device-limit", f"the device refuses the work-group size ({error})", "make local smaller, or leave it out"
         )
@@ -216,7 +238,7 @@ def _as_problem(error: BaseException) -> Problem:
 def _diagnostic(step: Step, error: BaseException) -> Diagnostic:
     operation, problem = step.operation, _as_problem(error)
     name = operation.origin.name
-    if not isinstance(operation, op.Upload | op.Download) and not problem.message.startswith("in task"):
+    if not isinstance(operation, op.Upload | op.Download):
         of_kernel = isinstance(operation, op.Launch) and not operation.statements and operation.kernel.name not in name
         kernel = f" (kernel {operation.kernel.name})" if isinstance(operation, op.Launch) and of_kernel else ""
         problem.message = f'in task "{name}"{kernel}: {problem.message}'

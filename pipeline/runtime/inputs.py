@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
 
 from pipeline.diagnostics import Problem
@@ -53,6 +54,7 @@ class Inputs:
         for one in self._each:
             one.release(succeeded)
         self._state.feeds.clear()
+        self._state.lent_host.clear()
 
 
 class _Input:
@@ -107,6 +109,10 @@ class _Input:
         data = feed.exact_bytes() if isinstance(feed, ArrayFeed) and feed.key is None else None
         if data is None or data.ctypes.data % self.alignment:
             return None
+        # Two memory objects must not lie over the same bytes.
+        if any(np.may_share_memory(data, other) for other in self.state.lent_host):
+            return None
+        self.state.lent_host.append(data)
         return over_host_array(self.context, data, writable=False)
 
     def _borrowed(self, array: Any, events: list[cl.Event]) -> Allocation | None:

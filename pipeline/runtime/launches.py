@@ -20,7 +20,7 @@ from pipeline.ir.plan import Step
 from pipeline.ir.ranges import range_problems
 from pipeline.planner.geometry import Freedom, Piece, Sizes, choose_pieces, filling_groups
 from pipeline.runtime.images import create_sampler
-from pipeline.runtime.programs import Built
+from pipeline.runtime.programs import Built, create_kernel
 from pipeline.runtime.state import NOTHING, State, Submit, WaitList
 
 _Setter = Callable[[], None]
@@ -80,6 +80,7 @@ class BoundLaunch:
         return submit
 
     def _late_submitter(self, late_range: bool) -> Submit:
+        self._check_what_is_fixed()
         launched, variables = self.launch.range, self.state.variables
         parts = [
             evaluator(sizes and fold("list", *sizes)) for sizes in (launched.sizes, launched.local, launched.offset)
@@ -142,6 +143,14 @@ class BoundLaunch:
             tuned=self.launch.tuned_local,
         )
 
+    def _check_what_is_fixed(self) -> None:
+        """Refuse now what no pass could launch."""
+        local, arguments = self.launch.range.local, self.launch.arguments
+        if local and not any(isinstance(size, Late) for size in local):
+            self._check_group(_integers(local) or ())
+        if not any(isinstance(argument, op.Scratch) and isinstance(argument.count, Late) for argument in arguments):
+            self._check_local_memory((), ())
+
     def _check_group(self, local: Sizes) -> None:
         # NVIDIA runs groups beyond the limit that it reports for a kernel, so only the device's is held to.
         target = self.target
@@ -199,9 +208,10 @@ class BoundLaunch:
     def _memory_setter(self, number: int, argument: op.Memory) -> _Setter:
         view, slot, slots = argument.view, self.state.slot(argument.view), self.state.memory.slots
         set_arg, held, variables = self.kernel.set_arg, self._held, self.state.variables
-        # A pointer to the start needs no sub-buffer, unless constant memory has to hold what it points to.
-        is_constant = self.launch.kernel.parameters[number].kind == "constant"
-        is_part = view.offset != 0 or (is_constant and view.nbytes != self.state.plan.slots[slot].nbytes)
+        # A buffer must not be used beside its own sub-buffers, so even a view at the start is one. The exception
+        # is a context of several devices, between which PoCL migrates sub-buffers wrongly.
+        alone = len(self.state.machine.context(self.launch.origin.device).devices) == 1
+        is_part = view.offset != 0 or (alone and view.nbytes != self.state.plan.graph.buffers[view.buffer].nbytes)
         if argument.from_start or argument.access == "unused" or not is_part:
             return lambda: set_arg(number, slots[slot].handle)
         offset, nbytes = evaluator(view.offset), evaluator(view.nbytes)
@@ -239,7 +249,7 @@ class BoundLaunch:
 def _create_kernel(built: Built, launch: op.Launch) -> cl.Kernel:
     name, remedy = launch.kernel.name, "make the signatures match the program"
     try:
-        kernel = cl.Kernel(built, name)
+        kernel = create_kernel(built, name)
         count = kernel.num_args
     except cl.Error:
         raise Problem(

@@ -53,7 +53,7 @@ def over_host_array(context: cl.Context, data: Array, writable: bool) -> Allocat
 class Memory:
     """`slots[n]` is what slot n stands for now. A swap exchanges two entries, and an output takes one away."""
 
-    def __init__(self, plan: Plan, contexts: Mapping[int, cl.Context]) -> None:
+    def __init__(self, plan: Plan, contexts: Mapping[int, cl.Context], uses_host_memory: bool) -> None:
         self.plan = plan
         self.contexts = contexts
         self.slots: list[Any] = [None] * len(plan.slots)
@@ -66,6 +66,7 @@ class Memory:
         self.on_cpu = {target.context for target in plan.graph.targets.values()} - {
             target.context for target in plan.graph.targets.values() if not target.is_cpu
         }
+        self.uses_host_memory = uses_host_memory
         self._binders: defaultdict[int, list[Callable[[], None]]] = defaultdict(list)
 
     def on_change(self, slot: int, bind: Callable[[], None]) -> None:
@@ -105,7 +106,7 @@ class Memory:
             return Allocation(create_image(context, slot.image))
         if slot.nbytes == 0:
             return Allocation(None)
-        if slot.context not in self.on_cpu or slot.nbytes < THREADED_BYTES:
+        if not self.uses_host_memory or slot.context not in self.on_cpu or slot.nbytes < THREADED_BYTES:
             return Allocation(cl.Buffer(context, cl.mem_flags.READ_WRITE, slot.nbytes))
         # In NumPy's memory, an output can go to the caller as it is. Slots start at different places in a
         # page, since streams that share their low address bits fight over the same cache sets.

@@ -71,6 +71,7 @@ class State:
     counts: Counts = field(default_factory=Counts)
     feeds: dict[str, Feed | OnDevice] = field(default_factory=dict)  # what is still to be uploaded, by data key
     fetched: dict[str, Array] = field(default_factory=dict)  # outputs that came back while the run went on
+    lent_host: list[Array] = field(default_factory=list)  # the caller's arrays that the device reads in place
     staying: Container[str] = ()  # the outputs that stay on the device
 
     def slot(self, view: View) -> int:

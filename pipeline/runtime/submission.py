@@ -58,7 +58,8 @@ class Submission:
         out_of_order = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         self._in_order = [not queue.properties & out_of_order for queue in state.queues]
         self._on_threads = [step.number for step in self.steps if step.lane is None]
-        self._lane_ends = list({step.lane: step.number for step in self.steps}.values())
+        awaited = {wait for step in self.steps for wait in step.waits if wait < step.number and step.lane is not None}
+        self._ends = [step.number for step in self.steps if step.number not in awaited]
         self._credit = _IN_FLIGHT
         self._checkpoint: list[Any] = []
         self._entries = [self._entry(step, step.waits) for step in state.plan.steps]
@@ -102,7 +103,7 @@ class Submission:
         except cl.Error as error:
             raise StepFailure((self.in_flight() or self.steps)[0], error) from None
         # finish() need not say that a command failed, but the events do.
-        for last in self._lane_ends:
+        for last in self._ends:
             self._settle(last)
 
     def _settle(self, number: int) -> None:

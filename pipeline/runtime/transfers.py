@@ -29,13 +29,13 @@ def _copiers() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(2 * _THREADS, "pipeline-copy")
 
 
-def _in_parallel(nbytes: int, work: Callable[[Iterator[tuple[int, int]]], None]) -> None:
+def _in_parallel(nbytes: int, work: Callable[[Iterator[tuple[int, int]]], None], threads: int = _THREADS) -> None:
     """Call `work` on several threads. Each draws (start, stop) chunks from one shared supply."""
     if nbytes <= _CHUNK:
         work(iter([(0, nbytes)]))
         return
     chunks = iter([(start, min(start + _CHUNK, nbytes)) for start in range(0, nbytes, _CHUNK)])
-    helpers = [_copiers().submit(work, chunks) for _ in range(min(_THREADS, -(-nbytes // _CHUNK)) - 1)]
+    helpers = [_copiers().submit(work, chunks) for _ in range(min(threads, -(-nbytes // _CHUNK)) - 1)]
     try:
         work(chunks)
     finally:
@@ -50,12 +50,19 @@ def map_bytes(queue: cl.CommandQueue, handle: Any, flags: Any, start: int, nbyte
     return cl.enqueue_map_buffer(queue, handle, flags, start, (nbytes,), np.dtype(np.uint8), **options)
 
 
+def _map_and_wait(queue: cl.CommandQueue, handle: Any, flags: Any, start: int, nbytes: int) -> Any:
+    # On an out-of-order queue of Intel's CPU runtime, a blocking map now and then never returns.
+    data, event = map_bytes(queue, handle, flags, start, nbytes, is_blocking=False)
+    event.wait()
+    return data
+
+
 @contextmanager
 def mapped(queue: cl.CommandQueue, handle: Any, flags: int, start: int, nbytes: int) -> Iterator[Array]:
     if nbytes == 0:
         yield np.empty(0, np.uint8)
         return
-    data, _ = map_bytes(queue, handle, flags, start, nbytes)
+    data = _map_and_wait(queue, handle, flags, start, nbytes)
     try:
         yield data
     finally:
@@ -65,7 +72,7 @@ def mapped(queue: cl.CommandQueue, handle: Any, flags: int, start: int, nbytes: 
 def pinned_bytes(queue: cl.CommandQueue, nbytes: int) -> Array:
     """Host memory that a discrete GPU reaches directly. It stays mapped for as long as the array lives."""
     handle = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, nbytes)
-    return map_bytes(queue, handle, cl.map_flags.READ | cl.map_flags.WRITE, 0, nbytes)[0]  # type: ignore[no-any-return]
+    return _map_and_wait(queue, handle, cl.map_flags.READ | cl.map_flags.WRITE, 0, nbytes)  # type: ignore[no-any-return]
 
 
 class Direct:
@@ -168,7 +175,8 @@ class Staged:
             with self._stage() as stage:
                 stage.send(handle, parts, chunks)
 
-        _in_parallel(feed.buffer.nbytes, send)
+        # Among several devices, the driver may migrate a buffer while another queue is writing to it.
+        _in_parallel(feed.buffer.nbytes, send, _THREADS if len(self.context.devices) == 1 else 1)
 
     def download(self, handle: Any, out: Array) -> None:
         def fetch(chunks: Iterator[tuple[int, int]]) -> None:
