@@ -62,14 +62,13 @@ local = ["tile", "tile // rows"]
 access = {{ c = "write" }}
 """
 TILES, ROWS = (8, 16, 32, 64), (1, 2, 4, 8)
-SEARCH_SECONDS = 15
 
 
 def cases(bench: Bench) -> Iterator[Case]:
-    n = 4096 if bench.on_gpu else 512
+    n = 4096 if bench.on_gpu else 256
     spec = bench.spec(SPEC.format(n=n, source=SOURCE), "product.toml")
     grid = [f"--param={name}={','.join(map(str, values))}" for name, values in (("tile", TILES), ("rows", ROWS))]
-    limit = SEARCH_SECONDS if bench.on_gpu else 4 * SEARCH_SECONDS
+    limit = 20 if bench.on_gpu else 180  # PoCL takes seconds to compile each candidate
     command = [sys.executable, "-m", "pipeline", "tune", str(spec), *grid, f"--time-limit={limit}"]
     subprocess.run([*command, "--device", bench.device], check=True, cwd=ROOT, stdout=sys.stderr)
 

@@ -53,6 +53,8 @@ def command(
     outcome = resolve_on(machine, spec, request, tuned=not no_tuning)
     common.tell_diagnostics(outcome.warnings)
     graph = outcome.complete()
+    if outcome.batch:
+        common.tell("note: only the first item of the batch is timed")
     subject = bench_report.subject_of(spec, graph, machine, options)
     for note in baselines.check_comparable(earlier, subject) if earlier else ():
         common.tell(f"note: {note}")

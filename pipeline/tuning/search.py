@@ -21,7 +21,7 @@ from pipeline.tuning.worker import Worker
 _WHOLE_GRID = 256  # with more combinations, params are searched one at a time
 _LEAST_SHARE = 0.01  # of the kernels' time; what a smaller launch could gain is lost in the noise
 _FINAL_SHARE = 0.1  # of the time limit, for comparing the winner with the untuned spec
-_BUILD_SECONDS = 10.0
+_LEAST_PATIENCE = 10.0
 _SURVEY_SECONDS = 30.0
 
 
@@ -74,7 +74,7 @@ class _Search:
         self._end = time.monotonic() + time_limit
         self._search_end = self._end - _FINAL_SHARE * time_limit
         # The survey built the spec and ran it twice. A candidate that takes far longer cannot win.
-        self._patience = _BUILD_SECONDS + 2 * survey_seconds + 10 * survey.seconds
+        self._patience = _LEAST_PATIENCE + 2 * survey_seconds + 10 * survey.seconds
         self._untuned = self._best = Candidate()
         self._stages: list[Stage] = []
         self._notes: list[str] = []
@@ -135,7 +135,7 @@ class _Search:
                 return None
 
         def goes_on(rounds: int) -> bool:
-            return time.monotonic() < (end if rounds >= LEAST_ROUNDS else self._end)
+            return rounds < LEAST_ROUNDS or time.monotonic() < end  # `_admit` has left the time for those
 
         self._best, times = race(self._best, [each for each in labels if each != self._best], time_of, goes_on)
         stage.winner = labels[self._best]
@@ -161,11 +161,17 @@ class _Search:
                 elif candidate == self._best:
                     held = label
                 else:
-                    round_seconds += max(0.01, self._call("check", candidate))
+                    round_seconds += max(0.01, self._build_and_check(candidate))
                     admitted[candidate] = label
             except Rejected as rejection:
                 stage.rejected[label] = rejection.reason
         return {self._best: held, **admitted}
+
+    def _build_and_check(self, candidate: Candidate) -> float:
+        """A slow build is no fault, and foretells a slow first launch, which on PoCL compiles again."""
+        started = time.monotonic()
+        self._worker.call("build", candidate, max(self._patience, self._end - started))
+        return float(self._worker.call("check", candidate, self._patience + 4 * (time.monotonic() - started)))
 
     def _confirm(self) -> tuple[float, float]:
         """Check and time the winner afresh, since the best of many noisy times flatters it."""

@@ -60,6 +60,8 @@ class Trials:
                 f"  help: look for a race; or loosen --rtol, or leave it out with --ignore {differs[0]}"
             )
         notes = [f'the input "{name}" is absent, so random data stands in' for name in absent_inputs(graph)]
+        if outcome.batch:
+            notes.append("the first item of the batch stands for them all")
         if not self.expected:
             notes.append("there is no output to compare, so a candidate that computes something else is not found out")
         has_open_launches = any(tuned.open_launches(graph))
@@ -83,8 +85,11 @@ class Trials:
             own, its = (self._complete(self._resolved(each)).params for each in (Candidate(), candidate))
         return not candidate.locals and repr(own) == repr(its)
 
+    def build(self, candidate: Candidate) -> None:
+        self._job(candidate)
+
     def check(self, candidate: Candidate) -> float:
-        """Build a candidate, run it and compare its outputs. Gives a first, rough time."""
+        """Run a candidate and compare its outputs. Gives a first, rough time."""
         try:
             job = self._job(candidate)
             with _rejecting("fails to run"):

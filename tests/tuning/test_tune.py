@@ -79,7 +79,7 @@ WITH_STEPS = """
 
 
 def tune(spec, *options):
-    done = cli("tune", spec, "--json", *options)
+    done = cli("tune", spec, "--json", "--time-limit", 600, *options)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout), done.stderr
 
@@ -117,7 +117,7 @@ def test_the_fastest_correct_work_group_size_wins(tmp_path):
 
 def test_a_candidate_that_crashes_hangs_or_raises_costs_only_itself(tmp_path):
     spec = write_spec(tmp_path, WITH_STEPS, {"steps.py": STEPS})
-    found, _ = tune(spec, "--param", "mode=1,2,3,4", "--time-limit", 600)
+    found, _ = tune(spec, "--param", "mode=1,2,3,4")
 
     (stage,) = found["stages"]
     assert stage["rejected"]["mode=1"].startswith("crashes")

@@ -227,3 +227,16 @@ def test_with_no_file_nothing_about_tuning_is_imported(probe):
     done = subprocess.run([sys.executable, "-c", script, probe], cwd=ROOT, capture_output=True, text=True, check=True)
 
     assert done.stdout.strip() == "[]"
+
+
+def test_every_item_of_a_batch_uses_the_winners(probe):
+    edit(probe, "[params]", "batch.item = [1, 2]\n[params]")
+    edit(probe, "out/seen.npy", "out/seen{item}.npy")
+    edit(probe, "output = true", 'output = "out/used{item}.npy"')
+    store(probe, step=4)
+
+    done = cli("run", probe)
+    assert done.returncode == 0, done.stderr
+    for item in (1, 2):
+        assert (np.load(probe.parent / f"out/seen{item}.npy") == 8).all()
+        assert np.load(probe.parent / f"out/used{item}.npy").tolist() == [4, 1]
