@@ -1,4 +1,4 @@
-"""What a used spec demands of its arguments."""
+"""What a spec demands of its params and inputs."""
 
 from __future__ import annotations
 
@@ -47,6 +47,7 @@ def check_requirements(inner: Scope, origin: op.Origin, place: SpecPlace) -> lis
         remedy = 'write [["n > 0", { text = "n must be positive" }]]'
         message = f"{REQUIRES} is not a list of conditions, each with its message"
         raise Problem("wrong-type", message, remedy, place=written)
+    inner.used.add(REQUIRES)
     name, remedy, at = _blamed(inner, place)
     late = []
     # One at a time, since a condition may make no sense unless those before it hold.
@@ -68,7 +69,7 @@ def _blamed(inner: Scope, place: SpecPlace) -> tuple[str, str, SpecPlace | Locat
     chain = [*inner.bindings.chain, inner.loaded.path]
     first = next((depth for depth, path in enumerate(chain) if is_standard(path)), None)
     if not first:
-        return inner.loaded.path.name, "change the task's args", place
+        return inner.loaded.path.name, "change its params or inputs", place
     step = chain[first].stem
     at = place if first == len(chain) - 1 else inner.bindings.callers[-first].location
     return f"std:{step}", f"see `pipeline std {step}`", at

@@ -99,7 +99,7 @@ def _find(scope: Scope, raw: str, place: SpecPlace) -> LoadedSpec:
     if text is UNKNOWN:
         raise Undetermined
     path = _path_of(text, scope.folder)
-    if text.startswith("std:") and not (text[4:].isidentifier() and path.is_file()):
+    if text.startswith("std:") and not (text[4:].isidentifier() and os.path.isfile(path)):
         names = [f"std:{name}" for name in standard_specs()]
         raise Problem(
             "unknown-file", f'the standard library has no "{text[4:]}"', did_you_mean(text, names, "see `pipeline std`")

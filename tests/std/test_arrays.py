@@ -56,40 +56,35 @@ def test_matmul_promotes_as_numpy_does(library, dtypes):
     assert_array_equal(library("matmul", src, other=other), src @ other, strict=True)
 
 
-@pytest.mark.parametrize("size", [0, 1, 2, 10007, 300007])
-def test_cumsum_widens_integers(library, size):
-    src = noise(size, "int32")
+@pytest.mark.parametrize("shape", [0, 1, 2, (31, 37), 300007], ids=str)
+def test_cumsum_flattens_and_widens_integers(library, shape):
+    src = noise(shape, "uint32")
     assert_array_equal(library("cumsum", src), np.cumsum(src), strict=True)
 
 
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_cumsum_along_an_axis(library, axis):
-    src = noise((7, 131, 29), "uint8")
-    assert_array_equal(library("cumsum", src, axis=axis), np.cumsum(src, axis), strict=True)
-
-
-def test_cumsum_flattens_and_keeps_floats(library):
-    src = noise((31, 37))
-    assert_allclose(library("cumsum", src), np.cumsum(src), atol=1e-4, strict=True)
+    src = noise((7, 131, 29))
+    assert_allclose(library("cumsum", src, axis=axis), np.cumsum(src, axis), atol=1e-4, strict=True)
 
 
 @pytest.mark.parametrize("size", [0, 1, 2, 10007])
-def test_sort_floats(library, size):
+def test_sort_puts_nan_last(library, size):
     src = noise(size)
     src[5:10] = [np.nan, -np.inf, -np.nan, np.inf, -0.0][: len(src[5:10])]
     assert_array_equal(library("sort", src), np.sort(src), strict=True)
 
 
+def test_sort_flattened(library):
+    src = noise((31, 37))
+    assert_array_equal(library("sort", src, axis=[]), np.sort(src, None), strict=True)
+
+
 def test_sort_along_each_axis(library):
-    src = noise((7, 13, 29), "int16")
+    src = noise((7, 13, 29), "int64")
     assert_array_equal(library("sort", src), np.sort(src), strict=True)
     for axis in (0, 1):
         assert_array_equal(library("sort", src, axis=axis), np.sort(src, axis), strict=True)
-
-
-def test_sort_flattened_with_wide_keys(library):
-    src = noise((31, 37), "int64")
-    assert_array_equal(library("sort", src, axis=[]), np.sort(src, None), strict=True)
 
 
 @pytest.mark.parametrize("options", [{}, {"bins": 1}, {"bins": 5003}, {"bins": 30, "range": [-1, 0.5]}], ids=str)

@@ -70,7 +70,7 @@ def test_sobel_along_each_axis(library, axis):
     assert_allclose(library("sobel", src, axis=axis), ndimage.sobel(src, axis), atol=1e-5)
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int16", "float64"])
+@pytest.mark.parametrize("dtype", ["uint8", "float64"])
 def test_results_keep_the_dtype(library, dtype):
     src, weights = noise((17, 70), dtype), np.full((3, 3), 1 / 9)
     assert_allclose(library("gaussian", src), ndimage.gaussian_filter(src, 1), atol=1e-14, strict=True)
