@@ -62,7 +62,7 @@ def roles_of(kernel: Kernel, dimensions: int, multipliers: Collection[str], unkn
     windows = [name for name in names if _words(name) & _WINDOW_WORDS and name not in origins]
     free = [name for name in names if name not in (*origins, *windows)]
     named = [name for name in free if _words(name) & _SIZE_WORDS.union(*_AXIS_WORDS)]
-    # Of an address that hangs on the work-group, the footprint has nothing, and the body's form must do.
+    # Where an address could not be followed, the form of the expression must do.
     traced = kernel.footprint.arguments if kernel.footprint else ()
     untraced = [name for name in free if name in multipliers and name not in traced and dimensions > 1]
     rows = [name for name in free if _axes_stepping_by(name, effects) or name in untraced]
@@ -163,10 +163,11 @@ def _is_pitch(name: str, effects: list[Effect]) -> bool:
     """Whether an address is a plain sum with `name` times a row in it. A "stride" may also be a step within a row."""
     pending = [effect.offset for effect in effects if isinstance(effect, Touch)]
     for term in pending:
-        if term.operator != "*" or any(operand.operator == "constant" for operand in term.operands):
+        is_scaled = term.operator == "*" and any(operand.operator == "constant" for operand in term.operands)
+        if is_scaled or term.operator in ("+", "-", "convert", "fit"):
             pending += term.operands
-        elif _arguments(term) == (name,) and _axes(term) == {1} and "size" not in _operators(term):
-            return True
+        elif term.operator == "*" and _arguments(term) == (name,) and _axes(term) == {1}:
+            return "size" not in _operators(term)
     return False
 
 
@@ -194,10 +195,12 @@ def _arguments(term: Term) -> Product:
 
 
 def strides_of(kernel: Kernel, pointer: str) -> set[str]:
-    """The arguments that a pointer's addresses are worked out from."""
+    """The arguments that multiply a position in a pointer's addresses."""
     effects = all_effects(kernel.footprint.effects) if kernel.footprint else ()
     touches = [effect for effect in effects if isinstance(effect, Touch) and effect.parameter == pointer]
-    return {name for touch in touches for name in _arguments(touch.offset)}
+    products = [term for touch in touches for term in _subterms(touch.offset) if term.operator == "*"]
+    factors = [factor for product in products if "axis" in _operators(product) for factor in product.operands]
+    return {name for factor in factors if "axis" not in _operators(factor) for name in _arguments(factor)}
 
 
 def _words(name: str) -> set[str]:

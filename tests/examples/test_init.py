@@ -130,6 +130,25 @@ def test_an_image_that_a_flat_kernel_samples_stays_small():
     assert (image["dtype"], image["shape"]) == ("int4", [16, 16, 16])
 
 
+def test_a_stride_that_skips_rows_is_not_taken_for_their_length():
+    text = drafted("""
+        kernel void k(global float *a, global float *b, int stride) {
+            int x = get_global_id(0), y = get_global_id(1), row = y * stride > 2 ? y * stride : 0;
+            b[y * get_global_size(0) + x] = a[row * get_global_size(0) + x];
+        }
+    """)
+    assert tomllib.loads(text)["params"]["stride"] == 1
+
+
+def test_a_clamped_row_is_still_the_outer_axis():
+    text = drafted("""
+        kernel void k(global float *a, int rows) {
+            a[min((int)get_global_id(1), rows - 1) * get_global_size(0) + get_global_id(0)] = 1;
+        }
+    """)
+    assert tomllib.loads(text)["buffers"]["a"]["shape"] == ["rows", "width"]
+
+
 def test_odd_names():
     drafted("kernel void k(global int *é, global int *_, int None, int $, int n$, int n_, int pi, int i) { *é = *_; }")
 
