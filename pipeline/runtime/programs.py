@@ -45,10 +45,16 @@ class _Kept(NamedTuple):
 
 _built: OrderedDict[tuple[int, int, str], _Kept] = OrderedDict()
 _lock = threading.Lock()
+_simulators_compiler = threading.Lock()  # Oclgrind crashes if two threads build at once
 
 
 def build(program: Program, device: Device, context: cl.Context, with_argument_info: bool = False) -> Built:
     """Raises SpecError with the compiler's log if the program does not build."""
+    with _simulators_compiler if device.is_simulator else contextlib.nullcontext():
+        return _build(program, device, context, with_argument_info)
+
+
+def _build(program: Program, device: Device, context: cl.Context, with_argument_info: bool) -> Built:
     try:
         code, options = _code_and_options(program, device)
         key = cache.key_of(code, *options, device.name, device.driver)

@@ -12,6 +12,7 @@ from pipeline.diagnostics import Problem, SpecError
 from pipeline.dtypes import ElementType, Struct, opencl_types
 from pipeline.ir.graph import Program
 from pipeline.ir.kernels import Kernel, Parameter, ParameterKind, ProgramInfo
+from pipeline.runtime.build_logs import explain_log
 from pipeline.runtime.devices import Device
 from pipeline.runtime.programs import POCL_PREFIX, build, create_kernel
 from pipeline.runtime.type_probes import probed_types
@@ -27,8 +28,12 @@ _SPELLED_OUT = {"unsigned char": "uchar", "unsigned short": "ushort", "unsigned 
 def compiled_info(program: Program, device: Device, context: cl.Context, parsed: ProgramInfo) -> ProgramInfo:
     """What `parsed` says is used only for what the driver cannot tell: places in the source, and structs' fields."""
     built = build(program, device, context, with_argument_info=True)
-    names = [name.removeprefix(POCL_PREFIX) for name in built.get_info(cl.program_info.KERNEL_NAMES).split(";") if name]
-    kernels = {name: _kernel(program, create_kernel(built, name), name, device, parsed) for name in names}
+    try:
+        listed = program.builtin or built.get_info(cl.program_info.KERNEL_NAMES).split(";")
+        names = [name.removeprefix(POCL_PREFIX) for name in listed if name]
+        kernels = {name: _kernel(program, create_kernel(built, name), name, device, parsed) for name in names}
+    except cl.Error as error:
+        raise SpecError(explain_log(program, "", device.name, str(error))) from None
     guesses: dict[str, ElementType | None] = {}
     for kernel in kernels.values():
         for number, parameter in enumerate(kernel.parameters):

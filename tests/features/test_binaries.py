@@ -147,7 +147,7 @@ def test_a_built_in_kernel(tmp_path, find_device):
     except pipeline.SpecError as error:
         if "cannot supply them" not in str(error):
             raise
-        pytest.skip("this package of PoCL leaves out the source of its built-in kernels")
+        pytest.skip("this package of PoCL lists built-in kernels that it cannot create")
     assert found.tolist() == [11, 22, 33, -36]
 
 

@@ -210,6 +210,17 @@ def test_different_programs_are_built_at_the_same_time(tmp_path, monkeypatch):
     assert found["out"].tolist() == [1, 2]
 
 
+def test_the_simulator_survives_many_programs(tmp_path, find_device):
+    simulator = find_device("is a simulator", lambda device: device.is_simulator)
+    text = 'buffers.out = { dtype = "int32", shape = 1, output = true }\n' + "".join(
+        f'[kernels.p{n}]\nsource = "kernel void k{n}(global int *out) {{ *out += {n}; }}"\n'
+        f'[[tasks]]\nkernel = "k{n}"\nglobal = 1\n'
+        for n in range(8)
+    )
+    done = cli("run", write_spec(tmp_path, text), "--device", simulator.address)
+    assert (done.returncode, "28" in done.stdout) == (0, True)
+
+
 def test_the_cache_serves_until_something_changes(tmp_path, compiled, own_cache):
     def builds(value, text=ANSWER):
         programs._built.clear()
