@@ -19,7 +19,10 @@ def folder() -> Path:
         return Path(chosen)
     import platformdirs
 
-    return platformdirs.user_cache_path("opencl-pipeline")
+    with contextlib.suppress(RuntimeError, KeyError):
+        if (path := platformdirs.user_cache_path("opencl-pipeline")).is_absolute():
+            return path
+    return Path(os.devnull)  # a user with no home; nothing can be made under this
 
 
 def key_of(*parts: str | bytes) -> str:

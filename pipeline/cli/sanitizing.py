@@ -13,8 +13,6 @@ from pipeline.runtime.state import Watcher
 
 
 class SanitizedJob(Job):
-    executor_type = SanitizingExecutor
-
     def __init__(self, graph: Graph, machine: OpenCLMachine, options: Options, watcher: Watcher | None = None) -> None:
         # Whatever else a false claim of access would mislead must not hide it or spoil the data first.
         super().__init__(graph, machine, replace(options, overlap=False, reuse=False, prune=False), watcher)

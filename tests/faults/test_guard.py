@@ -9,7 +9,6 @@ import termios
 
 import numpy as np
 import pytest
-
 from faults.watching import Command, finished, needs_cpu, needs_linux, temporaries, wait_until, warm_up
 from support import cli, write_spec
 

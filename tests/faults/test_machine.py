@@ -9,11 +9,11 @@ import time
 
 import numpy as np
 import pytest
+from faults.watching import Command, finished, needs_cpu, needs_linux, temporaries, wait_until
+from support import write_spec
 
-from faults.watching import Command, finished, needs_cpu, needs_linux, temporaries, wait_until, warm_up
 from pipeline import formats
 from pipeline.diagnostics import Problem
-from support import write_spec
 
 pytestmark = needs_linux
 
@@ -125,16 +125,33 @@ def test_a_home_and_caches_that_cannot_be_written(spec):
     assert start_of(spec, "large") == 5
 
 
+SQUEEZE = """
+import resource
+
+# This is imported once the runtime is loaded, and before the buffers are allocated.
+with open("/proc/self/statm") as sizes:
+    limit = int(sizes.read().split()[0]) * resource.getpagesize() + (400 << 20)
+resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+
+def nothing():
+    pass
+"""
+
+
 @needs_cpu
 def test_memory_that_runs_out(spec):
-    warm_up(spec, "--device", "cpu")
-    # 1 GiB is within any device's largest allocation, and cannot be had under this limit.
-    arguments = ("--device", "cpu", "--set", f"n={1 << 28}", "--set", "start=5")
-    run = finished(spec.parent, "run", spec, *arguments, limits={resource.RLIMIT_AS: 1 << 30})
+    write_spec(spec.parent, SPEC + '[[tasks]]\npython = "squeeze.py:nothing"', {"squeeze.py": SQUEEZE})
+    run = finished(spec.parent, "run", spec, "--device", "cpu", "--set", f"n={1 << 28}", "--set", "start=5")
+    assert run.status == 1
+    assert "error[device-memory]: cannot allocate 1.0 GiB for large" in run.stderr
+    assert (start_of(spec, "small"), start_of(spec, "large")) == (0, 0)
+
+
+def test_too_little_memory_to_start(spec):
+    run = finished(spec.parent, "run", spec, limits={resource.RLIMIT_AS: 100 << 20})
     assert run.status == 1
     assert "memory" in run.stderr
     assert "internal error" not in run.stderr
-    assert (start_of(spec, "small"), start_of(spec, "large")) == (0, 0)
 
 
 def test_two_runs_at_once_on_the_same_outputs_and_empty_caches(spec):

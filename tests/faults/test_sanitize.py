@@ -6,10 +6,10 @@ import sys
 
 import numpy as np
 import pytest
-
 from faults.watching import finished
-from pipeline.runtime.devices import all_devices
 from support import SPECS, cli, run_spec, write_spec
+
+from pipeline.runtime.devices import all_devices
 
 needs_simulator = pytest.mark.skipif(
     not any(device.is_simulator for device in all_devices()), reason="Oclgrind is not installed"
@@ -115,6 +115,8 @@ tasks = [
   { kernel = "dots", access.dots = "write", global = 2 },
   { kernel = "copy", args = { src = "a", dst = "b" }, global = 0 },
   { python = "steps.py:double", args = { values = "grid" }, writes = ["values"] },
+  { use = "std:cumsum", args = { src = "ramp", dst = "sums" } },
+  { compute = "last_sum = sums[-1]" },
   { let = { last = "count[0] // 4" } },
   { compute = "wide[1:last] = wide[0:last - 1] + mean(grid)" },
   { compute = "picks = where(noise > 0.5, int32(noise * 9), at[3]) // 2 + any(noise > 2)" },
@@ -131,6 +133,9 @@ seen = { like = "count", output = true }
 dots = { dtype = "Dot", shape = 2 }
 noise = { dtype = "float32", shape = [7, 151], random = { seed = 1, low = 0, high = 1 } }
 peak = { output = true }
+ramp = { dtype = "int32", shape = 2000, fill = "i" }
+sums = { like = "ramp" }
+last_sum = { output = true }
 """
 
 
@@ -147,10 +152,25 @@ def test_correct_kernels_pass_with_the_results_of_a_real_device(tmp_path):
         np.testing.assert_allclose(result["outputs"][name], values, rtol=1e-5)
 
 
+SMALL = {
+    "heat": "--set n=12 --set tolerance=1",
+    "ct": "--set n=16 --set views=8",
+    "deconvolve": "--input photo=photo.npy --set iterations=1 --set radius=2",
+    "kmeans": "--set per_cloud=20",
+    "nbody": "--set n=20 --set steps=2",
+    "segment": "--input photo=photo.npy --set window=11 --set min_area=5",
+    "saxpy": "",
+    "bfs": "",
+}
+
+
 @needs_simulator
-@pytest.mark.parametrize("arguments", [["saxpy.toml"], ["heat.toml", "--set", "n=12", "--set", "tolerance=1"]])
-def test_the_shipped_specs_pass(tmp_path, arguments):
-    run = finished(tmp_path, "run", SPECS / arguments[0], *arguments[1:], "--sanitize", "--out-dir", ".")
+@pytest.mark.parametrize("name", SMALL)
+def test_the_shipped_specs_pass(tmp_path, name):
+    photo = np.zeros((20, 24), np.uint8)
+    photo[3:8, 3:8] = photo[11:17, 14:20] = 200
+    np.save(tmp_path / "photo.npy", photo)
+    run = finished(tmp_path, "run", SPECS / f"{name}.toml", *SMALL[name].split(), "--sanitize", "--out-dir", ".")
     assert run.status == 0, run.stderr
     assert "found nothing wrong" in run.stderr
 

@@ -11,7 +11,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-
 from support import cli
 
 PATIENCE = 120  # only a failing test waits this long

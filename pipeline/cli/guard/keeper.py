@@ -147,11 +147,14 @@ class Keeper:
             _say(f"error[crash]: a python task crashed ({crash})", *filter(None, [frames]), *tasks)
             remedy = "the fault is in native code that the function calls, or in a kernel before it: try --sanitize"
         else:
-            _say(f"error[crash]: the OpenCL runtime crashed ({crash})", *tasks)
+            _say(f"error[crash]: the OpenCL runtime crashed ({crash})", *tasks, *messages.limit_lines())
             if "devices" not in self._told:
                 remedy = messages.TOO_EARLY
+            elif self._trial_launch_fails():
+                remedy = messages.DOCTOR
             else:
-                remedy = messages.DOCTOR if self._trial_launch_fails() else messages.SANITIZE
+                # No handler can run on a stack that has overflowed.
+                remedy = messages.SANITIZE if self._crash_report else messages.STACK
         _say(f"  help: {remedy}")
         return 128 + self._stopped_by if self._stopped_by else _FAILED
 

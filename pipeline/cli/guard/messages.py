@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import signal
+import sys
 
 _CRASHES = {
     "SIGSEGV": "Segmentation fault",
@@ -16,6 +17,10 @@ _CRASHES = {
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 
 SANITIZE = "a kernel has probably gone out of bounds; `pipeline run --sanitize` finds the line"
+STACK = (
+    "a kernel's private arrays may be too large for the stack, or it has gone out of bounds; "
+    "`pipeline run --sanitize` finds the latter"
+)
 DOCTOR = "a trial launch fails too, so the fault is the OpenCL runtime's; run `pipeline doctor`"
 TOO_EARLY = "no task had started, so the driver or its compiler may be at fault; run `pipeline doctor`"
 
@@ -61,6 +66,16 @@ def python_culprit(report: str) -> str | None:
 def _users_frames(frames: list[tuple[str, str, str]]) -> list[tuple[str, str, str]]:
     first_own = next(number for number, (file, _, _) in enumerate(frames) if file.endswith("user_code.py"))
     return frames[:first_own]
+
+
+def limit_lines() -> list[str]:
+    """Drivers and compilers abort when they cannot get memory."""
+    if sys.platform != "win32":
+        import resource
+
+        if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+            return ["  note: ulimit -v is set, so memory may have run out"]
+    return []
 
 
 def ending_text(status: int) -> tuple[str, str]:

@@ -67,6 +67,9 @@ class _Trial:
             shadow.bind(self.queue, executor.launches[step.number].kernel)
 
     def run(self) -> Any:
+        self.simulator.new_log()  # about the kernels of the libraries that python tasks have called
+        if self.simulator.is_mute:
+            raise RunError("after so many errors, the simulator checks nothing more\n  help: mend those shown first")
         if self._launch() is NOTHING:
             return NOTHING
         self._raise_reports()

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from pipeline.diagnostics import Location
 
+SUPPRESSING = "suppressing further errors"
+
 _ADDRESS = re.compile(r"at (\w+) memory address 0x([0-9a-f]+)")
 _SIZE = re.compile(r"of size (\d+)")
 _LOCATION = re.compile(r"^\tAt line (\d+)(?: \(column (\d+)\))? of (.*):$", re.MULTILINE)
@@ -30,7 +32,7 @@ class Report:
 def read_reports(log: str) -> list[Report]:
     # A report is a line at the margin and the indented lines under it.
     texts = [text for text in re.split(r"\n(?=\S)", log) if text.strip()]
-    return [_report(text.strip()) for text in texts if "suppressing further errors" not in text]
+    return [_report(text.strip()) for text in texts if SUPPRESSING not in text]
 
 
 def _report(text: str) -> Report:

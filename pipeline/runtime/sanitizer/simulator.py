@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline.diagnostics import SpecError
+from pipeline.ir.graph import Program
 from pipeline.ir.target import DeviceFilter, Target
 from pipeline.runtime.devices import Device, all_devices
 from pipeline.runtime.machine import OpenCLMachine
+from pipeline.runtime.programs import Built
+from pipeline.runtime.sanitizer.reports import SUPPRESSING
 from pipeline.temporaries import scratch_folder
 
 _SETTINGS = {
+    "OCLGRIND_BUILD_OPTIONS": "-DPIPELINE_SANITIZE=1 -w",
     "OCLGRIND_DATA_RACES": "1",
-    "OCLGRIND_MAX_ERRORS": "1000",
+    "OCLGRIND_MAX_ERRORS": "10000",
     "OCLGRIND_NUM_THREADS": "1",  # a launch that is repeated must give the same result, atomics and all
 }
 # Its own limits would refuse launches that real devices take.
@@ -35,10 +39,20 @@ class Simulator(OpenCLMachine):
         self._device = device
         self._log = log
         self._bytes_read = 0
+        self.is_mute = False  # it reports only so many errors in the life of a process
 
     def target(self, name: str, wanted: DeviceFilter) -> Target:
         self.devices[name] = self._device
         return self._device.target
+
+    def build_all(
+        self, wanted: Iterable[tuple[str, str]], known: Mapping[str, Program]
+    ) -> dict[tuple[str, str], Built]:
+        """One at a time: Oclgrind is not safe for two threads."""
+        built = {}
+        for pair in dict.fromkeys(wanted):
+            built |= super().build_all([pair], known)
+        return built
 
     def new_log(self) -> str:
         """What has been reported since the last call."""
@@ -46,6 +60,7 @@ class Simulator(OpenCLMachine):
             file.seek(self._bytes_read)
             data = file.read()
         self._bytes_read += len(data)
+        self.is_mute |= SUPPRESSING.encode() in data
         return data.decode(errors="replace")
 
 
