@@ -113,7 +113,9 @@ class _Search:
             self._notes.append(
                 f"not searched, each being under {_LEAST_SHARE:.0%} of the kernel time: {listing(minor)}"
             )
-        if rigid := [task for launch in found if not launch.options for task in launch.tasks]:
+        if rigid := [
+            task for launch in found if not launch.options and launch.share >= _LEAST_SHARE for task in launch.tasks
+        ]:
             self._notes.append(f"not searched, since no other work-group size suits the range: {listing(rigid)}")
         for number, launch in enumerate(launches):
             candidates = {str(list(local)): self._best.with_local(launch.tasks, local) for local in launch.options}
