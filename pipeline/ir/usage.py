@@ -127,7 +127,7 @@ def _read(view: View) -> Use:
 
 def _written(view: View) -> Use:
     start, stop = view.span
-    return Use(view.buffer, start, stop, False, True, view.fixed and view.nbytes == stop - start)
+    return Use(view.buffer, start, stop, False, True, view.fills_span)
 
 
 def _accessed(view: View, access: Access) -> Use:

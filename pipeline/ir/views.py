@@ -48,6 +48,16 @@ class View:
         return not any(isinstance(size, Late) for size in self.sizes)
 
     @property
+    def fills_span(self) -> bool:
+        """Whether every byte of the span is always part of it. A view that moves has a wider span than that."""
+        nbytes = self.element.itemsize
+        for size in self.shape:
+            if not isinstance(size, int):
+                return False
+            nbytes *= size
+        return nbytes == self.span[1] - self.span[0]
+
+    @property
     def contiguous(self) -> bool:
         dense = dense_strides(self.shape, self.element.itemsize)
         return 0 in self.shape or all(

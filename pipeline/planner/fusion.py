@@ -54,6 +54,7 @@ class _Group:
         )
 
     def _leaves_alone(self, other: _Group) -> bool:
+        """Whether no work-item of this group writes what another work-item of the other would touch."""
         if any(total.overlaps(view) for total in self.reduced for view in other.views):
             return False
         return not any(
@@ -76,6 +77,7 @@ def fuse(draft: Draft) -> Draft:
 
 
 def _groups(block: Block) -> list[_Group]:
+    """The block's operations in groups, in an order that keeps every hazard. All but statements stay alone."""
     if sum(isinstance(operation, op.Compute) for operation in block) < 2:
         return [_Group([member], member[0]) for member in enumerate(block)]
     tracker = Tracker()

@@ -31,6 +31,7 @@ def assign_lanes(draft: Draft, every: list[Node], overlap: bool) -> tuple[Lane, 
     lanes: list[_Lane] = []
     ancestry = Ancestry()
     following: list[Node] = []
+    chain_ends: dict[int, _Lane] = {}  # the steps that no other has yet followed on their lane
     for node in every:
         ancestry.add(wait for wait in node.waits if wait < node.number)
         operation = node.operation
@@ -42,9 +43,13 @@ def assign_lanes(draft: Draft, every: list[Node], overlap: bool) -> tuple[Lane, 
         if isinstance(operation, op.Swap) and (host := _lane_of_latest_wait(lanes, every, node)):
             node.lane = host.number
             continue
-        lane = _choose(lanes, node, ancestry, _LANES_A_DEVICE if overlap else 1)
+        end = next((wait for wait in node.waits if wait in chain_ends), -1)
+        lane = _choose(lanes, node, ancestry, chain_ends.pop(end, None), _LANES_A_DEVICE if overlap else 1)
+        chain_ends[node.number] = lane
         lane.is_chain = lane.is_chain and (lane.tail < 0 or ancestry.precedes(lane.tail, node.number))
-        lane.tail, lane.load, lane.loops = (node.number, lane.load + cost(operation), lane.loops or node.in_loop)
+        lane.tail = node.number
+        lane.load += cost(operation)
+        lane.loops = lane.loops or node.in_loop
         node.lane = lane.number
     _follow_first_waiters(lanes, every, following)
     # On a chain, a wait list says nothing that an in-order queue does not, and adds a fifth to a tiny launch.
@@ -59,7 +64,8 @@ def _lane_of_latest_wait(lanes: list[_Lane], every: list[Node], node: Node) -> _
     return next((lane for lane in waited if lane.device == node.operation.origin.device), None)
 
 
-def _choose(lanes: list[_Lane], node: Node, ancestry: Ancestry, most: int) -> _Lane:
+def _choose(lanes: list[_Lane], node: Node, ancestry: Ancestry, of_chain: _Lane | None, most: int) -> _Lane:
+    """A lane on which the step holds nothing up; failing that its chain's lane, or the one with the least work."""
     device = node.operation.origin.device
     own = [lane for lane in lanes if lane.device == device]
     idle = [lane for lane in own if lane.tail in node.waits or ancestry.precedes(lane.tail, node.number)]
@@ -68,6 +74,8 @@ def _choose(lanes: list[_Lane], node: Node, ancestry: Ancestry, most: int) -> _L
     if len(own) < most:
         lanes.append(_Lane(len(lanes), device))
         return lanes[-1]
+    if of_chain is not None and of_chain.device == device:
+        return of_chain
     return min(own, key=lambda lane: lane.load)
 
 

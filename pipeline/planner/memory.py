@@ -7,8 +7,8 @@ happens-before means that it adds no wait, and so costs no overlap.
 from __future__ import annotations
 
 import heapq
-from dataclasses import dataclass
-from itertools import islice, pairwise
+from dataclasses import dataclass, field
+from itertools import count, islice, pairwise
 
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Buffer
@@ -31,45 +31,66 @@ class _Slot:
     context: int
     buffers: list[str]
     exact: bool  # its size must stay that of its buffers
-    last_uses: list[int] | None = None
+    last_uses: list[int] = field(default_factory=list)
 
 
 def assign_slots(draft: Draft, share: bool, tight: bool) -> tuple[tuple[Slot, ...], dict[str, int]]:
     """With `tight`, buffers share whenever their lifetimes allow, whatever it costs in overlap."""
     operations, lives = lifetimes(draft.operations)
-    ancestry = _ancestry(operations) if share and not tight else None
-    exact = _needing_exact_size(operations)
-    contexts = _contexts(draft, operations)
+    exact, contexts = _needing_exact_size(operations), _contexts(draft, operations)
+    pool = _Pool(operations, _ancestry(operations) if share and not tight else None)
     slots: list[_Slot] = []
-    free: dict[_Slot, None] = {}
-    busy: list[tuple[int, int, _Slot]] = []
-    for number, (name, life) in enumerate(sorted(lives.items(), key=lambda entry: entry[1].start)):
+    for name, life in sorted(lives.items(), key=lambda entry: entry[1].start):
         buffer = draft.buffers[name]
-        while busy and busy[0][0] < life.start:
-            free[heapq.heappop(busy)[2]] = None
         shares = share and buffer.nbytes > 0 and not buffer.image and name not in draft.constants
-        candidates = [
-            slot
-            for slot in (islice(reversed(free), _CANDIDATES) if shares else ())
-            if slot.context == contexts[name] and _suits(slot, buffer, name in exact, tight)
-        ]
-        if ancestry and candidates:
-            candidates = _already_done(candidates, _first_uses(life, operations, ancestry), ancestry)
-        slot = min(
-            candidates, key=lambda slot: (slot.nbytes < buffer.nbytes, abs(slot.nbytes - buffer.nbytes)), default=None
-        )
+        slot = pool.take(buffer, life, contexts[name], name in exact) if shares else None
         if slot is None:
-            slots.append(slot := _Slot(0, contexts[name], [], False))
-        free.pop(slot, None)
-        slot.nbytes, slot.exact = max(slot.nbytes, buffer.nbytes), slot.exact or name in exact
+            slot = _Slot(0, contexts[name], [], exact=False)
+            slots.append(slot)
+        slot.nbytes = max(slot.nbytes, buffer.nbytes)
+        slot.exact = slot.exact or name in exact
         slot.buffers.append(name)
         # An output is read after the last step has been submitted.
         if shares and not any(isinstance(operations[user], op.Download) for user in life.users):
-            slot.last_uses = _last_uses(life, operations, ancestry) if ancestry else []
-            if slot.last_uses is not None:
-                heapq.heappush(busy, (life.stop, number, slot))
+            pool.give_back(slot, life)
     frozen = tuple(_frozen(slot, draft) for slot in slots)
     return frozen, {name: number for number, slot in enumerate(frozen) for name in slot.buffers}
+
+
+class _Pool:
+    """The slots that can serve again. With no `ancestry`, any whose lifetime has ended will do."""
+
+    def __init__(self, operations: list[op.Operation], ancestry: Ancestry | None) -> None:
+        self._operations = operations
+        self._ancestry = ancestry
+        self._free: dict[_Slot, None] = {}
+        self._busy: list[tuple[int, int, _Slot]] = []  # a heap, by the end of the lifetime
+        self._turns = count()
+
+    def take(self, buffer: Buffer, life: Lifetime, context: int, exact: bool) -> _Slot | None:
+        """The slot that fits best, preferring one that need not grow."""
+        while self._busy and self._busy[0][0] < life.start:
+            self._free[heapq.heappop(self._busy)[2]] = None
+        nbytes, ancestry = buffer.nbytes, self._ancestry
+        candidates = [
+            slot
+            for slot in islice(reversed(self._free), _CANDIDATES)
+            if slot.context == context and _suits(slot, nbytes, exact, tight=ancestry is None)
+        ]
+        if ancestry and candidates:
+            candidates = _already_done(candidates, _first_uses(life, self._operations, ancestry), ancestry)
+        if not candidates:
+            return None
+        best = min(candidates, key=lambda slot: (slot.nbytes < nbytes, abs(slot.nbytes - nbytes)))
+        del self._free[best]
+        return best
+
+    def give_back(self, slot: _Slot, life: Lifetime) -> None:
+        """Make the slot free from the end of a lifetime."""
+        last_uses = _last_uses(life, self._operations, self._ancestry) if self._ancestry else []
+        if last_uses is not None:
+            slot.last_uses = last_uses
+            heapq.heappush(self._busy, (life.stop, next(self._turns), slot))
 
 
 def _frozen(slot: _Slot, draft: Draft) -> Slot:
@@ -111,10 +132,10 @@ def _needing_exact_size(operations: list[op.Operation]) -> set[str]:
     return names
 
 
-def _suits(slot: _Slot, buffer: Buffer, exact: bool, tight: bool) -> bool:
-    if (exact and slot.nbytes > buffer.nbytes) or (slot.exact and slot.nbytes < buffer.nbytes):
+def _suits(slot: _Slot, nbytes: int, exact: bool, tight: bool) -> bool:
+    if (exact and slot.nbytes > nbytes) or (slot.exact and slot.nbytes < nbytes):
         return False
-    return tight or slot.nbytes <= _SIZE_RATIO * buffer.nbytes
+    return tight or slot.nbytes <= _SIZE_RATIO * nbytes
 
 
 def _already_done(candidates: list[_Slot], first_uses: list[int] | None, ancestry: Ancestry) -> list[_Slot]:
@@ -123,7 +144,7 @@ def _already_done(candidates: list[_Slot], first_uses: list[int] | None, ancestr
     return [
         slot
         for slot in candidates
-        if all(ancestry.precedes(last, first) for last in slot.last_uses or () for first in first_uses)
+        if all(ancestry.precedes(last, first) for last in slot.last_uses for first in first_uses)
     ]
 
 

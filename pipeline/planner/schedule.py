@@ -57,6 +57,7 @@ def _take_deferred(number: int, earlier: list[list[int]], deferred: set[int]) ->
 
 
 def _ranks(block: Block, earlier: list[list[int]], later: list[list[int]]) -> list[tuple[int, float]]:
+    """The lowest goes first: 0 hands work to a thread, 1 is device work by its longest path, 2 makes the host wait."""
     remaining = [0.0] * len(block)
     for number in reversed(range(len(block))):
         remaining[number] = cost(block[number]) + max((remaining[next_] for next_ in later[number]), default=0)

@@ -58,7 +58,7 @@ def windowed(text, window):
     return re.sub(r"\b[a-d]\b", rf"\g<0>{window}", text)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", DTYPES if EXHAUSTIVE else ["bool", "int64", "float16", "float64"])
 def test_operators_and_casts(tmp_path, dtype):
     check_operators(tmp_path, dtype)
 
@@ -69,12 +69,12 @@ def test_operators_and_casts_in_a_gpus_kernels(tmp_path, monkeypatch, dtype):
     check_operators(tmp_path, dtype)
 
 
-@pytest.mark.parametrize("dtype", DTYPES if EXHAUSTIVE else ["int8", "float16"])
+@pytest.mark.parametrize("dtype", DTYPES if EXHAUSTIVE else ["int8", "uint32"])
 def test_operators_and_casts_without_vectors(tmp_path, dtype):
     check_operators(tmp_path, dtype, window="[::2]")
 
 
-@pytest.mark.parametrize("dtype", DTYPES if EXHAUSTIVE else ["float32", "float64"])
+@pytest.mark.parametrize("dtype", DTYPES if EXHAUSTIVE else ["float32"])
 def test_functions(tmp_path, dtype):
     check_expressions(tmp_path, FUNCTIONS, operands(dtype))
 

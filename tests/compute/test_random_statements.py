@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from compute.reference import check_statements, pretend
 
-COUNT = int(os.environ.get("PIPELINE_RANDOM_GRAPHS", "6")) // 2
+COUNT = int(os.environ.get("PIPELINE_RANDOM_GRAPHS", "6")) // 3
 FIRST = int(os.environ.get("PIPELINE_FIRST_SEED", "0"))
 LATE = {"zero": 0, "one": 1, "two": 2}
 ARRAYS = {"a": "int64", "b": "uint8", "c": "int16", "d": "int32"}

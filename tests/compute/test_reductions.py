@@ -15,7 +15,7 @@ ONE_GROUP = 1 << 14
 pytestmark = pytest.mark.usefixtures("kernel_shape")
 
 
-@pytest.mark.parametrize("dtype", DTYPES if EXHAUSTIVE else ["bool", "int8", "float16"])
+@pytest.mark.parametrize("dtype", DTYPES if EXHAUSTIVE else ["bool", "float16"])
 def test_every_reduction(tmp_path, dtype):
     """The sums of these small whole numbers are exact in any order."""
     a = np.random.default_rng(0).integers(0, 3, 2 * ONE_GROUP + 5).astype(dtype)

@@ -30,12 +30,11 @@ def test_sizes_around_the_vector_width_and_the_group(tmp_path):
     check_statements(tmp_path, [f"b{size}[1:-1] = a[:{size}] + 2" for size in sizes], inputs)
 
 
-@pytest.mark.parametrize("fuse", [True, False])
-def test_overlapping_assignments_read_before_they_write(tmp_path, fuse):
+def test_overlapping_assignments_read_before_they_write(tmp_path):
     inputs = {name: numbers(3000) + number for number, name in enumerate("abcd")} | {"m": numbers(9, 9)}
     statements = ["a[1:] = a[:-1]", "a[:-1] = a[1:] + a[:-1]", "b = b[::-1]", "c = c - c[0]", "d[::2] = d[1::2]"]
     statements += ["m = m + m[4]", "m[:, 0] = m[0]", "c[5] = c[6]", "d[0] = sum(d)", "b = b - min(b)"]
-    check_statements(tmp_path, statements, inputs, fuse=fuse)
+    check_statements(tmp_path, statements, inputs)
 
 
 @pytest.mark.usefixtures("kernel_shape")

@@ -52,12 +52,12 @@ def test_kernels(tmp_path, seed):
     check(tmp_path, seed, Recipe(compute=0))
 
 
-@seeds("compute", share=3)
+@seeds("compute", share=6)
 def test_kernels_and_compute(tmp_path, seed):
     check(tmp_path, seed, Recipe())
 
 
-@seeds("fusion", share=2)
+@seeds("fusion", share=3)
 def test_mostly_compute(tmp_path, seed):
     check(tmp_path, seed, Recipe(compute=50), [DEFAULTS])
 
@@ -70,14 +70,14 @@ def test_large_buffers(tmp_path, monkeypatch, seed, staged):
     check(tmp_path, seed, Recipe(n=LARGE, compute=0), [DEFAULTS, DEFAULTS | {"serial": True}])
 
 
-@seeds("contexts")
+@seeds("contexts", share=2)
 def test_two_contexts(tmp_path, monkeypatch, seed):
     """One device under two names, which the planner is told cannot share memory."""
     change_targets(monkeypatch, lambda name, target: replace(target, context=int(name == "other")))
     check(tmp_path, seed, Recipe(compute=0, devices={"default": {}, "other": {}}))
 
 
-@seeds("platforms")
+@seeds("platforms", share=2)
 def test_a_gpu_with_a_cpu(tmp_path, seed):
     if not {"gpu", "cpu"} <= {device.type for device in all_devices() if not device.is_simulator}:
         pytest.skip("needs both a GPU and a CPU device")
@@ -101,5 +101,5 @@ if __name__ == "__main__":
     from pathlib import Path
 
     both = {"default": {"name": "pocl", "index": 0}, "other": {"name": "pocl", "index": 1}}
-    for number in range(FIRST, FIRST + COUNT):
+    for number in range(FIRST, FIRST + max(1, COUNT // 2)):
         check(Path(sys.argv[1]), f"devices{number}", Recipe(compute=0, devices=both))

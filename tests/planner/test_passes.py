@@ -202,6 +202,14 @@ def test_independent_chains_get_their_own_lanes_and_memory(tmp_path):
     assert len(set().union(*slots)) == 16
 
 
+def test_with_more_chains_than_lanes_each_stays_on_one(tmp_path):
+    steps = launches(plan_of(tmp_path, independent_chains(20)))
+    lanes = [steps[f"tor{number}"].lane for number in range(20)]
+    for stage in range(3):
+        assert [steps[f"toc{number}{stage}"].lane for number in range(20)] == lanes
+    assert {lanes.count(lane) for lane in range(8)} == {2, 3}
+
+
 def test_a_serial_plan_is_one_chain_in_the_specs_order(tmp_path):
     spec = independent_chains(3)
     plan = plan_of(tmp_path, spec, overlap=False)
