@@ -29,8 +29,8 @@ _LAUNCHING = ("run", "test", "bench", "tune")
 
 def main() -> NoReturn:
     streams.open_streams()
-    called = [name for name in sys.argv[1:2] if name in COMMANDS]
-    if called and called[0] in _LAUNCHING:
+    called = next((name for name in sys.argv[1:2] if name in COMMANDS), None)
+    if called in _LAUNCHING:
         from pipeline.cli import guard
 
         guard.start()
@@ -38,7 +38,7 @@ def main() -> NoReturn:
     from pipeline.cli.guard import witness
 
     startup.hasten_imports()
-    status = _status_of(called or list(COMMANDS))
+    status = _status_of(called)
     sys.stdout.flush()
     if streams.lost_results:
         cause = streams.lost_results[0].strerror
@@ -48,18 +48,9 @@ def main() -> NoReturn:
     startup.leave(status)
 
 
-def _status_of(commands: list[str]) -> int:
+def _status_of(called: str | None) -> int:
     try:
-        import typer
-
-        from pipeline.cli.common import guarded, root
-
-        app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-        app.callback()(root)
-        for name in commands:
-            app.command(name)(guarded(importlib.import_module(f"pipeline.cli.{name}").command))
-        # Calling the app itself would also set up a hook for exceptions, which none reaches.
-        typer.main.get_command(app).main(prog_name="pipeline")
+        _dispatch(called)
     except SystemExit as leaving:
         return leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
     except KeyboardInterrupt:
@@ -71,3 +62,19 @@ def _status_of(commands: list[str]) -> int:
         print(surprise_text(error), file=sys.stderr)
         return 1
     return 0
+
+
+def _dispatch(called: str | None) -> None:
+    """Only help, the version and shell completion need all of the commands."""
+    import typer
+
+    from pipeline.cli.common import guarded, root
+
+    app = typer.Typer(no_args_is_help=not called, add_completion=not called, rich_markup_mode=None)
+    for name in [called] if called else COMMANDS:
+        app.command(name)(guarded(importlib.import_module(f"pipeline.cli.{name}").command))
+    if called:
+        typer.main.get_command(app).main(sys.argv[2:], prog_name=f"pipeline {called}")
+    else:
+        app.callback()(root)
+        typer.main.get_command(app).main(prog_name="pipeline")

@@ -199,6 +199,22 @@ def test_a_signal_leaves_no_process_and_no_file(tmp_path, number, whole_group, s
         assert run.end().status == status
 
 
+def test_ctrl_c_ends_the_workers_of_a_batch(tmp_path):
+    pytest.importorskip("distributed")
+    text = """
+    batch.n = [1, 2]
+    buffers.a = { dtype = "int32", shape = 1, fill = "n", output = "a{n}.npy" }
+    tasks = [{ python = "steps.py:hang", args = { a = "a" } }]
+    """
+    steps = f"import time\ndef hang(a): open({str(tmp_path / 'started')!r}, 'w').close(); time.sleep(1000)"
+    with Command(tmp_path, "run", write_spec(tmp_path, text, {"steps.py": steps}), "--workers", 1) as run:
+        run.wait_for((tmp_path / "started").exists)
+        assert len(run.processes()) > 3
+        run.signal_group(signal.SIGINT)
+        assert run.end().status == 130
+    assert "--resume" in run.stderr
+
+
 def test_what_a_python_task_printed_survives_ctrl_c(tmp_path):
     with Command(tmp_path, "run", python_spec(tmp_path, "sleep")) as run:
         run.wait_for((tmp_path / "started").exists)

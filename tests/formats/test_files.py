@@ -102,8 +102,8 @@ def test_only_the_leftovers_of_dead_processes_are_removed(tmp_path):
         "import os, pathlib, sys; from pipeline.files import replacing\n"
         "with replacing(pathlib.Path(sys.argv[1])): os._exit('numpy' in sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", dies, tmp_path / "a"], check=True)
     with replacing(tmp_path / "b") as mine:
+        subprocess.run([sys.executable, "-c", dies, tmp_path / "a"], check=True)
         assert len(list(tmp_path.iterdir())) == 2
         remove_leftovers(tmp_path)
         assert list(tmp_path.iterdir()) == [mine]

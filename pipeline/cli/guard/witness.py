@@ -95,7 +95,11 @@ def _hold_crashed_threads(outlet: int) -> None:
     libc.sigaction(signal.SIGABRT.value, None, on_abort)
     observers.append(lambda executor: _keeper and libc.sigaction(signal.SIGABRT.value, on_abort, None))
     # Some libraries call these on import. A crash would then sleep for ever, with nobody told.
-    faulthandler.enable = faulthandler.disable = lambda *arguments, **options: None
+    faulthandler.enable = faulthandler.disable = _do_nothing
+
+
+def _do_nothing(*arguments: Any, **options: Any) -> None:
+    pass
 
 
 def _leave() -> None:

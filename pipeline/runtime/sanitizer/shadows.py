@@ -65,7 +65,7 @@ class Shadow:
         self.before = np.zeros(max(1, self.stop - self.start), np.uint8)
         if self.stop > self.start:
             cl.enqueue_copy(queue, self.before, self.original, src_offset=self.start)
-        rights = cl.mem_flags.READ_WRITE if self.is_written else cl.mem_flags.READ_ONLY
+        rights: int = cl.mem_flags.READ_WRITE if self.is_written else cl.mem_flags.READ_ONLY
         if self.stop == self.start:
             rights = cl.mem_flags.READ_ONLY | cl.mem_flags.WRITE_ONLY  # Oclgrind enforces both
         self.handle = cl.Buffer(queue.context, rights, self.before.size)

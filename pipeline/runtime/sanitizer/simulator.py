@@ -49,7 +49,7 @@ class Simulator(OpenCLMachine):
         self, wanted: Iterable[tuple[str, str]], known: Mapping[str, Program]
     ) -> dict[tuple[str, str], Built]:
         """One at a time: Oclgrind is not safe for two threads."""
-        built = {}
+        built: dict[tuple[str, str], Built] = {}
         for pair in dict.fromkeys(wanted):
             built |= super().build_all([pair], known)
         return built
