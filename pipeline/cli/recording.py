@@ -10,7 +10,6 @@ from pipeline.diagnostics import Problem, RunError, SpecError
 from pipeline.expr.values import Late
 from pipeline.files import check_writable, replacing
 from pipeline.ir.graph import Graph, Input
-from pipeline.ir.operations import Scratch
 from pipeline.job import Job
 from pipeline.report.figures import Figures
 from pipeline.report.page import page_html
@@ -22,11 +21,11 @@ from pipeline.runtime.timeline import Recorder
 class Recording:
     """Making one refuses a path that cannot be written, or that `graph` uses, so that no run is wasted."""
 
-    def __init__(self, trace: Path | None, report: Path | None, graph: Graph | None = None) -> None:
+    def __init__(self, trace: Path | None, report: Path | None, graph: Graph) -> None:
         self.trace = trace
         self.report = report
         self.watcher = Recorder()
-        taken = _files_of(graph) if graph else {}
+        taken = _files_of(graph)
         for option, path in (("--trace", trace), ("--report", report)):
             if path is None:
                 continue
@@ -57,11 +56,10 @@ def _pieces(job: Job) -> dict[int, int]:
     """How many commands each launch of a fixed range takes: an awkward one has a body and a tail."""
     pieces = {}
     for number, bound in job.executor.launches.items():
-        launch = bound.launch
-        sizes = [*(launch.range.sizes or ()), *(launch.range.offset or ())]
-        is_fixed = not any(isinstance(size, Late) for size in sizes)
-        if launch.range.local is None and is_fixed and not any(isinstance(one, Scratch) for one in launch.arguments):
-            pieces[number] = max(1, len(bound.pieces(launch.range)))
+        launched = bound.launch.range
+        is_fixed = not any(isinstance(size, Late) for size in (*(launched.sizes or ()), *(launched.offset or ())))
+        if bound.launch.kernel.splittable and launched.local is None and is_fixed:
+            pieces[number] = max(1, len(bound.pieces(launched)))
     return pieces
 
 

@@ -9,9 +9,10 @@ from pipeline.diagnostics import listing
 from pipeline.ir import operations as op
 from pipeline.ir.plan import all_steps
 from pipeline.report.figures import Figures, StepFigures
-from pipeline.report.runs import counted, seconds_text
+from pipeline.report.runs import counted, rate_text, seconds_text
 
 _IDLE = 0.3  # of the run: from here on, the gaps between steps are worth a remark
+_COMPILING = 0.005  # seconds: a shorter gap is no compiler's
 _MANY = 100  # launches, or waits for the device
 
 
@@ -23,7 +24,8 @@ class Advice(NamedTuple):
 
 def advice_for(figures: Figures) -> list[Advice]:
     """The most important first."""
-    rules = (_host_waits, _small_launches, _slow_first_launch, _transfers, _python, _copies, _zeros, _overlap, _hottest)
+    waiting = (_host_waits, _small_launches, _late_first_launches, _slow_first_launch, _overlap)
+    rules = (*waiting, _transfers, _python, _copies, _zeros, _hottest)
     return sorted((advice for rule in rules for advice in rule(figures)), key=lambda advice: -advice.seconds)
 
 
@@ -79,6 +81,24 @@ def _small_launches(figures: Figures) -> Iterator[Advice]:
             f"{seconds_text(idle / count)}: the host cannot submit them fast enough.",
             "Do more in each launch: move a loop into the kernel, or work on several items at once. "
             "Recording makes launches dearer, so time the change with pipeline bench.",
+        )
+
+
+def _late_first_launches(figures: Figures) -> Iterator[Advice]:
+    if figures.timeline.is_sampled:
+        return
+    gaps, busy_until = 0.0, 0.0
+    for span in figures.timeline.spans:
+        row = figures.steps[span.step]
+        if isinstance(row.step.operation, op.Launch) and span.start == row.total.first_start:
+            gaps += span.start - busy_until if span.start - busy_until > _COMPILING else 0.0
+        busy_until = max(busy_until, span.stop)
+    if gaps > _IDLE * figures.seconds:
+        yield Advice(
+            gaps,
+            f"Nothing was at work for {seconds_text(gaps)}, {gaps / figures.seconds:.0%} of the run, just before "
+            "the first launches of kernels.",
+            "Some drivers finish compiling a kernel then, and keep the result. Record the run again.",
         )
 
 
@@ -155,8 +175,8 @@ def _hottest(figures: Figures) -> Iterator[Advice]:
     for row in figures.longest_first("kernel", "compute")[:1]:
         launch = row.step.operation
         if isinstance(launch, op.Launch) and row.total.seconds > 0.3 * max(figures.seconds, figures.work_seconds):
-            rate = f", at {row.bytes_a_second / 1e9:.3g} GB/s" if row.bytes_a_second else ""
-            remedy = "pipeline bench sets that beside the device's copy bandwidth. If it is close, move fewer bytes."
+            rate = f", at {rate_text(row.bytes_a_second)}" if row.bytes_a_second else ""
+            remedy = "If pipeline bench shows it near the device's copy bandwidth, only moving fewer bytes helps."
             if not launch.statements and launch.range.local is None and launch.tuned_local is None:
-                remedy = f"pipeline tune searches its work-group size. {remedy}"
+                remedy = f"Let pipeline tune search its work-group size. {remedy}"
             yield Advice(row.total.seconds, f"{row.label} took {_took(figures, [row])}{rate}.", remedy)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Collection, Iterator
 from html import escape
 from itertools import pairwise
@@ -9,7 +10,8 @@ from itertools import pairwise
 from pipeline.report.diagram import Arrow, Box, Diagram, boxes_in
 from pipeline.report.layout import DETAIL_LETTER, LINE, Layout, Point, Rectangle
 
-_MARGIN, _COLUMN_HEADING, _CAPTION_LETTER = 16, 30, 6.9
+_MARGIN, _COLUMN_HEADING, _NARROWEST = 16, 30, 420
+_LETTER, _BOLD_LETTER = 6.6, 8.0  # in the headings, on average, in a wide font
 _KEY = {"kernel": "kernel", "compute": "compute", "host": "host boundary", "helper": "other"}
 _STYLE = """
 .plan{--paper:#fff;--ink:#1c2330;--soft:#5a6577;--line:#7b8698;--stripe:#f4f6f9;--hot:#d6336c;--loop:#7a5bc7;
@@ -33,9 +35,13 @@ stroke-width:3}
 
 def svg_text(diagram: Diagram, hot: Collection[int] = (), headed: bool = True) -> str:
     """Boxes with a `hot` step are outlined."""
-    heading = [text for text in (diagram.title, *diagram.captions) if text and headed]
     key, key_width = _key(diagram, bool(hot))
-    layout = Layout(diagram, max([key_width, *(len(text) * _CAPTION_LETTER for text in heading)]))
+    layout = Layout(diagram, max(key_width, _NARROWEST))
+    heading = [
+        (line, "prose title" if text is diagram.title else "prose")
+        for text in ((diagram.title, *diagram.captions) if headed else ())
+        for line in textwrap.wrap(text, int(layout.width / (_BOLD_LETTER if text is diagram.title else _LETTER)))
+    ]
     top = _MARGIN + 18 * len(heading) + _COLUMN_HEADING + 6 * headed
     width, height = layout.width + 2 * _MARGIN, top + layout.height + 3 * _MARGIN + 8
     lines = [
@@ -45,8 +51,8 @@ def svg_text(diagram: Diagram, hot: Collection[int] = (), headed: bool = True) -
         f"<defs>{_arrow_head('head')}{_arrow_head('loop-head')}</defs>",
         _rectangle(Rectangle(0, 0, width, height), 'class="paper"'),
     ]
-    for number, text in enumerate(heading):
-        lines.append(_text(text, _MARGIN, _MARGIN + 10 + 18 * number, "prose" if number else "prose title"))
+    for number, (text, style) in enumerate(heading):
+        lines.append(_text(text, _MARGIN, _MARGIN + 10 + 18 * number, style))
     lines += [f'<g transform="translate({_MARGIN} {top})">', *_body(diagram, layout, set(hot)), "</g>"]
     lines += [f'<g transform="translate({_MARGIN} {height - _MARGIN - 12:.0f})">', *key, "</g>", "</svg>"]
     return "\n".join(lines)

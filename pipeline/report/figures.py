@@ -9,16 +9,19 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from pipeline.dtypes import Array
+from pipeline.expr.values import Late
 from pipeline.ir import operations as op
 from pipeline.ir.plan import Plan, Step
 from pipeline.ir.timeline import StepTotal, Timeline
 from pipeline.ir.usage import uses
 from pipeline.report.edges import Edges
+from pipeline.report.traffic import bytes_a_call
 from pipeline.report.wording import Wording
 
 Category: TypeAlias = Literal["kernel", "compute", "transfer", "read", "python", "copy", "zero", "other"]
 
 _MOMENTS = 400
+_FEWEST_BYTES = 4096  # for a bandwidth to mean anything
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,9 @@ class StepFigures:
 
     @property
     def bytes_a_second(self) -> float | None:
-        return self.nbytes * self.runs / self.total.seconds if self.nbytes and self.total.seconds else None
+        if self.nbytes is None or self.nbytes < _FEWEST_BYTES or not self.total.seconds:
+            return None
+        return self.nbytes * self.runs / self.total.seconds
 
 
 def category(operation: op.Operation) -> Category:
@@ -51,26 +56,10 @@ def category(operation: op.Operation) -> Category:
     return "other"
 
 
-def bytes_moved(operation: op.Operation) -> int | None:
-    """Each byte of each view once for reading and once for writing. None where the views change from run to run."""
-    match operation:
-        case op.Launch(arguments=arguments):
-            memories = [memory for memory in arguments if isinstance(memory, op.Memory) and memory.access != "unused"]
-            views = [memory.view for memory in dict.fromkeys(memories) for _ in range(1 + _updates(operation, memory))]
-        case op.Copy(source=source, target=target):
-            views = [source, target]
-        case op.Zero(view=view) | op.Upload(view=view) | op.Download(view=view) | op.Move(source=view):
-            views = [view]
-        case _:
-            return None
-    # A broadcast view is larger than the memory behind it.
-    sizes = [min(view.nbytes, view.span[1] - view.span[0]) for view in views if isinstance(view.nbytes, int)]
-    return sum(sizes) if len(sizes) == len(views) else None
-
-
-def _updates(launch: op.Launch, memory: op.Memory) -> bool:
-    """Whether the memory is read as well as written. A user's kernel that only may read it counts as writing."""
-    return memory.access == "update" and bool(launch.statements)
+def _bytes_a_run(operation: op.Operation) -> int | None:
+    """A kernel whose range changes from launch to launch works on an unknown part of its buffers."""
+    sizes = operation.range.sizes or () if isinstance(operation, op.Launch) else ()
+    return None if any(isinstance(size, Late) for size in sizes) else bytes_a_call(operation)
 
 
 class Figures:
@@ -85,7 +74,7 @@ class Figures:
         for number, total in timeline.totals.items():
             step = self._edges.steps[number]
             label, runs = self.words.label(step.operation), max(1, total.spans // pieces.get(number, 1))
-            self.steps[number] = StepFigures(step, label, total, runs, bytes_moved(step.operation))
+            self.steps[number] = StepFigures(step, label, total, runs, _bytes_a_run(step.operation))
         self.critical_path = self._longest_chain()
         self.critical_seconds = sum(self.steps[number].total.seconds for number in self.critical_path)
         self.work_seconds = timeline.work_seconds

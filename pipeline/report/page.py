@@ -22,13 +22,12 @@ from pipeline.report.drawing import svg_text
 from pipeline.report.figures import Figures, StepFigures, category
 from pipeline.report.plans import decisions
 from pipeline.report.previews import preview_html
-from pipeline.report.runs import RunRecord, counted, output_type, seconds_text
+from pipeline.report.runs import RunRecord, counted, output_type, rate_text, seconds_text
 from pipeline.report.traces import rows_of, track_name
 from pipeline.report.wording import printable, shortened
 
 _MOST_BOXES, _MOST_SPANS, _MOST_LABELS, _MOST_ROWS, _MOST_LINKS, _MOST_NOTES = 120, 30_000, 4000, 200, 12, 100
 _OPEN_ROWS = 15
-_FEWEST_BYTES = 4096  # for a bandwidth to mean anything
 _PREVIEW_BYTES = 1_200_000
 _CATEGORIES = {
     "kernel": "kernel",
@@ -217,14 +216,9 @@ def _step_row(figures: Figures, row: StepFigures, is_critical: bool) -> str:
         seconds_text(total.seconds / row.runs),
         seconds_text(total.longest),
         size_text(row.nbytes) if row.nbytes else "",
-        _rate_text(row.bytes_a_second) if row.bytes_a_second and (row.nbytes or 0) >= _FEWEST_BYTES else "",
+        rate_text(row.bytes_a_second) if row.bytes_a_second else "",
     ]
     return "<tr>" + "".join(f"<td>{cell}</td>" for cell in cells) + "</tr>"
-
-
-def _rate_text(bytes_a_second: float) -> str:
-    unit, scale = ("GB/s", 1e9) if bytes_a_second >= 1e9 else ("MB/s", 1e6)
-    return f"{bytes_a_second / scale:,.{0 if bytes_a_second >= 100 * scale else 1}f} {unit}"
 
 
 def _graph(figures: Figures) -> str:

@@ -76,6 +76,11 @@ def seconds_text(seconds: float) -> str:
     return f"{seconds * 1e3:.3g} ms" if seconds >= 0.9995e-3 else f"{seconds * 1e6:.3g} µs"
 
 
+def rate_text(bytes_a_second: float) -> str:
+    unit, scale = ("GB/s", 1e9) if bytes_a_second >= 1e9 else ("MB/s", 1e6)
+    return f"{bytes_a_second / scale:,.{0 if bytes_a_second >= 100 * scale else 1}f} {unit}"
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 

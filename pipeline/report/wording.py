@@ -13,7 +13,7 @@ from pipeline.ir import operations as op
 from pipeline.ir.graph import Task
 from pipeline.ir.plan import Plan
 from pipeline.ir.usage import elements, uses
-from pipeline.ir.views import dense_strides
+from pipeline.ir.views import View, dense_strides
 
 _COPY_OF = re.compile(r"\$(?P<of>.+) (?P<kind>[a-z]+)\d*")
 _COPIES = {"view": "a copy of part of {}", "original": "the initial {}"}
@@ -106,7 +106,7 @@ class Wording:
         if not isinstance(value, Apply):
             return value
         operands = tuple(map(self._readable, value.operands))
-        if value.operation == "checked_index":
+        if value.operation in ("checked_index", "required"):
             return operands[0]
         if value.operation == "if":
             test, yes, no = map(describe, operands)
@@ -143,8 +143,12 @@ class Wording:
         """A short name: the task's own for its main work, and else one that says what the step is for."""
         name = operation.origin.name
         match operation:
-            case op.Zero(view=view) | op.Upload(view=view) | op.Download(view=view):
-                return f"{type(operation).__name__.lower()} {self.buffer(view.buffer)}"
+            case op.Zero(view=view):
+                return f"zero {self.buffer(view.buffer)}"
+            case op.Upload(data=data):
+                return f"upload {self.buffer(data)}"
+            case op.Download(output=output):
+                return f"download {output}"
             case op.Launch() if self._reduction_stage(operation) == 2:
                 return f"{name} (combine)"
             case op.Launch() if self._uses_a_total(operation):
@@ -170,8 +174,6 @@ class Wording:
             case op.Launch(statements=statements):
                 stage = ("compute", "compute, in parts,", "combine the parts of")[self._reduction_stage(operation)]
                 return f"{stage} {_statements(statements)}"
-            case op.Compute(statements=statements):
-                return f"compute {_statements([statement.text for statement in statements])}"
             case op.Zero(view=view):
                 return f"fill {size_text(view.span[1] - view.span[0])} with zeros"
             case op.Upload(view=view):
@@ -197,6 +199,20 @@ class Wording:
                 every = f", tested every {self.value(until.every)} passes" if until and until.every != 1 else ""
                 return f"{text}, until {until.text}{every}" if until else text
         raise AssertionError(operation)
+
+    def statements(self, operations: Iterable[op.Operation]) -> str:
+        """Those of a compute task. One that only copies has lost its text."""
+        texts = []
+        for operation in operations:
+            if isinstance(operation, op.Compute):
+                texts += [statement.text for statement in operation.statements]
+            elif isinstance(operation, op.Copy) and "$" not in operation.source.buffer + operation.target.buffer:
+                texts.append(f"{self._view(operation.target)} = {self._view(operation.source)}")
+        return _statements(texts)
+
+    def _view(self, view: View) -> str:
+        is_whole = view.buffer not in self._buffers or view.nbytes == self._buffers[view.buffer].nbytes
+        return view.buffer if is_whole else f"part of {view.buffer}"
 
     def fused_tasks(self, launch: op.Launch) -> list[str]:
         """The tasks that a name such as "a+...+z" leaves out, with those two. Empty for any other name."""
@@ -239,7 +255,7 @@ class Wording:
     def _assignment(self, name: str, value: Value) -> str:
         if not name.startswith("$"):
             return f"let {name} = {self.value(value)}"
-        verb = "test" if name.startswith(("$done", "$when")) else "read"
+        verb = "test" if name.startswith(("$done", "$when", "$required")) else "read"
         return f"{verb} {self._tests.get(name) or self.value(value)}"
 
     def _range(self, launched: op.Range) -> str:

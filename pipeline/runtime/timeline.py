@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyopencl as cl
 
@@ -19,6 +19,10 @@ _BATCH = 128  # few enough that the device has work left when the reading ends
 _PROBES = 4
 
 _QUEUED, _START, _END = cl.profiling_info.QUEUED, cl.profiling_info.START, cl.profiling_info.END
+
+
+def _nanoseconds(event: Any, moment: int) -> int:
+    return int(event.get_profiling_info(moment))
 
 
 class _Command(NamedTuple):
@@ -86,7 +90,7 @@ class Recorder:
                 if event.command_execution_status > cl.command_execution_status.COMPLETE:
                     self._unread.append(command)
                     continue
-                start, stop = event.get_profiling_info(_START), event.get_profiling_info(_END)
+                start, stop = _nanoseconds(event, _START), _nanoseconds(event, _END)
                 clock = self._clocks.get(step.operation.origin.device) or self._align(command)
                 began = (start - clock.device) * 1e-9 + (clock.host - self._zero_or(seen))
                 track = Track("lane", step.lane or 0)
@@ -95,18 +99,18 @@ class Recorder:
     def _align(self, first: _Command) -> _Clock:
         """A command is stamped as queued a little before the host sees it: the smallest gap is the truest."""
         device = first.step.operation.origin.device
-        readings = [_Clock(first.event.get_profiling_info(_QUEUED), first.seen)]
+        readings = [_Clock(_nanoseconds(first.event, _QUEUED), first.seen)]
         # A first launch can be slow to return, and a marker is not. Some drivers give markers no times.
         with suppress(cl.Error):
             lane = first.event.command_queue
             queue = cl.CommandQueue(lane.context, lane.device, cl.command_queue_properties.PROFILING_ENABLE)
             for step, event, seen in list(self._unread)[:_BATCH]:
                 if step.operation.origin.device == device and event.command_execution_status == 0:
-                    readings.append(_Clock(event.get_profiling_info(_QUEUED), seen))
+                    readings.append(_Clock(_nanoseconds(event, _QUEUED), seen))
             for _ in range(_PROBES if len(readings) < _BATCH // 2 else 0):
                 marker, seen = cl.enqueue_marker(queue), time.perf_counter()
                 marker.wait()
-                readings.append(_Clock(marker.get_profiling_info(_QUEUED), seen))
+                readings.append(_Clock(_nanoseconds(marker, _QUEUED), seen))
         base = readings[0].device  # nanoseconds since 1970 are too many for a float
         self._clocks[device] = min(readings, key=lambda clock: clock.host - (clock.device - base) * 1e-9)
         return self._clocks[device]

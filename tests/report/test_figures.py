@@ -61,6 +61,7 @@ def test_memory_follows_the_buffers_lives(fork):
     [
         (repeated("grow/until", 200, 1e-3, 1e-6), r'200 times.*"grow" every = 16'),
         (repeated("grow/bump", 200, 1e-5, 1e-6), "200 launches took 1 µs each"),
+        ([("upload a", 0, 1), ("left", 3, 4)], "2.00 s, 50% of the run, just before the first launches"),
         ([("upload a", 0, 3), ("left", 3, 4)], r"upload a\) took 3.00 s, 75%"),
         ([("rest", 0, 3), ("left", 3, 4)], r"Python \(rest\) took 3.00 s"),
         ([("grow/bump (copy e)", 0, 1), ("grow/bump", 1, 1.2)], "multiple of 512 bytes"),

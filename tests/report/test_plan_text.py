@@ -70,6 +70,18 @@ def test_element_reads_come_back_as_written(plan_of, buffer, expression):
     assert f"let x = {expression}\n" in plan_text(plan_of(f"[buffers]\nb = {{ {buffer} }}\n{loop}"))
 
 
+def test_an_image_goes_by_its_own_name(plan_of):
+    spec = """
+        buffers.a = { dtype = "float32", shape = [8, 8], image = true, random = { seed = 1 } }
+        buffers.b = { dtype = "float32", shape = [8, 8], image = true, output = true }
+        buffers.c = { dtype = "float32", shape = [8, 8] }
+        tasks = [{ compute = "c = a + 1\\nb = c" }]
+    """
+    text = squeezed(plan_of(spec))
+    assert "compute c = a + 1; b = c\n" in text
+    assert "upload a send" in text and "download b fetch" in text and "$" not in text
+
+
 def test_a_fused_kernel_names_all_its_tasks(plan_of):
     statements = {"one": "b = a + 1", "two": "c = b * b", "three": "d = c - a", "four": "z = d / 2"}
     spec = BUFFERS + "".join(f'[[tasks]]\nname = "{name}"\ncompute = "{text}"\n' for name, text in statements.items())
