@@ -1,6 +1,7 @@
 """What a stranger's spec cannot make `check` do."""
 
 import ast
+import re
 import subprocess
 import sys
 
@@ -111,9 +112,10 @@ def test_below_the_limits_all_is_well(tmp_path, text):
 
 def test_the_docs_name_every_limit():
     page = (ROOT / "docs" / "limits.md").read_text(encoding="utf-8")
-    for name, value in vars(limits).items():
-        if name.isupper():
-            assert f"| {value >> 20} MiB |" in page if name == "SPEC_BYTES" else f"{value:,}" in page or value > 1 << 40
+    stated = {name: f"{value:,}" for name, value in vars(limits).items() if name.isupper()}
+    stated["SPEC_BYTES"] = f"{limits.SPEC_BYTES >> 20} MiB"
+    stated["BUFFER_BYTES"] = f"2^{(limits.BUFFER_BYTES >> 7).bit_length() - 1}"  # of the widest type, 128 bytes
+    assert sorted(re.findall(r"\| (\d[^|]*) \|$", page, re.MULTILINE)) == sorted(stated.values())
 
 
 ESCAPES = [
