@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import os
 import pickle
 from collections.abc import Generator, Iterable, Iterator
 from typing import Any
@@ -19,6 +20,7 @@ from pipeline.dtypes import host_layout
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
 from pipeline.planner import Options
+from pipeline.temporaries import scratch_folder
 
 _CHUNKS_A_WORKER = 8
 _LARGEST_CHUNK = 256
@@ -30,11 +32,18 @@ def connect(workers: int | None, scheduler: str | None) -> Iterator[Any]:
     """A client of a running scheduler, with Dask's own TLS settings, or of `workers` new local processes."""
     try:
         import distributed
+        from dask import config as dask_config
     except ImportError:
         raise SpecError("--workers and --scheduler need Dask\n  help: install pipeline's cluster extra") from None
     dask: Any = distributed
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with contextlib.ExitStack() as stack:
+        if not scheduler:
+            scratch = stack.enter_context(scratch_folder())
+            stack.enter_context(dask_config.set({"temporary-directory": str(scratch)}))
+            # Killed workers leave semaphores, which Python's tracker removes, and would warn of.
+            quiet = [os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker"]
+            os.environ["PYTHONWARNINGS"] = ",".join(filter(None, quiet))
         address = scheduler or stack.enter_context(
             dask.LocalCluster(
                 n_workers=workers,

@@ -32,6 +32,7 @@ class Assignment:
 
     spec: Path
     request: Request
+    tuned: bool = True
 
     @property
     def batch(self) -> Batch:
@@ -90,7 +91,8 @@ class ItemRunner:
         key = (layouts, tuple(item[name] for name in batch.fixed))
 
         def resolve() -> Graph:
-            return resolve_on(self.engine.machine, assignment.spec, replace(assignment.request, item=item)).complete()
+            request = replace(assignment.request, item=item)
+            return resolve_on(self.engine.machine, assignment.spec, request, assignment.tuned).complete()
 
         return self.engine.shaped(key, set(paths), resolve)
 

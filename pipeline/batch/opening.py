@@ -13,18 +13,23 @@ from pipeline.diagnostics import Diagnostic, Problem, RunError, SpecError
 from pipeline.files import check_writable
 from pipeline.ir.batch import Batch, Item, label
 from pipeline.ir.graph import Graph
+from pipeline.job import resolve_tuned
 from pipeline.resolve import Machine, Request, resolve
 from pipeline.resolve.batch_files import variants
+from pipeline.runtime.machine import OpenCLMachine
 
 _BAD_ITEMS_PASSED = 100
 
 
 def open_batch(
-    spec: Path, request: Request, machine: Machine, keep_going: bool = False
+    spec: Path, request: Request, machine: Machine, keep_going: bool = False, tuned: bool = True
 ) -> tuple[Assignment, Graph, list[Diagnostic]]:
     """The batch, the graph of its first sound item, and the spec's warnings."""
     request = replace(request, needs_inputs=True)
-    outcome = resolve(spec, replace(request, machine=machine))
+    if tuned and isinstance(machine, OpenCLMachine):
+        outcome = resolve_tuned(machine, spec, request)
+    else:
+        outcome = resolve(spec, replace(request, machine=machine))
     batch = outcome.batch
     for bad, following in (
         zip(batch.items(), islice(batch.items(), 1, _BAD_ITEMS_PASSED), strict=False) if batch else ()
@@ -35,7 +40,7 @@ def open_batch(
     if outcome.errors and all(error.code == "no-runtime" for error in outcome.errors):
         raise RunError(outcome.errors)
     graph = outcome.complete()
-    return Assignment(spec, replace(request, batch=outcome.batch)), graph, outcome.warnings
+    return Assignment(spec, replace(request, batch=outcome.batch), tuned), graph, outcome.warnings
 
 
 def _only_item_is_bad(errors: list[Diagnostic], batch: Batch, item: Item) -> bool:

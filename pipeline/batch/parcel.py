@@ -13,6 +13,7 @@ from pipeline.formats import DataPath
 from pipeline.ir import operations as op
 from pipeline.ir.batch import Stream
 from pipeline.ir.graph import Graph, Input
+from pipeline.job import tuning_path
 from pipeline.planner import Options
 
 
@@ -50,6 +51,7 @@ def pack(assignment: Assignment, graph: Graph, options: Options, choices: tuple[
             home = Path(function.module).parent if function.kind == "file" else Path(function.folder)
             package = home / function.module.partition(".")[0] if function.kind == "module" else None
             files += [*home.glob("*.py"), *(package.rglob("*.py") if package else ())]
+    files += filter(Path.exists, [tuning_path(assignment.spec)])
     shared = {}
     for name, data in graph.data.items():
         if isinstance(data, Input) and data.path and "/" in name:
@@ -61,7 +63,11 @@ def pack(assignment: Assignment, graph: Graph, options: Options, choices: tuple[
         inputs={name: _anchored(stream) for name, stream in batch.inputs.items()},
         outputs={name: _anchored(stream) for name, stream in batch.outputs.items()},
     )
-    sent = Assignment(Path(os.path.abspath(assignment.spec)), replace(assignment.request, batch=batch, inputs=shared))
+    sent = Assignment(
+        Path(os.path.abspath(assignment.spec)),
+        replace(assignment.request, batch=batch, inputs=shared),
+        assignment.tuned,
+    )
     landmarks = [path.file for path in shared.values()] + [
         path.file.parent for path in sent.inputs(batch.first).values()
     ]

@@ -41,6 +41,7 @@ class BatchOptions:
     depfile: Path | None = None
     machine: OpenCLMachine | None = None  # in place of those that --device chooses
     job_type: type[Job] = Job
+    tuned: bool = True
 
 
 def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Options, wishes: BatchOptions) -> None:
@@ -49,7 +50,7 @@ def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Opt
     machines = [wishes.machine] if wishes.machine else machines_for(devices)
     # The machine that submits to a cluster need not have a device.
     judge = NominalMachine() if wishes.scheduler else machines[0]
-    assignment, graph, warnings = open_batch(spec, request, judge, wishes.keep_going)
+    assignment, graph, warnings = open_batch(spec, request, judge, wishes.keep_going, wishes.tuned)
     common.tell_diagnostics(warnings)
     run = BatchRun(assignment, graph, wishes.resume)
     if wishes.resume:

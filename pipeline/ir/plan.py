@@ -43,6 +43,8 @@ class Step:
     waits: tuple[int, ...] = ()
     later_waits: tuple[int, ...] = ()
     body: tuple[Step, ...] = ()
+    # So many of a loop's first steps may be submitted for the next pass before its last one, the test, has ended.
+    ahead: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,6 +20,7 @@ from pipeline.resolve.declarations import close_scope, loaded_spec, open_scope
 from pipeline.resolve.definitions import Key
 from pipeline.resolve.lints import warn_of_oddities
 from pipeline.resolve.request import Outcome, Request
+from pipeline.resolve.requirements import check_requirements
 from pipeline.resolve.resolution import Resolution, Widened
 from pipeline.resolve.results import find_expectations, find_outputs, find_row_counts
 from pipeline.resolve.scope import Bindings, Scope
@@ -83,6 +84,7 @@ def _in_reading_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ..
 def _build(scope: Scope, batch: Batch | None) -> Graph | None:
     resolution, root = scope.resolution, op.Origin("", scope.place)
     resolution.target(DEFAULT_DEVICE)
+    check_requirements(scope, root, scope.place / "params" / "_requires")
     tasks = lower_tasks(scope, scope.spec.tasks, scope.place / "tasks", root)
     body = [operation for task in tasks for operation in task.operations]
     row_counts = find_row_counts(scope)

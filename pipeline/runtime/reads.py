@@ -117,6 +117,9 @@ class _Reader:
         if self.state.watcher:
             for event in events:
                 self.state.watcher.enqueued(self.step, event)
+        if meanwhile := self.state.meanwhile.pop(self.step.number, None):
+            self.queue.flush()
+            meanwhile()
         cl.wait_for_events(events)
 
     def read(self, element: Element, offset: int) -> Any:

@@ -72,6 +72,7 @@ class State:
     feeds: dict[str, Feed | OnDevice] = field(default_factory=dict)  # what is still to be uploaded, by data key
     fetched: dict[str, Array] = field(default_factory=dict)  # outputs that came back while the run went on
     lent_host: list[Array] = field(default_factory=list)  # the caller's arrays that the device reads in place
+    meanwhile: dict[int, Callable[[], None]] = field(default_factory=dict)  # to do while a step waits for its reads
     staying: Container[str] = ()  # the outputs that stay on the device
 
     def slot(self, view: View) -> int:

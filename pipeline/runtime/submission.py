@@ -14,15 +14,17 @@ from typing import Any, NamedTuple
 import pyopencl as cl
 
 from pipeline.diagnostics import Problem
-from pipeline.expr.functions import shown, whole_number
+from pipeline.expr.functions import shown
 from pipeline.expr.values import evaluator
 from pipeline.ir import operations as op
 from pipeline.ir.plan import Step, all_steps
 from pipeline.runtime.state import NOTHING, Prepare, State, Submit, WaitList
+from pipeline.runtime.until import UntilTest
 
 _IN_FLIGHT = 1024  # steps between two checkpoints; the host runs at most two checkpoints ahead
 _LONGEST_WAIT_LIST = 64  # PoCL takes quadratic time over a long one
 _HOST_THREADS = 4
+_PASSES_BEFORE_RUNNING_AHEAD = 4  # a short loop would lose more on its wasted pass than it gains
 
 
 class StepFailure(Exception):
@@ -82,6 +84,7 @@ class Submission:
     def forget(self) -> None:
         self.cells[:] = [None] * len(self.cells)
         self._checkpoint = []
+        self.state.meanwhile.clear()
 
     def _submit_all(self, entries: Iterable[_Entry]) -> None:
         cells = self.cells
@@ -246,6 +249,7 @@ class Submission:
         ]
         cells, variables, values_of = self.cells, self.state.variables, evaluator(loop.values)
         index, submit_all, weight = loop.index, self._submit_all, max(1, len(first))
+        early, rest = later[: step.ahead], later[step.ahead :]
         inside = slice(step.number, step.number + sum(1 for _ in all_steps([step])))
 
         def skip() -> None:
@@ -256,22 +260,43 @@ class Submission:
             values = values_of(variables)
             if not isinstance(values, range | tuple):
                 raise Problem("wrong-type", f"a loop cannot run over {shown(values)}", "write range(n), or a list")
-            test = _Test(loop.until, values, variables) if loop.until else None
+            if loop.until:
+                return converge(UntilTest(loop.until, values, variables))
             entries = first
             for value in values:
                 variables[index] = value
-                if test:
-                    test.before_pass()
                 submit_all(entries)
                 entries = later
-                if test and test.holds():
+                self._credit -= weight
+                if self._credit < 0:
+                    self._hold_back(cells[inside])
+            return None if values else NOTHING
+
+        def converge(test: UntilTest) -> Any:
+            entries = first
+
+            def run_ahead() -> None:
+                nonlocal entries
+                submit_all(early)
+                self._flush()
+                entries = rest
+
+            for value in test.values:
+                variables[index] = value
+                has_next = test.before_pass()
+                if early and has_next and test.passes > _PASSES_BEFORE_RUNNING_AHEAD:
+                    self.state.meanwhile[first[-1].number] = run_ahead
+                this_pass, entries = entries, later
+                submit_all(this_pass)
+                if test.holds():
+                    # What follows the loop does not wait for a pass that never was.
+                    _await([cells[entry.number] for entry in early] if entries is rest else ())
                     return None
                 self._credit -= weight
                 if self._credit < 0:
                     self._hold_back(cells[inside])
-            if test:
-                test.give_up()
-            return None if values else NOTHING
+            test.give_up()
+            return None if test.values else NOTHING
 
         return _Entry(step.number, submit, (), skip)
 
@@ -280,37 +305,6 @@ class Submission:
         self._flush()
         _await(self._checkpoint)
         self._checkpoint, self._credit = latest, _IN_FLIGHT
-
-
-class _Test:
-    """A loop's `until`, for one execution of the loop."""
-
-    def __init__(self, until: op.Until, values: Sequence[Any], variables: dict[str, Any]) -> None:
-        self.until = until
-        self.values = values
-        self.variables = variables
-        self.passes = 0
-        self.every = whole_number(evaluator(until.every)(variables), "every")
-        self.done = evaluator(until.done)
-        if self.every < 1:
-            raise Problem("value-range", f"every is {self.every}", "give 1 or more")
-
-    def before_pass(self) -> None:
-        self.passes += 1
-        is_last = not self.values[self.passes : self.passes + 1]
-        self.variables[self.until.due] = self.passes % self.every == 0 or is_last
-
-    def holds(self) -> bool:
-        return bool(self.variables[self.until.due] and self.done(self.variables))
-
-    def give_up(self) -> None:
-        if self.until.must_converge:
-            raise Problem(
-                "not-converged",
-                f'the loop did not converge: "{self.until.text}" is still false after {self.passes} passes',
-                "lengthen the range, loosen the test, or set must_converge = false",
-                place=self.until.place,
-            )
 
 
 def _await(cells: Iterable[Any]) -> None:

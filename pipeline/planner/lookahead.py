@@ -1,0 +1,71 @@
+"""Keep the device fed in `until` loops: start the next pass while the host waits for the test of this one.
+
+A step may run ahead only if nobody can tell, should the loop end after all. So it writes nothing that is
+used after the loop, and does just what it did on the pass before, whatever the data has become.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import takewhile
+
+from pipeline.ir import operations as op
+from pipeline.ir.plan import Step, all_steps
+from pipeline.ir.usage import elements, uses, variables_read
+
+
+def look_ahead(steps: tuple[Step, ...]) -> tuple[tuple[Step, ...], list[str]]:
+    """The steps with `ahead` set on their loops, and a note for each such loop."""
+    if not any(isinstance(step.operation, op.Loop) and step.operation.until for step in all_steps(steps)):
+        return steps, []
+    first_use: dict[str, int] = {}
+    last_use: dict[str, int] = {}
+    for step in all_steps(steps):
+        for use in () if isinstance(step.operation, op.Loop) else uses(step.operation):
+            first_use.setdefault(use.buffer, step.number)
+            last_use[use.buffer] = step.number
+    notes: list[str] = []
+
+    def visit(step: Step, nested: bool) -> Step:
+        loop = step.operation
+        if not isinstance(loop, op.Loop):
+            return step
+        body = tuple(visit(inner, True) for inner in step.body)
+        if not _ends_with_its_test(loop, body):
+            return replace(step, body=body)
+        test = body[-1].number
+
+        def is_scratch(buffer: str) -> bool:
+            # Around an outer loop, what comes before also comes after.
+            return last_use[buffer] <= test and (not nested or first_use[buffer] > step.number)
+
+        def may_run_ahead(inner: Step) -> bool:
+            return (
+                _repeats_itself(inner.operation)
+                and test not in inner.later_waits
+                and all(is_scratch(use.buffer) for use in uses(inner.operation) if use.writes)
+            )
+
+        ahead = len(list(takewhile(may_run_ahead, body)))
+        if ahead:
+            notes.append(f"{loop.origin.name}: the next pass starts while the host waits for the test")
+        return replace(step, body=body, ahead=ahead)
+
+    return tuple(visit(step, False) for step in steps), notes
+
+
+def _ends_with_its_test(loop: op.Loop, body: tuple[Step, ...]) -> bool:
+    last = body[-1].operation if body else None
+    return bool(
+        loop.until
+        and loop.until.every == 1
+        and isinstance(last, op.Let)
+        and last.origin.when is True
+        and elements(last)
+    )
+
+
+def _repeats_itself(operation: op.Operation) -> bool:
+    if isinstance(operation, op.Launch) and not (operation.statements or operation.kernel.oblivious):
+        return False
+    return isinstance(operation, op.Launch | op.Zero | op.Copy) and not variables_read(operation)
