@@ -93,7 +93,13 @@ def create_kernel(built: Built, name: str) -> cl.Kernel:
     try:
         return cl.Kernel(built, name)
     except cl.Error:
-        return cl.Kernel(built, POCL_PREFIX + name)
+        listed = {c_name(each): each for each in built.get_info(cl.program_info.KERNEL_NAMES).split(";")}
+        return cl.Kernel(built, listed.get(name, name))
+
+
+def c_name(kernel: str) -> str:
+    """A kernel's name in a prototype, from the driver's. A built-in kernel's may have dots."""
+    return re.sub(r"\W", "_", kernel.removeprefix(POCL_PREFIX))
 
 
 def binary_of(built: Built) -> bytes:

@@ -14,7 +14,7 @@ from pipeline.ir.graph import Program
 from pipeline.ir.kernels import Kernel, Parameter, ParameterKind, ProgramInfo
 from pipeline.runtime.build_logs import explain_log
 from pipeline.runtime.devices import Device
-from pipeline.runtime.programs import POCL_PREFIX, build, create_kernel
+from pipeline.runtime.programs import POCL_PREFIX, build, c_name, create_kernel
 from pipeline.runtime.type_probes import probed_types
 
 _SPACES: dict[int, ParameterKind] = {
@@ -61,7 +61,7 @@ def _kernel(program: Program, kernel: cl.Kernel, name: str, device: Device, pars
     except cl.Error:
         if name not in parsed.kernels:
             message = f'{device.name} gives no argument information for the program "{program.name}"'
-            remedy = f'give its prototypes: signatures = ["kernel void {name}(global float *x, int n);"]'
+            remedy = f'give its prototypes: signatures = ["kernel void {c_name(name)}(global float *x, int n);"]'
             raise SpecError([Problem("missing-key", message, remedy).at(program.place)]) from None
         parameters = parsed.kernels[name].parameters
     required: Any = ()
