@@ -196,11 +196,19 @@ def _arguments(term: Term) -> Product:
 
 def strides_of(kernel: Kernel, pointer: str) -> set[str]:
     """The arguments that multiply a position in a pointer's addresses."""
-    effects = all_effects(kernel.footprint.effects) if kernel.footprint else ()
-    touches = [effect for effect in effects if isinstance(effect, Touch) and effect.parameter == pointer]
+    touches = _touches(kernel, pointer)
     products = [term for touch in touches for term in _subterms(touch.offset) if term.operator == "*"]
     factors = [factor for product in products if "axis" in _operators(product) for factor in product.operands]
     return {name for factor in factors if "axis" not in _operators(factor) for name in _arguments(factor)}
+
+
+def moves_with_work_item(kernel: Kernel, pointer: str) -> bool:
+    return any(_axes(touch.offset) for touch in _touches(kernel, pointer))
+
+
+def _touches(kernel: Kernel, pointer: str) -> list[Touch]:
+    effects = all_effects(kernel.footprint.effects) if kernel.footprint else ()
+    return [effect for effect in effects if isinstance(effect, Touch) and effect.parameter == pointer]
 
 
 def _words(name: str) -> set[str]:

@@ -11,7 +11,7 @@ from pipeline.ir.kernels import Kernel, Parameter, Source
 from pipeline.scaffold.groups import group_size, in_groups_of
 from pipeline.scaffold.habits import Habits
 from pipeline.scaffold.reach import Reach, reach_of
-from pipeline.scaffold.roles import Product, Roles, roles_of, strides_of
+from pipeline.scaffold.roles import Product, Roles, moves_with_work_item, roles_of, strides_of
 
 LEAST_SIDE = 16
 _SIDES = (1024, 1024, 64, LEAST_SIDE)  # by how many sizes may multiply
@@ -84,9 +84,11 @@ def _attempt(kernel: Kernel, habits: Habits, local: tuple[int, ...] | None, unkn
         elif parameter.kind == "local":
             scratch[name] = _scratch_each(parameter, reaches[name], local or ())
         elif name in reaches:
-            is_followed = habits.accesses.get(name, {None}) <= reaches[name].followed
-            least = () if is_followed else _generous_shape(roles, side)
             needs = [(telling, _count(parameter, told[name])), (values, _count(parameter, reaches[name]))]
+            # If a moving address gets no further with larger sizes, a guard stopped the work-items that were tried.
+            is_cut_short = needs[0][1] == needs[1][1] and moves_with_work_item(kernel, name)
+            is_followed = habits.accesses.get(name, {None}) <= reaches[name].followed and not is_cut_short
+            least = () if is_followed else _generous_shape(roles, side)
             shape = _shape(needs, least, _axes(roles, strides_of(kernel, name), local or ()))
             if reaches[name].surely_before_start:
                 danger = f"with these values it reaches before the start of {name}"

@@ -149,6 +149,17 @@ def test_a_clamped_row_is_still_the_outer_axis():
     assert tomllib.loads(text)["buffers"]["a"]["shape"] == ["rows", "width"]
 
 
+def test_a_guard_that_stops_most_work_items_does_not_shrink_the_buffer():
+    text = drafted("""
+        kernel void k(global float *a, int n) {
+            int i = get_group_id(0) * 256 + get_local_id(0);
+            if (i < n)
+                a[i] = 1;
+        }
+    """)
+    assert tomllib.loads(text)["buffers"]["a"]["shape"] == "n"
+
+
 def test_odd_names():
     drafted("kernel void k(global int *é, global int *_, int None, int $, int n$, int n_, int pi, int i) { *é = *_; }")
 
