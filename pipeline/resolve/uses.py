@@ -212,7 +212,7 @@ def _output_types(scope: Scope, spec: models.Spec, args: dict[str, Any], declare
         if not (name in args and has_output(model) and dtype.startswith("{_") and dtype[1:-1] in spec.params):
             continue
         if name in declared:
-            element = declared[name].element
+            element: Any = declared[name].element
         else:
             element = scope.definitions[Key("type", args[name])] if scope.is_buffer(args[name]) else None
         if element is not None:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -16,6 +19,13 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool, dtype_to_ctype
 # Where element i lies, when the elements are counted line by line along an axis.
 _PLACE = "#define PLACE(i) ((i) / length / stride * length * stride + (i) % length * stride + (i) / length % stride)\n"
 _KEPT_KERNELS = 32
+
+
+@contextmanager
+def _quiet_builds() -> Iterator[None]:
+    """NVIDIA's and Intel's compilers always write a log, and pyopencl warns of any."""
+    with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+        yield
 
 
 def cumsum(src: Any, dst: Any, axis: int | list[int]) -> None:
@@ -33,7 +43,8 @@ def sort_lines(keys: Any, length: int) -> None:
         (ordered,), done = _radix_sort(keys.context, keys.dtype, "keys[i]", False)(keys, key_bits=key_bits, **options)
     else:
         # The sort is stable, so sorting all the keys and then their lines leaves each line in order.
-        places = cl_array.arange(queue, keys.size, dtype=np.uint32)
+        with _quiet_builds():
+            places = cl_array.arange(queue, keys.size, dtype=np.uint32)
         by_key = _radix_sort(keys.context, keys.dtype, "keys[i]", True)
         by_line = _radix_sort(keys.context, keys.dtype, "places[i] / length", True)
         arrays, done = by_key(keys, places, length, key_bits=key_bits, wait_for=places.events, **options)
@@ -51,6 +62,7 @@ def _stored(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 @lru_cache(_KEPT_KERNELS)
+@_quiet_builds()
 def _scan(context: Any, source: np.dtype[Any], target: np.dtype[Any], segmented: bool) -> Any:
     place = "PLACE(i)" if segmented else "i"
     return GenericScanKernel(
@@ -68,6 +80,7 @@ def _scan(context: Any, source: np.dtype[Any], target: np.dtype[Any], segmented:
 
 
 @lru_cache(_KEPT_KERNELS)
+@_quiet_builds()
 def _radix_sort(context: Any, dtype: np.dtype[Any], key: str, with_places: bool) -> Any:
     arguments = f"{dtype_to_ctype(dtype)} *keys" + (
         ", unsigned int *places, unsigned int length" if with_places else ""

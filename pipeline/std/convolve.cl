@@ -42,7 +42,8 @@ kernel void convolve(global const SRC *restrict src, global const WEIGHT *restri
 #pragma unroll
                 for (int k = 0; k < ROWS_AN_ITEM; k++) {
                     int row = edge_index(first.s1 + dy + k, shape.s1, mode);
-                    real value = (plane | row | column) < 0 ? cval : (real)src[(plane * shape.s1 + row) * shape.s2 + column];
+                    int at = (plane * shape.s1 + row) * shape.s2 + column;
+                    real value = (plane | row | column) < 0 ? cval : (real)src[at];
                     sums[k] = weight != 0 ? sums[k] + weight * value : sums[k];
                 }
             }

@@ -27,5 +27,6 @@ typedef float real;
 #if FLOAT_BITS(DST)
 #define TO_DST(value) ((DST)(value))
 #else
-#define TO_DST(value) ((DST)convert_long_sat(value))
+#define IS_ULONG (sizeof(DST) == 8 && (DST)-1 > 0)
+#define TO_DST(value) (IS_ULONG && (value) > 0 ? (DST)convert_ulong_sat(value) : (DST)convert_long_sat(value))
 #endif

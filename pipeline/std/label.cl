@@ -244,7 +244,8 @@ kernel void label_unpack(global const uint *restrict words, global const int *re
 #pragma unroll
     for (int k = 0; k < OUTPUTS; k++) {
         uint bits = first + k < words_in(width) ? words[line * words_in(width) + first + k] : 0;
-        labels[k] = bits >> bit & 1 ? parents[first_node_of(line, width) + (first + k) * 16 + run_at(bits, bit)] : INT_MIN;
+        int node = first_node_of(line, width) + (first + k) * 16 + run_at(bits, bit);
+        labels[k] = bits >> bit & 1 ? parents[node] : INT_MIN;
     }
 #pragma unroll
     for (int k = 0; k < OUTPUTS; k++)

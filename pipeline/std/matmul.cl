@@ -30,7 +30,8 @@ kernel void matmul_tiles(global const SRC *restrict src, global const OTHER *res
 #pragma unroll
         for (int load = 0; load < LOADS; load++) {
             int row = item / SLAB + load * (ITEMS / SLAB), k = item % SLAB;
-            ((local DST *)src_slab[k])[row] = top + row < rows && start + k < depth ? src[(top + row) * depth + start + k] : 0;
+            ((local DST *)src_slab[k])[row] =
+                top + row < rows && start + k < depth ? src[(top + row) * depth + start + k] : 0;
             int column = item % TILE;
             k = item / TILE + load * (ITEMS / TILE);
             ((local DST *)other_slab[k])[column] =

@@ -18,11 +18,12 @@ key key_at(global const SRC *src, int line, int x, SRC cval)
     return key_of((line | x) < 0 ? cval : src[line + x]);
 }
 
+// Not with min and max: Intel's CPU compiler crashes on a long network of those.
 void order(key *low, key *high)
 {
-    key least = min(*low, *high);
-    *high = max(*low, *high);
-    *low = least;
+    key a = *low, b = *high;
+    *low = a < b ? a : b;
+    *high = a < b ? b : a;
 }
 
 // Forgetful selection: the least and the greatest of more than half the keys are not the median, so they make way

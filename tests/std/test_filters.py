@@ -109,3 +109,8 @@ def test_medians_of_other_boxes(library, size):
 def test_median_of_a_box_many_times_the_array(library):
     src = noise((2, 3))
     assert_array_equal(library("median", src, size=[21, 33]), np.median(boxes(src, (21, 33)), axis=-1))
+
+
+def test_unsigned_results_above_the_signed_range(library):
+    src, weights = np.full(3, 2**62, "uint64"), np.array([3.0])
+    assert_array_equal(library("convolve", src, weights=weights), 3 * src, strict=True)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from support import cli, write_spec
 
 ndimage = pytest.importorskip("scipy.ndimage")
 
@@ -40,3 +41,15 @@ def test_one_long_winding_path(library):
 
 def test_any_non_zero_value_is_foreground(library):
     assert_labels(library, np.array([[0.5, -2, 0, np.nan], [0, 0, -0.0, 7]], "float32"))
+
+
+def test_the_sanitizer_finds_no_race(tmp_path):
+    if "Oclgrind" not in cli("devices").stdout:
+        pytest.skip("Oclgrind is not installed")
+    text = """
+        buffers.mask = { dtype = "bool", shape = [3, 19, 70], random = {} }
+        buffers.count = { output = true }
+        tasks = [{ use = "std:label", args = { src = "mask", count = "count", connectivity = 3 } }]
+    """
+    done = cli("run", write_spec(tmp_path, text), "--sanitize")
+    assert done.returncode == 0, done.stderr

@@ -90,3 +90,10 @@ def test_a_users_own_16_bit_picture(tmp_path):
     assert header == "label,area,top,left,bottom,right"
     assert_array_equal([[int(cell) for cell in row.split(",")] for row in rows], table)
     assert_array_equal(np.asarray(Image.open(tmp_path / "out" / "labels.png")).any(axis=2), labels > 0)
+
+
+def test_a_stack_or_an_even_window_is_refused(segment):
+    with pytest.raises(pipeline.SpecError, match="one grey or colour picture"):
+        segment.run({"photo": np.zeros((5, 40, 50), "uint8")})
+    with pytest.raises(pipeline.SpecError, match="window must be odd"):
+        pipeline.load(SEGMENT, params={"window": 80})

@@ -41,8 +41,10 @@ kernel void correlate_rows(global const SRC *restrict src, global DST *restrict 
         for (int tap = 0; tap < taps; tap++) {
             real weight = weights[tap];
 #pragma unroll
-            for (int k = 0; k < ROW_OUTPUTS; k++)
-                sums[k] += weight * sample(src, min(x + k * ROW_ITEMS, length - 1) - radius + tap, length, 1, mode, cval);
+            for (int k = 0; k < ROW_OUTPUTS; k++) {
+                int centre = min(x + k * ROW_ITEMS, length - 1);
+                sums[k] += weight * sample(src, centre - radius + tap, length, 1, mode, cval);
+            }
         }
     }
 #pragma unroll
