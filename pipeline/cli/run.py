@@ -74,7 +74,9 @@ def command(
             _refuse(f"is for a single run, and {spec} has a [batch]", trace=trace, report=report)
             advise("note: the items that were finished are kept, and --resume goes on from there")
             simulated = machine if sanitize else None
-            wishes = BatchOptions(resume, keep_going, workers, scheduler, as_json, depfile, simulated, job_type)
+            wishes = BatchOptions(
+                resume, keep_going, workers, scheduler, as_json, depfile, simulated, job_type, tuned=not no_tuning
+            )
             run_batch(spec, request, devices or (), options, wishes)
             return
         outcome = resolve_on(machine, spec, request, tuned=not no_tuning)

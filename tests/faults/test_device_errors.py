@@ -29,6 +29,7 @@ def test_a_device_error_names_its_task_and_kernel(tmp_path, monkeypatch, kind, s
 
     def failing(queue, kernel, *arguments):
         if kernel.function_name == "second":
+            queue.finish()  # or the kernel still in flight would be the likelier culprit
             raise kind(cl._cl._ErrorRecord("clEnqueueNDRangeKernel", status, ""))
         return enqueue(queue, kernel, *arguments)
 
