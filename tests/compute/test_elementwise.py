@@ -103,7 +103,9 @@ def test_result_types_are_numpys(tmp_path):
     found = {text: str(graph.buffers[f"r{number}"].element) for number, text in enumerate(defined)}
     assert found == {text: evaluate(text, arrays).dtype.name for text in defined}
     undefined = [text for text in expressions if text not in found]
-    assert [error.code for error in outcome(undefined).errors] == ["compute-type"] * len(undefined)
+    for start in range(0, len(undefined), 100):  # only so many errors are reported at once
+        some = undefined[start : start + 100]
+        assert [error.code for error in outcome(some).errors] == ["compute-type"] * len(some)
 
 
 def test_mixed_types(tmp_path):

@@ -222,5 +222,9 @@ class _Generator:
         task = {"for": f"{index} in {values}", "body": self.tasks(self.random.randint(1, 5))}
         if self.chance(0.4):
             task |= {"until": f"({self.number()}) % 3 == 1", "every": self.pick(1, 2, 3), "must_converge": False}
+            if self.chance(0.4):
+                # Long enough for the next pass to start ahead of the test.
+                test = f"{self.recent[-1]}[5] % 4 + {index} > 6"
+                task |= {"for": f"{index} in range(9)", "until": test, "every": 1}
         self.indices.pop()
         return task

@@ -124,6 +124,7 @@ class _History:
         self.intact = defaultdict(int)  # by buffer: the bytes at which its slot holds its contents
         self.members = defaultdict(int)  # by task: its events so far
         self.host_calls = 0
+        self.ended = 0  # the events that the host has waited for
         self.versions = Counter()
         self.decisions = {}
 
@@ -149,7 +150,7 @@ class _History:
             if isinstance(step.operation, op.Loop):
                 self.loop(step, runs)
                 continue
-            before = 0
+            before = self.ended
             for wait in step.waits if first_pass else step.later_waits:
                 before |= self.done_after.get(wait, 0)
             self.done_after[step.number] = before | (self.carry_out(step, before) if runs else 0)
@@ -168,6 +169,17 @@ class _History:
                 if number == passes - 1:  # a loop ends only on a pass that is tested
                     self.decisions[Variable(due, "bool"), self.versions[due]] = True
             self.submit(step.body, first_pass=number == 0)
+        if passes:
+            self.run_ahead(step.body[: step.ahead])
+
+    def run_ahead(self, steps):
+        """Steps of a pass that turns out not to happen. The host waits for them, and what they wrote is junk."""
+        self.submit(steps, first_pass=False)
+        for step in steps:
+            self.ended |= self.done_after[step.number]
+            for access in self.accesses[step.number]:
+                if access.writes:
+                    self.intact[access.buffer] &= ~self.bytes_of(access)
 
     def carry_out(self, step, before):
         operation, event = step.operation, 1 << len(self.events)
