@@ -147,7 +147,7 @@ def test_a_built_in_kernel(tmp_path, find_device):
     try:
         found = run_spec(tmp_path, BUILTIN, device=device.address)["c"]
     except pipeline.SpecError as error:
-        if "cannot supply them" not in str(error) and "7.1" not in device.driver:
+        if "cannot supply them" not in str(error):
             raise
         pytest.skip("this package of PoCL lists built-in kernels that it cannot create")
     assert found.tolist() == [11, 22, 33, -36]
