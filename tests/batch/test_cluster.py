@@ -1,0 +1,98 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from batches import CARRY, GATHER, SPY, assert_cleaned, cleaned, make_batch, run_json, trail_of
+from support import cli
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder = str(tmp_path_factory.mktemp("dask"))
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": folder}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as running:
+        yield running
+
+
+def test_local_workers_write_what_one_process_would(tmp_path):
+    spec, frames = make_batch(tmp_path, range(30), GATHER)
+    run_json(spec, "--out-dir", tmp_path / "alone")
+    result = run_json(spec.name, "--workers", 2, cwd=tmp_path)
+    assert result["items"]["done"] == 30
+    assert result["plans"] == len(result["items"]["by_device"])
+    assert_cleaned(tmp_path, frames)
+    assert (tmp_path / "stack.npy").read_bytes() == (tmp_path / "alone/stack.npy").read_bytes()
+
+
+def test_a_worker_that_is_killed_loses_nothing(tmp_path, cluster):
+    spec, frames = make_batch(tmp_path, range(40), GATHER + SPY)
+    (tmp_path / "die").write_text("21")
+    assert run_json(spec, "--scheduler", cluster.scheduler_address)["items"]["done"] == 40
+    assert not (tmp_path / "die").exists()
+    assert_cleaned(tmp_path, frames)
+    np.testing.assert_array_equal(np.load(tmp_path / "stack.npy"), cleaned(np.stack(list(frames.values()))))
+
+
+def test_failures_come_back_with_the_users_own_paths(tmp_path, cluster):
+    spec, frames = make_batch(tmp_path)
+    (tmp_path / "frames/7.npy").write_text("not an array")
+    del frames["7"]
+    result = run_json(spec, "--scheduler", cluster.scheduler_address, "--keep-going", status=1)
+    assert f"\n{spec}:6:" in result["stderr"]
+    assert_cleaned(tmp_path, frames)
+
+
+def packed(spec, **request):
+    from pipeline.batch.opening import open_batch
+    from pipeline.batch.parcel import pack
+    from pipeline.planner import Options
+    from pipeline.resolve import NominalMachine, Request
+
+    assignment, graph, _ = open_batch(spec, Request(**request), NominalMachine())
+    return pack(assignment, graph, Options(), ())
+
+
+def on_worker(cluster, parcel):
+    import pickle
+
+    from pipeline.batch.worker import run_chunk
+
+    items = pickle.dumps(list(parcel.assignment.batch.items()))
+    with distributed.Client(cluster) as client:
+        return client.submit(run_chunk, parcel.token, pickle.dumps(parcel), items, False).result()
+
+
+def test_the_spec_its_kernels_and_its_host_steps_travel(tmp_path, cluster):
+    spec, frames = make_batch(tmp_path, [1, 2], SPY)
+    parcel = packed(spec)
+    for name in ("spec.toml", "k.cl", "spy.py"):
+        (tmp_path / name).unlink()
+    result = on_worker(cluster, replace(parcel, landmarks=()))
+    assert [done.error for done in result.done] == [None, None]
+    assert_cleaned(tmp_path, frames)
+
+
+def test_a_worker_that_cannot_see_the_data_says_so(tmp_path, cluster):
+    spec, _ = make_batch(tmp_path, [1])
+    parcel = packed(spec)
+    shutil.rmtree(tmp_path / "frames")
+    assert f'cannot see "{tmp_path / "frames"}"' in str(on_worker(cluster, parcel))
+
+
+def test_carry_stays_here(tmp_path):
+    spec, frames = make_batch(tmp_path, range(4), CARRY)
+    assert "in order, on one device" in run_json(spec, "--workers", 2)["stderr"]
+    np.testing.assert_array_equal(np.load(tmp_path / "trail.npy"), trail_of(frames.values()))
+
+
+def test_a_scheduler_that_is_gone(tmp_path):
+    spec, _ = make_batch(tmp_path, [1])
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as closed:
+        address = closed.scheduler_address
+    result = cli("run", spec, "--scheduler", address, env={"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "1s"})
+    assert result.returncode == 1
+    assert "cannot join the scheduler" in result.stderr
+    assert "Traceback" not in result.stderr

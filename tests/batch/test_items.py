@@ -1,0 +1,168 @@
+import json
+
+import numpy as np
+import pytest
+import tifffile
+from batches import CARRY, GATHER, assert_cleaned, cleaned, make_batch, run_json, trail_of
+from scipy import ndimage
+from support import SPECS, cli, write_spec
+
+import pipeline
+
+
+def run(spec, **options):
+    with pipeline.load(spec, **options) as loaded:
+        return loaded.run(save=True)
+
+
+def test_what_is_the_same_for_every_item_happens_once(tmp_path):
+    spec, frames = make_batch(tmp_path)
+    result = run_json(spec)
+    assert_cleaned(tmp_path, frames)
+    assert (result["plans"], result["launches"]) == (1, 12 + 1)
+    assert result["transfers"] == {"to_device": 12 + 1, "to_host": 12}
+    assert result["limited_by"] in ("reading", "computing", "writing")
+
+
+def test_carry_follows_the_natural_order_and_slices_are_gathered_in_it(tmp_path):
+    spec, frames = make_batch(tmp_path, ["a2", "a10", "a100", "b1"], CARRY + GATHER)
+    run(spec)
+    np.testing.assert_array_equal(np.load(tmp_path / "trail.npy"), trail_of(frames.values()))
+    np.testing.assert_array_equal(np.load(tmp_path / "stack.npy"), cleaned(np.stack(list(frames.values()))))
+
+
+def test_large_items_go_through_the_threads(tmp_path):
+    spec, frames = make_batch(tmp_path, range(8), CARRY + GATHER, shape=(1100, 1000))
+    run(spec)
+    assert_cleaned(tmp_path, frames)
+    np.testing.assert_array_equal(np.load(tmp_path / "trail.npy"), trail_of(frames.values()))
+
+
+def test_each_shape_gets_one_plan(tmp_path):
+    _, small = make_batch(tmp_path, [1, 3, 5])
+    spec, large = make_batch(tmp_path, [2, 4], shape=(7, 9))
+    assert run_json(spec)["plans"] == 2
+    assert_cleaned(tmp_path, small | large)
+
+
+def test_a_join_a_sweep_and_a_state_for_each_value(tmp_path):
+    for name in (1, 2, 3):
+        np.save(tmp_path / f"frame_{name}.npy", np.arange(4, dtype=np.float32) * name)
+        np.savetxt(tmp_path / f"mask_{name}.csv", np.arange(4) < name, fmt="%d")
+    spec = write_spec(
+        tmp_path,
+        """
+        params.twice = "2 * sigma"
+        [batch]
+        id = "files"
+        sigma = [1.0, 2.5]
+        [buffers]
+        frame = { input = "frame_{id}.npy" }
+        mask = { input = "mask_{id}.csv", dtype = "float32" }
+        fresh = { like = "frame", output = "out/{id}_{sigma}.npy" }
+        total = { like = "frame", carry = true, output = "total_{sigma}.npy" }
+        items = { dtype = "int32", shape = 1, carry = true, output = true }
+        [[tasks]]
+        compute = '''
+        fresh = fresh + frame * mask * twice
+        total = total + fresh
+        items = items + 1
+        '''
+        """,
+    )
+    result = run_json(spec)
+    assert (result["plans"], result["outputs"]["items"]) == (1, [6])
+    for sigma in (1.0, 2.5):
+        expected = [np.arange(4) * name * (np.arange(4) < name) * 2 * sigma for name in (1, 2, 3)]
+        np.testing.assert_array_equal([np.load(tmp_path / f"out/{name}_{sigma}.npy") for name in (1, 2, 3)], expected)
+        np.testing.assert_array_equal(np.load(tmp_path / f"total_{sigma}.npy"), sum(expected))
+
+
+def test_a_sweep_over_a_shape_is_planned_for_each_value(tmp_path):
+    spec = write_spec(
+        tmp_path,
+        """
+        batch = { n = [2, 5], step = [1, 3] }
+        buffers.ramp = { dtype = "int32", shape = "n", fill = "i * step", output = "ramp_{n:02}_{step}.npy" }
+        """,
+    )
+    assert run_json(spec)["plans"] == 2
+    assert np.load(tmp_path / "ramp_05_3.npy").tolist() == [0, 3, 6, 9, 12]
+    run(spec, params={"n": [3], "step": 2})
+    assert np.load(tmp_path / "ramp_03_2.npy").tolist() == [0, 2, 4]
+
+
+@pytest.mark.parametrize("name", ["stack.npy", "stack.tif", "stack.h5::/entry/data"])
+def test_stacks_are_read_and_written_slice_by_slice(tmp_path, name):
+    from pipeline.formats import DataPath, read, save
+
+    if ".h5" in name:
+        pytest.importorskip("h5py")
+    stack = np.random.default_rng(0).integers(0, 999, (5, 6, 7), np.uint16)
+    save([(DataPath.parse(name, tmp_path), stack)])
+    text = f"""
+        batch.z = "slices"
+        [buffers]
+        plane = {{ input = "{name}", slice = "z", dtype = "float32" }}
+        result = {{ like = "plane", output = "out/{name}", slice = "z" }}
+        [[tasks]]
+        compute = "result = plane + z"
+    """
+    run(write_spec(tmp_path, text))
+    np.testing.assert_array_equal(read(DataPath.parse(f"out/{name}", tmp_path)), stack + np.arange(5)[:, None, None])
+    assert not list((tmp_path / "out").glob("*.partial"))
+
+
+def test_input_redirects_a_batch(tmp_path):
+    spec, _ = make_batch(tmp_path / "home", [1])
+    _, others = make_batch(tmp_path / "other", ["x", "y"])
+    run_json(spec, "--input", "frame=other/frames/{id}.npy", "--out-dir", "results", cwd=tmp_path)
+    assert_cleaned(tmp_path / "results", others)
+
+
+def test_a_file_name_is_only_ever_a_name(tmp_path):
+    spec, frames = make_batch(tmp_path, ["{gain}", "a b", "$(x)", "1+1", "a::b", "back\\slash", "é*[0]", "}{"])
+    (tmp_path / "frames" / "._a b.npy").write_bytes(b"a Mac's twin")
+    run(spec)
+    assert_cleaned(tmp_path, frames)
+
+
+def test_devices_share_the_items_and_write_the_same_bytes(tmp_path):
+    spec, frames = make_batch(tmp_path, range(40))
+    two = {"POCL_DEVICES": "pthread pthread"}
+    listed = [device for device in run_devices(two) if device["platform"] == "Portable Computing Language"]
+    choices = [word for device in listed[:2] for word in ("--device", device["id"])]
+    result = run_json(spec, *choices, env=two)
+    assert len(result["items"]["by_device"]) == 2
+    assert all(result["items"]["by_device"].values())
+    assert_cleaned(tmp_path, frames)
+
+    spec, frames = make_batch(tmp_path / "carried", range(5), CARRY)
+    result = run_json(spec, "--device", "all", env=two)
+    assert "in order, on one device" in result["stderr"]
+    np.testing.assert_array_equal(np.load(tmp_path / "carried" / "trail.npy"), trail_of(frames.values()))
+
+
+def run_devices(environment):
+    return json.loads(cli("devices", "--json", env=environment).stdout)
+
+
+def test_the_depfile_has_a_rule_for_each_item(tmp_path):
+    spec, _ = make_batch(tmp_path, [1, 2])
+    run_json(spec.name, "--depfile", "rules.d", cwd=tmp_path)
+    rules = (tmp_path / "rules.d").read_text().replace("\\\n", "").splitlines()
+    second = next(rule for rule in rules if rule.startswith("clean/2.npy:")).split()[1:]
+    assert sorted(second) == ["dark.npy", "frames/2.npy", "k.cl", "spec.toml"]
+
+
+def test_the_flat_field_example_agrees_with_scipy(tmp_path):
+    run_json(SPECS / "flatfield.toml", "--out-dir", tmp_path)
+    dark, flat = (tifffile.imread(SPECS / "data" / name).astype(float) for name in ("dark.tif", "flat.tif"))
+    expected = []
+    for number in range(1, 13):
+        corrected = (tifffile.imread(SPECS / f"data/frames/{number}.tif") - dark) / (flat - dark)
+        median = ndimage.median_filter(corrected, 3, mode="nearest")
+        expected.append(np.where(abs(corrected - median) > 0.2, median, corrected))
+        assert expected[-1].max() < 1.2 < corrected.max()
+        np.testing.assert_allclose(tifffile.imread(tmp_path / f"out/clean/{number}.tif"), expected[-1], rtol=1e-5)
+    np.testing.assert_allclose(tifffile.imread(tmp_path / "out/mean.tif"), np.mean(expected, axis=0), rtol=1e-5)
