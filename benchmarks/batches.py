@@ -94,7 +94,7 @@ def _file_stages(
     frames: Path, clean: Path, names: list[str], frame: np.ndarray
 ) -> Iterator[tuple[str, Callable[[], None]]]:
     """The two file stages, each by itself, on as many threads as the product gives it."""
-    rooms = [np.ones(frame.nbytes + 128, np.uint8) for _ in range(FILE_THREADS)]
+    rooms = [np.ones(frame.nbytes + 128, np.uint8) for _ in range(2 * FILE_THREADS)]
 
     def read(thread: int) -> None:
         for name in names[thread::FILE_THREADS]:
@@ -103,7 +103,7 @@ def _file_stages(
 
     def write(thread: int) -> None:
         for name in names[thread::FILE_THREADS]:
-            (clean / name).write_bytes(rooms[thread].data)
+            (clean / name).write_bytes(rooms[FILE_THREADS + thread].data)
 
     def on_threads(work: Callable[[int], None]) -> None:
         with ThreadPoolExecutor(FILE_THREADS) as pool:
@@ -111,3 +111,9 @@ def _file_stages(
 
     yield READING, lambda: on_threads(read)
     yield WRITING, lambda: on_threads(write)
+
+    def both() -> None:
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(on_threads, (read, write)))
+
+    yield "reading and writing at once", both

@@ -5,17 +5,16 @@ typedef struct {
 } Node;
 
 // The nodes that are `level` hops away give level + 1 to the neighbours that have no distance yet.
-// Work-items that meet at one neighbour all store the same value.
+// Others may be writing the distance that a work-item reads, so every access to one is atomic.
 kernel void expand(global const Node *nodes, global const int *edges, global int *hops,
                    int level, global uchar *grew)
 {
     size_t here = get_global_id(0);
-    if (hops[here] != level)
+    if (atomic_or(&hops[here], 0) != level)
         return;
     Node node = nodes[here];
     for (int edge = node.first; edge < node.first + node.count; edge++) {
-        if (hops[edges[edge]] < 0) {
-            hops[edges[edge]] = level + 1;
+        if (atomic_cmpxchg(&hops[edges[edge]], -1, level + 1) == -1) {
             *grew = 1;
         }
     }

@@ -45,6 +45,7 @@ def load(
     fuse: bool = True,
     reuse: bool = True,
     prune: bool = True,
+    tuned: bool = True,
 ) -> Pipeline:
     """Check a spec and make it ready to run.
 
@@ -55,14 +56,20 @@ def load(
         raise SpecError("load() is given both device and queue\n  help: keep one; a queue brings its own device")
     choices = [device] if isinstance(device, str) else list(device or ())
     options = Options(overlap=not serial, fuse=fuse, reuse=reuse, prune=prune, repeated=True)
-    return Pipeline(Path(path), Request(params=dict(params or {})), choices, queue, options)
+    return Pipeline(Path(path), Request(params=dict(params or {})), choices, queue, options, tuned)
 
 
 class Pipeline:
     """A loaded spec; `load` makes one. Calls from several threads take turns."""
 
     def __init__(
-        self, path: Path, request: Request, choices: list[str], queue: pyopencl.CommandQueue | None, options: Options
+        self,
+        path: Path,
+        request: Request,
+        choices: list[str],
+        queue: pyopencl.CommandQueue | None,
+        options: Options,
+        tuned: bool,
     ) -> None:
         # Imported here, so that `check` works where pyopencl does not.
         from pipeline.job import resolve_on
@@ -71,11 +78,12 @@ class Pipeline:
         self._path = path.absolute()
         self._request = request
         self._options = options
+        self._tuned = tuned
         self._machine = OpenCLMachine(choices, queue)
         self._jobs: OrderedDict[Hashable, tuple[Job, Hashable]] = OrderedDict()
         self._lock = threading.RLock()
         self._closed = False
-        outcome = resolve_on(self._machine, self._path, request)
+        outcome = resolve_on(self._machine, self._path, request, tuned)
         self._is_batch = outcome.batch is not None
         _warn_of_tuning(outcome)
         self._as_loaded = None if outcome.unchecked else outcome.graph
@@ -121,7 +129,9 @@ class Pipeline:
             remedy = "call run(save=True), with paths as inputs; stream() takes arrays, on a spec with no [batch]"
             raise SpecError(f"{self._path} is a batch, which goes from files to files\n  help: {remedy}")
         with self._turn():
-            return run_locally(self._path, replace(self._request, inputs=given), self._machine, self._options)
+            return run_locally(
+                self._path, replace(self._request, inputs=given), self._machine, self._options, self._tuned
+            )
 
     def _job_for(self, given: dict[str, Any]) -> Job:
         key = _plan_key(given)
@@ -145,9 +155,11 @@ class Pipeline:
         if not given and self._as_loaded and self._files_as_loaded == _file_headers(self._as_loaded, {}):
             return self._as_loaded
         inputs = {name: value if isinstance(value, DataPath) else _header(value) for name, value in given.items()}
-        return resolve_on(
-            self._machine, self._path, replace(self._request, inputs=inputs, needs_inputs=True)
-        ).complete()
+        outcome = resolve_on(
+            self._machine, self._path, replace(self._request, inputs=inputs, needs_inputs=True), self._tuned
+        )
+        _warn_of_tuning(outcome)
+        return outcome.complete()
 
     def close(self) -> None:
         """Free the device's memory. Arrays that `run` returned stay valid."""
@@ -170,7 +182,7 @@ def _warn_of_tuning(outcome: Outcome) -> None:
     """`check` gives the spec's own warnings, but knows nothing of a tuning file that was passed over."""
     for warning in outcome.warnings:
         if warning.code == "tuning-ignored":
-            warnings.warn(str(warning), stacklevel=4)
+            warnings.warn(str(warning), stacklevel=1)
 
 
 def _run_and_save(job: Job, given: dict[str, Any], to_host: bool) -> dict[str, Any]:

@@ -49,30 +49,54 @@ def write_errors(path: Path) -> Iterator[None]:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield an empty temporary file, which takes the place of `path` if the block succeeds."""
     with write_errors(path):
-        if _is_stream(path):
+        is_plain = _is_plain(path)
+        if not is_plain and _is_stream(path):
             yield path
             return
-        target = _target(path)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        temporary = Path(temporary_name(target.parent))
+        target = path if is_plain else _target(path)
+        temporary = temporary_name(os.path.dirname(target))
         try:
-            temporary.touch(exist_ok=False)
-            yield temporary
-            publish(temporary, target)
+            descriptor = _create(temporary, target)
+            try:
+                yield Path(temporary)
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+            _rename(temporary, target)
         except BaseException:
             with suppress(OSError):
-                temporary.unlink()
+                os.unlink(temporary)
             raise
+
+
+def _is_plain(path: Path) -> bool:
+    """Whether `path` is an ordinary file or nothing. A batch writes many, so this takes one system call."""
+    try:
+        return stat.S_ISREG(os.lstat(path).st_mode)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+
+
+def _create(temporary: str, target: Path) -> int:
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    try:
+        return os.open(temporary, flags, 0o666)
+    except FileNotFoundError:
+        _target(target).parent.mkdir(parents=True, exist_ok=True)
+        return os.open(temporary, flags, 0o666)
+
+
+def _rename(finished: str | Path, target: Path) -> None:
+    # There may be no earlier file, and some network and FAT mounts have no permissions to set.
+    with suppress(OSError):
+        os.chmod(finished, stat.S_IMODE(os.stat(target).st_mode))
+    os.replace(finished, target)
 
 
 def publish(finished: Path, path: Path) -> None:
     """Rename a finished file to `path`, once it is on disk, with the permissions of the file replaced."""
-    target = _target(path)
     flush_to_disk(finished)
-    # There may be no earlier file, and some network and FAT mounts have no permissions to set.
-    with suppress(OSError):
-        finished.chmod(stat.S_IMODE(target.stat().st_mode))
-    finished.replace(target)
+    _rename(finished, _target(path))
 
 
 def flush_to_disk(path: Path) -> None:

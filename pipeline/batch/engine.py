@@ -21,7 +21,7 @@ from pipeline.planner import Options
 from pipeline.planner.hoisting import Split, split_graph
 from pipeline.runtime.executor import Holding, Result
 from pipeline.runtime.feeds import Feed
-from pipeline.runtime.held import Held, Ring, on_host
+from pipeline.runtime.held import Held, on_host
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.state import Counts
 
@@ -60,7 +60,7 @@ class Engine:
         self.machine = machine
         self.options = replace(options, repeated=True)
         self.carried = carried
-        self.ring = Ring(machine)
+        self.ring = machine.ring
         self.counts = Counts()
         self.build_seconds = 0.0
         self.device_bytes = 0
@@ -148,4 +148,3 @@ class Engine:
     def close(self) -> None:
         while self._jobs:
             self._jobs.popitem()[1][0].close()
-        self.ring.close()

@@ -121,9 +121,11 @@ class LocalCrew:
             runner.close()
 
 
-def run_locally(spec: Path, request: Request, machine: OpenCLMachine, options: Options) -> dict[str, Array]:
+def run_locally(
+    spec: Path, request: Request, machine: OpenCLMachine, options: Options, tuned: bool
+) -> dict[str, Array]:
     """Run a whole batch, raising the first failure. Gives the carried outputs that have no path."""
-    assignment, graph, _ = open_batch(spec, request, machine)
+    assignment, graph, _ = open_batch(spec, request, machine, tuned=tuned)
     with closing(LocalCrew(assignment, [machine], options)) as crew:
         tally = BatchRun(assignment, graph).run(crew)
     for _item, error in tally.failures:

@@ -7,8 +7,7 @@ from typing import Any
 from pipeline.batch.running import Effort, Tally
 from pipeline.diagnostics import PipelineError, listing
 from pipeline.report.diagnostics import short_path
-from pipeline.report.runs import _json_values as json_values
-from pipeline.report.runs import counted, seconds_text
+from pipeline.report.runs import array_text, counted, json_values, seconds_text
 
 
 def cause(error: PipelineError) -> str:
@@ -22,7 +21,7 @@ def resume_text(tally: Tally) -> str:
 
 
 def printed_outputs(tally: Tally) -> list[str]:
-    return [f"{name} = {array.tolist()}" for name, array in tally.printed.items()]
+    return [array_text(name, array, whole=True) for name, array in tally.printed.items()]
 
 
 def _limit(effort: Effort) -> str | None:

@@ -43,8 +43,8 @@ class _Station:
         self.folder = tempfile.TemporaryDirectory(prefix="pipeline-", dir=scratch)
         machines = machines_for(parcel.choices)
         # Local workers are numbered, and take the devices in turn. Any other has its machine to itself.
-        own = [machines[name % len(machines)]] if isinstance(name, int) else machines
-        self.crew = LocalCrew(parcel.unpack(Path(self.folder.name)), own, parcel.options)
+        self.machines = [machines[name % len(machines)]] if isinstance(name, int) else machines
+        self.crew = LocalCrew(parcel.unpack(Path(self.folder.name)), self.machines, parcel.options)
 
     def run(self, items: list[Item], keep_going: bool) -> ChunkResult:
         with closing(Writers(None)) as writers:
@@ -66,6 +66,8 @@ class _Station:
 
     def close(self) -> None:
         self.crew.close()
+        for machine in self.machines:
+            machine.close()
         self.folder.cleanup()
 
 

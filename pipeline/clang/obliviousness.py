@@ -25,10 +25,9 @@ def _follows_data(node: Node) -> bool:
         return True
     if node.kind == "address":
         return node.children[0].type.category not in _DATA  # an integer could be written through it
-    if node.kind == "call" and node.callee is None and not node.text.startswith(("vload", "vstore")):
-        # Atomics, printf, and functions that give a second result through a pointer.
-        if any(child.type.is_address for child in node.children):
-            return True
+    is_builtin = node.kind == "call" and node.callee is None and not node.text.startswith(("vload", "vstore"))
+    if is_builtin and any(child.type.is_address for child in node.children):
+        return True  # atomics, printf, and functions that give a second result through a pointer
     if any(test.type.category in _DATA and test.kind not in ("declare", "block") for test in _tests(node)):
         return True
     return node.type.category in _STEERING and (

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
@@ -23,6 +25,8 @@ from pipeline.formats.base import (
     unreadable,
 )
 from pipeline.formats.extents import read_extent, write_elements
+
+_LONGEST_HEADER = 1 << 16
 
 
 class Npy(Format):
@@ -49,7 +53,7 @@ class Npy(Format):
     def create_stack(self, path: DataPath, partial: Path, header: Header) -> Extent:
         dtype = describable(header.dtype)
         with partial.open("wb") as file:
-            _write_header(file, dtype, header.shape)
+            file.write(_header_bytes(dtype, header.shape))
             extent = Extent(file.tell(), dtype, header.shape)
             file.truncate(extent.end)
         return extent
@@ -63,8 +67,10 @@ def read_layout(path: DataPath, file: IO[bytes], length: int) -> tuple[Extent, b
     check_length(path, npy_format.MAGIC_LEN, len(start))
     if not start.startswith(npy_format.MAGIC_PREFIX):
         raise unreadable(path, "it is not a .npy file")
-    read_header = npy_format.read_array_header_1_0 if start[-2] == 1 else npy_format.read_array_header_2_0
-    shape, transposed, dtype = read_header(file)
+    size = file.read(2 if start[-2] == 1 else 4)
+    shape, transposed, dtype = _parse_header(
+        size + file.read(min(int.from_bytes(size, "little"), _LONGEST_HEADER)), start[-2]
+    )
     if dtype.hasobject:
         raise unreadable(
             path,
@@ -79,13 +85,20 @@ def read_layout(path: DataPath, file: IO[bytes], length: int) -> tuple[Extent, b
     return extent, transposed
 
 
+@lru_cache(maxsize=64)
+def _parse_header(header: bytes, major_version: int) -> tuple[Shape, bool, DType]:
+    """The files of a batch have the same header, and parsing it takes longer than reading a small one."""
+    read = npy_format.read_array_header_1_0 if major_version == 1 else npy_format.read_array_header_2_0
+    return read(io.BytesIO(header))
+
+
 def header_of(extent: Extent, transposed: bool) -> Header:
     return Header.of(extent.dtype, extent.shape[::-1] if transposed else extent.shape)
 
 
 def write_array(file: IO[bytes], array: Array) -> None:
     dtype = describable(array.dtype)
-    _write_header(file, dtype, array.shape)
+    file.write(_header_bytes(dtype, array.shape))
     write_elements(file, array.astype(dtype, copy=False))
 
 
@@ -103,9 +116,12 @@ def _layout(path: DataPath) -> tuple[Extent, bool]:
         return read_layout(path, file, os.fstat(file.fileno()).st_size)
 
 
-def _write_header(file: IO[bytes], dtype: DType, shape: Shape) -> None:
+@lru_cache(maxsize=64)
+def _header_bytes(dtype: DType, shape: Shape) -> bytes:
     fields = {"descr": npy_format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
-    npy_format.write_array_header_1_0(file, fields)
+    header = io.BytesIO()
+    npy_format.write_array_header_1_0(header, fields)
+    return header.getvalue()
 
 
 FORMAT = Npy()

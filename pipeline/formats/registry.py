@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from importlib import import_module
 
 from pipeline.diagnostics import Problem, did_you_mean
@@ -41,6 +42,7 @@ def known_format(path: DataPath) -> None:
         )
 
 
+@lru_cache(maxsize=256)  # each file is asked about several times in a row
 def format_of(path: DataPath) -> Format:
     known_format(path)
     try:

@@ -31,7 +31,7 @@ def save(
     by_file: dict[str, list[Output]] = {}
     for path, array in outputs:
         check_storable(path, array.dtype, array.shape)
-        sharers = by_file.setdefault(os.path.realpath(path.file), [])
+        sharers = by_file.setdefault(os.path.realpath(path.file) if len(outputs) > 1 else "", [])
         if any(_member(other.path) == _member(path) for other in sharers):
             raise Problem("output-write", f"two outputs are written to {path}", "give each its own path")
         sharers.append(Output(path, _as_type(array, array.dtype, path), columns.get(path, ())))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
 from pathlib import Path
@@ -16,6 +17,7 @@ from pipeline.expr.values import Value, Variable, substitute, walk
 from pipeline.formats import DataPath
 
 Item: TypeAlias = Mapping[str, Any]  # a value for each key
+_PATHS_KEPT = 256
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class PathPattern:
     file: Pieces
     member: Pieces
     place: Place
+    _recent: dict[object, DataPath] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @cached_property
     def keys(self) -> frozenset[str]:
@@ -42,17 +45,25 @@ class PathPattern:
         return frozenset(part.name for hole in holes for part in walk(hole.value) if isinstance(part, Variable))
 
     def at(self, item: Item) -> DataPath:
+        # Each stage of an item asks, and making a path takes as long as reading a small file.
+        values = tuple([(key, repr(item[key])) for key in self.keys])
+        if (path := self._recent.get(values)) is None:
+            if len(self._recent) > _PATHS_KEPT:
+                self._recent.clear()
+            path = self._recent[values] = self._filled_in(item)
+        return path
+
+    def _filled_in(self, item: Item) -> DataPath:
         names = [_filled(piece, item) for piece in self.file]
-        # Beside a stand-in that is a plain name, a value that leads to another folder shows.
-        parts = "".join(names).split("/")
-        plain = "".join(piece if isinstance(piece, str) else "x" for piece in self.file).split("/")
-        if len(parts) != len(plain) or any(
-            ours in ("", ".", "..") and ours != theirs for ours, theirs in zip(parts, plain, strict=True)
-        ):
+        if any(self._leads_astray(piece, name) for piece, name in zip(self.file, names, strict=True)):
             message = f'for {label(item)}, the path "{"".join(names)}" leads to another folder than "{self}" names'
             raise Problem("batch-name", message, "rename that file, or change the value", place=self.place)
         member = "".join(_filled(piece, item) for piece in self.member)
         return DataPath(self.base / "".join(names), member or None)
+
+    @staticmethod
+    def _leads_astray(piece: str | Hole, name: str) -> bool:
+        return isinstance(piece, Hole) and ("/" in name or os.sep in name or not name.strip("."))
 
     def __str__(self) -> str:
         def written(pieces: Pieces) -> str:
@@ -64,7 +75,10 @@ class PathPattern:
 
 
 def _filled(piece: str | Hole, item: Item) -> str:
-    return piece if isinstance(piece, str) else format_value(substitute(piece.value, item), piece.format)
+    if isinstance(piece, str):
+        return piece
+    value = substitute(piece.value, item)
+    return value if isinstance(value, str) and not piece.format else format_value(value, piece.format)
 
 
 def label(item: Item) -> str:

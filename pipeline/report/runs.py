@@ -39,35 +39,30 @@ def run_json(record: RunRecord) -> dict[str, Any]:
         "device_bytes": record.plan.device_bytes,
         "seconds": {"build": record.build_seconds, "run": record.run_seconds, "save": record.save_seconds},
         "outputs": {
-            name: short_path(str(output.path)) if output.path else _json_values(record.outputs[name].tolist())
+            name: short_path(str(output.path)) if output.path else json_values(record.outputs[name].tolist())
             for name, output in graph.outputs.items()
         },
     }
 
 
-def _json_values(values: Any) -> Any:
+def json_values(values: Any) -> Any:
     """JSON has no NaN or infinity, so they are given as text."""
     if isinstance(values, np.ndarray):
-        return _json_values(values.tolist())
+        return json_values(values.tolist())
     if isinstance(values, list | tuple):
-        return [_json_values(value) for value in values]
+        return [json_values(value) for value in values]
     return str(values) if isinstance(values, float) and not math.isfinite(values) else values
 
 
 def printed_outputs(record: RunRecord, whole: bool) -> list[str]:
     """The outputs that have no path. Unless `whole`, NumPy abridges the large ones."""
-    return [
-        f"{name} = "
-        + np.array2string(
-            record.outputs[name],
-            separator=", ",
-            prefix=f"{name} = ",
-            floatmode="unique",
-            threshold=sys.maxsize if whole else 1000,
-        )
-        for name, output in record.plan.graph.outputs.items()
-        if output.path is None
-    ]
+    outputs = record.plan.graph.outputs
+    return [array_text(name, record.outputs[name], whole) for name, output in outputs.items() if output.path is None]
+
+
+def array_text(name: str, array: Array, whole: bool) -> str:
+    prefix, threshold = f"{name} = ", sys.maxsize if whole else 1000
+    return prefix + np.array2string(array, separator=", ", prefix=prefix, floatmode="unique", threshold=threshold)
 
 
 def seconds_text(seconds: float) -> str:

@@ -165,7 +165,7 @@ class Executor:
         return Result(outputs, counts.launches, counts.to_device, counts.to_host, time.perf_counter() - started)
 
     def _explain(self, error: BaseException, step: Step | None) -> PipelineError:
-        if isinstance(error, cl.Error) and _code(error) not in _REFUSALS:
+        if isinstance(error, cl.Error) and _code(error) not in (*_REFUSALS, *_OUT_OF_MEMORY):
             # A kernel's fault shows only in some later call.
             unfinished = [found for found in self.submission.in_flight() if isinstance(found.operation, op.Launch)]
             step = unfinished[0] if unfinished else step

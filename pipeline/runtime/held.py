@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pyopencl as cl
 
@@ -13,9 +14,11 @@ from pipeline.diagnostics import Problem, size_text
 from pipeline.dtypes import Array, host_view
 from pipeline.ir.graph import Buffer
 from pipeline.runtime.feeds import Feed, as_stored
-from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.memory import Allocation
 from pipeline.runtime.transfers import mapped
+
+if TYPE_CHECKING:
+    from pipeline.runtime.machine import OpenCLMachine
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +102,7 @@ class Ring:
         return Held(allocation, feed.buffer, self, device)
 
     def close(self) -> None:
+        self._of_thread = threading.local()
         with self._lock:
             while self._idle:
                 self._idle.popitem()[1].clear()

@@ -16,6 +16,7 @@ from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter, Target
 from pipeline.runtime import programs
 from pipeline.runtime.devices import Device, device_of
 from pipeline.runtime.health import known_fault, remedy
+from pipeline.runtime.held import Ring
 from pipeline.runtime.selection import candidates, parse_choices
 
 _PARALLEL_BUILDS = 8
@@ -41,6 +42,7 @@ class OpenCLMachine:
         self.launching = launching
         self.devices: dict[str, Device] = {}
         self.build_seconds = 0.0
+        self.ring = Ring(self)
 
     def target(self, name: str, wanted: DeviceFilter) -> Target:
         if name not in self.devices:
@@ -121,6 +123,7 @@ class OpenCLMachine:
         return {pair: built[like] for pair, like in likenesses.items()}
 
     def close(self) -> None:
+        self.ring.close()
         if self.queue is not None:
             programs.forget(self.queue.context)
             self.queue = self._callers_context = None

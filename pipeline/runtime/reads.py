@@ -71,7 +71,11 @@ class _Reader:
         regions = _regions(elements(let))
         self.buffer_count = len({element.buffer for element in elements(let)})
         total = sum(region.stop - region.start for region in regions)
-        room = np.empty(total, np.uint8) if self.direct or not total else pinned_bytes(self.queue, total)
+        room = (
+            np.empty(total, np.uint8)
+            if self.direct or not total
+            else pinned_bytes(state.host_queue(let.origin.device), total)
+        )
         self.copies: list[tuple[_Region, int, Array]] = []
         for region in regions:
             size = region.stop - region.start
@@ -128,5 +132,7 @@ class _Reader:
             if region.buffer == element.buffer and region.start <= offset <= region.stop - layout.size:
                 return layout.unpack_from(copy.data, offset - region.start)[0]
         handle = self.state.memory.slots[self.state.plan.slot_of[element.buffer]].handle
-        with mapped(self.queue, handle, cl.map_flags.READ, offset, layout.size) as data:
+        with mapped(
+            self.state.host_queue(self.step.operation.origin.device), handle, cl.map_flags.READ, offset, layout.size
+        ) as data:
             return layout.unpack_from(data.data)[0]

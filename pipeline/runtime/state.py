@@ -74,6 +74,7 @@ class State:
     lent_host: list[Array] = field(default_factory=list)  # the caller's arrays that the device reads in place
     meanwhile: dict[int, Callable[[], None]] = field(default_factory=dict)  # to do while a step waits for its reads
     staying: Container[str] = ()  # the outputs that stay on the device
+    _host_queues: dict[str, cl.CommandQueue] = field(default_factory=dict)
 
     def slot(self, view: View) -> int:
         return self.plan.slot_of[view.buffer]
@@ -84,6 +85,12 @@ class State:
 
     def new_queue(self, device: str) -> cl.CommandQueue:
         return cl.CommandQueue(self.machine.context(device), self.machine.devices[device].handle)
+
+    def host_queue(self, device: str) -> cl.CommandQueue:
+        """An in-order queue for small transfers. On Intel's CPU runtime, a map on an idle lane can hang."""
+        if device not in self._host_queues:
+            self._host_queues[device] = self.new_queue(device)
+        return self._host_queues[device]
 
     def watched(self, step: Step, enqueue: Callable[..., cl.Event]) -> Callable[..., cl.Event]:
         """`enqueue` itself, unless a watcher wants to see its events."""

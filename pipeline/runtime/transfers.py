@@ -50,19 +50,12 @@ def map_bytes(queue: cl.CommandQueue, handle: Any, flags: Any, start: int, nbyte
     return cl.enqueue_map_buffer(queue, handle, flags, start, (nbytes,), np.dtype(np.uint8), **options)
 
 
-def _map_and_wait(queue: cl.CommandQueue, handle: Any, flags: Any, start: int, nbytes: int) -> Any:
-    # On an out-of-order queue of Intel's CPU runtime, a blocking map now and then never returns.
-    data, event = map_bytes(queue, handle, flags, start, nbytes, is_blocking=False)
-    event.wait()
-    return data
-
-
 @contextmanager
 def mapped(queue: cl.CommandQueue, handle: Any, flags: int, start: int, nbytes: int) -> Iterator[Array]:
     if nbytes == 0:
         yield np.empty(0, np.uint8)
         return
-    data = _map_and_wait(queue, handle, flags, start, nbytes)
+    data, _ = map_bytes(queue, handle, flags, start, nbytes)
     try:
         yield data
     finally:
@@ -72,7 +65,7 @@ def mapped(queue: cl.CommandQueue, handle: Any, flags: int, start: int, nbytes: 
 def pinned_bytes(queue: cl.CommandQueue, nbytes: int) -> Array:
     """Host memory that a discrete GPU reaches directly. It stays mapped for as long as the array lives."""
     handle = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, nbytes)
-    return _map_and_wait(queue, handle, cl.map_flags.READ | cl.map_flags.WRITE, 0, nbytes)  # type: ignore[no-any-return]
+    return map_bytes(queue, handle, cl.map_flags.READ | cl.map_flags.WRITE, 0, nbytes)[0]  # type: ignore[no-any-return]
 
 
 class Direct:
