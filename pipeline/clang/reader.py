@@ -15,6 +15,7 @@ from pipeline.clang.includes import content_of, tidy_path
 from pipeline.clang.layouts import element_type
 from pipeline.clang.library import Cursor, kind_of
 from pipeline.clang.lowering import Lowering
+from pipeline.clang.obliviousness import is_oblivious
 from pipeline.clang.options import options_of
 from pipeline.clang.parse import (
     DESKTOP_EXTENSIONS,
@@ -100,7 +101,8 @@ def _with_body(kernel: Kernel, function: Function, access: AccessAnalysis) -> Ke
     parameters = tuple(map(_with_use, kernel.parameters, uses))
     works_in_groups = kernel.required_local or any(parameter.kind == "local" for parameter in parameters)
     splittable = not works_in_groups and is_splittable(function)
-    return replace(kernel, parameters=parameters, splittable=splittable, footprint=footprint)
+    oblivious = is_oblivious(function) and all(parameter.kind != "image" for parameter in parameters)
+    return replace(kernel, parameters=parameters, splittable=splittable, footprint=footprint, oblivious=oblivious)
 
 
 def _with_use(parameter: Parameter, use: Use) -> Parameter:

@@ -81,6 +81,3 @@ def format_value(value: Any, layout: str) -> str:
             f'cannot format {value!r} with "{layout}": {error}',
             "use a format of Python's, such as 04 or .2f",
         ) from None
-
-
-_format = format_value

@@ -58,6 +58,7 @@ class Kernel:
     # sub-group function, so it cannot tell when its range is launched in pieces.
     splittable: bool = False
     footprint: Footprint | None = field(default=None, compare=False, repr=False)
+    oblivious: bool = False  # its branches and addresses are the same whatever its buffers hold
 
 
 @dataclass(frozen=True, slots=True)

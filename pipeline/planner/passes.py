@@ -16,6 +16,7 @@ from pipeline.planner.fusion import fuse
 from pipeline.planner.gating import gate_tests
 from pipeline.planner.lets import merge_lets
 from pipeline.planner.liveness import prune
+from pipeline.planner.lookahead import look_ahead
 from pipeline.planner.memory import assign_slots
 from pipeline.planner.options import Options
 from pipeline.planner.schedule import schedule
@@ -57,4 +58,5 @@ def _arrange(source: Graph, draft: Draft, options: Options, tight: bool) -> Plan
     draft = schedule(draft, reorder=options.overlap and not tight)
     slots, slot_of = assign_slots(draft, share=options.reuse, tight=tight or not options.overlap)
     steps, lanes = make_steps(draft, slot_of, options.overlap)
-    return Plan(source, draft.graph(source), steps, lanes, slots, slot_of, draft.notes)
+    steps, notes = look_ahead(steps) if options.overlap else (steps, [])
+    return Plan(source, draft.graph(source), steps, lanes, slots, slot_of, (*draft.notes, *notes))
