@@ -68,6 +68,10 @@ def load_spec(path: Path) -> LoadedSpec:
             return LoadedSpec(path, spec, document, frozenset(damaged), tuple(diagnostics))
         except ValidationError as failure:
             errors = failure.errors(include_url=False)
+        if diagnostics:
+            # What stood in for a mistake is no good either. Dropping its whole section is sure to end.
+            damaged.update(_remove(data, error["loc"][:1]) for error in errors)
+            continue
         diagnostics += [_explain(error, SpecPlace(document, error["loc"])) for error in errors[: limits.ERRORS]]
         for error in errors:
             entry = _remove(data, error["loc"])
@@ -203,8 +207,10 @@ def _remove(data: dict[str, Any], path: KeyPath) -> KeyPath:
         data.pop(str(path[0]), None)
         # What is missing is the section that a misspelt one was meant to be.
         return tuple(closest(str(path[0]), _keys_beside(path))) or path
-    if len(path) == length or path[0] == "params":
-        entry[path[length - 1]] = 0 if path[0] == "params" else {}
+    if path[0] in ("params", "batch"):
+        entry[path[1]] = 0 if path[0] == "params" else [0]
+    elif len(path) == length:
+        entry[path[length - 1]] = {}
     else:
         entry[path[length - 1]].pop(path[length], None)
     return path[:length]

@@ -1,4 +1,4 @@
-"""Odd specs that once raised an exception, or got past the check."""
+"""Odd specs that once raised an exception, hung, or got past the check."""
 
 import pytest
 from support import write_spec
@@ -12,6 +12,7 @@ FINDS = {
     "a loop over an element": ("buffers.a.values = [1]\ntasks = [{ for = 't in a[0]', body = [] }]", "wrong-type"),
     "an attribute in equals": ("buffers.a = { values = [1], expect.equals = 'device.name' }", "unknown-attribute"),
     "a long name in the standard library": (f"tasks = [{{ use = 'std:{LONG}' }}]", "unknown-file"),
+    "a table in a sweep": ("batch.gain = [1, { a = 1 }]", "wrong-type"),
     "endless memory": (f"devices.d.min_memory = '{'9' * 400} GiB'", "expression-syntax"),
 }
 
