@@ -32,7 +32,7 @@ bench: $(VENV)/.tools
 # Intel's CPU runtime shows missing waits that PoCL hides. Once installed it is the default CPU device,
 # so it has an environment of its own. x86-64 only.
 test-intel: $(VENV)-intel/.tools
-	PIPELINE_DEVICE="Intel(R) OpenCL" $(VENV)-intel/bin/pytest --numprocesses auto --dist loadfile \
+	$(VENV)-intel/bin/pytest --numprocesses auto --dist loadfile \
 		tests/graphs tests/features tests/api
 
 fuzz: $(VENV)/.tools

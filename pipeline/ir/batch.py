@@ -55,15 +55,19 @@ class PathPattern:
 
     def _filled_in(self, item: Item) -> DataPath:
         names = [_filled(piece, item) for piece in self.file]
-        if any(self._leads_astray(piece, name) for piece, name in zip(self.file, names, strict=True)):
+        if self._leads_astray(names):
             message = f'for {label(item)}, the path "{"".join(names)}" leads to another folder than "{self}" names'
             raise Problem("batch-name", message, "rename that file, or change the value", place=self.place)
         member = "".join(_filled(piece, item) for piece in self.member)
         return DataPath(self.base / "".join(names), member or None)
 
-    @staticmethod
-    def _leads_astray(piece: str | Hole, name: str) -> bool:
-        return isinstance(piece, Hole) and ("/" in name or os.sep in name or not name.strip("."))
+    def _leads_astray(self, names: list[str]) -> bool:
+        """Set beside the path with plain names in its holes, one that adds, drops or climbs a folder shows."""
+        parts = "".join(names).replace(os.sep, "/").split("/")
+        plain = "".join(piece if isinstance(piece, str) else "x" for piece in self.file).split("/")
+        return len(parts) != len(plain) or any(
+            part in ("", ".", "..") and part != meant for part, meant in zip(parts, plain, strict=True)
+        )
 
     def __str__(self) -> str:
         def written(pieces: Pieces) -> str:

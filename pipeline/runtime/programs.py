@@ -153,7 +153,7 @@ def _compile(program: Program, code: str | bytes, options: list[str], device: De
         log = ""
         with contextlib.suppress(cl.Error, UnicodeDecodeError):
             log = built.get_build_info(device.handle, cl.program_build_info.LOG) if built else ""
-        raise SpecError(explain_log(program, log, device.name, str(error))) from None
+        raise SpecError(explain_log(program, log, device.name, str(error), code)) from None
     return built
 
 

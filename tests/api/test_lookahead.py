@@ -58,7 +58,7 @@ def test_a_pass_starts_early_only_where_nobody_can_tell(tmp_path, body, v_is_out
         ("y[convert_int4(vload4(i, x)).x] = 1;", False),
         ("if (x[i]) y[n] = 1;", False),
         ("if (x[i] > 0) y[n] = 1;", False),
-        ("y[i] = x[i] ? y[n] : 0;", False),
+        ("y[i] = x[i] != 0 ? y[n] : 0;", False),
         ("while (x[i]) {}", False),
         ("do {} while (x[i]);", False),
         ("for (float f = x[i]; f; f /= 2) {}", False),

@@ -247,3 +247,15 @@ def test_processes_share_a_cold_cache(tmp_path, own_cache):
     ]
     assert [child.communicate(timeout=300)[0] for child in children] == ["42\n"] * 3
     assert len(list(own_cache.iterdir())) == 1
+
+
+def test_a_log_that_ignores_line_directives_still_points_at_the_users_file(tmp_path):
+    from pipeline.diagnostics import Location
+    from pipeline.ir.graph import Program
+    from pipeline.runtime.build_logs import explain_log
+
+    (tmp_path / "b.cl").write_text("")
+    code = f'#define N 4\n#line 1 "a.cl"\nint a;\n#line 7 "{tmp_path}/b.cl"\nint b;\nint c = d;\n'
+    log = "<kernel>:6:9: error: use of undeclared identifier 'd'"
+    (found,) = explain_log(Program("p", Location("spec.toml")), log, "a GPU", "failure", code)
+    assert (found.file, found.line, found.column) == (str(tmp_path / "b.cl"), 8, 9)

@@ -90,7 +90,7 @@ def test_two_devices_of_one_context(tmp_path):
     env = {
         **os.environ,
         "POCL_DEVICES": "pthread pthread",
-        "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")]),
+        "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests"), *sys.path]),
     }
     env.pop("PIPELINE_DEVICE", None)
     child = subprocess.run([sys.executable, __file__, tmp_path], env=env, capture_output=True, text=True)
