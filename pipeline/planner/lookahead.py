@@ -10,21 +10,23 @@ from dataclasses import replace
 from itertools import takewhile
 
 from pipeline.ir import operations as op
-from pipeline.ir.plan import Step, all_steps
+from pipeline.ir.plan import Lane, Plan, Step, all_steps
 from pipeline.ir.usage import elements, uses, variables_read
 
 
-def look_ahead(steps: tuple[Step, ...]) -> tuple[tuple[Step, ...], list[str]]:
-    """The steps with `ahead` set on their loops, and a note for each such loop."""
+def look_ahead(plan: Plan) -> Plan:
+    """The plan with `ahead` set on its loops."""
+    steps, lanes = plan.steps, list(plan.lanes)
     if not any(isinstance(step.operation, op.Loop) and step.operation.until for step in all_steps(steps)):
-        return steps, []
+        return plan
     first_use: dict[str, int] = {}
     last_use: dict[str, int] = {}
     for step in all_steps(steps):
         for use in () if isinstance(step.operation, op.Loop) else uses(step.operation):
             first_use.setdefault(use.buffer, step.number)
             last_use[use.buffer] = step.number
-    notes: list[str] = []
+    notes = list(plan.notes)
+    reading_lanes: dict[str, int] = {}
 
     def visit(step: Step, nested: bool) -> Step:
         loop = step.operation
@@ -49,9 +51,16 @@ def look_ahead(steps: tuple[Step, ...]) -> tuple[tuple[Step, ...], list[str]]:
         ahead = len(list(takewhile(may_run_ahead, body)))
         if ahead:
             notes.append(f"{loop.origin.name}: the next pass starts while the host waits for the test")
+            # On the kernels' own lane, the read would stand between one pass and the next.
+            device = body[-1].operation.origin.device
+            if device not in reading_lanes:
+                reading_lanes[device] = len(lanes)
+                lanes.append(Lane(device, in_order=True))
+            body = (*body[:-1], replace(body[-1], lane=reading_lanes[device]))
         return replace(step, body=body, ahead=ahead)
 
-    return tuple(visit(step, False) for step in steps), notes
+    steps = tuple(visit(step, False) for step in steps)
+    return replace(plan, steps=steps, lanes=tuple(lanes), notes=tuple(notes))
 
 
 def _ends_with_its_test(loop: op.Loop, body: tuple[Step, ...]) -> bool:

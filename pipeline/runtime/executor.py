@@ -26,7 +26,6 @@ from pipeline.runtime.outputs import Outputs
 from pipeline.runtime.reads import bind_let
 from pipeline.runtime.state import Prepare, State, Submit, Watcher
 from pipeline.runtime.submission import StepFailure, Submission
-from pipeline.runtime.transfers import transfers_for
 
 _OUT_OF_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
 _BAD_GROUP = (cl.status_code.INVALID_WORK_GROUP_SIZE, cl.status_code.INVALID_WORK_ITEM_SIZE)
@@ -72,10 +71,7 @@ class Executor:
             [machine.queue]
             if machine.queue and self._on_callers_queue
             else [_open_lane(machine, lane, profiling=watcher is not None) for lane in plan.lanes],
-            {
-                name: transfers_for(machine.context(name), machine.devices[name].handle, target)
-                for name, target in targets.items()
-            },
+            {name: machine.transfers(name, target) for name, target in targets.items()},
             watcher,
         )
         self._device_work: dict[int, Submit] = {}

@@ -18,6 +18,7 @@ from pipeline.runtime.devices import Device, device_of
 from pipeline.runtime.health import known_fault, remedy
 from pipeline.runtime.held import Ring
 from pipeline.runtime.selection import candidates, parse_choices
+from pipeline.runtime.transfers import Direct, Staged
 
 _PARALLEL_BUILDS = 8
 
@@ -43,6 +44,7 @@ class OpenCLMachine:
         self.devices: dict[str, Device] = {}
         self.build_seconds = 0.0
         self.ring = Ring(self)
+        self._transfers: dict[str, Direct | Staged] = {}
 
     def target(self, name: str, wanted: DeviceFilter) -> Target:
         if name not in self.devices:
@@ -84,6 +86,13 @@ class OpenCLMachine:
                     raise RunError(f"cannot open {key[0].name}: {error}\n  help: run `pipeline doctor`") from None
             return _contexts[key]
 
+    def transfers(self, name: str, target: Target) -> Direct | Staged:
+        """All the plans on a device share its staging memory, which is slow to pin."""
+        device, context = self.devices[name], self.context(name)
+        if name not in self._transfers or self._transfers[name].context != context:
+            self._transfers[name] = (Direct if target.shares_host_memory else Staged)(context, device.handle)
+        return self._transfers[name]
+
     def compile(self, program: Program, device: str, parsed: ProgramInfo) -> ProgramInfo | None:
         if not self.launching:
             return None
@@ -124,6 +133,7 @@ class OpenCLMachine:
 
     def close(self) -> None:
         self.ring.close()
+        self._transfers.clear()
         if self.queue is not None:
             programs.forget(self.queue.context)
             self.queue = self._callers_context = None

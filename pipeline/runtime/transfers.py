@@ -14,7 +14,6 @@ import numpy as np
 import pyopencl as cl
 
 from pipeline.dtypes import Array
-from pipeline.ir.target import Target
 from pipeline.runtime.feeds import Feed
 
 _CHUNK = 4 << 20
@@ -177,7 +176,3 @@ class Staged:
                 stage.fetch(handle, out, chunks)
 
         _in_parallel(out.size, fetch)
-
-
-def transfers_for(context: cl.Context, device: cl.Device, target: Target) -> Direct | Staged:
-    return (Direct if target.shares_host_memory else Staged)(context, device)

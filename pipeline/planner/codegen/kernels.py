@@ -134,7 +134,12 @@ class KernelWriter:
                 f"for ({index} item = first; item < last; item++) {{",
             ]
         else:
-            lines.append(f"for ({index} item = get_global_id(0); item < {items}; item += get_global_size(0)) {{")
+            # Backwards, since the end of what the kernel before has written is still in the GPU's cache.
+            lines += [
+                f"{index} stride = get_global_size(0), first = get_global_id(0);",
+                f"for ({index} item = first + ({items} - 1) / stride * stride; item >= 0; item -= stride) {{",
+                f"    if (item >= {items}) continue;",
+            ]
         lines += [*_indented(self._one_item()), "}", "int lane = get_local_id(0);"]
         for total in self._accumulators.values():
             lines += total.gather(self.vector, self.shape.group)
