@@ -54,7 +54,9 @@ def load(
     """
     if device is not None and queue is not None:
         raise SpecError("load() is given both device and queue\n  help: keep one; a queue brings its own device")
-    choices = [device] if isinstance(device, str) else list(device or ())
+    choices: list[Any] = [] if device is None else list(device) if isinstance(device, list | tuple) else [device]
+    if not all(isinstance(choice, str) for choice in choices):
+        raise SpecError('device must be text, such as "gpu" or "0:1"\n  help: for a pyopencl device, pass queue=')
     options = Options(overlap=not serial, fuse=fuse, reuse=reuse, prune=prune, repeated=True)
     return Pipeline(Path(path), Request(params=dict(params or {})), choices, queue, options, tuned)
 
@@ -97,7 +99,7 @@ class Pipeline:
         `inputs` holds arrays or paths, by the names of the spec's inputs. With `save`, the outputs that have
         paths are written too. With `to_host=False` they stay on the device, as pyopencl arrays.
         """
-        given = _as_inputs(inputs or {})
+        given = _as_inputs({} if inputs is None else inputs)
         if self._is_batch:
             return self._run_batch(given, save)
         with self._turn():

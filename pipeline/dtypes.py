@@ -93,7 +93,9 @@ def builtin_types() -> dict[str, Numeric]:
     int32x8, int32x16, uint32x8, uint32x16 and float32x16.
     """
     spelled_out = {str(element): element for element in opencl_types().values()}
-    return opencl_types() | spelled_out | {name: Numeric(name) for name in C_NAMES}
+    aliases = {"bool_": "bool", "single": "float32", "intp": "int64", "uintp": "uint64", "ubyte": "uint8"}
+    scalars = {name: Numeric(aliases.get(name, name)) for name in (*C_NAMES, *aliases)}
+    return opencl_types() | spelled_out | scalars
 
 
 @cache

@@ -11,6 +11,7 @@ from pipeline.batch.engine import problems_at
 from pipeline.batch.items import Assignment
 from pipeline.diagnostics import Diagnostic, Problem, RunError, SpecError
 from pipeline.files import check_writable
+from pipeline.formats import DataPath
 from pipeline.ir.batch import Batch, Item, label
 from pipeline.ir.graph import Graph
 from pipeline.job import resolve_tuned
@@ -60,7 +61,11 @@ def check_outputs(assignment: Assignment) -> set[str]:
             real_folders[folder] = os.path.realpath(folder)
         return os.path.join(real_folders[folder], name)
 
+    def is_last(name: str) -> bool:
+        return bool(batch.outputs[name].slice) or name in batch.carried
+
     writers: dict[str, tuple[str, Item, str | None]] = {}
+    members: set[tuple[str, str | None]] = set()
     folders: set[str] = set()
     for name, stream in batch.outputs.items():
         if stream.path is None:
@@ -70,16 +75,14 @@ def check_outputs(assignment: Assignment) -> set[str]:
                 path = stream.path.at(item)
                 file = real(path.file)
                 other, other_item, member = writers.setdefault(file, (name, item, path.member))
-                # One item may write several members of a file, but two would each replace it.
-                shares = (
-                    other_item == item and member != path.member and not stream.slice and not batch.outputs[other].slice
+                # Members of one file are written together: by one item, or one after another at the end.
+                together = is_last(name) == is_last(other) and (is_last(name) or other_item == item)
+                is_twice = (file, path.member) in members or (
+                    (other, other_item) != (name, item) and None in (member, path.member)
                 )
-                if (other, other_item) != (name, item) and not shares:
-                    raise Problem(
-                        "output-clash",
-                        f'"{other}" ({label(other_item)}) and "{name}" ({label(item)}) are both written to {path.file}',
-                        "give each a file of its own; a separator between two holes helps",
-                    )
+                if is_twice or not together:
+                    raise _clash(path, (other, other_item), (name, item))
+                members.add((file, path.member))
                 if (folder := os.path.dirname(file)) not in folders:
                     folders.add(folder)
                     check_writable(path.file)
@@ -96,3 +99,13 @@ def check_outputs(assignment: Assignment) -> set[str]:
                     clash = Problem("output-clash", message, "write the outputs to another folder")
                     raise SpecError([clash.at(stream.path.place)])
     return folders
+
+
+def _clash(path: DataPath, *writers: tuple[str, Item]) -> Problem:
+    first, second = (f'"{name}"' + (f" ({label(item)})" if item else "") for name, item in writers)
+    remedy = 'gather the items with slice = "KEY"' if path.member else "put a separator between two holes"
+    return Problem(
+        "output-clash",
+        f"{first} and {second} are both written to {path.file}",
+        f"give each a file of its own, or {remedy}",
+    )

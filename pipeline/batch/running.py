@@ -17,7 +17,7 @@ from pipeline.batch.flow import Done
 from pipeline.batch.items import Assignment, StateKey
 from pipeline.batch.journal import Journal, item_key
 from pipeline.batch.opening import check_outputs
-from pipeline.batch.stacks import Writers, partial_path, publish, reopen
+from pipeline.batch.stacks import Writers, grows_in_place, partial_path, publish, reopen
 from pipeline.diagnostics import PipelineError
 from pipeline.dtypes import Array
 from pipeline.formats import DataPath
@@ -93,6 +93,11 @@ class BatchRun:
         self._journal.read()
         items = list(self.batch.items())
         reasons = [self._journal.staleness(item) for item in items]
+        stale = {stack for item, reason in zip(items, reasons, strict=True) if reason for stack in self._stacks(item)}
+        if lost := {stack for stack in stale if not grows_in_place(stack) and not self._journal.is_begun(stack)}:
+            for number, item in enumerate(items):
+                if not reasons[number] and not lost.isdisjoint(self._stacks(item)):
+                    reasons[number] = "its table or archive must be gathered anew"
         if self.batch.carried:
             standing = next((number for number, reason in enumerate(reasons) if reason), len(items))
             start = self._checkpoints.restore(items, standing)
@@ -118,8 +123,10 @@ class BatchRun:
                     on_item(self.tally)
             writers.close()
             self._tidy()  # after any worker that died
-            self._finish_stacks(keep_going)
+            stacks = self._finish_stacks(keep_going)
             self._finish_carried()
+            for stack in stacks:  # only now, since other outputs may be members of the same file
+                self._journal.add_stack(stack)
         self.tally.seconds = time.perf_counter() - started
         return self.tally
 
@@ -161,15 +168,18 @@ class BatchRun:
         values = {key: found.values for key, found in self.batch.keys.items()}
         return ((item, pattern.at(item)) for item in variants(pattern, values)) if pattern else iter(())
 
-    def _finish_stacks(self, keep_going: bool) -> None:
+    def _finish_stacks(self, keep_going: bool) -> list[DataPath]:
         spoilt = {stack for item, _ in self.tally.failures for stack in self._stacks(item)}
+        whole = []
         for name, stream in self.batch.outputs.items():
             for _, stack in self._results(name) if stream.slice else ():
                 if stack in spoilt or (spoilt and not keep_going):
                     self.tally.withheld.append(str(stack))
-                elif self._journal.is_begun(stack):
-                    publish(stack)
-                    self._journal.add_stack(stack)
+                    continue
+                if self._journal.is_begun(stack):
+                    publish(stack, self.graph.outputs[name].columns)
+                whole.append(stack)
+        return whole
 
     def _finish_carried(self) -> None:
         self._checkpoints.save()

@@ -6,12 +6,15 @@ import hashlib
 import shutil
 import threading
 from collections import OrderedDict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from pipeline.dtypes import Array, DType, Shape
 from pipeline.files import write_errors
-from pipeline.formats import DataPath, StackReader, StackWriter
+from pipeline.formats import DataPath, StackReader, StackWriter, save
+from pipeline.formats.base import Format
 from pipeline.formats.registry import format_of
 
 _OPEN_FILES = 64
@@ -31,10 +34,19 @@ def reopen(path: DataPath) -> None:
         copy.replace(partial_path(path))
 
 
-def publish(path: DataPath) -> None:
+def grows_in_place(path: DataPath) -> bool:
+    """Any other format, such as a table, is gathered as a .npy file and converted at the end."""
+    return type(format_of(path)).create_stack is not Format.create_stack
+
+
+def publish(path: DataPath, columns: Sequence[str]) -> None:
     """Give a partial stack its final name."""
     with write_errors(path.file):
-        format_of(path).publish_stack(path, partial_path(path))
+        if grows_in_place(path):
+            format_of(path).publish_stack(path, partial_path(path))
+        else:
+            save([(path, np.load(partial_path(path), mmap_mode="r"))], {path: columns})
+            partial_path(path).unlink()
 
 
 class Readers:
@@ -68,8 +80,9 @@ class Writers:
     def open(self, path: DataPath, dtype: DType, shape: Shape) -> StackWriter:
         with self._lock:
             if path not in self._open:
+                gathered = path if grows_in_place(path) else DataPath(path.file.with_suffix(".npy"))
                 resume = self._begun is None or path in self._begun
-                self._open[path] = StackWriter(path, dtype, shape, partial_path(path), resume)
+                self._open[path] = StackWriter(gathered, dtype, shape, partial_path(path), resume)
                 if self._begun is not None:
                     self._begun.add(path)
                 if len(self._open) > _OPEN_FILES:

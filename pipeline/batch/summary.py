@@ -28,19 +28,22 @@ def _limit(effort: Effort) -> str | None:
     return max(effort.stages, key=effort.stages.__getitem__) if effort.devices.total() else None
 
 
-def batch_text(tally: Tally, effort: Effort) -> str:
+def batch_text(tally: Tally, effort: Effort, files: dict[str, list[str]]) -> str:
     lines = [f"ran {tally.done:,} of {counted(tally.total, 'item')} in {seconds_text(tally.seconds)}"]
     if tally.done:
         lines[0] += f" ({tally.done / tally.seconds:,.1f} a second; {counted(effort.plans, 'plan')})"
         lines += [f"  {count:,} on {device}" for device, count in effort.devices.items()]
         stages = ", ".join(f"{name} {seconds_text(seconds)}" for name, seconds in effort.stages.items())
         lines.append(f"  {_limit(effort)} limits the rate ({stages})")
+    for paths in () if tally.failures else filter(None, files.values()):
+        others = f" to {short_path(paths[-1])} ({len(paths):,} files)" if len(paths) > 1 else ""
+        lines.append(f"results: {short_path(paths[0])}{others}")
     if tally.failures:
         lines.append(f"{counted(len(tally.failures), 'item')} failed")
         if tally.withheld:
             lines.append(f"  not written, as an item is missing: {listing(map(short_path, tally.withheld))}")
         stopped = tally.done + tally.kept + len(tally.failures) < tally.total
-        lines.append("  help: mend them and run again with --resume" + "; --keep-going does the others" * stopped)
+        lines.append("  help: mend the cause and run again with --resume" + "; --keep-going does the others" * stopped)
     return "\n".join(lines)
 
 

@@ -70,7 +70,7 @@ def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Opt
     else:
         for text in summary.printed_outputs(tally):
             print(text)
-        common.tell(summary.batch_text(tally, effort))
+        common.tell(summary.batch_text(tally, effort, run.output_files()))
     if tally.failures:
         is_input = isinstance(tally.failures[0][1], SpecError) and not wishes.keep_going
         raise typer.Exit(common.WRONG if is_input else common.FAILED)

@@ -220,6 +220,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "<=": operator.le,
     ">": operator.gt,
     ">=": operator.ge,
+    "in": lambda item, items: item in items,
+    "not in": lambda item, items: item not in items,
     "list": _list,
     "item": lambda items, index: items[whole_number(index, "an index into a list")],
     "items": lambda items, start, stop, step: items[start:stop:step],

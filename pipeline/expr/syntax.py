@@ -70,6 +70,7 @@ _SYMBOLS: dict[type[ast.AST], str] = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**",
     ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^",
     ast.USub: "negative", ast.UAdd: "positive", ast.Invert: "~", ast.Not: "not", ast.And: "and", ast.Or: "or",
+    ast.In: "in", ast.NotIn: "not in",
     ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
 }  # fmt: skip
 _ALLOWED = "use arithmetic, comparisons, and/or/not, x if c else y, lists, indexing and the built-in functions"

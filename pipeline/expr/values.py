@@ -166,7 +166,7 @@ def kind_of(value: Value) -> Kind:
     operation, operands = value.operation, value.operands
     if operation in C_NAMES:
         return _kind_of_scalar(operation)
-    if operation in (*COMPARISONS, "not", "isnan", "any", "all"):
+    if operation in (*COMPARISONS, "in", "not in", "not", "isnan", "any", "all"):
         return "bool"
     if operation in (*FLOAT_FUNCTIONS, "/", "float", "mean"):
         return "float"

@@ -133,7 +133,12 @@ class Binder:
     def _one_index(self, node: tree.Syntax) -> Any:
         if isinstance(node, tree.Operator) and node.symbol == "slice":
             return Cut(*map(self._one_index, node.operands))
-        return node.value if isinstance(node, tree.Literal) else self.on_host(node)
+        if isinstance(node, tree.Literal):
+            return node.value
+        index = self.on_host(node)
+        if not isinstance(index, int | float | str | tuple | Late):
+            raise Problem("index-kind", "an array cannot be an index", "use values, or gather in a kernel")
+        return index
 
     def _attribute(self, node: tree.Attribute) -> Any:
         scope, fact = self.scope, node.name
@@ -177,6 +182,8 @@ def check_attribute(node: tree.Attribute, of_device: bool) -> None:
         return
     otherwise = f"a {owner} has {listing(facts)}" + ("" if of_device else " and view('dtype')")
     remedy = otherwise if node.name in (*facts, "view") else did_you_mean(node.name, facts, otherwise)
+    if node.name in FUNCTIONS:
+        remedy = f"call it as a function: {node.name}(...)"
     written = node.name if node.operands is None else f"{node.name}(...)"
     raise Problem("unknown-attribute", f'a {owner} has no "{written}"', remedy)
 

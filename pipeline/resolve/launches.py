@@ -49,7 +49,9 @@ def lower_launch(scope: Scope, task: models.Task, origin: op.Origin, place: Spec
     launch = op.Launch(origin, program, kernel, known, launched)
     _check_passes(scope, launch, given, task, place)
     _check_restrict(scope, launch, given)
-    return [_with_whole_writes(launch, task.access or {})]
+    proved = _with_whole_writes(launch, task.access or {})
+    _check_reversed(scope, proved, task.access or {}, place / "global")
+    return [proved]
 
 
 def _range(scope: Scope, task: models.Task, kernel: Kernel, place: SpecPlace) -> op.Range:
@@ -238,3 +240,21 @@ def _with_whole_writes(launch: op.Launch, stated: dict[str, Any]) -> op.Launch:
         if isinstance(nbytes := memory.view.nbytes, int) and overwrites(launch.kernel, name, *facts, nbytes):
             arguments[number] = op.Memory(memory.view, "write")
     return replace(launch, arguments=tuple(arguments))
+
+
+def _check_reversed(scope: Scope, launch: op.Launch, stated: dict[str, Any], place: SpecPlace) -> None:
+    """A shape given as a range leaves part of a guarded kernel's result unwritten, and nothing else shows it."""
+    sizes = launch.range.sizes
+    if launch.range.in_groups or launch.range.offset or not sizes or sizes == sizes[::-1]:
+        return
+    turned = _with_whole_writes(replace(launch, range=op.Range(sizes[::-1])), stated)
+    for argument, then in zip(launch.arguments, turned.arguments, strict=True):
+        if isinstance(argument, op.Memory) and argument != then:
+            problem = Problem(
+                "range-reversed",
+                f'{launch.kernel.name} would write all of "{short_name(argument.view.buffer)}" '
+                f"with the range {list(sizes[::-1])}, but not with {list(sizes)}",
+                'a range has dimension 0 first, and a shape has it last: write "a.shape[::-1]"',
+            )
+            scope.resolution.report(problem, place, "warning")
+            return

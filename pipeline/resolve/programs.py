@@ -101,6 +101,8 @@ def _source(scope: Scope, model: models.Program, text: str, files: list[Path], p
             raise Problem(
                 "define-syntax", f'"{name}" is not a macro', "use a C name, and a value of one line", place=at
             )
+        if value is not UNKNOWN and isinstance(raw, str) and "}f" in raw:
+            value = re.sub(r"(?<![\w.+-])([+-]?\d+)f\b", r"\1.0f", value)  # "{sigma}f" with a whole number
         defines.append((name, value))
     folders = [path.parent for path in files] + ([scope.folder] if model.source is not None or not files else [])
     for raw, at in _each(model.include, place / "include"):

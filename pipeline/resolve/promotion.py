@@ -72,7 +72,9 @@ def converted(operand: Operand, scalar: str) -> Term:
         pack(operand, Numeric(scalar), "")
     except Problem:
         raise Problem(
-            "compute-type", f"{shown(operand)} does not fit in {scalar}", "cast the array to a wider type first"
+            "compute-type",
+            f"{shown(operand)} does not fit in {scalar}",
+            f"use a wider type, or write {scalar}({operand}) to wrap it",
         ) from None
     return Host(int(operand), scalar)
 
@@ -90,6 +92,8 @@ def elementwise(operation: str, operands: list[Operand]) -> Array:
     match operation:
         case "where" | "if":
             return _where(*operands)
+        case "in" | "not in":
+            raise Problem("compute-type", f'"{operation}" is for host values, not arrays', "write (a == 1) | (a == 2)")
         case "not":
             return _ufunc("~", [cast(first, "bool")])
         case "and" | "or":
@@ -146,7 +150,9 @@ def _ufunc(operation: str, operands: list[Operand]) -> Array:
     except TypeError:
         given = " and ".join(item.scalar if isinstance(item, Array) else kind_of(item) for item in operands)
         raise Problem(
-            "compute-type", f'"{operation}" is not defined for {given}', "cast first, as in int32(x)"
+            "compute-type",
+            f'"{operation}" is not defined for {given}',
+            "a power is written **" if operation == "^" else "cast first, as in int32(x)",
         ) from None
     if operation in FLOAT_FUNCTIONS:
         loop = ["float32" if scalar == "float16" else scalar for scalar in loop]

@@ -63,8 +63,9 @@ def _output(scope: Scope, name: str, place: SpecPlace) -> Output:
         formats.known_format(path)
     if buffer is not None:
         dtype, shape = host_layout(buffer.element, buffer.shape)
+        shape = depth + shape
         if path is not None:
-            formats.check_storable(path, dtype, depth + shape)
+            formats.check_storable(path, dtype, shape)
         width = len(dtype.names) if dtype.names else shape[1] if len(shape) == 2 else 1
         if columns and (len(columns) != width or len(shape) > 2):
             message = f'there are {len(columns)} column names, but "{name}" has shape {list(shape)}'

@@ -123,7 +123,9 @@ class Scope:
         elif name in ("true", "false"):
             remedy = f"inside an expression, write {name.capitalize()}"
         elif name in FUNCTIONS:
-            remedy = f"call it: {name}(...)"
+            remedy = f'call it: {name}(...); text is written {{ text = "{name}" }}'
+        elif name in ("np", "numpy", "math"):
+            remedy = f'call the function without "{name}."'
         else:
             known = [*self.names(), *CONSTANTS]
             remedy = did_you_mean(name, known, "declare it under [params] or [buffers], or set it first with let")

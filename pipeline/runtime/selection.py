@@ -76,6 +76,8 @@ def selected(selector: str) -> list[Device]:
         return named
     platform, _, devices = selector.partition(":")
     device = devices.partition(",")[0]  # PYOPENCL_CTX may list several
+    if platform.isdecimal():
+        platform = str(_past_simulators(int(platform)))
     listed = [
         candidate
         for candidate in every_listing()
@@ -85,6 +87,14 @@ def selected(selector: str) -> list[Device]:
     if platform.isdecimal() and (device.isdecimal() or not device):
         return listed  # digits in a name, as in "H100", must not stand in for a platform that is not there
     return [candidate for candidate in listed if platform or not candidate.is_simulator] or named
+
+
+def _past_simulators(platform: int) -> int:
+    """Installing a simulator puts it first. A number that meant a real platform before still does."""
+    simulators = {device.platform_index for device in every_listing() if device.is_simulator}
+    while platform in simulators:
+        platform += 1
+    return platform
 
 
 def candidates(name: str, wanted: DeviceFilter, choices: dict[str, str]) -> list[Device]:

@@ -98,3 +98,22 @@ def test_a_long_loop_takes_constant_memory(tmp_path):
             peaks.append(tracemalloc.get_traced_memory()[1])
             tracemalloc.stop()
     assert peaks[1] < peaks[0] + 50_000
+
+
+def test_a_whole_number_makes_a_float_literal_too(tmp_path):
+    text = """
+        params.sigma = 1.5
+        kernels.k = { source = "kernel void k(global float *x) { *x = SIGMA / 4; }", defines = { SIGMA = "{sigma}f" } }
+        buffers.x = { dtype = "single", shape = 1, output = true }
+        tasks = [{ kernel = "k", global = 1, when = "sigma in [2, -3, 1e-5]" }]
+    """
+    for sigma in (2, -3, 1e-5):
+        assert run_spec(tmp_path, text, params={"sigma": sigma})["x"] == np.float32(sigma) / 4
+
+
+def test_arguments_of_the_wrong_kind_are_explained(tmp_path):
+    spec = write_spec(tmp_path, DOUBLE)
+    with pytest.raises(pipeline.SpecError, match="device must be text"):
+        pipeline.load(spec, device=0)
+    with pipeline.load(spec) as loaded, pytest.raises(pipeline.SpecError, match="by name"):
+        loaded.run(np.ones(3))

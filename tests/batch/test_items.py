@@ -166,3 +166,26 @@ def test_the_flat_field_example_agrees_with_scipy(tmp_path):
         assert expected[-1].max() < 1.2 < corrected.max()
         np.testing.assert_allclose(tifffile.imread(tmp_path / f"out/clean/{number}.tif"), expected[-1], rtol=1e-5)
     np.testing.assert_allclose(tifffile.imread(tmp_path / "out/mean.tif"), np.mean(expected, axis=0), rtol=1e-5)
+
+
+def test_items_are_gathered_into_a_table_and_into_members_of_one_file(tmp_path):
+    h5py = pytest.importorskip("h5py")
+    for name in (1, 2, 3):
+        np.save(tmp_path / f"{name}.npy", [name, 10 * name])
+    text = """
+        batch.id = "files"
+        [buffers]
+        x = { input = "{id}.npy", slice = "id", output = "out/table.csv", columns = ["low", "high"] }
+        a = { slice = "id", output = "out/both.h5::/a" }
+        b = { slice = "id", output = "out/both.h5::/b" }
+        [[tasks]]
+        compute = "a = x + 1\\nb = x * 2"
+    """
+    spec = write_spec(tmp_path, text)
+    run_json(spec)
+    assert run_json(spec, "--resume")["items"]["done"] == 0
+    np.save(tmp_path / "2.npy", [7, 8])
+    run_json(spec, "--resume")
+    assert (tmp_path / "out/table.csv").read_text().split() == ["low,high", "1,10", "7,8", "3,30"]
+    with h5py.File(tmp_path / "out/both.h5") as file:
+        assert (file["a"][:, 1].tolist(), file["b"][:, 1].tolist()) == ([11, 9, 31], [20, 16, 60])
