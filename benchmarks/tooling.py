@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -48,7 +49,7 @@ def cases(bench: Bench) -> Iterator[Case]:
     for helper in (ROOT / "specs").glob("*.py"):
         (many / helper.name).write_text(helper.read_text())
     for number in range(200):
-        (many / f"heat{number}.toml").write_text(heat.replace("\nn = ", f"\nn = {number} + "))
+        (many / f"heat{number}.toml").write_text(re.sub(r"(?m)^n = \d+", f"n = {64 + number}", heat))
     one, imports = many / "heat0.toml", "import numpy, pydantic"
     contenders = {PRODUCT: process("-m", "pipeline", "check", one), imports: process("-c", imports, compared=False)}
     yield Case("check on one spec, whole process", contenders, {imports: 1 / 2}, 15)

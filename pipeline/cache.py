@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import sys
 from pathlib import Path
 
 from pipeline._version import __version__
@@ -17,6 +18,8 @@ def folder() -> Path:
     chosen = os.environ.get("PIPELINE_CACHE_DIR")
     if chosen:
         return Path(chosen)
+    if sys.platform == "linux":  # importing platformdirs takes a thirtieth of a `check`
+        return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "opencl-pipeline")
     import platformdirs
 
     with contextlib.suppress(RuntimeError, KeyError):

@@ -103,6 +103,7 @@ class Compute(Operation):
 @dataclass(frozen=True, eq=False, slots=True)
 class Zero(Operation):
     view: View
+    pattern: bytes = b"\0"  # only the last pass to look at contents puts anything else here
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -144,7 +144,7 @@ class Wording:
         name = operation.origin.name
         match operation:
             case op.Zero(view=view):
-                return f"zero {self.buffer(view.buffer)}"
+                return f"{'fill' if any(operation.pattern) else 'zero'} {self.buffer(view.buffer)}"
             case op.Upload(data=data):
                 return f"upload {self.buffer(data)}"
             case op.Download(output=output):
@@ -175,7 +175,8 @@ class Wording:
                 stage = ("compute", "compute, in parts,", "combine the parts of")[self._reduction_stage(operation)]
                 return f"{stage} {_statements(statements)}"
             case op.Zero(view=view):
-                return f"fill {size_text(view.span[1] - view.span[0])} with zeros"
+                filling = "a constant" if any(operation.pattern) else "zeros"
+                return f"fill {size_text(view.span[1] - view.span[0])} with {filling}"
             case op.Upload(view=view):
                 return f"send {size_text(view.span[1])} to the device"
             case op.Download(view=view):

@@ -24,7 +24,7 @@ def bind_zero(state: State, step: Step, zero: op.Zero) -> Submit:
     enqueue, (start, stop) = state.watched(step, cl.enqueue_fill_buffer), zero.view.span
     cut = stop - stop % _WIDE_PATTERN if stop - start >= _WORTH_TWO_FILLS else stop
     fills = [
-        (np.zeros(gcd(low, high, _WIDE_PATTERN), np.uint8), low, high - low)
+        (np.resize(np.frombuffer(zero.pattern, np.uint8), gcd(low, high, _WIDE_PATTERN)), low, high - low)
         for low, high in ((start, cut), (cut, stop))
         if low < high
     ]

@@ -117,3 +117,14 @@ def test_arguments_of_the_wrong_kind_are_explained(tmp_path):
         pipeline.load(spec, device=0)
     with pipeline.load(spec) as loaded, pytest.raises(pipeline.SpecError, match="by name"):
         loaded.run(np.ones(3))
+
+
+def test_constant_fills_of_every_width(tmp_path):
+    fills = {"bool": "true", "int8": -3, "float16": 1.5, "float32": -0.0, "uint64": 2**63 + 5, "float4": 2.5}
+    lines = [
+        f'b{n} = {{ dtype = "{dtype}", shape = 7, fill = "{fill}", output = true }}'
+        for n, (dtype, fill) in enumerate(fills.items())
+    ]
+    outputs = run_spec(tmp_path, "[buffers]\n" + "\n".join(lines).replace('"true"', "true"))
+    for array, fill in zip(outputs.values(), [True, *list(fills.values())[1:]], strict=True):
+        assert array.tobytes() == np.full(array.shape, fill, array.dtype).tobytes()

@@ -5,16 +5,18 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pipeline.dtypes import Numeric
-from pipeline.expr.values import Size, ceil_div, multiply, product
+from pipeline.expr.values import Late, Size, ceil_div, multiply, product
 from pipeline.ir import operations as op
-from pipeline.ir.arrays import Load, Statement
+from pipeline.ir.arrays import Host, Load, Statement
 from pipeline.ir.graph import Buffer, Program
 from pipeline.ir.kernels import Source
+from pipeline.ir.packing import pack
 from pipeline.ir.target import Target
 from pipeline.planner.codegen.kernels import KernelWriter, Shape
 from pipeline.planner.codegen.spelling import Dialect
 from pipeline.planner.draft import Draft, each_operation
 
+_SLOW_FILL_BYTES = 1 << 20  # from here on, a kernel fills faster than the drivers do
 _GROUP = 256
 _GROUPS_A_UNIT = 8
 _ONE_GROUP_ELEMENTS = 1 << 14  # up to here, a second launch costs more than one group's slowness
@@ -22,6 +24,11 @@ _ONE_GROUP_ELEMENTS = 1 << 14  # up to here, a second launch costs more than one
 
 def generate_kernels(draft: Draft) -> Draft:
     """Afterwards there are no compute operations. All the kernels for a device are one program."""
+    computes = [operation for operation in op.flatten(draft.operations) if isinstance(operation, op.Compute)]
+    fills: dict[op.Operation, op.Operation] = {compute: fill for compute in computes if (fill := _as_fill(compute))}
+    if len(fills) == len(computes):
+        # The driver can fill with a constant itself, and then there is no program to build.
+        return draft.changed(each_operation(draft.operations, lambda old: [fills.get(old, old)]))
     generator = _Generator()
     operations = each_operation(
         draft.operations,
@@ -29,6 +36,22 @@ def generate_kernels(draft: Draft) -> Draft:
     )
     programs = {name: _program(name, *parts) for name, parts in generator.programs.items()}
     return replace(draft.changed(operations, generator.partials), programs={**draft.programs, **programs})
+
+
+def _as_fill(compute: op.Compute) -> op.Zero | None:
+    """A buffer's `fill`, if it is one number."""
+    statement, *others = compute.statements
+    target, value = statement.target, statement.value
+    if (
+        others
+        or statement.reduction
+        or compute.origin.name != target.buffer
+        or not (target.fixed and target.contiguous)
+    ):
+        return None
+    if not isinstance(value, Host) or isinstance(value.value, Late) or target.span[1] >= _SLOW_FILL_BYTES:
+        return None
+    return op.Zero(compute.origin, target, pack(value.value, Numeric(value.scalar), "fill"))
 
 
 def _program(name: str, origin: op.Origin, target: Target, helpers: dict[str, str], kernels: dict[str, str]) -> Program:
