@@ -41,7 +41,7 @@ def cases(bench: Bench) -> Iterator[Case]:
         PRODUCT: process("-m", "pipeline", "run", first),
         "a bare pyopencl script": process("-c", BARE_SCRIPT, ROOT / "kernels" / "saxpy.cl"),
     }
-    yield Case("A warm run of the first example, whole process", contenders, {"a bare pyopencl script": 1 / 1.6}, 15)
+    yield Case("A warm run of the first example, whole process", contenders, {"a bare pyopencl script": 1 / 1.6}, 31)
 
     heat = (ROOT / "specs" / "heat.toml").read_text().replace('"../', f'"{ROOT}/')
     many = bench.folder / "many"
@@ -52,7 +52,7 @@ def cases(bench: Bench) -> Iterator[Case]:
         (many / f"heat{number}.toml").write_text(re.sub(r"(?m)^n = \d+", f"n = {64 + number}", heat))
     one, imports = many / "heat0.toml", "import numpy, pydantic"
     contenders = {PRODUCT: process("-m", "pipeline", "check", one), imports: process("-c", imports, compared=False)}
-    yield Case("check on one spec, whole process", contenders, {imports: 1 / 2}, 15)
+    yield Case("check on one spec, whole process", contenders, {imports: 1 / 2}, 31)
     contenders = {
         PRODUCT: process("-m", "pipeline", "check", many),
         "one spec": process("-m", "pipeline", "check", one, compared=False),
@@ -60,7 +60,7 @@ def cases(bench: Bench) -> Iterator[Case]:
     yield Case("check on 200 specs that share a kernel, whole process", contenders, {"one spec": 1 / 10}, 5)
 
     contenders = {PRODUCT: _planning(bench, 10_000), "1,000 tasks": _planning(bench, 1_000)}
-    yield Case("Reading, checking and planning 10,000 tasks", contenders, {"1,000 tasks": 1 / 12}, 3)
+    yield Case("Reading, checking and planning 10,000 tasks", contenders, {"1,000 tasks": 1 / 12}, 5)
 
 
 def _planning(bench: Bench, count: int) -> Contender:

@@ -32,6 +32,8 @@ class Outputs:
             for step in state.plan.steps
             if isinstance(step.operation, op.Download)
         ]
+        declared = {name: position for position, name in enumerate(state.plan.graph.outputs)}
+        self._each.sort(key=lambda one: declared.get(one.name, len(declared)))
         self.names = frozenset(one.name for one in self._each)
 
     def prepare(self, ring: Ring | None) -> None:
