@@ -1,4 +1,10 @@
+import contextlib
 import json
+import os
+import pty
+import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -189,3 +195,19 @@ def test_items_are_gathered_into_a_table_and_into_members_of_one_file(tmp_path):
     assert (tmp_path / "out/table.csv").read_text().split() == ["low,high", "1,10", "7,8", "3,30"]
     with h5py.File(tmp_path / "out/both.h5") as file:
         assert (file["a"][:, 1].tolist(), file["b"][:, 1].tolist()) == ([11, 9, 31], [20, 16, 60])
+
+
+def test_a_terminal_shows_items_rate_and_time_left(tmp_path):
+    spec, _ = make_batch(tmp_path)
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "pipeline", "run", spec]
+    with subprocess.Popen(command, stderr=theirs, env={**os.environ, "TERM": "xterm", "COLUMNS": "120"}):
+        os.close(theirs)
+        shown = b""
+        with contextlib.suppress(OSError):  # Linux ends a terminal's output with an error
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+    os.close(ours)
+    text = re.sub(r"\x1b\[[\d;?]*\w", "", shown.decode())
+    assert re.search(r"12/12 items, [\d.]+ a second, [\d:]+ left", text)
+    assert "limits the rate" in text
