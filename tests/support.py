@@ -36,3 +36,8 @@ def cli(*arguments, cwd=None, env=None, timeout=300):
         text=True,
         timeout=timeout,
     )
+
+
+def choice_of(device):
+    """What `--device` takes for a device. A simulator answers only to its name."""
+    return device.name if device.is_simulator else device.address

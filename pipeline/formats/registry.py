@@ -53,7 +53,7 @@ def format_of(path: DataPath) -> Format:
         raise Problem(
             "file-format",
             f"{path.file} is an HDF5 file, and h5py is not installed",
-            'install it with: pip install "opencl-pipeline[hdf5]"',
+            "install it with: pip install h5py (pipeline's hdf5 extra)",
         ) from error
     found: Format = module.FORMAT
     return found

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support import SPECS, cli, run_spec, write_spec
+from support import SPECS, choice_of, cli, run_spec, write_spec
 
 import pipeline
 from pipeline.ir.binaries import binary_bytes, read_binary
@@ -25,7 +25,7 @@ X = np.arange(5000, dtype=np.float32)
 
 
 def scaled(folder, program, device=None):
-    return run_spec(folder, SCALE + program, {"x": X}, device=device and device.address)["y"]
+    return run_spec(folder, SCALE + program, {"x": X}, device=device and choice_of(device))["y"]
 
 
 @pytest.fixture(scope="module")
@@ -145,7 +145,7 @@ tasks = [{ kernel = "pocl_add_i8", global = 4 }]
 def test_a_built_in_kernel(tmp_path, find_device):
     device = find_device("has PoCL's built-in kernels", lambda device: "pocl.add.i8" in builtin_kernels(device))
     try:
-        found = run_spec(tmp_path, BUILTIN, device=device.address)["c"]
+        found = run_spec(tmp_path, BUILTIN, device=choice_of(device))["c"]
     except pipeline.SpecError as error:
         if "cannot supply them" not in str(error):
             raise

@@ -8,7 +8,7 @@ import numpy as np
 import pyopencl as cl
 import pytest
 from numpy.testing import assert_array_equal
-from support import cli, run_spec, write_spec
+from support import choice_of, cli, run_spec, write_spec
 
 import pipeline
 from pipeline.diagnostics import Problem
@@ -185,7 +185,9 @@ def test_two_platforms_in_one_graph(tmp_path, order):
     if not others:
         pytest.skip("this machine has one OpenCL platform")
     first, second = (ranked[0], min(others, key=lambda device: device.type != "cpu"))[::order]
-    with pipeline.load(write_spec(tmp_path, TWO_DEVICES), device=[first.address, f"other={second.address}"]) as loaded:
+    with pipeline.load(
+        write_spec(tmp_path, TWO_DEVICES), device=[choice_of(first), f"other={choice_of(second)}"]
+    ) as loaded:
         for _ in range(2):
             found = loaded.run()
             assert_array_equal([found["a"], found["b"]], two_devices_by_numpy())
@@ -253,3 +255,11 @@ def test_inspect_without_the_inputs(tmp_path):
     assert done.returncode == 0
     assert "x: read, y: update, spare: unused" in done.stdout
     assert 'launch sizes are left out, since the input "x" is not given' in done.stderr
+
+
+def test_a_number_never_means_the_simulator(find_device):
+    from pipeline.runtime.selection import selected
+
+    simulator = find_device("is a simulator", lambda device: device.is_simulator)
+    assert simulator not in selected(simulator.address) + selected(str(simulator.platform_index))
+    assert selected(simulator.name) == [simulator]

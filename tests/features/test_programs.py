@@ -217,7 +217,7 @@ def test_the_simulator_survives_many_programs(tmp_path, find_device):
         f'[[tasks]]\nkernel = "k{n}"\nglobal = 1\n'
         for n in range(8)
     )
-    done = cli("run", write_spec(tmp_path, text), "--device", simulator.address)
+    done = cli("run", write_spec(tmp_path, text), "--device", simulator.name)
     assert (done.returncode, "28" in done.stdout) == (0, True)
 
 
