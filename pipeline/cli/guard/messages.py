@@ -85,5 +85,8 @@ def ending_text(status: int) -> tuple[str, str]:
         return "error[killed]: the run was killed (SIGKILL)", remedy
     if status < 0:
         return f"error[killed]: the run was ended by signal {-status} ({signal.strsignal(-status)})", "see ulimit -a"
-    remedy = "a driver, a library or a python task called exit, perhaps for lack of memory; see any message above"
+    remedy = (
+        "a driver, a library or a python task called exit; see any message above. "
+        "Memory may have run out, or a kernel may have damaged it, which `pipeline run --sanitize` finds"
+    )
     return f"error[crash]: the process exited with status {status} before the run had ended", remedy
