@@ -142,7 +142,7 @@ class Keeper:
             _say(self._crash_report)
         if crash is None:
             headline, remedy = messages.ending_text(ending or 0)
-            _say(headline, *tasks)
+            _say(headline, *tasks, *messages.limit_lines())
         elif (frames := messages.python_culprit(self._crash_report)) is not None:
             _say(f"error[crash]: a python task crashed ({crash})", *filter(None, [frames]), *tasks)
             remedy = "the fault is in native code that the function calls, or in a kernel before it: try --sanitize"

@@ -69,7 +69,7 @@ def _users_frames(frames: list[tuple[str, str, str]]) -> list[tuple[str, str, st
 
 
 def limit_lines() -> list[str]:
-    """Drivers and compilers abort when they cannot get memory."""
+    """Drivers, compilers and BLAS abort or exit when they cannot get memory."""
     if sys.platform != "win32":
         import resource
 
@@ -87,6 +87,6 @@ def ending_text(status: int) -> tuple[str, str]:
         return f"error[killed]: the run was ended by signal {-status} ({signal.strsignal(-status)})", "see ulimit -a"
     remedy = (
         "a driver, a library or a python task called exit; see any message above. "
-        "Memory may have run out, or a kernel may have damaged it, which `pipeline run --sanitize` finds"
+        "Perhaps memory ran out, or a kernel damaged it, which `pipeline run --sanitize` finds"
     )
     return f"error[crash]: the process exited with status {status} before the run had ended", remedy
