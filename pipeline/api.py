@@ -116,7 +116,8 @@ class Pipeline:
 
         if self._is_batch:
             raise SpecError(f"{self._path} has its own [batch]\n  help: use run(save=True), or remove [batch]")
-        engine = Engine(self._machine, self._options)
+        # The caller's items may come slowly, and none should wait for those after it.
+        engine = Engine(self._machine, self._options, bundles=False)
         return stream(engine, map(_as_inputs, inputs), _plan_key, self._graph_for, self._turn)
 
     def _turn(self) -> AbstractContextManager[Any]:

@@ -13,6 +13,7 @@ from pathlib import Path
 from pipeline.diagnostics import Problem
 from pipeline.temporaries import temporary_name
 
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _WRITE_REMEDIES = {
     errno.ENOSPC: "free some space, or write to another disk",
     errno.EDQUOT: "free some of your quota, or write to another disk",
@@ -35,74 +36,120 @@ def read_text(path: Path) -> str:
     raise Problem("text-encoding", f"{path} is not text in a known encoding", "save it as UTF-8 text")
 
 
+def write_problem(path: Path, error: OSError) -> Problem:
+    remedy = _WRITE_REMEDIES.get(error.errno or 0, "choose a folder that you can write to")
+    return Problem("output-write", f"cannot write {path}: {error.strerror or error}", remedy)
+
+
 @contextmanager
 def write_errors(path: Path) -> Iterator[None]:
     """Report a failure of the operating system as a failure to write `path`."""
     try:
         yield
     except OSError as error:
-        remedy = _WRITE_REMEDIES.get(error.errno or 0, "choose a folder that you can write to")
-        raise Problem("output-write", f"cannot write {path}: {error.strerror or error}", remedy) from error
+        raise write_problem(path, error) from error
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield an empty temporary file, which takes the place of `path` if the block succeeds."""
     with write_errors(path):
-        is_plain = _is_plain(path)
-        if not is_plain and _is_stream(path):
-            yield path
-            return
-        target = path if is_plain else _target(path)
-        temporary = temporary_name(os.path.dirname(target))
+        file = Replacement(path)
         try:
-            descriptor = _create(temporary, target)
-            try:
-                yield Path(temporary)
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
-            _rename(temporary, target)
-        except BaseException:
+            file.create()
+            yield Path(file.temporary)
+            file.flush()
+            file.rename()
+        finally:
+            file.discard()
+
+
+class Replacement:
+    """A temporary file that is to take the place of `path`. A pipe or a device is its own temporary file.
+
+    It keeps no descriptor open, so that any number can wait for their flush. Methods raise OSError.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._target = self.temporary = os.fspath(path)
+        self._mode = _mode(self._target, follow_links=False)
+        if self._mode is not None and not stat.S_ISREG(self._mode):
+            if _is_stream(path):
+                return
+            self._target = os.fspath(_target(path))
+            self._mode = _mode(self._target)
+        self.temporary = temporary_name(os.path.dirname(self._target))
+
+    def create(self, content: bytes | None = None) -> None:
+        """Make the file: empty, or with all its content, which the disk starts on at once."""
+        if self.temporary == self._target:
+            if content is not None:
+                self.path.write_bytes(content)
+            return
+        try:
+            descriptor = os.open(self.temporary, _NEW_FILE, 0o666)
+        except (FileNotFoundError, NotADirectoryError):
+            _target(self.path).parent.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(self.temporary, _NEW_FILE, 0o666)
+        try:
+            if content:
+                while content := content[os.write(descriptor, content) :]:
+                    pass
+                _start_flush(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def flush(self) -> None:
+        if self.temporary != self._target:
+            _flush(self.temporary)
+
+    def rename(self) -> None:
+        if self.temporary != self._target:
+            _rename(self.temporary, self._target, self._mode)
+            self.temporary = self._target
+
+    def discard(self) -> None:
+        """Remove the file, unless it has been renamed."""
+        if self.temporary != self._target:
             with suppress(OSError):
-                os.unlink(temporary)
-            raise
-
-
-def _is_plain(path: Path) -> bool:
-    """Whether `path` is an ordinary file or nothing. A batch writes many, so this takes one system call."""
-    try:
-        return stat.S_ISREG(os.lstat(path).st_mode)
-    except OSError as error:
-        return isinstance(error, FileNotFoundError)
-
-
-def _create(temporary: str, target: Path) -> int:
-    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-    try:
-        return os.open(temporary, flags, 0o666)
-    except FileNotFoundError:
-        _target(target).parent.mkdir(parents=True, exist_ok=True)
-        return os.open(temporary, flags, 0o666)
-
-
-def _rename(finished: str | Path, target: Path) -> None:
-    # There may be no earlier file, and some network and FAT mounts have no permissions to set.
-    with suppress(OSError):
-        os.chmod(finished, stat.S_IMODE(os.stat(target).st_mode))
-    os.replace(finished, target)
+                os.unlink(self.temporary)
 
 
 def publish(finished: Path, path: Path) -> None:
     """Rename a finished file to `path`, once it is on disk, with the permissions of the file replaced."""
-    flush_to_disk(finished)
-    _rename(finished, _target(path))
+    _flush(finished)
+    target = os.fspath(_target(path))
+    _rename(finished, target, _mode(target))
 
 
-def flush_to_disk(path: Path) -> None:
-    if path.is_file():
-        with path.open("rb+", buffering=0) as file:
-            os.fsync(file.fileno())
+def _mode(file: str, follow_links: bool = True) -> int | None:
+    try:
+        return os.stat(file, follow_symlinks=follow_links).st_mode
+    except OSError:
+        return None
+
+
+def _start_flush(descriptor: int) -> None:
+    """Linux takes this advice as the moment to write, and many files then share one commit of its journal."""
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError):
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _flush(file: str | Path) -> None:
+    descriptor = os.open(file, os.O_WRONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _rename(finished: str | Path, target: str, earlier_mode: int | None) -> None:
+    if earlier_mode is not None:
+        with suppress(OSError):  # some network and FAT mounts have no permissions to set
+            os.chmod(finished, stat.S_IMODE(earlier_mode))
+    os.replace(finished, target)
 
 
 def check_writable(path: Path) -> None:

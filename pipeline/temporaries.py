@@ -30,7 +30,8 @@ _entered: set[str] = set()
 
 def temporary_name(folder: os.PathLike[str] | str) -> str:
     """A new path in `folder`. Nothing is created."""
-    _enter(os.path.abspath(folder))
+    if folder not in _entered:
+        _enter(os.path.abspath(folder))
     return _new_path(folder)
 
 

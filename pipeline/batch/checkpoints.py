@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.batch.items import StateKey
+from pipeline.batch.assignment import StateKey
 from pipeline.batch.journal import VERSION, Journal, item_key
 from pipeline.files import replacing
 from pipeline.ir.batch import Item

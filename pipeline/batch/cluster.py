@@ -10,8 +10,8 @@ from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 from pipeline.batch import worker
+from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.flow import Done
-from pipeline.batch.items import Assignment, StateKey
 from pipeline.batch.parcel import pack
 from pipeline.batch.running import Effort
 from pipeline.batch.stacks import Writers

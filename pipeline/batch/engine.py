@@ -5,13 +5,14 @@ from __future__ import annotations
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from pipeline.batch.flow import FILE_THREADS
-from pipeline.diagnostics import Place, Problem, RunError, SpecError
+from pipeline.batch.flow import FILE_THREADS, Bundle, Room, attempt
+from pipeline.diagnostics import PipelineError, Place, Problem, RunError, SpecError
 from pipeline.dtypes import Array
 from pipeline.expr.values import Variables
 from pipeline.ir.graph import Graph
@@ -19,6 +20,7 @@ from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.job import Job
 from pipeline.planner import Options
 from pipeline.planner.hoisting import Split, split_graph
+from pipeline.runtime.bundles import BUNDLE_BYTES, opened_bundle, upload_bundle
 from pipeline.runtime.executor import Holding, Result
 from pipeline.runtime.feeds import Feed
 from pipeline.runtime.held import Held, on_host
@@ -27,6 +29,8 @@ from pipeline.runtime.state import Counts
 
 _JOBS_KEPT = 8
 _GRAPHS_KEPT = 256
+_WIDEST_BUNDLE = 64
+_SMALL_BYTES = 512 << 10  # of an item, in and out; for more, a second copy costs more than a map
 _SHARE_OF_MEMORY = 0.25  # of the device's, for the items on their way in and out
 
 
@@ -36,11 +40,25 @@ class Shaped:
 
     graph: Graph
     split: Split
+    item_bytes: int  # in and out
 
-    @property
+    @cached_property
     def stays_on_device(self) -> bool:
         """With several devices, only the plan knows where an input goes. The simulator takes only one thread."""
-        return len(self.graph.targets) == 1 and "Oclgrind" not in self.graph.targets[DEFAULT_DEVICE].name
+        return len(self.graph.targets) == 1 and not self.graph.targets[DEFAULT_DEVICE].is_simulator
+
+    @cached_property
+    def is_small(self) -> bool:
+        return self.stays_on_device and self.item_bytes <= _SMALL_BYTES
+
+
+class Loaded(NamedTuple):
+    shaped: Shaped
+    inputs: dict[str, Any]  # feeds, or what they have become on the device
+
+
+def error_at(problem: Problem, place: Place) -> PipelineError:
+    return (SpecError if problem.code.startswith("input-") else RunError)([problem.at(place)])
 
 
 @contextmanager
@@ -48,14 +66,19 @@ def problems_at(place: Place) -> Iterator[None]:
     try:
         yield
     except Problem as problem:
-        raise (SpecError if problem.code.startswith("input-") else RunError)([problem.at(place)]) from None
+        raise error_at(problem, place) from None
 
 
 class Engine:
     """`compute` is for one thread; the other methods are for any."""
 
     def __init__(
-        self, machine: OpenCLMachine, options: Options, carried: tuple[str, ...] = (), job_type: type[Job] = Job
+        self,
+        machine: OpenCLMachine,
+        options: Options,
+        carried: tuple[str, ...] = (),
+        job_type: type[Job] = Job,
+        bundles: bool = True,
     ) -> None:
         self.machine = machine
         self.options = replace(options, repeated=True)
@@ -65,40 +88,65 @@ class Engine:
         self.build_seconds = 0.0
         self.device_bytes = 0
         self.plans_made = 0
+        self.room = Room()
         self._job_type = job_type
-        self._depth = 1
+        self._bundles = bundles
         self._shapes: OrderedDict[Hashable, Shaped] = OrderedDict()
         self._jobs: OrderedDict[Shaped, tuple[Job, dict[str, Any]]] = OrderedDict()
         self._lock = threading.Lock()
 
-    def depth(self) -> int:
-        return self._depth
-
-    def shaped(self, key: Hashable, changing: set[str], resolve: Callable[[], Graph]) -> Shaped:
+    def shaped(self, key: Hashable, changing: Collection[str], resolve: Callable[[], Graph]) -> Shaped:
         with self._lock:
-            if key not in self._shapes:
+            if (shaped := self._shapes.get(key)) is None:
                 graph = resolve()
-                self._shapes[key] = Shaped(graph, split_graph(graph, changing, self.carried, self.options.prune))
-                self._fit_depth(graph, changing)
+                split = split_graph(graph, set(changing), self.carried, self.options.prune)
+                item_bytes = sum(graph.buffers[name].nbytes for name in {*changing, *graph.outputs})
+                shaped = self._shapes[key] = Shaped(graph, split, item_bytes)
+                self._make_room(shaped)
                 if len(self._shapes) > _GRAPHS_KEPT:
                     self._shapes.popitem(last=False)
-            return self._shapes[key]
+            return shaped
 
-    def _fit_depth(self, graph: Graph, changing: set[str]) -> None:
-        item_bytes = sum(graph.buffers[name].nbytes for name in {*changing, *graph.outputs})
-        room = _SHARE_OF_MEMORY * graph.targets[DEFAULT_DEVICE].global_mem_size
-        fitting = max(1, min(FILE_THREADS + 2, int(room // max(1, 2 * item_bytes))))
-        self._depth = fitting if len(self._shapes) == 1 else min(self._depth, fitting)
+    def _make_room(self, shaped: Shaped) -> None:
+        """Fit what is on its way to the largest shape so far."""
+        item_bytes = max(1, shaped.item_bytes)
+        width = min(_WIDEST_BUNDLE, BUNDLE_BYTES // item_bytes) if self._bundles and shaped.is_small else 1
+        memory = _SHARE_OF_MEMORY * shaped.graph.targets[DEFAULT_DEVICE].global_mem_size
+        depth = max(1, min(FILE_THREADS + 2, int(memory // (2 * width * item_bytes))))
+        if len(self._shapes) > 1:
+            depth, width = min(depth, self.room.depth), min(width, self.room.width)
+        self.room.depth, self.room.width = depth, width
 
-    def upload(self, shaped: Shaped, feeds: Mapping[str, Feed]) -> dict[str, Any]:
-        if not shaped.stays_on_device:
-            return dict(feeds)
+    def upload(self, loaded: Loaded) -> Loaded:
+        if not loaded.shaped.stays_on_device:
+            return loaded
         uploaded = {}
-        for name, feed in feeds.items():
+        for name, feed in loaded.inputs.items():
             with problems_at(feed.buffer.place):
                 uploaded[name] = self.ring.upload(feed, DEFAULT_DEVICE)
         self.counts.moved(to_device=len(uploaded))
-        return uploaded
+        return Loaded(loaded.shaped, uploaded)
+
+    def upload_all(self, bundle: Bundle) -> Bundle:
+        """A large item among small ones keeps its feeds until it is computed, so memory stays flat."""
+        if len(bundle) == 1:
+            return [attempt(lambda _, loaded: self.upload(loaded), bundle[0])]
+        small = [done.result for done in bundle if not done.error and done.result.shaped.is_small]
+        feeds: list[Feed] = [feed for loaded in small for feed in loaded.inputs.values()]
+        if not feeds:
+            return bundle
+        with problems_at(feeds[0].buffer.place):
+            uploads = dict(zip(feeds, upload_bundle(self.ring, feeds, DEFAULT_DEVICE), strict=True))
+        self.counts.moved(to_device=sum([isinstance(upload, Held) for upload in uploads.values()]))
+
+        def uploaded(_: object, loaded: Loaded) -> Loaded:
+            inputs = {name: uploads.get(feed, feed) for name, feed in loaded.inputs.items()}
+            for name, upload in inputs.items():
+                if isinstance(upload, Problem):
+                    raise error_at(upload, loaded.inputs[name].buffer.place)
+            return Loaded(loaded.shaped, inputs)
+
+        return [attempt(uploaded, done) for done in bundle]
 
     def compute(self, shaped: Shaped, inputs: Mapping[str, Any], variables: Variables) -> dict[str, Any]:
         """The item's outputs, and its carried buffers. `inputs` may replace what the plan starts with."""
@@ -133,12 +181,19 @@ class Engine:
         return self._jobs[shaped]
 
     @contextmanager
-    def opened(self, results: Mapping[str, Any], place: Place) -> Iterator[dict[str, Array]]:
+    def opened(self, results: Sequence[Any], place: Place) -> Iterator[list[Array]]:
         """Results as host arrays, which are only good inside the block."""
+        held = [result for result in results if isinstance(result, Held)]
+        small = [result for result in held if result.buffer.nbytes <= _SMALL_BYTES]
+        arrays: dict[Held, Array] = {}
         with problems_at(place), ExitStack() as stack:
-            held = {name: result for name, result in results.items() if isinstance(result, Held)}
+            if len(small) > 1:
+                arrays.update(
+                    zip(small, stack.enter_context(opened_bundle(self.ring, small, DEFAULT_DEVICE)), strict=True)
+                )
+            arrays.update({result: stack.enter_context(result.opened()) for result in held if result not in arrays})
             self.counts.moved(to_host=len(held))
-            yield {**results, **{name: stack.enter_context(result.opened()) for name, result in held.items()}}
+            yield [arrays[result] if isinstance(result, Held) else result for result in results]
 
     def copied(self, results: Mapping[str, Any], place: Place) -> dict[str, Array]:
         self.counts.moved(to_host=sum(isinstance(result, Held) for result in results.values()))

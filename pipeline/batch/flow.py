@@ -1,4 +1,7 @@
-"""Three stages that overlap: load, compute, store. Items come out in order, with bounded look-ahead."""
+"""Three stages that overlap: load, compute, store. Items come out in order, with bounded look-ahead.
+
+Quick items are loaded and stored in bundles, which share the waits for the device and for the disk.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +9,19 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple, TypeAlias
 
 from pipeline.diagnostics import PipelineError
 
 FILE_THREADS = max(2, min(8, (os.cpu_count() or 1) // 2))
 # Quicker work than this is all Python, and would only fight the other threads for the interpreter.
 _WORTH_A_THREAD = 1e-3
+# The longest that a bundle should take in a stage: other devices cannot help with it, and a kill loses it.
+_BUNDLE_SECONDS = 0.04
 _RECENT = 8
 
 
@@ -23,6 +29,24 @@ class Done(NamedTuple):
     item: Any
     result: Any
     error: PipelineError | None
+
+
+Bundle: TypeAlias = list[Done]
+Work: TypeAlias = Callable[[Bundle], Bundle]
+
+
+def attempt(work: Callable[[Any, Any], Any], before: Done) -> Done:
+    """Give `work` an item and what has been made of it so far, unless it has failed."""
+    if before.error:
+        return before
+    try:
+        return Done(before.item, work(before.item, before.result), None)
+    except PipelineError as error:
+        return Done(before.item, None, error)
+
+
+def one_by_one(work: Callable[[Any, Any], Any]) -> Work:
+    return lambda bundle: [attempt(work, before) for before in bundle]
 
 
 @dataclass
@@ -36,9 +60,9 @@ class StageTime:
 class _Ready(NamedTuple):
     """What a future would give, for work that was done on the spot."""
 
-    outcome: Done
+    outcome: Bundle
 
-    def result(self) -> Done:
+    def result(self) -> Bundle:
         return self.outcome
 
     def done(self) -> bool:
@@ -46,7 +70,9 @@ class _Ready(NamedTuple):
 
 
 class _Stage:
-    def __init__(self, work: Callable[[Any, Any], Any], clock: StageTime, threads: int) -> None:
+    def __init__(self, work: Work, clock: StageTime, threads: int) -> None:
+        self.pace = _BUNDLE_SECONDS  # a moving mean of the seconds that an item takes
+        self.pending: deque[Future[Bundle] | _Ready] = deque()
         self._work = work
         self._clock = clock
         self._threads = threads
@@ -54,77 +80,119 @@ class _Stage:
         self._recent: deque[float] = deque([1.0], _RECENT)
         self._lock = threading.Lock()
 
-    def start(self, before: Done) -> Future[Done] | _Ready:
+    def start(self, bundle: Bundle, on_the_spot: bool = False) -> None:
         with self._lock:
             is_slow = min(self._recent) > _WORTH_A_THREAD
-        if is_slow and self._threads > 1 and not before.error:
-            return self._pool.submit(self.run, before, self._threads)
-        return _Ready(self.run(before))
+        if is_slow and not on_the_spot:
+            self.pending.append(self._pool.submit(self.run, bundle, self._threads))
+        else:
+            self.pending.append(_Ready(self.run(bundle)))
 
-    def run(self, before: Done, sharers: int = 1) -> Done:
-        if before.error:
-            return before
+    def run(self, bundle: Bundle, sharers: int = 1) -> Bundle:
+        count = sum([not before.error for before in bundle])
+        if not count:
+            return bundle
         started = time.perf_counter()
         try:
-            return Done(before.item, self._work(before.item, before.result), None)
+            return self._work(bundle)
         except PipelineError as error:
-            return Done(before.item, None, error)
+            return [Done(before.item, None, before.error or error) for before in bundle]
         finally:
             seconds = time.perf_counter() - started
             with self._lock:
-                self._recent.append(seconds)
+                self._recent.append(seconds / count)
+                self.pace += (seconds / count - self.pace) / 4
                 self._clock.seconds += seconds / sharers
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
+        self.pending.clear()
+
+
+@dataclass
+class Room:
+    """How much may be on its way. It can change at any time, as larger items turn up."""
+
+    depth: int = 1  # bundles in each file stage
+    width: int = 1  # items in a bundle
 
 
 class Flow:
-    """Each stage is given an item and what the stage before made of it. Only `compute` sees items in order."""
+    """Each stage is given what the stage before made of its items. Only `compute` sees them singly and in order."""
 
-    def __init__(
-        self, load: Callable[[Any, Any], Any], compute: Callable[[Any, Any], Any], store: Callable[[Any, Any], Any]
-    ) -> None:
+    def __init__(self, load: Work, compute: Work, store: Work) -> None:
         self.times = (StageTime("reading"), StageTime("computing"), StageTime("writing"))
         self._works = (load, compute, store)
 
     def run(
         self,
         items: Iterable[Any],
-        depth: Callable[[], int],
+        room: Room,
         keep_going: bool = False,
         borrows: Callable[[Any], bool] = lambda item: False,
     ) -> Generator[Done, None, None]:
-        """`depth` says how many items each file stage may hold. An item that `borrows` the caller's memory is
-        loaded before the next is asked for. Unless `keep_going`, no item is computed after one has failed."""
+        """An item that `borrows` the caller's memory is loaded before the next is asked for; that needs a width of 1.
+
+        Unless `keep_going`, no item is computed after one has failed, and only the first failure comes out.
+        """
         threads = (FILE_THREADS, 1, FILE_THREADS)
-        load, compute, store = (_Stage(*parts) for parts in zip(self._works, self.times, threads, strict=True))
-        loading: deque[Future[Done] | _Ready] = deque()
-        storing: deque[Future[Done] | _Ready] = deque()
-        supply, exhausted, failed = iter(items), False, False
+        stages = [_Stage(*parts) for parts in zip(self._works, self.times, threads, strict=True)]
         try:
-            while not failed and (loading or not exhausted):
-                # What is ready goes on at once, so that a quick stage is never far ahead of a slow supply.
-                while not exhausted and len(loading) < depth() and not (loading and isinstance(loading[0], _Ready)):
-                    item = next(supply, _END)
-                    if exhausted := item is _END:
-                        break
-                    first = Done(item, None, None)
-                    loading.append(_Ready(load.run(first)) if borrows(item) else load.start(first))
-                if loading:
-                    computed = compute.run(loading.popleft().result())
-                    failed = bool(computed.error) and not keep_going
-                    storing.append(store.start(computed))
-                    del computed
-                while storing and (storing[0].done() or len(storing) > depth()):
-                    done = storing.popleft().result()
-                    failed = failed or (bool(done.error) and not keep_going)
-                    yield done
-            while storing:
-                yield storing.popleft().result()
+            yield from _Passage(*stages, room=room, keep_going=keep_going).run(iter(items), borrows)
         finally:
-            for stage in (load, compute, store):
+            for stage in stages:
                 stage.close()
 
 
-_END = object()
+class _Passage:
+    """One run of a flow."""
+
+    def __init__(self, *stages: _Stage, room: Room, keep_going: bool) -> None:
+        self._load, self._compute, self._store = stages
+        self._room = room
+        self._keep_going = keep_going
+        self._stopped = self._failure_told = False
+
+    def run(self, supply: Iterator[Any], borrows: Callable[[Any], bool]) -> Iterator[Done]:
+        loading, storing = self._load.pending, self._store.pending
+        loaded: deque[Done] = deque()
+        while not self._stopped:
+            if not loaded:
+                self._look_ahead(supply, borrows)
+                if not loading:
+                    break
+                loaded.extend(loading.popleft().result())
+            self._store.start(self._computed(loaded))
+            while storing and (storing[0].done() or len(storing) > self._room.depth):
+                yield from self._told(storing.popleft().result())
+        while storing:
+            yield from self._told(storing.popleft().result())
+
+    def _width(self) -> int:
+        pace = max(self._load.pace, self._compute.pace, self._store.pace, 1e-9)
+        return max(1, min(self._room.width, int(_BUNDLE_SECONDS / pace)))
+
+    def _look_ahead(self, supply: Iterator[Any], borrows: Callable[[Any], bool]) -> None:
+        loading = self._load.pending
+        # What is ready goes on at once, so that a quick stage is never far ahead of a slow supply.
+        while len(loading) < self._room.depth and not (loading and isinstance(loading[0], _Ready)):
+            bundle = [Done(item, None, None) for item in islice(supply, self._width())]
+            if not bundle:
+                return
+            self._load.start(bundle, on_the_spot=borrows(bundle[0].item))
+
+    def _computed(self, loaded: deque[Done]) -> Bundle:
+        """The next bundle to store. It is cut short where the items turn out to be large or slow."""
+        bundle: Bundle = []
+        while loaded and not self._stopped and len(bundle) < self._width():
+            bundle += self._compute.run([loaded.popleft()])
+            self._stopped = bool(bundle[-1].error) and not self._keep_going
+        return bundle
+
+    def _told(self, bundle: Bundle) -> Iterator[Done]:
+        for done in bundle:
+            if done.error and not self._keep_going:
+                if self._failure_told:
+                    continue
+                self._stopped = self._failure_told = True
+            yield done

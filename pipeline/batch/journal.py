@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from pipeline.batch.items import Assignment
+from pipeline.batch.assignment import Assignment
 from pipeline.batch.stacks import partial_path
 from pipeline.diagnostics import Problem
 from pipeline.expr.values import Late

@@ -5,14 +5,15 @@ from __future__ import annotations
 import queue
 import threading
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.engine import Engine
 from pipeline.batch.flow import Done
-from pipeline.batch.items import Assignment, ItemRunner, StateKey
+from pipeline.batch.items import ItemRunner
 from pipeline.batch.opening import open_batch
 from pipeline.batch.running import BatchRun, Effort
 from pipeline.batch.stacks import Writers
@@ -42,27 +43,24 @@ class LocalCrew:
         self, assignment: Assignment, machines: Sequence[OpenCLMachine], options: Options, job_type: type[Job] = Job
     ) -> None:
         self._runners = [
-            ItemRunner(assignment, Engine(machine, options, assignment.batch.carried, job_type), None)
-            for machine in machines
+            ItemRunner(assignment, Engine(machine, options, assignment.batch.carried, job_type)) for machine in machines
         ]
         self._items_done = [0] * len(machines)
 
     def run(
         self, items: Iterable[Item], writers: Writers | None, states: dict[StateKey, Any], keep_going: bool
     ) -> Generator[Done, None, None]:
-        for runner in self._runners:
-            runner.writers, runner.states = writers, states
-        if len(self._runners) == 1:
-            return self._counted(0, items, keep_going)
-        return self._on_all(iter(items), keep_going)
+        def on_device(number: int, share: Iterable[Item]) -> Generator[Done, None, None]:
+            with closing(self._runners[number].run(share, writers, states, keep_going)) as results:
+                for done in results:
+                    self._items_done[number] += not done.error
+                    yield done
 
-    def _counted(self, number: int, items: Iterable[Item], keep_going: bool) -> Generator[Done, None, None]:
-        with closing(self._runners[number].run(items, keep_going)) as results:
-            for done in results:
-                self._items_done[number] += not done.error
-                yield done
+        return on_device(0, items) if len(self._runners) == 1 else self._on_all(on_device, iter(items), keep_going)
 
-    def _on_all(self, items: Iterator[Item], keep_going: bool) -> Generator[Done, None, None]:
+    def _on_all(
+        self, on_device: Callable[[int, Iterable[Item]], Iterable[Done]], items: Iterator[Item], keep_going: bool
+    ) -> Generator[Done, None, None]:
         results: queue.SimpleQueue[Done | BaseException | None] = queue.SimpleQueue()
         stopped, lock = threading.Event(), threading.Lock()
 
@@ -72,7 +70,7 @@ class LocalCrew:
 
         def work(number: int) -> None:
             try:
-                for done in self._counted(number, iter(take, None), keep_going):
+                for done in on_device(number, iter(take, None)):
                     if done.error and not keep_going:
                         stopped.set()
                     results.put(done)

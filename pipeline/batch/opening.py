@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+from pipeline.batch.assignment import Assignment
 from pipeline.batch.engine import problems_at
-from pipeline.batch.items import Assignment
 from pipeline.diagnostics import Diagnostic, Problem, RunError, SpecError
 from pipeline.files import check_writable
 from pipeline.formats import DataPath
@@ -55,37 +55,34 @@ def check_outputs(assignment: Assignment) -> set[str]:
     values = {name: key.values for name, key in batch.keys.items()}
     real_folders: dict[str, str] = {}
 
-    def real(file: Path) -> str:
+    def real(file: str) -> tuple[str, str]:
         folder, name = os.path.split(file)
         if folder not in real_folders:
             real_folders[folder] = os.path.realpath(folder)
-        return os.path.join(real_folders[folder], name)
+        return real_folders[folder], name
 
-    def is_last(name: str) -> bool:
-        return bool(batch.outputs[name].slice) or name in batch.carried
-
-    writers: dict[str, tuple[str, Item, str | None]] = {}
-    members: set[tuple[str, str | None]] = set()
+    written_last = {name for name, stream in batch.outputs.items() if stream.slice or name in batch.carried}
+    writers: dict[tuple[str, str], tuple[str, Item, str | None]] = {}
+    members: set[tuple[tuple[str, str], str | None]] = set()
     folders: set[str] = set()
     for name, stream in batch.outputs.items():
         if stream.path is None:
             continue
         try:
             for item in variants(stream.path, values):
-                path = stream.path.at(item)
-                file = real(path.file)
-                other, other_item, member = writers.setdefault(file, (name, item, path.member))
-                # Members of one file are written together: by one item, or one after another at the end.
-                together = is_last(name) == is_last(other) and (is_last(name) or other_item == item)
-                is_twice = (file, path.member) in members or (
-                    (other, other_item) != (name, item) and None in (member, path.member)
-                )
-                if is_twice or not together:
-                    raise _clash(path, (other, other_item), (name, item))
-                members.add((file, path.member))
-                if (folder := os.path.dirname(file)) not in folders:
-                    folders.add(folder)
-                    check_writable(path.file)
+                file, member = real(stream.path.file_at(item)), stream.path.member_at(item)
+                if file in writers:
+                    other, other_item, other_member = writers[file]
+                    # Members of one file are written together: by one item, or one after another at the end.
+                    is_last = name in written_last
+                    together = is_last == (other in written_last) and (is_last or other_item == item)
+                    if (file, member) in members or None in (member, other_member) or not together:
+                        raise _clash(stream.path.at(item), (other, other_item), (name, item))
+                writers.setdefault(file, (name, item, member))
+                members.add((file, member))
+                if file[0] not in folders:
+                    folders.add(file[0])
+                    check_writable(stream.path.at(item).file)
         except Problem as problem:
             raise SpecError([problem.at(stream.path.place)]) from None
 
@@ -93,7 +90,7 @@ def check_outputs(assignment: Assignment) -> set[str]:
         assert stream.path is not None
         with problems_at(stream.path.place):
             for item in variants(stream.path, values):
-                writer = writers.get(real(stream.path.at(item).file))
+                writer = writers.get(real(stream.path.file_at(item)))
                 if writer and (writer[1] != item or len(item) < len(values)) and not batch.outputs[writer[0]].slice:
                     message = f'{stream.path.at(item)} is an input, and another item writes "{writer[0]}" to it'
                     clash = Problem("output-clash", message, "write the outputs to another folder")

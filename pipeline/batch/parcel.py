@@ -7,7 +7,7 @@ import secrets
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pipeline.batch.items import Assignment
+from pipeline.batch.assignment import Assignment
 from pipeline.batch.journal import journal_path
 from pipeline.formats import DataPath
 from pipeline.ir import operations as op

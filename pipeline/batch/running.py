@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from pipeline import formats
+from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.checkpoints import Checkpoints
 from pipeline.batch.engine import problems_at
 from pipeline.batch.flow import Done
-from pipeline.batch.items import Assignment, StateKey
 from pipeline.batch.journal import Journal, item_key
 from pipeline.batch.opening import check_outputs
 from pipeline.batch.stacks import Writers, grows_in_place, partial_path, publish, reopen

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing
 from typing import Any
 
-from pipeline.batch.engine import Engine, Shaped, problems_at
-from pipeline.batch.flow import Flow
+from pipeline.batch.engine import Engine, Loaded, Shaped, problems_at
+from pipeline.batch.flow import Flow, one_by_one
 from pipeline.formats import DataPath
 from pipeline.ir.graph import Graph, is_device_array
 from pipeline.runtime.feeds import feed_for
@@ -24,8 +24,8 @@ def stream(
 ) -> Iterator[dict[str, Any]]:
     """`turn` is held while the device works on an item."""
 
-    def load(given: Given, _: None) -> tuple[Shaped, dict[str, Any]]:
-        shaped = engine.shaped(key_of(given), set(given), lambda: resolve(given))
+    def load(given: Given, _: None) -> Loaded:
+        shaped = engine.shaped(key_of(given), given, lambda: resolve(given))
         graph = shaped.graph
         on_device = {name: value for name, value in given.items() if is_device_array(value)}
         with problems_at(graph.place):
@@ -34,11 +34,11 @@ def stream(
                 for name, value in given.items()
                 if name not in on_device
             }
-        return shaped, engine.upload(shaped, feeds) | on_device
+        return Loaded(shaped, engine.upload(Loaded(shaped, feeds)).inputs | on_device)
 
-    def compute(given: Given, loaded: tuple[Shaped, dict[str, Any]]) -> tuple[Shaped, dict[str, Any]]:
+    def compute(given: Given, loaded: Loaded) -> tuple[Shaped, dict[str, Any]]:
         with turn():
-            return loaded[0], engine.compute(*loaded, {})
+            return loaded.shaped, engine.compute(*loaded, {})
 
     def store(given: Given, computed: tuple[Shaped, dict[str, Any]]) -> dict[str, Any]:
         return engine.copied(computed[1], computed[0].graph.place)
@@ -47,7 +47,8 @@ def stream(
         # A generator may fill the same array again as soon as it is asked for the next item.
         return not all(isinstance(value, DataPath) for value in given.values())
 
-    with closing(engine), closing(Flow(load, compute, store).run(items, engine.depth, borrows=borrows)) as results:
+    flow = Flow(one_by_one(load), one_by_one(compute), one_by_one(store))
+    with closing(engine), closing(flow.run(items, engine.room, borrows=borrows)) as results:
         for done in results:
             if done.error:
                 raise done.error

@@ -15,7 +15,7 @@ from pathlib import Path
 import typer
 
 from pipeline.batch import summary
-from pipeline.batch.items import Assignment
+from pipeline.batch.assignment import Assignment
 from pipeline.batch.local import LocalCrew, machines_for
 from pipeline.batch.opening import open_batch
 from pipeline.batch.running import BatchRun, Crew, Tally

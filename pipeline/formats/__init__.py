@@ -4,13 +4,17 @@ from pipeline.formats.base import DataPath, Header
 from pipeline.formats.convert import convert_into
 from pipeline.formats.reading import StackReader, check_shape, plain_extent, probe, read, read_into
 from pipeline.formats.registry import known_format
-from pipeline.formats.writing import StackWriter, check_storable, save
+from pipeline.formats.templates import TemplateReader, WrittenTemplates
+from pipeline.formats.writing import Saving, StackWriter, check_storable, save
 
 __all__ = [
     "DataPath",
     "Header",
+    "Saving",
     "StackReader",
     "StackWriter",
+    "TemplateReader",
+    "WrittenTemplates",
     "check_shape",
     "check_storable",
     "convert_into",

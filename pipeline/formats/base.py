@@ -84,6 +84,9 @@ class Slices:
 class Format(ABC):
     """A file format. Methods may let a library's exceptions out: the callers make problems of them."""
 
+    # A file is one array, and what is written around its elements follows from their type and shape alone.
+    has_templates = False
+
     @abstractmethod
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header | None:
         """What the file holds, or None if it does not say. A table's shape hangs on the type `wanted`."""

@@ -30,6 +30,8 @@ _LONGEST_HEADER = 1 << 16
 
 
 class Npy(Format):
+    has_templates = True
+
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
         return header_of(*_layout(path))
 

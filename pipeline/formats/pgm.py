@@ -21,6 +21,8 @@ _LONGEST_HEADER = 1 << 16
 
 
 class Pgm(Format):
+    has_templates = True
+
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
         extent, _ = _layout(path)
         return Header.of(extent.dtype, extent.shape)

@@ -15,6 +15,8 @@ from pipeline.formats.extents import write_elements
 
 
 class Raw(Format):
+    has_templates = True
+
     def probe(self, path: DataPath, wanted: DType | None = None) -> None:
         return None
 

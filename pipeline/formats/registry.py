@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from importlib import import_module
 
 from pipeline.diagnostics import Problem, did_you_mean
@@ -25,6 +24,7 @@ _MODULES = {
     ".h5": "hdf5",
     ".hdf5": "hdf5",
 }
+_met: dict[tuple[str, bool], Format] = {}
 
 
 def known_format(path: DataPath) -> None:
@@ -42,8 +42,14 @@ def known_format(path: DataPath) -> None:
         )
 
 
-@lru_cache(maxsize=256)  # each file is asked about several times in a row
 def format_of(path: DataPath) -> Format:
+    kind = (path.file.suffix, path.member is None)
+    if kind not in _met:
+        _met[kind] = _imported(path)
+    return _met[kind]
+
+
+def _imported(path: DataPath) -> Format:
     known_format(path)
     try:
         module = import_module(f"pipeline.formats.{_MODULES[path.file.suffix.lower()]}")

@@ -142,6 +142,8 @@ def _has_imagecodecs() -> bool:
 
 
 class Tiff(Format):
+    has_templates = True
+
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
         with closing(_Stack(path)) as stack:
             return stack.header

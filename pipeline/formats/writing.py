@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from types import MappingProxyType
 
@@ -12,11 +11,12 @@ import numpy as np
 
 from pipeline.diagnostics import Problem
 from pipeline.dtypes import Array, DType, Shape
-from pipeline.files import flush_to_disk, replacing, write_errors
+from pipeline.files import Replacement, replacing, write_errors, write_problem
 from pipeline.formats.base import DEFAULT_MEMBER, DataPath, Extent, Header, Output
 from pipeline.formats.convert import convert_into
 from pipeline.formats.extents import write_extent
 from pipeline.formats.registry import format_of
+from pipeline.formats.templates import WrittenTemplates
 
 
 def check_storable(path: DataPath, dtype: DType, shape: Shape) -> None:
@@ -28,21 +28,59 @@ def save(
     outputs: Sequence[tuple[DataPath, Array]], columns: Mapping[DataPath, Sequence[str]] = MappingProxyType({})
 ) -> None:
     """Write every array, and rename the files into place only when all of them are on disk."""
-    by_file: dict[str, list[Output]] = {}
-    for path, array in outputs:
-        check_storable(path, array.dtype, array.shape)
-        sharers = by_file.setdefault(os.path.realpath(path.file) if len(outputs) > 1 else "", [])
-        if any(_member(other.path) == _member(path) for other in sharers):
-            raise Problem("output-write", f"two outputs are written to {path}", "give each its own path")
-        sharers.append(Output(path, _as_type(array, array.dtype, path), columns.get(path, ())))
-    with ExitStack() as renames:
+    saving = Saving()
+    try:
+        saving.write(outputs, columns)
+        saving.finish()
+    finally:
+        saving.discard()
+
+
+class Saving:
+    """The steps of `save`, for a caller with other work between them. `discard` must follow."""
+
+    def __init__(self, templates: WrittenTemplates | None = None) -> None:
+        self._templates = templates
+        self._files: list[Replacement] = []
+
+    def write(self, outputs: Sequence[tuple[DataPath, Array]], columns: Mapping[DataPath, Sequence[str]]) -> None:
+        by_file: dict[str, list[Output]] = {}
+        for path, array in outputs:
+            check_storable(path, array.dtype, array.shape)
+            sharers = by_file.setdefault(os.path.realpath(path.file) if len(outputs) > 1 else "", [])
+            if sharers and any(_member(other.path) == _member(path) for other in sharers):
+                raise Problem("output-write", f"two outputs are written to {path}", "give each its own path")
+            sharers.append(Output(path, _as_type(array, array.dtype, path), columns.get(path, ()) if columns else ()))
         for sharers in by_file.values():
-            path = sharers[0].path
-            temporary = renames.enter_context(replacing(path.file))
-            format_of(path).write(temporary, sharers)
-            # A full disk may show only now, and must show before the first rename.
-            if len(by_file) > 1:
-                flush_to_disk(temporary)
+            try:
+                self._write_file(sharers)
+            except OSError as error:
+                raise write_problem(sharers[0].path.file, error) from error
+
+    def _write_file(self, outputs: list[Output]) -> None:
+        path, array = outputs[0].path, outputs[0].array
+        file_format = format_of(path)
+        content = self._templates.content(file_format, array) if self._templates else None
+        self._files.append(file := Replacement(path.file))
+        file.create(content)
+        if content is None:
+            file_format.write(Path(file.temporary), outputs)
+            if self._templates:
+                self._templates.learn(file_format, array, Path(file.temporary))
+
+    def finish(self) -> None:
+        try:
+            # A full disk may show only in a flush, and must show before the first rename.
+            for file in self._files:
+                file.flush()
+            for file in self._files:
+                file.rename()
+        except OSError as error:
+            raise write_problem(file.path, error) from error
+
+    def discard(self) -> None:
+        for file in self._files:
+            file.discard()
 
 
 class StackWriter:

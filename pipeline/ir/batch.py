@@ -17,7 +17,8 @@ from pipeline.expr.values import Value, Variable, substitute, walk
 from pipeline.formats import DataPath
 
 Item: TypeAlias = Mapping[str, Any]  # a value for each key
-_PATHS_KEPT = 256
+_PATHS_KEPT = 2048
+_NOT_NAMES = ("", ".", "..")
 
 
 @dataclass(frozen=True)
@@ -46,27 +47,39 @@ class PathPattern:
 
     def at(self, item: Item) -> DataPath:
         # Each stage of an item asks, and making a path takes as long as reading a small file.
-        values = tuple([(key, repr(item[key])) for key in self.keys])
+        values = repr([item[key] for key in self.keys])
         if (path := self._recent.get(values)) is None:
             if len(self._recent) > _PATHS_KEPT:
                 self._recent.clear()
-            path = self._recent[values] = self._filled_in(item)
+            path = self._recent[values] = DataPath(self.base / self._name(item), self.member_at(item))
         return path
 
-    def _filled_in(self, item: Item) -> DataPath:
-        names = [_filled(piece, item) for piece in self.file]
-        if self._leads_astray(names):
-            message = f'for {label(item)}, the path "{"".join(names)}" leads to another folder than "{self}" names'
-            raise Problem("batch-name", message, "rename that file, or change the value", place=self.place)
-        member = "".join(_filled(piece, item) for piece in self.member)
-        return DataPath(self.base / "".join(names), member or None)
+    def file_at(self, item: Item) -> str:
+        """The file as text, which is quicker to make when every item is looked at."""
+        return os.path.join(self.base, self._name(item))
 
-    def _leads_astray(self, names: list[str]) -> bool:
+    def member_at(self, item: Item) -> str | None:
+        return "".join([_filled(piece, item) for piece in self.member]) or None
+
+    def _name(self, item: Item) -> str:
+        names, is_doubtful = [], False
+        for piece in self.file:
+            if not isinstance(piece, str):
+                piece = _filled(piece, item)
+                is_doubtful = is_doubtful or piece in _NOT_NAMES or "/" in piece or os.sep in piece
+            names.append(piece)
+        name = "".join(names)
+        if is_doubtful and self._leads_astray(name):
+            message = f'for {label(item)}, the path "{name}" leads to another folder than "{self}" names'
+            raise Problem("batch-name", message, "rename that file, or change the value", place=self.place)
+        return name
+
+    def _leads_astray(self, name: str) -> bool:
         """Set beside the path with plain names in its holes, one that adds, drops or climbs a folder shows."""
-        parts = "".join(names).replace(os.sep, "/").split("/")
+        parts = name.replace(os.sep, "/").split("/")
         plain = "".join(piece if isinstance(piece, str) else "x" for piece in self.file).split("/")
         return len(parts) != len(plain) or any(
-            part in ("", ".", "..") and part != meant for part, meant in zip(parts, plain, strict=True)
+            part in _NOT_NAMES and part != meant for part, meant in zip(parts, plain, strict=True)
         )
 
     def __str__(self) -> str:

@@ -15,6 +15,7 @@ class Target:
     identity: str = ""  # differs between two devices, and between two drivers
     context: int = 0  # devices with the same number share memory objects and events
     is_cpu: bool = False
+    is_simulator: bool = False
     shares_host_memory: bool = False
     out_of_order: bool = True
     compute_units: int = 32

@@ -13,9 +13,7 @@ from pipeline.ir import operations as op
 from pipeline.planner.costs import on_host_thread
 from pipeline.runtime.feeds import Feed
 from pipeline.runtime.state import Prepare, State
-from pipeline.runtime.transfers import mapped
-
-_enqueue_copy: Any = cl._cl._enqueue_copy_buffer
+from pipeline.runtime.transfers import enqueue_copy, mapped
 
 
 def bind_upload(state: State, upload: op.Upload) -> Prepare:
@@ -32,7 +30,7 @@ def bind_upload(state: State, upload: op.Upload) -> Prepare:
                 state.transfers[device].upload(handle, feed)
                 state.counts.moved(to_device=1)
             else:
-                _enqueue_copy(queue(), feed.handle, handle, upload.view.span[1], feed.offset, 0).wait()
+                enqueue_copy(queue(), feed.handle, handle, upload.view.span[1], feed.offset, 0).wait()
 
         return send
 

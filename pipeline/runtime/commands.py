@@ -13,10 +13,10 @@ from pipeline.ir import operations as op
 from pipeline.ir.plan import Step
 from pipeline.runtime.images import copy_image
 from pipeline.runtime.state import NOTHING, State, Submit, WaitList
+from pipeline.runtime.transfers import enqueue_copy
 
 _WIDE_PATTERN = 16  # NVIDIA fills with it 8 times as fast as with one byte
 _WORTH_TWO_FILLS = 1 << 20
-_enqueue_copy: Any = cl._cl._enqueue_copy_buffer
 
 
 def bind_zero(state: State, step: Step, zero: op.Zero) -> Submit:
@@ -44,7 +44,7 @@ def bind_copy(state: State, step: Step, copy: op.Copy) -> Submit:
     source, target = state.slot(copy.source), state.slot(copy.target)
     sizes = [evaluator(size) for size in (copy.source.nbytes, copy.source.offset, copy.target.offset)]
     image = state.plan.slots[source].image or state.plan.slots[target].image
-    enqueue = state.watched(step, copy_image if image else _enqueue_copy)
+    enqueue = state.watched(step, copy_image if image else enqueue_copy)
 
     def submit(wait_for: WaitList) -> Any:
         nbytes, source_offset, target_offset = (size(variables) for size in sizes)

@@ -84,6 +84,7 @@ class Device:
             identity=f"{self.address} {self.name}; {self.driver}",
             context=self.platform_index,
             is_cpu=self.type in ("cpu", "simulator"),
+            is_simulator=self.is_simulator,
             shares_host_memory=self.type in ("cpu", "simulator") or bool(self.ask("host_unified_memory")),
             out_of_order=bool(handle.queue_properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE),
             compute_units=handle.max_compute_units,

@@ -120,6 +120,20 @@ class FileFeed(Feed):
         formats.read_into(self.path, host)
 
 
+class ContentFeed(Feed):
+    """A file that has been read already."""
+
+    def __init__(self, buffer: Buffer, path: DataPath, content: Array) -> None:
+        super().__init__(buffer)
+        self.path = path
+        self.content = content
+
+    def _fill(self, host: Array) -> None:
+        if self.content.shape != host.shape:
+            formats.check_shape(self.path, self.content.shape, host.shape)
+        formats.convert_into(self.content, host, str(self.path))
+
+
 class SliceFeed(Feed):
     def __init__(self, buffer: Buffer, stack: StackReader, index: int) -> None:
         super().__init__(buffer)

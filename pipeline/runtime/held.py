@@ -35,9 +35,13 @@ class Held:
     def opened(self) -> Iterator[Array]:
         """The contents as a mapped array, which must not outlive the block."""
         queue, nbytes = self.ring.queue(self.device), self.buffer.nbytes
-        with _device_errors(), mapped(queue, self.allocation.handle, cl.map_flags.READ, 0, nbytes) as data:
-            array = host_view(as_stored(data, self.buffer), self.buffer.element)
-            yield array if self.rows is None else array[: self.rows]
+        with transfer_errors(), mapped(queue, self.allocation.handle, cl.map_flags.READ, 0, nbytes) as data:
+            yield self.array_over(data)
+
+    def array_over(self, data: Array) -> Array:
+        """The contents as the user sees them, given their bytes."""
+        array = host_view(as_stored(data, self.buffer), self.buffer.element)
+        return array if self.rows is None else array[: self.rows]
 
 
 def on_host(value: Held | Array) -> Array:
@@ -97,7 +101,7 @@ class Ring:
         """Read a feed straight into mapped device memory."""
         nbytes = feed.buffer.nbytes
         allocation = self.allocate(device, nbytes)
-        with _device_errors(), mapped(self.queue(device), allocation.handle, _OVERWRITE, 0, nbytes) as data:
+        with transfer_errors(), mapped(self.queue(device), allocation.handle, _OVERWRITE, 0, nbytes) as data:
             feed.read_whole(data)
         return Held(allocation, feed.buffer, self, device)
 
@@ -112,7 +116,7 @@ _OVERWRITE = cl.map_flags.WRITE_INVALIDATE_REGION
 
 
 @contextmanager
-def _device_errors() -> Iterator[None]:
+def transfer_errors() -> Iterator[None]:
     try:
         yield
     except cl.Error as error:

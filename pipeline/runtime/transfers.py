@@ -19,6 +19,7 @@ from pipeline.runtime.feeds import Feed
 _CHUNK = 4 << 20
 _THREADS = min(8, os.cpu_count() or 1)
 
+enqueue_copy: Any = cl._cl._enqueue_copy_buffer
 enqueue_read: Any = cl._cl._enqueue_read_buffer
 _enqueue_write: Any = cl._cl._enqueue_write_buffer
 

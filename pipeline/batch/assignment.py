@@ -1,0 +1,54 @@
+"""A spec to run as a batch, and the files of each of its items."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pipeline.formats import DataPath
+from pipeline.ir.batch import Batch, Item, PathPattern
+from pipeline.resolve import Request
+
+# A carried buffer's name, with the values of the keys that its output path names.
+StateKey = tuple[str, tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """`request.batch` is set."""
+
+    spec: Path
+    request: Request
+    tuned: bool = True
+
+    @property
+    def batch(self) -> Batch:
+        assert self.request.batch is not None
+        return self.request.batch
+
+    @cached_property
+    def _positions(self) -> dict[str, dict[Any, int]]:
+        gathering = {stream.slice for stream in self.batch.outputs.values() if stream.slice}
+        return {key: {value: n for n, value in enumerate(self.batch.keys[key].values)} for key in gathering}
+
+    def position(self, item: Item, key: str) -> int:
+        return self._positions[key][item[key]]
+
+    def inputs(self, item: Item) -> dict[str, DataPath]:
+        return {name: stream.path.at(item) for name, stream in self.batch.inputs.items() if stream.path}
+
+    @cached_property
+    def written(self) -> dict[str, PathPattern]:
+        """The outputs that each item writes, or writes a slice of."""
+        streams = self.batch.outputs.items()
+        return {name: stream.path for name, stream in streams if stream.path and name not in self.batch.carried}
+
+    def outputs(self, item: Item) -> dict[str, DataPath]:
+        return {name: pattern.at(item) for name, pattern in self.written.items()}
+
+    def state_key(self, name: str, item: Item) -> StateKey:
+        stream = self.batch.outputs.get(name)
+        named = stream.path.keys if stream and stream.path else ()
+        return name, tuple(value for key, value in item.items() if key in named)

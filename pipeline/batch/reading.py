@@ -1,0 +1,69 @@
+"""The first stage: from an item's files to its inputs on the device."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+
+from pipeline import formats
+from pipeline.batch.assignment import Assignment
+from pipeline.batch.engine import Engine, Loaded, Shaped, problems_at
+from pipeline.batch.flow import Bundle, attempt
+from pipeline.batch.stacks import Readers
+from pipeline.diagnostics import Problem
+from pipeline.formats import DataPath, Header, TemplateReader
+from pipeline.ir.batch import Item
+from pipeline.ir.graph import Graph
+from pipeline.job import resolve_on
+from pipeline.runtime.feeds import ContentFeed, Feed, FileFeed, SliceFeed
+
+
+class ItemReader:
+    def __init__(self, assignment: Assignment, engine: Engine) -> None:
+        self._assignment = assignment
+        self._streams = assignment.batch.inputs
+        self._engine = engine
+        self._stacks = Readers()
+        self._small_files = {name: TemplateReader() for name, stream in self._streams.items() if not stream.slice}
+
+    def load(self, bundle: Bundle) -> Bundle:
+        return self._engine.upload_all([attempt(self._feeds, before) for before in bundle])
+
+    def _feeds(self, item: Item, _: None) -> Loaded:
+        paths = self._assignment.inputs(item)
+        contents = {name: found for name, files in self._small_files.items() if (found := files.read(paths[name]))}
+        layouts = [contents[name][0] if name in contents else self._layout(name, path) for name, path in paths.items()]
+        shaped = self._shaped(item, paths, tuple(layouts))
+        feeds: dict[str, Feed] = {}
+        for name, path in paths.items():
+            buffer, key = shaped.graph.buffers[name], self._streams[name].slice
+            if key:
+                feeds[name] = SliceFeed(buffer, self._stacks[path], item[key])
+            else:
+                feeds[name] = (
+                    ContentFeed(buffer, path, contents[name][1]) if name in contents else FileFeed(buffer, path)
+                )
+        return Loaded(shaped, feeds)
+
+    def _shaped(self, item: Item, paths: Mapping[str, DataPath], layouts: Hashable) -> Shaped:
+        assignment = self._assignment
+
+        def resolve() -> Graph:
+            request = replace(assignment.request, item=item)
+            return resolve_on(self._engine.machine, assignment.spec, request, assignment.tuned).complete()
+
+        return self._engine.shaped((layouts, *[item[name] for name in assignment.batch.fixed]), paths, resolve)
+
+    def _layout(self, name: str, path: DataPath) -> Hashable:
+        """All of an input that a plan depends on."""
+        stream = self._streams[name]
+        assert stream.path is not None
+        with problems_at(stream.path.place):
+            header: Header | None = self._stacks[path].header if stream.slice else formats.probe(path)
+            try:
+                return header or path.file.stat().st_size
+            except OSError as error:
+                raise Problem("input-missing", f"cannot read {path}: {error.strerror}", "check the file") from None
+
+    def close(self) -> None:
+        self._stacks.close()

@@ -1,0 +1,87 @@
+"""The last stage: from an item's results on the device to its files."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from pipeline.batch.assignment import Assignment, StateKey
+from pipeline.batch.engine import Engine, error_at
+from pipeline.batch.flow import Bundle, attempt
+from pipeline.batch.stacks import Writers
+from pipeline.diagnostics import Place, Problem
+from pipeline.dtypes import Array
+from pipeline.formats import DataPath, Saving, WrittenTemplates
+from pipeline.ir.batch import Item
+from pipeline.ir.graph import Graph
+
+
+class Computed(NamedTuple):
+    graph: Graph
+    results: dict[str, Any]
+    states: Mapping[StateKey, Any]  # of the carried buffers, as this item left them
+
+
+class ItemWriter:
+    """With no `stacks`, nothing is written and each item's results are given as arrays."""
+
+    def __init__(self, assignment: Assignment, engine: Engine) -> None:
+        self.stacks: Writers | None = None
+        self._assignment = assignment
+        self._engine = engine
+        self._names = list(assignment.written)
+        self._templates = WrittenTemplates()
+
+    def store(self, bundle: Bundle) -> Bundle:
+        if self.stacks is None:
+            return [attempt(self._copied, before) for before in bundle]
+        sound = [before.result for before in bundle if not before.error]
+        results = [computed.results[name] for computed in sound for name in self._names]
+        savings: list[Saving] = []
+
+        def write(item: Item, computed: Computed) -> tuple[Computed, Saving]:
+            savings.append(saving := Saving(self._templates))
+            self._write(item, computed.graph, {name: next(arrays) for name in self._names}, saving)
+            return computed, saving
+
+        try:
+            with self._engine.opened(results, self._place(sound[0].graph)) as opened:
+                arrays = iter(opened)
+                written = [attempt(write, before) for before in bundle]
+            # By now the disk is at work on all of them, so the first flush does most of the waiting.
+            return [attempt(self._finish, before) for before in written]
+        finally:
+            for saving in savings:
+                saving.discard()
+
+    def _copied(self, item: Item, computed: Computed) -> Computed:
+        return computed._replace(results=self._engine.copied(computed.results, computed.graph.place))
+
+    def _write(self, item: Item, graph: Graph, arrays: Mapping[str, Array], saving: Saving) -> None:
+        assert self.stacks is not None
+        batch = self._assignment.batch
+        files: list[tuple[DataPath, Array]] = []
+        columns: dict[DataPath, tuple[str, ...]] = {}
+        try:
+            for name, path in self._assignment.outputs(item).items():
+                if key := batch.outputs[name].slice:
+                    position, count = self._assignment.position(item, key), len(batch.keys[key].values)
+                    self.stacks.write(path, position, count, arrays[name])
+                else:
+                    files.append((path, arrays[name]))
+                    if graph.outputs[name].columns:
+                        columns[path] = graph.outputs[name].columns
+            saving.write(files, columns)
+        except Problem as problem:
+            raise error_at(problem, self._place(graph)) from None
+
+    def _finish(self, item: Item, written: tuple[Computed, Saving]) -> Computed:
+        computed, saving = written
+        try:
+            saving.finish()
+        except Problem as problem:
+            raise error_at(problem, self._place(computed.graph)) from None
+        return Computed(computed.graph, {}, computed.states)
+
+    def _place(self, graph: Graph) -> Place:
+        return graph.outputs[self._names[0]].place if self._names else graph.place
