@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pipeline.diagnostics import Problem
-from pipeline.temporaries import temporary_name
+from pipeline.temporaries import temporary_beside, temporary_name
 
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _WRITE_REMEDIES = {
@@ -54,7 +54,7 @@ def write_errors(path: Path) -> Iterator[None]:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield an empty temporary file, which takes the place of `path` if the block succeeds."""
     with write_errors(path):
-        file = Replacement(path)
+        file = Replacement(os.fspath(path))
         try:
             file.create()
             yield Path(file.temporary)
@@ -70,27 +70,27 @@ class Replacement:
     It keeps no descriptor open, so that any number can wait for their flush. Methods raise OSError.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._target = self.temporary = os.fspath(path)
-        self._mode = _mode(self._target, follow_links=False)
-        if self._mode is not None and not stat.S_ISREG(self._mode):
-            if _is_stream(path):
-                return
-            self._target = os.fspath(_target(path))
+    def __init__(self, path: str) -> None:
+        self.path = self._target = path
+        self._mode = _mode(path, follow_links=False)
+        is_plain = self._mode is None or stat.S_ISREG(self._mode)
+        self.is_stream = not is_plain and _is_stream(Path(path))
+        if not is_plain and not self.is_stream:
+            self._target = os.fspath(_target(Path(path)))
             self._mode = _mode(self._target)
-        self.temporary = temporary_name(os.path.dirname(self._target))
+        self.temporary = path if self.is_stream else temporary_beside(self._target)
+        self._is_pending = not self.is_stream
 
     def create(self, content: bytes | None = None) -> None:
         """Make the file: empty, or with all its content, which the disk starts on at once."""
-        if self.temporary == self._target:
+        if self.is_stream:
             if content is not None:
-                self.path.write_bytes(content)
+                Path(self.path).write_bytes(content)
             return
         try:
             descriptor = os.open(self.temporary, _NEW_FILE, 0o666)
         except (FileNotFoundError, NotADirectoryError):
-            _target(self.path).parent.mkdir(parents=True, exist_ok=True)
+            _target(Path(self.path)).parent.mkdir(parents=True, exist_ok=True)
             descriptor = os.open(self.temporary, _NEW_FILE, 0o666)
         try:
             if content:
@@ -101,17 +101,17 @@ class Replacement:
             os.close(descriptor)
 
     def flush(self) -> None:
-        if self.temporary != self._target:
+        if self._is_pending:
             _flush(self.temporary)
 
     def rename(self) -> None:
-        if self.temporary != self._target:
+        if self._is_pending:
             _rename(self.temporary, self._target, self._mode)
-            self.temporary = self._target
+            self._is_pending = False
 
     def discard(self) -> None:
         """Remove the file, unless it has been renamed."""
-        if self.temporary != self._target:
+        if self._is_pending:
             with suppress(OSError):
                 os.unlink(self.temporary)
 
@@ -133,8 +133,10 @@ def _mode(file: str, follow_links: bool = True) -> int | None:
 def _start_flush(descriptor: int) -> None:
     """Linux takes this advice as the moment to write, and many files then share one commit of its journal."""
     if hasattr(os, "posix_fadvise"):
-        with suppress(OSError):
+        try:
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+        except OSError:
+            return
 
 
 def _flush(file: str | Path) -> None:

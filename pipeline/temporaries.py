@@ -30,9 +30,16 @@ _entered: set[str] = set()
 
 def temporary_name(folder: os.PathLike[str] | str) -> str:
     """A new path in `folder`. Nothing is created."""
-    if folder not in _entered:
-        _enter(os.path.abspath(folder))
+    _enter(os.path.abspath(folder))
     return _new_path(folder)
+
+
+def temporary_beside(file: str) -> str:
+    """The same for the folder of `file`. A batch asks for every item, so no path is parsed."""
+    folder, separator, _ = file.rpartition(os.sep)
+    if folder not in _entered:
+        _enter(os.path.abspath(folder + separator))
+    return folder + separator + _new_name()
 
 
 @contextmanager
@@ -82,7 +89,11 @@ def settle_ledger(ledger: str) -> None:
 
 
 def _new_path(folder: os.PathLike[str] | str) -> str:
-    return os.path.join(folder, f"{_PREFIX}{os.getpid()}-{os.urandom(6).hex()}{_SUFFIX}")
+    return os.path.join(folder, _new_name())
+
+
+def _new_name() -> str:
+    return f"{_PREFIX}{os.getpid()}-{os.urandom(6).hex()}{_SUFFIX}"
 
 
 def _enter(folder: str) -> None:

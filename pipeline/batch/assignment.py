@@ -23,7 +23,7 @@ class Assignment:
     request: Request
     tuned: bool = True
 
-    @property
+    @cached_property
     def batch(self) -> Batch:
         assert self.request.batch is not None
         return self.request.batch

@@ -18,18 +18,19 @@ from pipeline.batch.assignment import Assignment
 from pipeline.batch.stacks import partial_path
 from pipeline.diagnostics import Problem
 from pipeline.expr.values import Late
-from pipeline.files import replacing, write_errors
+from pipeline.files import replacing, write_errors, write_problem
 from pipeline.formats import DataPath
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph, Input
 
 VERSION = 1
+_to_json = json.JSONEncoder(check_circular=False).encode
 
 
-def stamp(path: Path) -> list[int] | None:
+def stamp(path: DataPath) -> list[int] | None:
     """Changes when the file does."""
     try:
-        status = os.stat(path)
+        status = os.stat(path.text)
     except OSError:
         return None
     return [status.st_size, status.st_mtime_ns]
@@ -59,14 +60,14 @@ def fingerprint(assignment: Assignment, graph: Graph) -> dict[str, Any]:
             parts[f"the param {name}"] = repr(value)
     for name, data in graph.data.items():
         if isinstance(data, Input) and data.path and name not in assignment.batch.inputs:
-            parts[f"the input {name}"] = [data.path.file.name, data.path.member, stamp(data.path.file)]
+            parts[f"the input {name}"] = [data.path.file.name, data.path.member, stamp(data.path)]
     for key in {stream.slice for stream in assignment.batch.outputs.values() if stream.slice}:
         parts[f"the values of {key}"] = _digest(repr(list(assignment.batch.keys[key].values)).encode())
     return parts
 
 
 def item_key(item: Item) -> str:
-    return json.dumps(list(item.values()))
+    return _to_json(list(item.values()))
 
 
 class Journal:
@@ -75,9 +76,11 @@ class Journal:
         self.path = journal_path(assignment)
         self.fingerprint = fingerprint(assignment, graph)
         self.changed: str | None = "there is no record of an earlier run"  # why no item can be kept
+        streams = assignment.batch.outputs
+        self._own_files = {name: pattern for name, pattern in assignment.written.items() if not streams[name].slice}
         self._items: dict[str, dict[str, Any]] = {}
         self._stacks: dict[str, dict[str, Any]] = {}
-        self._file: IO[str] | None = None
+        self._file: IO[bytes] | None = None
 
     def read(self) -> None:
         try:
@@ -102,13 +105,10 @@ class Journal:
                 self._stacks[str(entry["stack"])] = entry
 
     def input_stamps(self, item: Item) -> dict[str, Any]:
-        return {name: [path.file.name, stamp(path.file)] for name, path in self.assignment.inputs(item).items()}
+        return {name: [os.path.basename(path.text), stamp(path)] for name, path in self.assignment.inputs(item).items()}
 
     def _output_stamps(self, item: Item) -> dict[str, Any]:
-        streams = self.assignment.batch.outputs
-        return {
-            name: stamp(path.file) for name, path in self.assignment.outputs(item).items() if not streams[name].slice
-        }
+        return {name: stamp(pattern.at(item)) for name, pattern in self._own_files.items()}
 
     def staleness(self, item: Item) -> str | None:
         """Why an item has to run, or None if its outputs stand."""
@@ -132,7 +132,7 @@ class Journal:
 
     def is_whole(self, stack: DataPath) -> bool:
         entry = self._stacks.get(_stack_key(stack))
-        return entry is not None and not self.is_begun(stack) and entry.get("stamp") == stamp(stack.file)
+        return entry is not None and not self.is_begun(stack) and entry.get("stamp") == stamp(stack)
 
     def start(self, kept: list[Item]) -> None:
         """Begin the record anew, with the items that stand."""
@@ -146,7 +146,7 @@ class Journal:
         with replacing(self.path) as temporary:
             temporary.write_text("".join(json.dumps(entry) + "\n" for entry in entries))
         with write_errors(self.path):
-            self._file = self.path.open("a", buffering=1)
+            self._file = self.path.open("ab")
         self._items.clear()
 
     def add_item(self, item: Item, input_stamps: Mapping[str, Any]) -> None:
@@ -154,12 +154,15 @@ class Journal:
         self._add({"item": item_key(item), "inputs": input_stamps, "outputs": self._output_stamps(item)})
 
     def add_stack(self, stack: DataPath) -> None:
-        self._add({"stack": _stack_key(stack), "stamp": stamp(stack.file)})
+        self._add({"stack": _stack_key(stack), "stamp": stamp(stack)})
 
     def _add(self, entry: Mapping[str, Any]) -> None:
         if self._file and self.path:
-            with write_errors(self.path):
-                self._file.write(json.dumps(entry) + "\n")
+            try:
+                self._file.write(_to_json(entry).encode() + b"\n")
+                self._file.flush()
+            except OSError as error:
+                raise write_problem(self.path, error) from error
 
     def close(self) -> None:
         if self._file:

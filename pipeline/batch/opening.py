@@ -56,9 +56,9 @@ def check_outputs(assignment: Assignment) -> set[str]:
     real_folders: dict[str, str] = {}
 
     def real(file: str) -> tuple[str, str]:
-        folder, name = os.path.split(file)
+        folder, separator, name = file.rpartition("/")
         if folder not in real_folders:
-            real_folders[folder] = os.path.realpath(folder)
+            real_folders[folder] = os.path.realpath(folder + separator)
         return real_folders[folder], name
 
     written_last = {name for name, stream in batch.outputs.items() if stream.slice or name in batch.carried}
@@ -70,19 +70,20 @@ def check_outputs(assignment: Assignment) -> set[str]:
             continue
         try:
             for item in variants(stream.path, values):
-                file, member = real(stream.path.file_at(item)), stream.path.member_at(item)
+                path = stream.path.at(item)
+                file, member = real(path.text), path.member
                 if file in writers:
                     other, other_item, other_member = writers[file]
                     # Members of one file are written together: by one item, or one after another at the end.
                     is_last = name in written_last
                     together = is_last == (other in written_last) and (is_last or other_item == item)
                     if (file, member) in members or None in (member, other_member) or not together:
-                        raise _clash(stream.path.at(item), (other, other_item), (name, item))
+                        raise _clash(path, (other, other_item), (name, item))
                 writers.setdefault(file, (name, item, member))
                 members.add((file, member))
                 if file[0] not in folders:
                     folders.add(file[0])
-                    check_writable(stream.path.at(item).file)
+                    check_writable(path.file)
         except Problem as problem:
             raise SpecError([problem.at(stream.path.place)]) from None
 
@@ -90,7 +91,7 @@ def check_outputs(assignment: Assignment) -> set[str]:
         assert stream.path is not None
         with problems_at(stream.path.place):
             for item in variants(stream.path, values):
-                writer = writers.get(real(stream.path.file_at(item)))
+                writer = writers.get(real(stream.path.at(item).text))
                 if writer and (writer[1] != item or len(item) < len(values)) and not batch.outputs[writer[0]].slice:
                     message = f'{stream.path.at(item)} is an input, and another item writes "{writer[0]}" to it'
                     clash = Problem("output-clash", message, "write the outputs to another folder")

@@ -148,11 +148,11 @@ class BatchRun:
 
     def _stamped(self, items: Iterator[Item]) -> Iterator[Item]:
         for item in items:
-            self._stamps[item_key(item)] = self._journal.input_stamps(item)
+            self._stamps[repr(item)] = self._journal.input_stamps(item)
             yield item
 
     def _retire(self, done: Done) -> None:
-        stamps = self._stamps.pop(item_key(done.item))
+        stamps = self._stamps.pop(repr(done.item))
         if done.error:
             # Its traceback would keep the item's buffers alive.
             self.tally.failures.append((done.item, done.error.with_traceback(None)))

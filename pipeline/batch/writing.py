@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.engine import Engine, error_at
-from pipeline.batch.flow import Bundle, attempt
+from pipeline.batch.flow import Bundle, Done, attempt
 from pipeline.batch.stacks import Writers
 from pipeline.diagnostics import Place, Problem
 from pipeline.dtypes import Array
@@ -42,14 +42,16 @@ class ItemWriter:
         def write(item: Item, computed: Computed) -> tuple[Computed, Saving]:
             savings.append(saving := Saving(self._templates))
             self._write(item, computed.graph, {name: next(arrays) for name in self._names}, saving)
-            return computed, saving
+            return Computed(computed.graph, {}, computed.states), saving
 
         try:
             with self._engine.opened(results, self._place(sound[0].graph)) as opened:
                 arrays = iter(opened)
                 written = [attempt(write, before) for before in bundle]
-            # By now the disk is at work on all of them, so the first flush does most of the waiting.
-            return [attempt(self._finish, before) for before in written]
+            # The disk is at work on them all by now. A rename between two flushes would cost a commit of its own.
+            flushed = [self._after(Saving.flush, done) for done in written]
+            renamed = [self._after(Saving.rename, done) for done in flushed]
+            return [done if done.error else Done(done.item, done.result[0], None) for done in renamed]
         finally:
             for saving in savings:
                 saving.discard()
@@ -75,13 +77,13 @@ class ItemWriter:
         except Problem as problem:
             raise error_at(problem, self._place(graph)) from None
 
-    def _finish(self, item: Item, written: tuple[Computed, Saving]) -> Computed:
-        computed, saving = written
-        try:
-            saving.finish()
-        except Problem as problem:
-            raise error_at(problem, self._place(computed.graph)) from None
-        return Computed(computed.graph, {}, computed.states)
+    def _after(self, step: Callable[[Saving], None], written: Done) -> Done:
+        if not written.error:
+            try:
+                step(written.result[1])
+            except Problem as problem:
+                return Done(written.item, None, error_at(problem, self._place(written.result[0].graph)))
+        return written
 
     def _place(self, graph: Graph) -> Place:
         return graph.outputs[self._names[0]].place if self._names else graph.place

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Final, NamedTuple
 
 from pipeline.diagnostics import Problem, did_you_mean, listing
 from pipeline.dtypes import Array, DType, Shape
@@ -17,18 +18,39 @@ DEFAULT_MEMBER = "data"
 DEFLATE_BEST_RATIO = 1032
 
 
-@dataclass(frozen=True, slots=True)
 class DataPath:
-    """A data file, and for .npz and HDF5 files the name of one array in it."""
+    """A data file, and for .npz and HDF5 files the name of one array in it.
 
-    file: Path
-    member: str | None = None
+    `text` is the file for system calls. Making a `Path` takes as long as reading a small file, so it is put off.
+    """
+
+    __slots__ = ("_file", "member", "text")
+
+    def __init__(self, file: Path | str, member: str | None = None) -> None:
+        self._file = None if isinstance(file, str) else file
+        self.text: Final = str(file)
+        self.member: Final = member
 
     @classmethod
     def parse(cls, text: str, base: Path) -> DataPath:
         """The path that `text` names from the folder `base`. A backslash separates folders too."""
         name, _, member = text.partition("::")
         return cls(base / name.replace("\\", "/"), member or None)
+
+    @property
+    def file(self) -> Path:
+        if self._file is None:
+            self._file = Path(self.text)
+        return self._file
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, DataPath) and (self.file, self.member) == (other.file, other.member)
+
+    def __hash__(self) -> int:
+        return hash((self.file, self.member))
+
+    def __repr__(self) -> str:
+        return f"DataPath({str(self.file)!r}, {self.member!r})"
 
     def __str__(self) -> str:
         return str(self.file) if self.member is None else f"{self.file}::{self.member}"
@@ -64,8 +86,7 @@ class Extent:
         return Extent(self.offset + index * step, self.dtype, self.shape[1:])
 
 
-@dataclass(frozen=True, slots=True)
-class Output:
+class Output(NamedTuple):
     """An array to be written, with the names of its columns if it goes into a table."""
 
     path: DataPath

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from importlib import import_module
 
 from pipeline.diagnostics import Problem, did_you_mean
@@ -24,7 +25,7 @@ _MODULES = {
     ".h5": "hdf5",
     ".hdf5": "hdf5",
 }
-_met: dict[tuple[str, bool], Format] = {}
+_met: dict[tuple[str, bool, bool], Format] = {}
 
 
 def known_format(path: DataPath) -> None:
@@ -43,7 +44,9 @@ def known_format(path: DataPath) -> None:
 
 
 def format_of(path: DataPath) -> Format:
-    kind = (path.file.suffix, path.member is None)
+    stem, _, extension = path.text.rpartition(".")
+    # To pathlib, a name such as ".npy" has no extension.
+    kind = (extension, path.member is None, stem[-1:] in ("", os.sep))
     if kind not in _met:
         _met[kind] = _imported(path)
     return _met[kind]

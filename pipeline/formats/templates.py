@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import stat
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from pipeline.formats.base import DataPath, Extent, Format, Header
 from pipeline.formats.registry import format_of
 
 SMALL_BYTES = 256 << 10
+_FOR_READING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)  # a pipe would block
 _TEMPLATES_KEPT = 64
 _MOST_MISSES = 8  # files in a row with no plain extent, such as compressed ones
 
@@ -43,11 +43,14 @@ class TemplateReader:
 
     def read(self, path: DataPath) -> tuple[Header, Array] | None:
         """None for a file that needs the ordinary reader, which is also the one to say what is wrong with it."""
-        if self._misses < _MOST_MISSES:
-            with suppress(Exception):
-                if (file_format := format_of(path)).has_templates and (content := _small_content(path.file)):
-                    return self._parsed(path, file_format, content)
-        return None
+        if self._misses >= _MOST_MISSES:
+            return None
+        try:
+            file_format = format_of(path)
+            content = _small_content(path.text) if file_format.has_templates else None
+            return self._parsed(path, file_format, content) if content else None
+        except Exception:
+            return None
 
     def _parsed(self, path: DataPath, file_format: Format, content: bytes) -> tuple[Header, Array] | None:
         known = self._templates.get((file_format, len(content)))
@@ -74,7 +77,7 @@ class WrittenTemplates:
         template = self._templates.get((file_format, array.dtype, array.shape))
         return template and template.around(array)
 
-    def learn(self, file_format: Format, array: Array, written: Path) -> None:
+    def learn(self, file_format: Format, array: Array, written: str) -> None:
         key = (file_format, array.dtype, array.shape)
         if not file_format.has_templates or array.nbytes > SMALL_BYTES or key in self._templates:
             return
@@ -91,13 +94,12 @@ class WrittenTemplates:
         self._templates[key] = template
 
 
-def _small_content(file: Path) -> bytes | None:
-    status = os.stat(file)
-    if not stat.S_ISREG(status.st_mode) or status.st_size > SMALL_BYTES:
-        return None
-    descriptor = os.open(file, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+def _small_content(file: str) -> bytes | None:
+    descriptor = os.open(file, _FOR_READING)
     try:
-        content = os.read(descriptor, status.st_size + 1)
+        status = os.fstat(descriptor)
+        is_small = stat.S_ISREG(status.st_mode) and status.st_size <= SMALL_BYTES
+        content = os.read(descriptor, status.st_size + 1) if is_small else None
     finally:
         os.close(descriptor)
-    return content if len(content) == status.st_size else None
+    return content if content and len(content) == status.st_size else None

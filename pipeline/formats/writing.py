@@ -31,7 +31,8 @@ def save(
     saving = Saving()
     try:
         saving.write(outputs, columns)
-        saving.finish()
+        saving.flush()
+        saving.rename()
     finally:
         saving.discard()
 
@@ -61,22 +62,27 @@ class Saving:
         path, array = outputs[0].path, outputs[0].array
         file_format = format_of(path)
         content = self._templates.content(file_format, array) if self._templates else None
-        self._files.append(file := Replacement(path.file))
+        self._files.append(file := Replacement(path.text))
         file.create(content)
         if content is None:
             file_format.write(Path(file.temporary), outputs)
-            if self._templates:
-                self._templates.learn(file_format, array, Path(file.temporary))
+            if self._templates and not file.is_stream:
+                self._templates.learn(file_format, array, file.temporary)
 
-    def finish(self) -> None:
+    def flush(self) -> None:
+        """A full disk may show only now, and must show before the first rename."""
         try:
-            # A full disk may show only in a flush, and must show before the first rename.
             for file in self._files:
                 file.flush()
+        except OSError as error:
+            raise write_problem(Path(file.path), error) from error
+
+    def rename(self) -> None:
+        try:
             for file in self._files:
                 file.rename()
         except OSError as error:
-            raise write_problem(file.path, error) from error
+            raise write_problem(Path(file.path), error) from error
 
     def discard(self) -> None:
         for file in self._files:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 from pathlib import Path
@@ -17,7 +17,6 @@ from pipeline.expr.values import Value, Variable, substitute, walk
 from pipeline.formats import DataPath
 
 Item: TypeAlias = Mapping[str, Any]  # a value for each key
-_PATHS_KEPT = 2048
 _NOT_NAMES = ("", ".", "..")
 
 
@@ -25,6 +24,10 @@ _NOT_NAMES = ("", ".", "..")
 class Hole:
     value: Value
     format: str
+
+    def filled(self, item: Item) -> str:
+        value = substitute(self.value, item)
+        return value if isinstance(value, str) and not self.format else format_value(value, self.format)
 
 
 Pieces: TypeAlias = tuple[str | Hole, ...]
@@ -38,41 +41,31 @@ class PathPattern:
     file: Pieces
     member: Pieces
     place: Place
-    _recent: dict[object, DataPath] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @cached_property
     def keys(self) -> frozenset[str]:
         holes = [piece for piece in self.file + self.member if isinstance(piece, Hole)]
         return frozenset(part.name for hole in holes for part in walk(hole.value) if isinstance(part, Variable))
 
+    @cached_property
+    def _start(self) -> str:
+        is_absolute = isinstance(self.file[0], str) and os.path.isabs(self.file[0])
+        return "" if is_absolute else os.path.join(self.base, "")
+
     def at(self, item: Item) -> DataPath:
-        # Each stage of an item asks, and making a path takes as long as reading a small file.
-        values = repr([item[key] for key in self.keys])
-        if (path := self._recent.get(values)) is None:
-            if len(self._recent) > _PATHS_KEPT:
-                self._recent.clear()
-            path = self._recent[values] = DataPath(self.base / self._name(item), self.member_at(item))
-        return path
-
-    def file_at(self, item: Item) -> str:
-        """The file as text, which is quicker to make when every item is looked at."""
-        return os.path.join(self.base, self._name(item))
-
-    def member_at(self, item: Item) -> str | None:
-        return "".join([_filled(piece, item) for piece in self.member]) or None
-
-    def _name(self, item: Item) -> str:
-        names, is_doubtful = [], False
+        name, is_doubtful = "", False
         for piece in self.file:
             if not isinstance(piece, str):
-                piece = _filled(piece, item)
+                piece = piece.filled(item)
                 is_doubtful = is_doubtful or piece in _NOT_NAMES or "/" in piece or os.sep in piece
-            names.append(piece)
-        name = "".join(names)
+            name += piece
         if is_doubtful and self._leads_astray(name):
             message = f'for {label(item)}, the path "{name}" leads to another folder than "{self}" names'
             raise Problem("batch-name", message, "rename that file, or change the value", place=self.place)
-        return name
+        if not self.member:
+            return DataPath(self._start + name)
+        member = "".join(piece if isinstance(piece, str) else piece.filled(item) for piece in self.member)
+        return DataPath(self._start + name, member or None)
 
     def _leads_astray(self, name: str) -> bool:
         """Set beside the path with plain names in its holes, one that adds, drops or climbs a folder shows."""
@@ -89,13 +82,6 @@ class PathPattern:
             )
 
         return written(self.file) + (f"::{written(self.member)}" if self.member else "")
-
-
-def _filled(piece: str | Hole, item: Item) -> str:
-    if isinstance(piece, str):
-        return piece
-    value = substitute(piece.value, item)
-    return value if isinstance(value, str) and not piece.format else format_value(value, piece.format)
 
 
 def label(item: Item) -> str:

@@ -93,7 +93,7 @@ def variants(pattern: PathPattern, values: Mapping[str, Sequence[Any]]) -> Itera
 
 def check_present(name: str, pattern: PathPattern, values: Mapping[str, Sequence[Any]]) -> None:
     """Several keys give their product, which must be there whole."""
-    missing = [str(pattern.at(item)) for item in variants(pattern, values) if not os.path.isfile(pattern.file_at(item))]
+    missing = [str(path) for path in map(pattern.at, variants(pattern, values)) if not os.path.isfile(path.text)]
     if missing:
         code = "input-missing" if len(missing) == sum(1 for _ in variants(pattern, values)) else "batch-partner"
         raise Problem(code, f'"{name}" lacks the files {listing(missing, 5)}', "add them", place=pattern.place)

@@ -22,7 +22,7 @@ def as_bytes(array: Array) -> Array:
 def as_stored(data: Array, buffer: Buffer) -> Array:
     """Raw bytes as an array in the buffer's own layout."""
     dtype, shape = stored_layout(buffer.element, buffer.shape)
-    return data[: buffer.nbytes].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, data)
 
 
 class Feed:
@@ -127,6 +127,12 @@ class ContentFeed(Feed):
         super().__init__(buffer)
         self.path = path
         self.content = content
+
+    def read_whole(self, out: Array) -> None:
+        if self.padded or self.content.dtype != self.dtype or self.content.shape != self.shape:
+            super().read_whole(out)
+        else:
+            out.data[:] = self.content.tobytes()
 
     def _fill(self, host: Array) -> None:
         if self.content.shape != host.shape:
