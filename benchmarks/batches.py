@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 import pyopencl as cl
 
 from benchmarks.dispatch import PLAIN
-from benchmarks.harness import PRODUCT, Bench, Case, Contender
+from benchmarks.harness import PRODUCT, ROOT, Bench, Case, Contender
 from pipeline.batch.flow import FILE_THREADS
 
 SOURCE = """
@@ -35,12 +36,20 @@ CUPY, READING, WRITING = "a plain CuPy loop", "reading alone", "writing alone"
 
 
 def cases(bench: Bench) -> Iterator[Case]:
+    yield from _frames(bench, bench.folder, "in a memory-backed folder", {PLAIN: 1})
+    if not bench.on_gpu:
+        # Only the product flushes its files, which costs nothing in memory.
+        with tempfile.TemporaryDirectory(dir=ROOT, prefix=".bench-") as folder:
+            yield from _frames(bench, Path(folder), "on the checkout's disk", {})
+
+
+def _frames(bench: Bench, home: Path, where: str, cpu_targets: dict[str, float]) -> Iterator[Case]:
     count, side = (256, 4096) if bench.on_gpu else (10_000, 32)
-    frames, clean, queue = bench.folder / "frames", bench.folder / "clean", bench.queue
+    frames, clean, queue = home / "frames", home / "clean", bench.queue
     frames.mkdir()
     random = np.random.default_rng(0)
     dark, scene = (random.integers(0, most, (side, side), np.uint16) for most in (100, 60_000))
-    np.save(bench.folder / "dark.npy", dark)
+    np.save(home / "dark.npy", dark)
     names = [f"{number}.npy" for number in range(count)]
     with ThreadPoolExecutor(FILE_THREADS) as pool:
         list(pool.map(lambda number: np.save(frames / names[number], scene + np.uint16(number % 999)), range(count)))
@@ -60,23 +69,26 @@ def cases(bench: Bench) -> Iterator[Case]:
 
     def plain() -> None:
         result = np.empty_like(dark)
-        cl.enqueue_copy(queue, on_device[1], np.load(bench.folder / "dark.npy"))
+        cl.enqueue_copy(queue, on_device[1], np.load(home / "dark.npy"))
         for name in names:
             cl.enqueue_copy(queue, on_device[0], np.load(frames / name))
             correct(queue, (dark.size,), None, *on_device)
             cl.enqueue_copy(queue, result, on_device[2])
             np.save(clean / name, result)
 
-    loaded = bench.load(SPEC)
+    (home / "batch.toml").write_text(SPEC)
+    loaded = bench.load(home / "batch.toml")
     slow = {"repeats": 1, "warm_up": False} if bench.on_gpu else {}
     contenders = {PRODUCT: contender(lambda: loaded.run(save=True)), PLAIN: contender(plain, **slow)}
     if not bench.on_gpu:
-        yield Case(f"{count:,} files of {side} x {side} uint16, read and written", contenders, {PLAIN: 1}, repeats=3)
+        yield Case(
+            f"{count:,} files of {side} x {side} uint16 {where}, read and written", contenders, cpu_targets, repeats=5
+        )
     else:
         cupy = bench.gpu_library("cupy")
 
         def with_cupy() -> None:
-            offsets = cupy.asarray(np.load(bench.folder / "dark.npy"))
+            offsets = cupy.asarray(np.load(home / "dark.npy"))
             for name in names:
                 np.save(clean / name, (cupy.maximum(cupy.asarray(np.load(frames / name)), offsets) - offsets).get())
 
@@ -84,7 +96,7 @@ def cases(bench: Bench) -> Iterator[Case]:
             cupy.maximum(cupy.asarray(dark), cupy.asarray(dark)) - cupy.asarray(dark)  # compiles its kernels
         contenders[CUPY] = cupy and contender(with_cupy, **slow)
         contenders |= {name: contender(run, compared=False) for name, run in _file_stages(frames, clean, names, scene)}
-        title = f"{count} frames of {side} x {side} uint16 in a memory-backed folder, read and written"
+        title = f"{count} frames of {side} x {side} uint16 {where}, read and written"
         yield Case(title, contenders, {PLAIN: 4, CUPY: 3, WRITING: 0.8}, repeats=3)
     for folder in (frames, clean):
         shutil.rmtree(folder)

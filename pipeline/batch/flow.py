@@ -11,6 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
@@ -33,9 +34,10 @@ class Done(NamedTuple):
 
 Bundle: TypeAlias = list[Done]
 Work: TypeAlias = Callable[[Bundle], Bundle]
+ItemWork: TypeAlias = Callable[[Any, Any], Any]
 
 
-def attempt(work: Callable[[Any, Any], Any], before: Done) -> Done:
+def attempt(work: ItemWork, before: Done) -> Done:
     """Give `work` an item and what has been made of it so far, unless it has failed."""
     if before.error:
         return before
@@ -45,16 +47,27 @@ def attempt(work: Callable[[Any, Any], Any], before: Done) -> Done:
         return Done(before.item, None, error)
 
 
-def one_by_one(work: Callable[[Any, Any], Any]) -> Work:
+def one_by_one(work: ItemWork) -> Work:
     return lambda bundle: [attempt(work, before) for before in bundle]
 
 
-@dataclass
 class StageTime:
     """`seconds` is the stage's work divided by the threads that shared it: the time it would take alone."""
 
-    name: str
-    seconds: float = 0.0
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.seconds = 0.0
+        self.pace = _BUNDLE_SECONDS  # a moving mean of the seconds that an item takes
+        self.is_slow = True
+        self._recent: deque[float] = deque(maxlen=_RECENT)
+        self._lock = threading.Lock()
+
+    def add(self, seconds: float, items: int, sharers: int = 1) -> None:
+        with self._lock:
+            self.seconds += seconds / sharers
+            self.pace += (seconds / items - self.pace) / 4
+            self._recent.append(seconds / items)
+            self.is_slow = min(self._recent) > _WORTH_A_THREAD
 
 
 class _Ready(NamedTuple):
@@ -69,26 +82,20 @@ class _Ready(NamedTuple):
         return True
 
 
-class _Stage:
-    def __init__(self, work: Work, clock: StageTime, threads: int) -> None:
-        self.pace = _BUNDLE_SECONDS  # a moving mean of the seconds that an item takes
+class _FileStage:
+    def __init__(self, work: Work, clock: StageTime) -> None:
         self.pending: deque[Future[Bundle] | _Ready] = deque()
         self._work = work
         self._clock = clock
-        self._threads = threads
-        self._pool = ThreadPoolExecutor(threads, f"pipeline-{clock.name}")
-        self._recent: deque[float] = deque([1.0], _RECENT)
-        self._lock = threading.Lock()
+        self._pool = ThreadPoolExecutor(FILE_THREADS, f"pipeline-{clock.name}")
 
     def start(self, bundle: Bundle, on_the_spot: bool = False) -> None:
-        with self._lock:
-            is_slow = min(self._recent) > _WORTH_A_THREAD
-        if is_slow and not on_the_spot:
-            self.pending.append(self._pool.submit(self.run, bundle, self._threads))
+        if self._clock.is_slow and not on_the_spot:
+            self.pending.append(self._pool.submit(self._run, bundle, FILE_THREADS))
         else:
-            self.pending.append(_Ready(self.run(bundle)))
+            self.pending.append(_Ready(self._run(bundle, 1)))
 
-    def run(self, bundle: Bundle, sharers: int = 1) -> Bundle:
+    def _run(self, bundle: Bundle, sharers: int) -> Bundle:
         count = sum([not before.error for before in bundle])
         if not count:
             return bundle
@@ -98,11 +105,7 @@ class _Stage:
         except PipelineError as error:
             return [Done(before.item, None, before.error or error) for before in bundle]
         finally:
-            seconds = time.perf_counter() - started
-            with self._lock:
-                self._recent.append(seconds / count)
-                self.pace += (seconds / count - self.pace) / 4
-                self._clock.seconds += seconds / sharers
+            self._clock.add(time.perf_counter() - started, count, sharers)
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
@@ -120,9 +123,9 @@ class Room:
 class Flow:
     """Each stage is given what the stage before made of its items. Only `compute` sees them singly and in order."""
 
-    def __init__(self, load: Work, compute: Work, store: Work) -> None:
+    def __init__(self, load: Work, compute: ItemWork, store: Work) -> None:
         self.times = (StageTime("reading"), StageTime("computing"), StageTime("writing"))
-        self._works = (load, compute, store)
+        self.load, self.compute, self.store = load, compute, store
 
     def run(
         self,
@@ -135,20 +138,16 @@ class Flow:
 
         Unless `keep_going`, no item is computed after one has failed, and only the first failure comes out.
         """
-        threads = (FILE_THREADS, 1, FILE_THREADS)
-        stages = [_Stage(*parts) for parts in zip(self._works, self.times, threads, strict=True)]
-        try:
-            yield from _Passage(*stages, room=room, keep_going=keep_going).run(iter(items), borrows)
-        finally:
-            for stage in stages:
-                stage.close()
+        with closing(_Passage(self, room, keep_going)) as passage:
+            yield from passage.run(iter(items), borrows)
 
 
 class _Passage:
     """One run of a flow."""
 
-    def __init__(self, *stages: _Stage, room: Room, keep_going: bool) -> None:
-        self._load, self._compute, self._store = stages
+    def __init__(self, flow: Flow, room: Room, keep_going: bool) -> None:
+        self._flow = flow
+        self._load, self._store = _FileStage(flow.load, flow.times[0]), _FileStage(flow.store, flow.times[2])
         self._room = room
         self._keep_going = keep_going
         self._stopped = self._failure_told = False
@@ -169,7 +168,7 @@ class _Passage:
             yield from self._told(storing.popleft().result())
 
     def _width(self) -> int:
-        pace = max(self._load.pace, self._compute.pace, self._store.pace, 1e-9)
+        pace = max(*(clock.pace for clock in self._flow.times), 1e-9)
         return max(1, min(self._room.width, int(_BUNDLE_SECONDS / pace)))
 
     def _look_ahead(self, supply: Iterator[Any], borrows: Callable[[Any], bool]) -> None:
@@ -184,9 +183,12 @@ class _Passage:
     def _computed(self, loaded: deque[Done]) -> Bundle:
         """The next bundle to store. It is cut short where the items turn out to be large or slow."""
         bundle: Bundle = []
-        while loaded and not self._stopped and len(bundle) < self._width():
-            bundle += self._compute.run([loaded.popleft()])
+        started, seconds = time.perf_counter(), 0.0
+        while loaded and not self._stopped and len(bundle) < self._room.width and seconds < _BUNDLE_SECONDS:
+            bundle.append(attempt(self._flow.compute, loaded.popleft()))
             self._stopped = bool(bundle[-1].error) and not self._keep_going
+            seconds = time.perf_counter() - started
+        self._flow.times[1].add(seconds, len(bundle))
         return bundle
 
     def _told(self, bundle: Bundle) -> Iterator[Done]:
@@ -196,3 +198,7 @@ class _Passage:
                     continue
                 self._stopped = self._failure_told = True
             yield done
+
+    def close(self) -> None:
+        self._load.close()
+        self._store.close()

@@ -7,7 +7,7 @@ from typing import Any
 
 from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.engine import Engine, Loaded, problems_at
-from pipeline.batch.flow import Done, Flow, one_by_one
+from pipeline.batch.flow import Done, Flow
 from pipeline.batch.reading import ItemReader
 from pipeline.batch.stacks import Writers
 from pipeline.batch.writing import Computed, ItemWriter
@@ -24,7 +24,7 @@ class ItemRunner:
         self.states: dict[StateKey, Any] = {}
         self._reader = ItemReader(assignment, engine)
         self._writer = ItemWriter(assignment, engine)
-        self.flow = Flow(self._reader.load, one_by_one(self._compute), self._writer.store)
+        self.flow = Flow(self._reader.load, self._compute, self._writer.store)
 
     def run(
         self, items: Iterable[Item], writers: Writers | None, states: dict[StateKey, Any], keep_going: bool

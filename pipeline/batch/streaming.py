@@ -47,7 +47,7 @@ def stream(
         # A generator may fill the same array again as soon as it is asked for the next item.
         return not all(isinstance(value, DataPath) for value in given.values())
 
-    flow = Flow(one_by_one(load), one_by_one(compute), one_by_one(store))
+    flow = Flow(one_by_one(load), compute, one_by_one(store))
     with closing(engine), closing(flow.run(items, engine.room, borrows=borrows)) as results:
         for done in results:
             if done.error:
