@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import logging
 import os
@@ -56,6 +57,8 @@ def connect(workers: int | None, scheduler: str | None) -> Iterator[Any]:
             )
         )
         try:
+            if scheduler:
+                asyncio.run(_knock(dask, scheduler))
             client = stack.enter_context(dask.Client(address, set_as_default=False))
         except (OSError, ValueError, RuntimeError, TypeError) as error:
             remedy = "check the address, and for tls:// Dask's distributed.comm.tls settings"
@@ -63,6 +66,12 @@ def connect(workers: int | None, scheduler: str | None) -> Iterator[Any]:
         if not scheduler:
             client.run(worker.die_quietly_on_interrupt)
         yield client
+
+
+async def _knock(dask: Any, address: str) -> None:
+    """A client that fails on a bad address or TLS setting hangs as it is collected. A bare connection does not."""
+    connection = await dask.comm.connect(address, **dask.Security().get_connection_args("client"))
+    await connection.close()
 
 
 class ClusterCrew:

@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -95,4 +96,37 @@ def test_a_scheduler_that_is_gone(tmp_path):
     result = cli("run", spec, "--scheduler", address, env={"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "1s"})
     assert result.returncode == 1
     assert "cannot join the scheduler" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+def test_a_cluster_behind_tls_takes_the_settings_of_dask(tmp_path):
+    spec, frames = make_batch(tmp_path, range(4))
+    key, certificate = str(tmp_path / "key.pem"), str(tmp_path / "certificate.pem")
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2", "-subj", "/CN=localhost"]
+    subprocess.run([*request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    files = {
+        f"tls_{role}_{part}": file
+        for role in ("scheduler", "worker", "client")
+        for part, file in (("key", key), ("cert", certificate))
+    }
+    security = distributed.Security(require_encryption=True, tls_ca_file=certificate, **files)
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": str(tmp_path / "dask")}
+    settings = {"CA_FILE": certificate, "CLIENT__KEY": key, "CLIENT__CERT": certificate}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, security=security, **options) as secured:
+        assert secured.scheduler_address.startswith("tls://")
+        refused = cli("run", spec, "--scheduler", secured.scheduler_address)
+        assert refused.returncode == 1
+        assert "distributed.comm.tls" in refused.stderr
+        assert "Traceback" not in refused.stderr
+        env = {f"DASK_DISTRIBUTED__COMM__TLS__{name}": file for name, file in settings.items()}
+        run_json(spec, "--scheduler", secured.scheduler_address, env=env)
+    assert_cleaned(tmp_path, frames)
+
+
+@pytest.mark.parametrize("address", ["smoke://127.0.0.1:1", "127.0.0.1", "tcp://127.0.0.1:port"])
+def test_an_address_that_is_none(tmp_path, address):
+    result = cli("run", make_batch(tmp_path, [1])[0], "--scheduler", address)
+    assert result.returncode == 1
+    assert result.stderr.startswith(f'error: cannot join the scheduler at "{address}"')
     assert "Traceback" not in result.stderr
