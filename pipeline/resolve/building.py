@@ -23,6 +23,7 @@ from pipeline.resolve.request import Outcome, Request
 from pipeline.resolve.requirements import check_requirements
 from pipeline.resolve.resolution import Resolution, Widened
 from pipeline.resolve.results import find_expectations, find_outputs, find_row_counts
+from pipeline.resolve.samples import item_samples
 from pipeline.resolve.scope import Bindings, Scope
 from pipeline.resolve.tasks import lower_tasks
 
@@ -64,9 +65,8 @@ def _open_batch(scope: Scope) -> Batch | None:
     batch = scope.resolution.attempt(scope.place / "batch", batch_of, scope)
     if batch is UNKNOWN or batch is None:
         return None
-    # The first and last items are checked as a loop's first and last passes are.
     late = {name: key.values for name, key in batch.keys.items() if key.values and name not in batch.fixed}
-    scope.samples = [{name: values[end] for name, values in late.items()} for end in (0, -1)]
+    scope.samples = item_samples(late)
     return batch  # type: ignore[no-any-return]
 
 

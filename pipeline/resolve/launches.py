@@ -132,7 +132,7 @@ def _override_access(
 def _check_passes(
     scope: Scope, launch: op.Launch, given: list[Given | None], task: models.Task, place: SpecPlace
 ) -> None:
-    """Check the launch as it stands, and on each first and last pass that is sure to happen."""
+    """Check the launch as it stands, and on each sampled pass that is sure to happen."""
     late = any(isinstance(value, Late) for value in host_values(launch))
     passes = list(scope.sure_passes())
     for sample in [{}, *(sample for sample in passes if late and sample)]:

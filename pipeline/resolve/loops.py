@@ -25,14 +25,13 @@ from pipeline.expr.values import (
 from pipeline.ir import operations as op
 from pipeline.resolve.binding import Binder
 from pipeline.resolve.resolution import Widened
+from pipeline.resolve.samples import inner_samples, thinned
 from pipeline.resolve.scope import Scope, at_least
 from pipeline.resolve.variables import claim_name, variables_set_in
 from pipeline.spec import models
 from pipeline.spec.positions import SpecPlace
 
 LowerInner: TypeAlias = Callable[[Scope, Sequence[models.Task], SpecPlace, op.Origin], list[op.Operation]]
-
-_MOST_SAMPLES = 8
 
 
 def lower_loop(
@@ -50,7 +49,7 @@ def lower_loop(
 
     assigned = list(dict.fromkeys(variables_set_in(task.body or ())))
     before, outer = dict(scope.variables), (scope.samples, scope.when, resolution.loop_depth)
-    scope.samples = _first_and_last(scope, index, values, assigned, has_until=task.until is not None)
+    scope.samples = _sample_passes(scope, index, values, assigned, has_until=task.until is not None)
     scope.when = True
     for name in assigned:
         if name in before and name not in scope.indices and before[name] is not UNKNOWN:
@@ -103,10 +102,10 @@ def _values(scope: Scope, syntax: tree.Syntax, place: SpecPlace) -> Value:
     return values
 
 
-def _first_and_last(
+def _sample_passes(
     scope: Scope, index: str, values: Value, assigned: list[str], has_until: bool
 ) -> list[dict[str, Any]]:
-    """The variables on the loop's first pass and, unless it may end early, on its last."""
+    """The variables on the loop's first pass and, unless it may end early, on its last and some between."""
     samples = []
     changing = {scope.prefix + name for name in assigned}
     constants = {
@@ -124,8 +123,8 @@ def _first_and_last(
             if passes[1:] and not has_until:
                 steady = {name: value for name, value in outer.items() if name not in changing}
                 samples.append({**steady, scope.prefix + index: passes[-1]})
-    half = _MOST_SAMPLES // 2
-    return samples if len(samples) <= _MOST_SAMPLES else samples[:half] + samples[-half:]
+                samples += inner_samples(steady, scope.prefix + index, passes)
+    return thinned(samples)
 
 
 def _until(

@@ -262,7 +262,7 @@ class Scope:
     # Loops
 
     def sure_passes(self) -> Iterator[dict[str, Value]]:
-        """The variables on each first and last pass on which the current task is sure to run."""
+        """The variables on each sampled pass on which the current task is sure to run."""
         for sample in self.samples:
             try:
                 runs = substitute(self.when, sample)
@@ -272,7 +272,7 @@ class Scope:
                 yield sample
 
     def try_out(self, value: Value) -> None:
-        """Raise the problem that a late value is sure to meet on a loop's first or last pass."""
+        """Raise the problem that a late value is sure to meet on a sampled pass."""
         if isinstance(value, Late) and not self.definitions.busy:
             for sample in self.sure_passes():
                 try:

@@ -156,7 +156,8 @@ def _explain(error: ErrorDetails, place: SpecPlace) -> Diagnostic:
         return problem.at(place.key)
     found = _kind_of(error["input"])
     if path == ("version",):
-        return Problem("version", f"this release reads spec version 1, not {found}", "upgrade pipeline").at(place)
+        remedy = "upgrade pipeline" if type(error["input"]) is int and error["input"] > 1 else "write version = 1"
+        return Problem("version", f"this release reads spec version 1, not {found}", remedy).at(place)
     context = error.get("ctx", {})
     wanted = _WANTED.get(error["type"]) or str(context.get("error") or context.get("expected") or error["msg"])
     wanted = wanted.replace("'", '"')

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from pipeline.spec.fields import Arguments, Number, Numbers, Param, PathOrTrue, Scalar, Sizes, Texts
 
@@ -23,6 +23,12 @@ COMMON_TASK_KEYS = ("name", "after", "when", "device")
 
 def _key(description: str, default: Any = None, alias: str | None = None) -> Any:
     return Field(default=default, description=description, alias=alias)
+
+
+def _no_lookalike(value: Any) -> Any:
+    if type(value) is not int:  # true and 1.0 are equal to 1
+        raise ValueError("a whole number")
+    return value
 
 
 class Table(BaseModel):
@@ -143,7 +149,7 @@ class Device(Table):
 class Spec(Table):
     """An OpenCL task graph. It means what its tasks would do one after another."""
 
-    version: Literal[1] = _key("The version of the spec format.", 1)
+    version: Annotated[Literal[1], BeforeValidator(_no_lookalike)] = _key("The version of the spec format.", 1)
     description: str = _key("What the spec does.", "")
     params: dict[str, Param] = _key("Named values, which --set replaces.", {})
     kernels: dict[str, Program] = _key("OpenCL programs, by name.", {})
