@@ -101,9 +101,9 @@ class Compute(Operation):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Zero(Operation):
+class Fill(Operation):
     view: View
-    pattern: bytes = b"\0"  # only the last pass to look at contents puts anything else here
+    pattern: bytes = b"\0"  # zeros until code generation, the last pass to look at contents
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -62,7 +62,7 @@ def _rewritten(operation: op.Operation, view: Callable[[View], View], value: Cal
         case op.Compute(shape=shape, statements=statements):
             changed = [replace(old, target=view(old.target), value=with_leaves(old.value, leaf)) for old in statements]
             return replace(operation, shape=tuple(map(value, shape)), statements=tuple(changed))
-        case op.Zero() | op.Upload() | op.Download():
+        case op.Fill() | op.Upload() | op.Download():
             return replace(operation, view=view(operation.view))
         case op.Copy() | op.Move():
             return replace(operation, source=view(operation.source), target=view(operation.target))

@@ -32,7 +32,7 @@ def uses(operation: op.Operation) -> list[Use]:
             return _arguments(argument for argument in arguments if isinstance(argument, op.Memory))
         case op.Compute():
             return _statements(operation)
-        case op.Zero(view=view) | op.Upload(view=view):
+        case op.Fill(view=view) | op.Upload(view=view):
             return [_written(view)]
         case op.Download(view=view):
             return [_read(view)]

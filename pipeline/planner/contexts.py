@@ -21,12 +21,12 @@ def place_boundaries(draft: Draft) -> Draft:
     devices: dict[op.Operation, str] = {}
     operations = [operation for operation in op.flatten(draft.operations) if not isinstance(operation, op.Loop)]
     for operation in operations:
-        if not isinstance(operation, op.Zero | op.Upload | op.Download | op.Let | op.Swap):
+        if not isinstance(operation, op.Fill | op.Upload | op.Download | op.Let | op.Swap):
             for use in uses(operation):
                 first_user.setdefault(use.buffer, operation.origin.device)
     for operation in operations:
         touched = uses(operation)
-        if touched and isinstance(operation, op.Zero | op.Upload):
+        if touched and isinstance(operation, op.Fill | op.Upload):
             devices[operation] = first_user.get(touched[0].buffer, operation.origin.device)
         elif touched and isinstance(operation, op.Download | op.Let | op.Swap):
             devices[operation] = last_writer.get(touched[0].buffer, operation.origin.device)

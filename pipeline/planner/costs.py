@@ -25,7 +25,7 @@ def only_starts_a_buffer(operation: op.Operation) -> bool:
     """Zeros, fills and uploads. They can wait until their buffer is needed, and belong with what needs it."""
     if isinstance(operation, op.Launch):
         return bool(operation.statements) and not any(use.reads for use in uses(operation))
-    return isinstance(operation, op.Zero | op.Upload)
+    return isinstance(operation, op.Fill | op.Upload)
 
 
 def cost(operation: op.Operation) -> float:

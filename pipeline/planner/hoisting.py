@@ -35,7 +35,7 @@ def split_graph(graph: Graph, changing: set[str], carried: tuple[str, ...], hois
             each.append(operation)
             written.update(use.buffer for use in used if use.writes)
             touched.update(use.buffer for use in used)
-        elif isinstance(operation, op.Zero) and not starts_carry and operation.view.buffer not in zeros:
+        elif isinstance(operation, op.Fill) and not starts_carry and operation.view.buffer not in zeros:
             zeros[operation.view.buffer] = operation
             each.append(operation)
         else:
@@ -67,4 +67,4 @@ def _is_steady(operation: op.Operation, changing: set[str]) -> bool:
         return False
     if isinstance(operation, op.Upload):
         return operation.data not in changing
-    return isinstance(operation, op.Zero | op.Compute | op.Copy)
+    return isinstance(operation, op.Fill | op.Compute | op.Copy)

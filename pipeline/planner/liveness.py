@@ -27,14 +27,14 @@ def prune(draft: Draft) -> Draft:
 
     def trim(operation: op.Operation, live: set[str]) -> op.Operation | None:
         notes.pop(operation, None)  # a loop's body is seen again as more buffers come alive
-        if not isinstance(operation, op.Compute | op.Zero | op.Copy):
+        if not isinstance(operation, op.Compute | op.Fill | op.Copy):
             return operation
         if any(use.writes and use.buffer in live for use in uses(operation)):
             return operation
         origin = operation.origin
         if isinstance(operation, op.Compute):
             notes[operation] = f'{origin.name}: dropped "{operation.statements[0].text}", as nothing needs its result'
-        elif isinstance(operation, op.Zero) and not operation.view.buffer.startswith("$"):
+        elif isinstance(operation, op.Fill) and not operation.view.buffer.startswith("$"):
             notes[operation] = f'"{operation.view.buffer}" needs no zeros, as nothing would read them'
         return op.Let(replace(origin, when=True), ()) if origin.after and origin.within else None
 

@@ -77,4 +77,4 @@ def _ends_with_its_test(loop: op.Loop, body: tuple[Step, ...]) -> bool:
 def _repeats_itself(operation: op.Operation) -> bool:
     if isinstance(operation, op.Launch) and not (operation.statements or operation.kernel.oblivious):
         return False
-    return isinstance(operation, op.Launch | op.Zero | op.Copy) and not variables_read(operation)
+    return isinstance(operation, op.Launch | op.Fill | op.Copy) and not variables_read(operation)

@@ -51,7 +51,7 @@ def category(operation: op.Operation) -> Category:
             return "python"
         case op.Copy():
             return "copy"
-        case op.Zero():
+        case op.Fill():
             return "zero"
     return "other"
 

@@ -17,7 +17,7 @@ def bytes_a_call(operation: op.Operation) -> int | None:
             passes = [[operation.source], [operation.target]]
         case op.Move():
             passes = [[operation.source]]
-        case op.Zero() | op.Upload() | op.Download():
+        case op.Fill() | op.Upload() | op.Download():
             passes = [[operation.view]]
         case _:
             return None

@@ -143,7 +143,7 @@ class Wording:
         """A short name: the task's own for its main work, and else one that says what the step is for."""
         name = operation.origin.name
         match operation:
-            case op.Zero(view=view):
+            case op.Fill(view=view):
                 return f"{'fill' if any(operation.pattern) else 'zero'} {self.buffer(view.buffer)}"
             case op.Upload(data=data):
                 return f"upload {self.buffer(data)}"
@@ -174,7 +174,7 @@ class Wording:
             case op.Launch(statements=statements):
                 stage = ("compute", "compute, in parts,", "combine the parts of")[self._reduction_stage(operation)]
                 return f"{stage} {_statements(statements)}"
-            case op.Zero(view=view):
+            case op.Fill(view=view):
                 filling = "a constant" if any(operation.pattern) else "zeros"
                 return f"fill {size_text(view.span[1] - view.span[0])} with {filling}"
             case op.Upload(view=view):

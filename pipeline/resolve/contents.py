@@ -42,7 +42,7 @@ def initialise(scope: Scope, name: str, origin: op.Origin) -> list[op.Operation]
     resolution, model = scope.resolution, scope.spec.buffers.get(name)
     view, place = scope.view_of(name), scope.place / "buffers" / name
     if model is None:
-        return [op.Zero(origin, view)]
+        return [op.Fill(origin, view)]
     keys = initial_keys(model)
     if len(keys) > 1:
         message = f'"{name}" has both {keys[0]} and {keys[1]}'
@@ -51,10 +51,10 @@ def initialise(scope: Scope, name: str, origin: op.Origin) -> list[op.Operation]
     if buffer is not None:
         _check_image(buffer, place)
     if not keys:
-        return [op.Zero(origin, view)]
+        return [op.Fill(origin, view)]
     if keys == ["fill"]:
         filled = resolution.attempt(place / "fill", _fill, scope, view, model.fill, origin, place / "fill")
-        return [op.Zero(origin, view), *([op.Unresolved(origin, (), (view.buffer,))] if filled is UNKNOWN else filled)]
+        return [op.Fill(origin, view), *([op.Unresolved(origin, (), (view.buffer,))] if filled is UNKNOWN else filled)]
     data = resolution.attempt(place / keys[0], _data, scope, name, buffer, place / keys[0])
     if data is not UNKNOWN:
         resolution.data[view.buffer] = data

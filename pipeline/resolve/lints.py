@@ -71,7 +71,7 @@ def _warn_of_unused_results(scope: Scope, operations: list[op.Operation], wanted
                         read.add(argument.view.buffer)
                     else:
                         writers[argument.view.buffer] = operation.origin.place
-        elif not isinstance(operation, op.Loop | op.Zero):
+        elif not isinstance(operation, op.Loop | op.Fill):
             touched = uses(operation)
             read.update(use.buffer for use in touched if use.reads)
             writers.update({use.buffer: operation.origin.place for use in touched if use.writes})

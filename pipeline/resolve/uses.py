@@ -257,7 +257,7 @@ def _connected(
             del resolution.buffers[own.buffer]
             continue
         if name in inputs:
-            before += [op.Zero(origin, own), *_copy(scope, name, outer, own, origin, place / name)]
+            before += [op.Fill(origin, own), *_copy(scope, name, outer, own, origin, place / name)]
         if name in outputs:
             after += _copy(scope, name, own, outer, origin, place / name)
     return [*before, *(renamed(operation, aliases) for operation in body), *after]

@@ -1,4 +1,4 @@
-"""The steps that only rearrange device memory: zeros, copies and swaps."""
+"""The steps that only rearrange device memory: fills, copies and swaps."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ _WIDE_PATTERN = 16  # NVIDIA fills with it 8 times as fast as with one byte
 _WORTH_TWO_FILLS = 1 << 20
 
 
-def bind_zero(state: State, step: Step, zero: op.Zero) -> Submit:
-    slots, slot, queue = state.memory.slots, state.slot(zero.view), state.queue(step)
-    enqueue, (start, stop) = state.watched(step, cl.enqueue_fill_buffer), zero.view.span
+def bind_fill(state: State, step: Step, fill: op.Fill) -> Submit:
+    slots, slot, queue = state.memory.slots, state.slot(fill.view), state.queue(step)
+    enqueue, (start, stop) = state.watched(step, cl.enqueue_fill_buffer), fill.view.span
     cut = stop - stop % _WIDE_PATTERN if stop - start >= _WORTH_TWO_FILLS else stop
     fills = [
-        (np.resize(np.frombuffer(zero.pattern, np.uint8), gcd(low, high, _WIDE_PATTERN)), low, high - low)
+        (np.resize(np.frombuffer(fill.pattern, np.uint8), gcd(low, high, _WIDE_PATTERN)), low, high - low)
         for low, high in ((start, cut), (cut, stop))
         if low < high
     ]

@@ -16,7 +16,7 @@ from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.observers import announce
 from pipeline.pauses import no_garbage_collection
 from pipeline.runtime.boundaries import bind_download, bind_move, bind_upload
-from pipeline.runtime.commands import bind_copy, bind_swap, bind_zero
+from pipeline.runtime.commands import bind_copy, bind_fill, bind_swap
 from pipeline.runtime.held import Ring
 from pipeline.runtime.inputs import Inputs
 from pipeline.runtime.launches import BoundLaunch
@@ -100,8 +100,8 @@ class Executor:
                     state, step, self._built[operation.program, operation.origin.device]
                 )
                 self._device_work[number] = self.launches[number].submitter()
-            case op.Zero():
-                self._device_work[number] = bind_zero(state, step, operation)
+            case op.Fill():
+                self._device_work[number] = bind_fill(state, step, operation)
             case op.Copy():
                 self._device_work[number] = bind_copy(state, step, operation)
             case op.Swap():

@@ -134,7 +134,7 @@ class Submission:
             if isinstance(cell, Future):
                 status = 0 if cell.done() else 1 if cell.running() else 3
             else:
-                does_work = isinstance(step.operation, op.Launch | op.Zero | op.Copy)
+                does_work = isinstance(step.operation, op.Launch | op.Fill | op.Copy)
                 status = _status(cell) if cell is not None and does_work else 0
             if status != cl.command_execution_status.COMPLETE:
                 unfinished.append((status, step.number))

@@ -28,7 +28,7 @@ _LEAST_REPEATS, _MOST_REPEATS = 5, 200
 _SECONDS_A_PASS = 1.0
 _KINDS: dict[type, str] = {
     op.Launch: "kernel",
-    op.Zero: "zero",
+    op.Fill: "zero",
     op.Copy: "copy",
     op.Upload: "upload",
     op.Download: "download",

@@ -43,7 +43,7 @@ def launches(plan):
 
 
 def zeroed(plan):
-    return {step.operation.view.buffer for step in steps_of(plan, op.Zero)}
+    return {step.operation.view.buffer for step in steps_of(plan, op.Fill)}
 
 
 def follows(plan, later, earlier):

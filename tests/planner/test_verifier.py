@@ -112,7 +112,7 @@ def test_it_sees_a_value_destroyed_only_for_the_next_pass(tmp_path):
 
 def test_it_sees_a_missing_zero_fill_behind_a_skipped_step(tmp_path):
     plan = plan_of(tmp_path, spec_of(flip("a", "d") | {"when": "a[0] > 0"}))
-    (zero,) = steps_of(plan, op.Zero)
+    (zero,) = steps_of(plan, op.Fill)
     nothing = replace(zero, operation=op.Let(zero.operation.origin, ()))
     with pytest.raises(Unsound, match="lost"):
         verify(with_steps(plan, lambda step: nothing if step.number == zero.number else step))

@@ -68,7 +68,7 @@ def _accesses(operation):
             memories = [argument for argument in operation.arguments if isinstance(argument, op.Memory)]
         case op.HostCall():
             memories = [memory for _, memory in operation.buffers]
-        case op.Zero() | op.Upload():
+        case op.Fill() | op.Upload():
             return [_access(operation.view, writes=True)]
         case op.Download():
             return [_access(operation.view, reads=True)]

@@ -38,7 +38,7 @@ def generate_kernels(draft: Draft) -> Draft:
     return replace(draft.changed(operations, generator.partials), programs={**draft.programs, **programs})
 
 
-def _as_fill(compute: op.Compute) -> op.Zero | None:
+def _as_fill(compute: op.Compute) -> op.Fill | None:
     """A buffer's `fill`, if it is one number."""
     statement, *others = compute.statements
     target, value = statement.target, statement.value
@@ -51,7 +51,7 @@ def _as_fill(compute: op.Compute) -> op.Zero | None:
         return None
     if not isinstance(value, Host) or isinstance(value.value, Late) or target.span[1] >= _SLOW_FILL_BYTES:
         return None
-    return op.Zero(compute.origin, target, pack(value.value, Numeric(value.scalar), "fill"))
+    return op.Fill(compute.origin, target, pack(value.value, Numeric(value.scalar), "fill"))
 
 
 def _program(name: str, origin: op.Origin, target: Target, helpers: dict[str, str], kernels: dict[str, str]) -> Program:
