@@ -25,6 +25,7 @@ from pipeline.temporaries import scratch_folder
 
 _CHUNKS_A_WORKER = 8
 _LARGEST_CHUNK = 256
+_WORKERS_TO_COME = 8  # a guess, for a cluster whose jobs are all still queued
 _LOOPBACK = "127.0.0.1"
 
 
@@ -95,7 +96,7 @@ class ClusterCrew:
         dask: Any = distributed
         waiting, token = list(items), self._parcel.token
         self._create_stacks(waiting, writers)
-        size = max(1, min(_LARGEST_CHUNK, len(waiting) // (_CHUNKS_A_WORKER * max(1, self.worker_count()))))
+        size = max(1, min(_LARGEST_CHUNK, len(waiting) // (_CHUNKS_A_WORKER * (self.worker_count() or _WORKERS_TO_COME))))
         # As a task's result it is sent to each worker once, and is made again if its holder dies.
         parcel = self._client.submit(bytes, pickle.dumps(self._parcel), key=f"pipeline-parcel-{token}")
         chunks = {}
