@@ -96,7 +96,9 @@ class ClusterCrew:
         dask: Any = distributed
         waiting, token = list(items), self._parcel.token
         self._create_stacks(waiting, writers)
-        size = max(1, min(_LARGEST_CHUNK, len(waiting) // (_CHUNKS_A_WORKER * (self.worker_count() or _WORKERS_TO_COME))))
+        size = max(
+            1, min(_LARGEST_CHUNK, len(waiting) // (_CHUNKS_A_WORKER * (self.worker_count() or _WORKERS_TO_COME)))
+        )
         # As a task's result it is sent to each worker once, and is made again if its holder dies.
         parcel = self._client.submit(bytes, pickle.dumps(self._parcel), key=f"pipeline-parcel-{token}")
         chunks = {}

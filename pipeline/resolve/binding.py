@@ -190,10 +190,12 @@ def check_attribute(node: tree.Attribute, of_device: bool) -> None:
 
 def check_call(function: str, count: int) -> None:
     if function not in FUNCTIONS:
-        alias = {"minimum": "min", "maximum": "max", "arctan2": "atan2", "power": "pow", "len": "a.size"}.get(function)
+        alias = {"minimum": "min", "maximum": "max", "arctan2": "atan2", "power": "pow"}.get(function)
         if function == "range":
             raise Problem("unknown-function", "only a loop can run over a range", "write a list, or use fill")
         remedy = did_you_mean(function, FUNCTIONS, f"the functions are {listing(FUNCTIONS, 99)}")
+        if function == "len":
+            remedy = "use a.shape[0] for the rows of a buffer a, a.size for its elements, or a.ndim for its axes"
         raise Problem("unknown-function", f'unknown function "{function}"', f'use "{alias}"' if alias else remedy)
     _, fewest, most = FUNCTIONS[function]
     if not fewest <= count <= most:

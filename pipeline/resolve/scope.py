@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -22,6 +22,7 @@ from pipeline.ir.views import View
 from pipeline.resolve.binding import Binder, check_attribute, check_call
 from pipeline.resolve.definitions import Definitions, Key
 from pipeline.resolve.resolution import UNKNOWN_TYPE, Resolution, Undetermined, on_pass, vague_view
+from pipeline.spec import models
 from pipeline.spec.fields import is_text_table
 from pipeline.spec.loading import LoadedSpec
 from pipeline.spec.positions import SpecPlace
@@ -126,6 +127,8 @@ class Scope:
             remedy = f'call it: {name}(...); text is written {{ text = "{name}" }}'
         elif name in ("np", "numpy", "math"):
             remedy = f'call the function without "{name}."'
+        elif name in _loop_indices(self.spec.tasks):
+            remedy = "a loop's index is known only in its body; for a file for each value, use a [batch] key"
         else:
             known = [*self.names(), *CONSTANTS]
             remedy = did_you_mean(name, known, "declare it under [params] or [buffers], or set it first with let")
@@ -279,6 +282,12 @@ class Scope:
                     substitute(value, sample)
                 except Problem as problem:
                     raise on_pass(problem, sample) from None
+
+
+def _loop_indices(tasks: Sequence[models.Task]) -> Iterator[str]:
+    for task in tasks:
+        yield from (task.for_ or "").split()[:1]
+        yield from _loop_indices(task.body or ())
 
 
 def _without_controls(text: str) -> str:

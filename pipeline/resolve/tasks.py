@@ -165,7 +165,8 @@ def _condition(value: Value) -> Value:
 
 def _lower_swap(scope: Scope, names: list[str], origin: op.Origin, place: SpecPlace) -> op.Swap:
     if len(names) != 2 or names[0] == names[1]:
-        raise Problem("swap-mismatch", "swap needs two different buffers", 'write swap = ["u", "v"]')
+        remedy = "to rotate more, write a swap task for each pair" if len(names) > 2 else 'write swap = ["u", "v"]'
+        raise Problem("swap-mismatch", "swap needs two different buffers", remedy)
     first, second = (scope.resolution.attempt(place / n, scope.named_buffer, name) for n, name in enumerate(names))
     if first is UNKNOWN or second is UNKNOWN:
         raise Undetermined

@@ -163,6 +163,8 @@ def _explain(error: ErrorDetails, place: SpecPlace) -> Diagnostic:
     wanted = wanted.replace("'", '"')
     subject = f'each item of "{name}"' if isinstance(path[-1], int) else f'"{name}"'
     remedy = f"write {wanted}"
+    if name == "compute" and isinstance(error["input"], list):
+        remedy = "write the statements in one string, on lines of their own or with ; between them"
     if name in ("tasks", "body") and isinstance(error["input"], dict):
         remedy = f"start each task with double brackets: [[{'.'.join(p for p in path if isinstance(p, str))}]]"
     return Problem("wrong-type", f"{subject} must be {wanted}, not {found}", remedy).at(place)
