@@ -102,7 +102,7 @@ class Replacement:
 
     def flush(self) -> None:
         if self._is_pending:
-            _flush(self.temporary)
+            flush_to_disk(self.temporary)
 
     def rename(self) -> None:
         if self._is_pending:
@@ -118,7 +118,7 @@ class Replacement:
 
 def publish(finished: Path, path: Path) -> None:
     """Rename a finished file to `path`, once it is on disk, with the permissions of the file replaced."""
-    _flush(finished)
+    flush_to_disk(finished)
     target = os.fspath(_target(path))
     _rename(finished, target, _mode(target))
 
@@ -139,7 +139,7 @@ def _start_flush(descriptor: int) -> None:
             return
 
 
-def _flush(file: str | Path) -> None:
+def flush_to_disk(file: str | Path) -> None:
     descriptor = os.open(file, os.O_WRONLY)
     try:
         os.fsync(descriptor)

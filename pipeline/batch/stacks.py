@@ -90,8 +90,10 @@ class Writers:
             self._open.move_to_end(path)
             return self._open[path]
 
-    def write(self, path: DataPath, index: int, count: int, array: Array) -> None:
-        self.open(path, array.dtype, (count, *array.shape)).write(index, array)
+    def write(self, path: DataPath, index: int, count: int, array: Array) -> StackWriter:
+        writer = self.open(path, array.dtype, (count, *array.shape))
+        writer.write(index, array)
+        return writer
 
     def close(self) -> None:
         while self._open:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from pipeline.batch.assignment import Assignment, StateKey
-from pipeline.batch.engine import Engine, error_at
+from pipeline.batch.engine import Engine, error_at, problems_at
 from pipeline.batch.flow import Bundle, Done, attempt
 from pipeline.batch.stacks import Writers
 from pipeline.diagnostics import Place, Problem
 from pipeline.dtypes import Array
-from pipeline.formats import DataPath, Saving, WrittenTemplates
+from pipeline.formats import DataPath, Saving, StackWriter, WrittenTemplates
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
 
@@ -38,16 +38,21 @@ class ItemWriter:
         sound = [before.result for before in bundle if not before.error]
         results = [computed.results[name] for computed in sound for name in self._names]
         savings: list[Saving] = []
+        grown: set[StackWriter] = set()
 
         def write(item: Item, computed: Computed) -> tuple[Computed, Saving]:
             savings.append(saving := Saving(self._templates))
-            self._write(item, computed.graph, {name: next(arrays) for name in self._names}, saving)
+            self._write(item, computed.graph, {name: next(arrays) for name in self._names}, saving, grown)
             return Computed(computed.graph, {}, computed.states), saving
 
         try:
             with self._engine.opened(results, self._place(sound[0].graph)) as opened:
                 arrays = iter(opened)
                 written = [attempt(write, before) for before in bundle]
+            # After a power cut, the record must not name a slice that never reached the disk.
+            with problems_at(self._place(sound[0].graph)):
+                for stack in grown:
+                    stack.flush()
             # The disk is at work on them all by now. A rename between two flushes would cost a commit of its own.
             flushed = [self._after(Saving.flush, done) for done in written]
             renamed = [self._after(Saving.rename, done) for done in flushed]
@@ -59,7 +64,9 @@ class ItemWriter:
     def _copied(self, item: Item, computed: Computed) -> Computed:
         return computed._replace(results=self._engine.copied(computed.results, computed.graph.place))
 
-    def _write(self, item: Item, graph: Graph, arrays: Mapping[str, Array], saving: Saving) -> None:
+    def _write(
+        self, item: Item, graph: Graph, arrays: Mapping[str, Array], saving: Saving, grown: set[StackWriter]
+    ) -> None:
         assert self.stacks is not None
         batch = self._assignment.batch
         files: list[tuple[DataPath, Array]] = []
@@ -68,7 +75,7 @@ class ItemWriter:
             for name, path in self._assignment.outputs(item).items():
                 if key := batch.outputs[name].slice:
                     position, count = self._assignment.position(item, key), len(batch.keys[key].values)
-                    self.stacks.write(path, position, count, arrays[name])
+                    grown.add(self.stacks.write(path, position, count, arrays[name]))
                 else:
                     files.append((path, arrays[name]))
                     if graph.outputs[name].columns:

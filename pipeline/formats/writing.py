@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.diagnostics import Problem
 from pipeline.dtypes import Array, DType, Shape
-from pipeline.files import Replacement, replacing, write_errors, write_problem
+from pipeline.files import Replacement, flush_to_disk, replacing, write_errors, write_problem
 from pipeline.formats.base import DEFAULT_MEMBER, DataPath, Extent, Header, Output
 from pipeline.formats.convert import convert_into
 from pipeline.formats.extents import write_extent
@@ -124,9 +124,9 @@ class StackWriter:
             write_extent(self._file.fileno(), part.offset, _as_type(array, part.dtype, self.path))
 
     def flush(self) -> None:
-        """Put the slices written so far on disk."""
+        """Put the slices written so far on disk, even after `close`."""
         with write_errors(self.path.file):
-            os.fsync(self._file.fileno())
+            flush_to_disk(self._partial)
 
     def finish(self) -> None:
         """Give the file its final name."""

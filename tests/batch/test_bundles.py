@@ -11,6 +11,7 @@ from batches import CARRY, GATHER, assert_cleaned, cleaned, make_batch, trail_of
 from support import write_spec
 
 from pipeline.batch import engine, flow
+from pipeline.batch.journal import Journal
 from pipeline.batch.local import LocalCrew, machines_for
 from pipeline.batch.opening import open_batch
 from pipeline.batch.running import BatchRun
@@ -164,3 +165,23 @@ def test_formats_types_and_empty_or_padded_arrays(tmp_path):
         assert np.load(out / f"none{number}.npy").shape == (0,)
         assert (out / f"{number}.pgm").read_bytes() == b"P5\n3 4\n65535\n" + picture.astype(">u2").tobytes()
         assert (out / f"{number}.bin").read_bytes() == (picture % 2 == 1).tobytes()
+
+
+def test_a_slice_is_on_disk_before_it_is_recorded(tmp_path, monkeypatch):
+    spec, frames = make_batch(tmp_path, MANY, GATHER)
+    fsync, add_item, on_disk, recorded = os.fsync, Journal.add_item, set(), []
+
+    def note_slices(descriptor):
+        for partial in tmp_path.glob(".gathering-*.partial"):
+            if os.path.samestat(os.fstat(descriptor), partial.stat()):
+                on_disk.update(np.flatnonzero(np.load(partial).any(axis=(1, 2))))
+        fsync(descriptor)
+
+    def note_record(journal, item, stamps):
+        recorded.append(int(item["id"]) in on_disk)
+        add_item(journal, item, stamps)
+
+    monkeypatch.setattr(os, "fsync", note_slices)
+    monkeypatch.setattr(Journal, "add_item", note_record)
+    run_here(spec)
+    assert recorded == [True] * len(frames)
