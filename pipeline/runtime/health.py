@@ -71,6 +71,10 @@ def remedy(faults: Mapping[Device, str] | None = None) -> str:
     faults = faults or {}
     if not pocl_can_cache():
         return "run: export POCL_CACHE_DIR=A_FOLDER_THAT_YOU_CAN_WRITE"
+    if any("File too large" in fault for fault in faults.values()):
+        return "raise the limit on file size, which the compiler needs: ulimit -f unlimited"
+    if any("No space left" in fault for fault in faults.values()):
+        return "free some space for the compiler, or run: export POCL_CACHE_DIR=A_FOLDER_ON_ANOTHER_DISK"
     if os.environ.get("POCL_DEVICES") and not any(device.is_pocl for device in faults):
         return "run: unset POCL_DEVICES"
     # Debian's PoCL brings a linker, but may be built on an LLVM that does not know the processor either.

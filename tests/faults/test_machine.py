@@ -14,6 +14,7 @@ from support import write_spec
 
 from pipeline import formats
 from pipeline.diagnostics import Problem
+from pipeline.runtime import health
 
 pytestmark = needs_linux
 
@@ -145,6 +146,19 @@ def test_memory_that_runs_out(spec):
     assert run.status == 1
     assert "error[device-memory]: cannot allocate 1.0 GiB for large" in run.stderr
     assert (start_of(spec, "small"), start_of(spec, "large")) == (0, 0)
+
+
+@needs_cpu
+def test_an_early_end_under_a_limit_on_file_size_names_the_limit(spec):
+    write_spec(
+        spec.parent,
+        SPEC + '[[tasks]]\npython = "stop.py:abort"',
+        {"stop.py": "from os import _exit\ndef abort(): _exit(1)"},
+    )
+    run = finished(spec.parent, "run", spec, "--device", "cpu", limits={resource.RLIMIT_FSIZE: 1 << 30})
+    assert run.status == 1
+    assert "ulimit -f is set" in run.stderr
+    assert "ulimit -f" in health.remedy({None: "LLVM ERROR: IO failure on output stream: File too large"})
 
 
 def test_too_little_memory_to_start(spec):

@@ -69,13 +69,16 @@ def _users_frames(frames: list[tuple[str, str, str]]) -> list[tuple[str, str, st
 
 
 def limit_lines() -> list[str]:
-    """Drivers, compilers and BLAS abort or exit when they cannot get memory."""
-    if sys.platform != "win32":
-        import resource
+    """Drivers, compilers and BLAS abort or exit when they cannot get memory, or write a file."""
+    if sys.platform == "win32":
+        return []
+    import resource
 
-        if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
-            return ["  note: ulimit -v is set, so memory may have run out"]
-    return []
+    notes = {
+        resource.RLIMIT_AS: "  note: ulimit -v is set, so memory may have run out",
+        resource.RLIMIT_FSIZE: "  note: ulimit -f is set, so the compiler's own files may have been too large",
+    }
+    return [note for limit, note in notes.items() if resource.getrlimit(limit)[0] != resource.RLIM_INFINITY]
 
 
 def ending_text(status: int) -> tuple[str, str]:
