@@ -13,6 +13,7 @@ from pipeline.ir.views import View
 from pipeline.resolve.binding import Binder, short_name
 from pipeline.resolve.programs import existing_file
 from pipeline.resolve.python_files import find_function, keyword_problems
+from pipeline.resolve.python_imports import module_files, with_imports
 from pipeline.resolve.resolution import Undetermined
 from pipeline.resolve.scope import Scope
 from pipeline.spec import models
@@ -30,10 +31,20 @@ def function_name(scope: Scope, raw: str, place: SpecPlace) -> op.FunctionName:
         raise Problem("function-syntax", message, 'write "steps.py:name" or "package.module:name"', place=place)
     folder = str(scope.folder.absolute())
     if not is_file:
+        _note_files(scope, scope.folder, module_files(scope.folder, module))
         return op.FunctionName("module", module, name, folder)
     path: Path = existing_file(scope, scope.folder / module.replace("\\", "/"), place)
     find_function(path, name)
+    _note_files(scope, path.parent, [path])
     return op.FunctionName("file", str(path.absolute()), name, folder)
+
+
+def _note_files(scope: Scope, folder: Path, files: list[Path]) -> None:
+    """What the function imports from beside it is part of the spec, for make, --resume and a cluster."""
+    if unread := [file for file in files if file not in scope.resolution.python_files]:
+        reached = with_imports(folder, unread)
+        scope.resolution.python_files.update(reached)
+        scope.resolution.files.update(dict.fromkeys(reached))
 
 
 def view_or_value(scope: Scope, raw: Any, place: SpecPlace) -> Any:

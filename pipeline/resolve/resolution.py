@@ -66,6 +66,7 @@ class Resolution:
         self.data: dict[str, Data] = {}
         self.constants: list[Operation] = []  # uploads that happen once, before every task
         self.files: dict[Path, None] = {}
+        self.python_files: set[Path] = set()  # whose imports are among the files
         self.specs: dict[Path, LoadedSpec] = {}
         self._numbers = itertools.count(1)
 
