@@ -91,6 +91,7 @@ class Replacement:
             descriptor = os.open(self.temporary, _NEW_FILE, 0o666)
         except (FileNotFoundError, NotADirectoryError):
             _target(Path(self.path)).parent.mkdir(parents=True, exist_ok=True)
+            os.makedirs(os.path.dirname(self.temporary), exist_ok=True)  # "new/../old" needs "new" too
             descriptor = os.open(self.temporary, _NEW_FILE, 0o666)
         try:
             if content:

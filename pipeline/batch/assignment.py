@@ -9,6 +9,7 @@ from typing import Any
 
 from pipeline.formats import DataPath
 from pipeline.ir.batch import Batch, Item, PathPattern
+from pipeline.ir.graph import Graph, Input
 from pipeline.resolve import Request
 
 # A carried buffer's name, with the values of the keys that its output path names.
@@ -38,6 +39,13 @@ class Assignment:
 
     def inputs(self, item: Item) -> dict[str, DataPath]:
         return {name: stream.path.at(item) for name, stream in self.batch.inputs.items() if stream.path}
+
+    def shared_inputs(self, graph: Graph) -> dict[str, DataPath]:
+        return {
+            name: data.path
+            for name, data in graph.data.items()
+            if isinstance(data, Input) and data.path and name not in self.batch.inputs
+        }
 
     @cached_property
     def written(self) -> dict[str, PathPattern]:

@@ -1,7 +1,8 @@
 """The record of what a batch has written, from which `--resume` learns what is left.
 
 It is a file of JSON lines beside the outputs. The first has the format's version, and what all items
-depend on. Each other line is a finished item or stack, and is added after its files are in place.
+depend on. Each other line is a finished item or stack, added after its files are in place, or an input file
+that the batch writes to, added before and after that.
 """
 
 from __future__ import annotations
@@ -10,30 +11,22 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
 from pipeline.batch.assignment import Assignment
+from pipeline.batch.rewrites import Rewrites, stamp
 from pipeline.batch.stacks import partial_path
 from pipeline.diagnostics import Problem
 from pipeline.expr.values import Late
 from pipeline.files import replacing, write_errors, write_problem
 from pipeline.formats import DataPath
 from pipeline.ir.batch import Item
-from pipeline.ir.graph import Graph, Input
+from pipeline.ir.graph import Graph
 
 VERSION = 1
 _to_json = json.JSONEncoder(check_circular=False).encode
-
-
-def stamp(path: DataPath) -> list[int] | None:
-    """Changes when the file does."""
-    try:
-        status = os.stat(path.text)
-    except OSError:
-        return None
-    return [status.st_size, status.st_mtime_ns]
 
 
 def journal_path(assignment: Assignment) -> Path | None:
@@ -43,12 +36,12 @@ def journal_path(assignment: Assignment) -> Path | None:
         if stream.path:
             steady = "".join(piece if isinstance(piece, str) else "\0" for piece in stream.path.file).partition("\0")[0]
             folders.append(
-                os.path.abspath(stream.path.base / (steady.rpartition("/")[0] or "/" * steady.startswith("/")))
+                os.path.realpath(stream.path.base / (steady.rpartition("/")[0] or "/" * steady.startswith("/")))
             )
     return Path(folders[0], f".{assignment.spec.stem}.resume.jsonl") if folders else None
 
 
-def fingerprint(assignment: Assignment, graph: Graph) -> dict[str, Any]:
+def fingerprint(assignment: Assignment, graph: Graph, rewrites: Rewrites) -> dict[str, Any]:
     """What every item depends on, by the words that say what has changed."""
     parts: dict[str, Any] = {}
     for file in graph.files:
@@ -58,9 +51,8 @@ def fingerprint(assignment: Assignment, graph: Graph) -> dict[str, Any]:
     for name, value in graph.params.items():
         if not isinstance(value, Late) and name not in assignment.batch.keys and name in assignment.request.params:
             parts[f"the param {name}"] = repr(value)
-    for name, data in graph.data.items():
-        if isinstance(data, Input) and data.path and name not in assignment.batch.inputs:
-            parts[f"the input {name}"] = [data.path.file.name, data.path.member, stamp(data.path)]
+    for name, path in assignment.shared_inputs(graph).items():
+        parts[f"the input {name}"] = [path.file.name, path.member, rewrites.original_stamp(path)]
     for key in {stream.slice for stream in assignment.batch.outputs.values() if stream.slice}:
         parts[f"the values of {key}"] = _digest(repr(list(assignment.batch.keys[key].values)).encode())
     return parts
@@ -71,10 +63,12 @@ def item_key(item: Item) -> str:
 
 
 class Journal:
-    def __init__(self, assignment: Assignment, graph: Graph) -> None:
+    def __init__(self, assignment: Assignment, graph: Graph, rewrites: Rewrites) -> None:
         self.assignment = assignment
+        self._graph = graph
+        self._rewrites = rewrites
         self.path = journal_path(assignment)
-        self.fingerprint = fingerprint(assignment, graph)
+        self.fingerprint = fingerprint(assignment, graph, rewrites)
         self.changed: str | None = "there is no record of an earlier run"  # why no item can be kept
         streams = assignment.batch.outputs
         self._own_files = {name: pattern for name, pattern in assignment.written.items() if not streams[name].slice}
@@ -94,6 +88,11 @@ class Journal:
         earlier = header.get("depends_on")
         if not isinstance(earlier, dict):
             return
+        self._rewrites.take_up(entries)
+        if cut_short := self._rewrites.end():
+            self._open()
+            self.add([{}, *cut_short])  # the empty entry ends a line that the kill may have cut
+        self.fingerprint = fingerprint(self.assignment, self._graph, self._rewrites)
         differing = [
             name for name in {**self.fingerprint, **earlier} if earlier.get(name) != self.fingerprint.get(name)
         ]
@@ -105,10 +104,11 @@ class Journal:
                 self._stacks[str(entry["stack"])] = entry
 
     def input_stamps(self, item: Item) -> dict[str, Any]:
-        return {name: [os.path.basename(path.text), stamp(path)] for name, path in self.assignment.inputs(item).items()}
+        paths, stamp_of = self.assignment.inputs(item), self._rewrites.original_stamp
+        return {name: [os.path.basename(path.text), stamp_of(path)] for name, path in paths.items()}
 
     def _output_stamps(self, item: Item) -> dict[str, Any]:
-        return {name: stamp(pattern.at(item)) for name, pattern in self._own_files.items()}
+        return {name: stamp(pattern.at(item).text) for name, pattern in self._own_files.items()}
 
     def staleness(self, item: Item) -> str | None:
         """Why an item has to run, or None if its outputs stand."""
@@ -132,7 +132,7 @@ class Journal:
 
     def is_whole(self, stack: DataPath) -> bool:
         entry = self._stacks.get(_stack_key(stack))
-        return entry is not None and not self.is_begun(stack) and entry.get("stamp") == stamp(stack)
+        return entry is not None and not self.is_begun(stack) and entry.get("stamp") == stamp(stack.text)
 
     def start(self, kept: list[Item]) -> None:
         """Begin the record anew, with the items that stand."""
@@ -142,19 +142,29 @@ class Journal:
             {"version": VERSION, "depends_on": self.fingerprint},
             *(self._items[item_key(item)] for item in kept),
             *self._stacks.values(),
+            *self._rewrites.entries.values(),
         ]
         with replacing(self.path) as temporary:
             temporary.write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+        self._open()
+        self._items.clear()
+
+    def _open(self) -> None:
+        assert self.path is not None
+        self.close()
         with write_errors(self.path):
             self._file = self.path.open("ab")
-        self._items.clear()
 
     def add_item(self, item: Item, input_stamps: Mapping[str, Any]) -> None:
         """`input_stamps` are from before the inputs were read."""
         self._add({"item": item_key(item), "inputs": input_stamps, "outputs": self._output_stamps(item)})
 
     def add_stack(self, stack: DataPath) -> None:
-        self._add({"stack": _stack_key(stack), "stamp": stamp(stack)})
+        self._add({"stack": _stack_key(stack), "stamp": stamp(stack.text)})
+
+    def add(self, entries: Iterable[Mapping[str, Any]]) -> None:
+        for entry in entries:
+            self._add(entry)
 
     def _add(self, entry: Mapping[str, Any]) -> None:
         if self._file and self.path:

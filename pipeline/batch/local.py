@@ -15,7 +15,7 @@ from pipeline.batch.engine import Engine
 from pipeline.batch.flow import Done
 from pipeline.batch.items import ItemRunner
 from pipeline.batch.opening import open_batch
-from pipeline.batch.running import BatchRun, Effort
+from pipeline.batch.running import Effort, batch_run
 from pipeline.batch.stacks import Writers
 from pipeline.dtypes import Array
 from pipeline.ir.batch import Item
@@ -124,8 +124,8 @@ def run_locally(
 ) -> dict[str, Array]:
     """Run a whole batch, raising the first failure. Gives the carried outputs that have no path."""
     assignment, graph, _ = open_batch(spec, request, machine, tuned=tuned)
-    with closing(LocalCrew(assignment, [machine], options)) as crew:
-        tally = BatchRun(assignment, graph).run(crew)
+    with closing(LocalCrew(assignment, [machine], options)) as crew, batch_run(assignment, graph) as run:
+        tally = run.run(crew)
     for _item, error in tally.failures:
         raise error
     return tally.printed

@@ -5,20 +5,23 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
 from pipeline import formats
 from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.checkpoints import Checkpoints
+from pipeline.batch.clashes import check_outputs
 from pipeline.batch.engine import problems_at
 from pipeline.batch.flow import Done
 from pipeline.batch.journal import Journal, item_key
-from pipeline.batch.opening import check_outputs
+from pipeline.batch.rewrites import Rewrites
 from pipeline.batch.stacks import Writers, grows_in_place, partial_path, publish, reopen
-from pipeline.diagnostics import PipelineError
+from pipeline.batch.turns import turn_to_gather
+from pipeline.diagnostics import PipelineError, Problem
 from pipeline.dtypes import Array
 from pipeline.formats import DataPath
 from pipeline.ir.batch import Item
@@ -74,23 +77,37 @@ class Tally:
     seconds: float = 0.0
 
 
+@contextmanager
+def batch_run(
+    assignment: Assignment, graph: Graph, resume: bool = False, on_wait: Callable[[DataPath], None] = lambda stack: None
+) -> Iterator[BatchRun]:
+    """Refuses what would go wrong, and waits for any other run that gathers the same stacks."""
+    folders, rewritten = check_outputs(assignment, graph)
+    with ExitStack() as stack:
+        with problems_at(graph.place):
+            stack.enter_context(turn_to_gather(assignment.batch, on_wait))
+            run = stack.enter_context(closing(BatchRun(assignment, graph, folders, Rewrites(rewritten))))
+            if resume:
+                run.find_what_stands()
+        yield run
+
+
 class BatchRun:
-    def __init__(self, assignment: Assignment, graph: Graph, resume: bool = False) -> None:
+    def __init__(self, assignment: Assignment, graph: Graph, folders: set[str], rewrites: Rewrites) -> None:
         self.assignment = assignment
         self.batch = assignment.batch
         self.graph = graph
         self.tally = Tally(self.batch.count)
-        self._folders = check_outputs(assignment)
-        self._journal = Journal(assignment, graph)
+        self._folders = folders
+        self._rewrites = rewrites
+        self._journal = Journal(assignment, graph, rewrites)
         self._checkpoints = Checkpoints(self._journal)
         self._kept: list[Item] = []
         self._stamps: dict[str, dict[str, Any]] = {}
-        if resume:
-            with problems_at(graph.place):
-                self._find_what_stands()
 
-    def _find_what_stands(self) -> None:
+    def find_what_stands(self) -> None:
         self._journal.read()
+        self._checkpoints = Checkpoints(self._journal)
         items = list(self.batch.items())
         reasons = [self._journal.staleness(item) for item in items]
         stale = {stack for item, reason in zip(items, reasons, strict=True) if reason for stack in self._stacks(item)}
@@ -104,6 +121,9 @@ class BatchRun:
             reasons[start:] = [reason or "the carried buffers need it" for reason in reasons[start:]]
         self._kept = [item for item, reason in zip(items, reasons, strict=True) if reason is None]
         self.tally.kept, self.tally.reasons = len(self._kept), Counter(filter(None, reasons))
+        if self.tally.reasons:
+            own = (path for item in self._to_do() for path in self.assignment.inputs(item).values())
+            self._rewrites.check_not_lost(chain(self.assignment.shared_inputs(self.graph).values(), own))
 
     def _stacks(self, item: Item) -> list[DataPath]:
         return [path for name, path in self.assignment.outputs(item).items() if self.batch.outputs[name].slice]
@@ -115,7 +135,7 @@ class BatchRun:
     def run(self, crew: Crew, keep_going: bool = False, on_item: Callable[[Tally], None] = lambda tally: None) -> Tally:
         started = time.perf_counter()
         self._tidy()
-        with problems_at(self.graph.place), closing(self._journal), closing(Writers(self._begin())) as writers:
+        with problems_at(self.graph.place), closing(Writers(self._begin())) as writers:
             results = crew.run(self._stamped(self._to_do()), writers, dict(self._checkpoints.states), keep_going)
             with closing(results):
                 for done in results:
@@ -123,12 +143,19 @@ class BatchRun:
                     on_item(self.tally)
             writers.close()
             self._tidy()  # after any worker that died
+            last = [name for name, stream in self.batch.outputs.items() if stream.slice or name in self.batch.carried]
+            self._journal.add(self._rewrites.begin(path for name in last for _, path in self._results(name)))
             stacks = self._finish_stacks(keep_going)
             self._finish_carried()
             for stack in stacks:  # only now, since other outputs may be members of the same file
                 self._journal.add_stack(stack)
         self.tally.seconds = time.perf_counter() - started
         return self.tally
+
+    def close(self) -> None:
+        with suppress(Problem):  # the next run then takes them as cut short
+            self._journal.add(self._rewrites.end())
+        self._journal.close()
 
     def _tidy(self) -> None:
         for folder in self._folders:
@@ -149,10 +176,17 @@ class BatchRun:
     def _stamped(self, items: Iterator[Item]) -> Iterator[Item]:
         for item in items:
             self._stamps[repr(item)] = self._journal.input_stamps(item)
+            if self._rewrites.files:
+                self._journal.add(self._rewrites.begin(self._own_files(item)))
             yield item
+
+    def _own_files(self, item: Item) -> list[DataPath]:
+        return [path for name, path in self.assignment.outputs(item).items() if not self.batch.outputs[name].slice]
 
     def _retire(self, done: Done) -> None:
         stamps = self._stamps.pop(repr(done.item))
+        if self._rewrites.files:
+            self._journal.add(self._rewrites.end(self._own_files(done.item)))
         if done.error:
             # Its traceback would keep the item's buffers alive.
             self.tally.failures.append((done.item, done.error.with_traceback(None)))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline.diagnostics import Problem
 from pipeline.dtypes import Array, DType, Shape
 from pipeline.files import write_errors
 from pipeline.formats import DataPath, StackReader, StackWriter, save
@@ -92,6 +93,9 @@ class Writers:
 
     def write(self, path: DataPath, index: int, count: int, array: Array) -> StackWriter:
         writer = self.open(path, array.dtype, (count, *array.shape))
+        if not np.can_cast(array.dtype, writer.header.dtype, "equiv"):
+            message = f"slice {index} of {path} is {array.dtype}, but another is {writer.header.dtype}"
+            raise Problem("output-format", message, "declare the buffer's dtype, so that every item has the same")
         writer.write(index, array)
         return writer
 

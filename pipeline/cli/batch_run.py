@@ -18,9 +18,10 @@ from pipeline.batch import summary
 from pipeline.batch.assignment import Assignment
 from pipeline.batch.local import LocalCrew, machines_for
 from pipeline.batch.opening import open_batch
-from pipeline.batch.running import BatchRun, Crew, Tally
+from pipeline.batch.running import Crew, Tally, batch_run
 from pipeline.cli import common
 from pipeline.diagnostics import SpecError
+from pipeline.formats import DataPath
 from pipeline.ir.batch import label
 from pipeline.ir.graph import Graph
 from pipeline.job import Job
@@ -52,10 +53,10 @@ def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Opt
     judge = NominalMachine() if wishes.scheduler else machines[0]
     assignment, graph, warnings = open_batch(spec, request, judge, wishes.keep_going, wishes.tuned)
     common.tell_diagnostics(warnings)
-    run = BatchRun(assignment, graph, wishes.resume)
-    if wishes.resume:
-        common.tell(summary.resume_text(run.tally))
     with ExitStack() as stack:
+        run = stack.enter_context(batch_run(assignment, graph, wishes.resume, _tell_of_waiting))
+        if wishes.resume:
+            common.tell(summary.resume_text(run.tally))
         crew = _crew(stack, assignment, graph, machines, devices, options, wishes)
         with _progress(run.tally) as on_item:
             tally = run.run(crew, wishes.keep_going, on_item)
@@ -74,6 +75,10 @@ def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Opt
     if tally.failures:
         is_input = isinstance(tally.failures[0][1], SpecError) and not wishes.keep_going
         raise typer.Exit(common.WRONG if is_input else common.FAILED)
+
+
+def _tell_of_waiting(stack: DataPath) -> None:
+    common.tell(f"note: another run is gathering {stack}; waiting for it to end")
 
 
 def _crew(

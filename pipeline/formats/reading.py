@@ -131,6 +131,9 @@ def _missing(path: DataPath) -> Problem:
     if path.file.exists():
         kind = "a folder" if path.file.is_dir() else "a pipe or a device"
         return Problem("input-missing", f"{path.file} is {kind}, not a file", "name a data file")
+    if path.file.is_symlink():
+        message = f"{path.file} is a link to {path.file.readlink()}, which does not exist"
+        return Problem("input-missing", message, "bring that file back, or remove the link")
     remedy = "a path in a spec starts from the spec's folder, one on the command line from the working folder"
     with suppress(OSError):
         remedy = did_you_mean(path.file.name, os.listdir(path.file.parent)[:_MOST_NEIGHBOURS], remedy)

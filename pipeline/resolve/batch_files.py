@@ -55,7 +55,12 @@ def _matches(pattern: PathPattern, key: str) -> Iterator[str]:
     reached: list[tuple[str, str | None]] = [(start, None)]
     for component in components:
         reached = [step for path, value in reached for step in _descend(path, value, component, key)]
-    return (value for path, value in reached if value is not None and os.path.isfile(path))
+    return (value for path, value in reached if value is not None and _is_meant_as_file(path))
+
+
+def _is_meant_as_file(path: str) -> bool:
+    """A link to nothing is an item that fails. Passed over, it would shift the slices of a stack."""
+    return os.path.isfile(path) or (os.path.islink(path) and not os.path.exists(path))
 
 
 def _descend(folder: str, value: str | None, component: list[str | Hole], key: str) -> Iterator[tuple[str, str | None]]:

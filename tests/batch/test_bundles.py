@@ -14,7 +14,7 @@ from pipeline.batch import engine, flow
 from pipeline.batch.journal import Journal
 from pipeline.batch.local import LocalCrew, machines_for
 from pipeline.batch.opening import open_batch
-from pipeline.batch.running import BatchRun
+from pipeline.batch.running import batch_run
 from pipeline.planner import Options
 from pipeline.resolve import Request
 from pipeline.runtime import held
@@ -36,8 +36,8 @@ def widths(request, monkeypatch):
 def run_here(spec, keep_going=False, resume=False):
     with closing(machines_for([])[0]) as machine:
         assignment, graph, _ = open_batch(spec, Request(), machine, keep_going)
-        with closing(LocalCrew(assignment, [machine], Options())) as crew:
-            return BatchRun(assignment, graph, resume).run(crew, keep_going), crew.effort()
+        with closing(LocalCrew(assignment, [machine], Options())) as crew, batch_run(assignment, graph, resume) as run:
+            return run.run(crew, keep_going), crew.effort()
 
 
 def failures(tally):
