@@ -6,18 +6,22 @@ import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from pipeline import formats
 from pipeline.diagnostics import Problem, listing
 from pipeline.expr.values import Variable
 from pipeline.ir.batch import Hole, Item, PathPattern, Stream
 
+_Step: TypeAlias = tuple[str, str | None, bool]  # a path, the key's value in it, and whether it is known to be a file
+_DIGITS = re.compile(r"([0-9]+)")
+
 
 def natural_order(text: str) -> tuple[list[Any], str]:
     """Sorts 2 before 10."""
-    parts = re.split(r"([0-9]+)", text)
-    return [int(part) if number % 2 else part for number, part in enumerate(parts)], text
+    parts: list[Any] = _DIGITS.split(text)
+    parts[1::2] = map(int, parts[1::2])
+    return parts, text
 
 
 def file_values(key: str, inputs: Mapping[str, Stream]) -> list[str]:
@@ -52,10 +56,10 @@ def _matches(pattern: PathPattern, key: str) -> Iterator[str]:
         components[-1].append(first)
         components += [[text] for text in rest]
     start = "/" if isinstance(pattern.file[0], str) and pattern.file[0].startswith("/") else str(pattern.base)
-    reached: list[tuple[str, str | None]] = [(start, None)]
+    reached: list[_Step] = [(start, None, False)]
     for component in components:
-        reached = [step for path, value in reached for step in _descend(path, value, component, key)]
-    return (value for path, value in reached if value is not None and _is_meant_as_file(path))
+        reached = [step for path, value, _ in reached for step in _descend(path, value, component, key)]
+    return (value for path, value, is_file in reached if value is not None and (is_file or _is_meant_as_file(path)))
 
 
 def _is_meant_as_file(path: str) -> bool:
@@ -63,10 +67,10 @@ def _is_meant_as_file(path: str) -> bool:
     return os.path.isfile(path) or (os.path.islink(path) and not os.path.exists(path))
 
 
-def _descend(folder: str, value: str | None, component: list[str | Hole], key: str) -> Iterator[tuple[str, str | None]]:
+def _descend(folder: str, value: str | None, component: list[str | Hole], key: str) -> Iterator[_Step]:
     texts = [piece for piece in component if isinstance(piece, str)]
     if len(texts) == len(component):
-        yield os.path.join(folder, "".join(texts)), value
+        yield os.path.join(folder, "".join(texts)), value, False
         return
     expression = ""
     for piece in component:
@@ -82,12 +86,12 @@ def _descend(folder: str, value: str | None, component: list[str | Hole], key: s
     # As in a shell, a hole does not match a hidden file, such as a temporary one or a Mac's "._" twin.
     hides = not expression.startswith(r"\.")
     try:
-        names = os.listdir(folder or ".")
+        with os.scandir(folder or ".") as entries:
+            for entry in entries:
+                if not (hides and entry.name.startswith(".")) and (match := matcher.fullmatch(entry.name)):
+                    yield entry.path, match.groupdict().get("value", value), entry.is_file(follow_symlinks=False)
     except OSError:
         return
-    for name in names:
-        if not (hides and name.startswith(".")) and (match := matcher.fullmatch(name)):
-            yield os.path.join(folder, name), match.groupdict().get("value", value)
 
 
 def variants(pattern: PathPattern, values: Mapping[str, Sequence[Any]]) -> Iterator[Item]:
