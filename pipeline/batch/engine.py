@@ -30,7 +30,7 @@ from pipeline.runtime.state import Counts
 _JOBS_KEPT = 8
 _GRAPHS_KEPT = 256
 _WIDEST_BUNDLE = 64
-_SMALL_BYTES = 512 << 10  # of an item, in and out; for more, a second copy costs more than a map
+_SMALL_BYTES = 512 << 10  # of an item, in and out; a larger one is mapped by itself, to spare it a second copy
 _SHARE_OF_MEMORY = 0.25  # of the device's, for the items on their way in and out
 
 
@@ -188,9 +188,8 @@ class Engine:
         arrays: dict[Held, Array] = {}
         with problems_at(place), ExitStack() as stack:
             if len(small) > 1:
-                arrays.update(
-                    zip(small, stack.enter_context(opened_bundle(self.ring, small, DEFAULT_DEVICE)), strict=True)
-                )
+                together = stack.enter_context(opened_bundle(self.ring, small, DEFAULT_DEVICE))
+                arrays.update(zip(small, together, strict=True))
             arrays.update({result: stack.enter_context(result.opened()) for result in held if result not in arrays})
             self.counts.moved(to_host=len(held))
             yield [arrays[result] if isinstance(result, Held) else result for result in results]

@@ -107,7 +107,7 @@ class BatchRun:
 
     def find_what_stands(self) -> None:
         self._journal.read()
-        self._checkpoints = Checkpoints(self._journal)
+        self._checkpoints = Checkpoints(self._journal)  # reading may have changed the fingerprint
         items = list(self.batch.items())
         reasons = [self._journal.staleness(item) for item in items]
         stale = {stack for item, reason in zip(items, reasons, strict=True) if reason for stack in self._stacks(item)}
