@@ -19,6 +19,53 @@ from pipeline.ir.operations import FunctionName
 _lock = threading.RLock()
 
 
+class _Neighbours:
+    """As for a script, the files beside a function can be imported. They hide nothing that is installed.
+
+    Two folders may each have a helper.py, so those of one are set aside while the other's code runs.
+    """
+
+    def __init__(self) -> None:
+        self._current: str | None = None
+        self._added: set[str] = set()
+        self._aside: dict[str, dict[str, ModuleType]] = {}
+
+    def enter(self, name: FunctionName) -> None:
+        folder = os.path.dirname(name.module) if name.kind == "file" else name.folder
+        with _lock:
+            if folder == self._current and folder in sys.path:
+                return
+            self._current = folder
+            if folder not in sys.path:
+                self._added.add(folder)
+            if folder in self._added:
+                others = [other for other in sys.path if other in self._added and other != folder]
+                sys.path[:] = [*(other for other in sys.path if other not in self._added), folder, *others]
+            for other in self._aside:
+                if os.path.realpath(other) != os.path.realpath(folder):
+                    self._set_aside(other, folder)
+            sys.modules.update(self._aside.setdefault(folder, {}))
+            self._aside[folder].clear()
+
+    def _set_aside(self, other: str, folder: str) -> None:
+        for name in _importable(other) & _importable(folder):
+            module, own = sys.modules.get(name), os.path.join(other, name)
+            if getattr(module, "__file__", None) == f"{own}.py" or own in getattr(module, "__path__", ()):
+                for member in [member for member in sys.modules if member.partition(".")[0] == name]:
+                    self._aside[other][member] = sys.modules.pop(member)
+
+
+def _importable(folder: str) -> set[str]:
+    try:
+        names = {name.removesuffix(".py") for name in os.listdir(folder)}
+    except OSError:
+        return set()
+    return names - {__name__.partition(".")[0]}
+
+
+_neighbours = _Neighbours()
+
+
 def import_function(name: FunctionName) -> Callable[..., Any]:
     try:
         with _lock:
@@ -38,10 +85,7 @@ def import_function(name: FunctionName) -> Callable[..., Any]:
 
 
 def _import(name: FunctionName) -> ModuleType:
-    # As for a script, the files beside it can be imported; they hide nothing that is installed.
-    folder = os.path.dirname(name.module) if name.kind == "file" else name.folder
-    if folder not in sys.path:
-        sys.path.append(folder)
+    _neighbours.enter(name)
     if name.kind == "module":
         return importlib.import_module(name.module)
     with open(name.module, "rb") as file:
@@ -60,6 +104,7 @@ def _import(name: FunctionName) -> ModuleType:
 
 
 def call_function(function: Callable[..., Any], name: FunctionName, arguments: Mapping[str, Any]) -> Any:
+    _neighbours.enter(name)  # it may import as it runs
     try:
         return function(**arguments)
     except (Exception, SystemExit) as error:

@@ -47,6 +47,28 @@ def search(source: Source) -> dict[str, bytes | None]:
     return contents
 
 
+def hidden_headers(source: Source) -> dict[str, str]:
+    """The headers, by the name written, that a different file in the working directory would stand in for.
+
+    Drivers look there before the folders that they are given, though after an including header's own.
+    """
+    options = options_of(source)
+    texts = {"": source.text} | {path: text.decode(errors="replace") for path, text in search(source).items() if text}
+    found_in = {path: directives(text) for path, text in texts.items()}
+    bodies = macro_bodies((each for found in found_in.values() for each in found), options.macros)
+    hidden = {}
+    for includer, found in found_in.items():
+        for operand in (rest.replace("\0", "") for keyword, rest in found if keyword in _INCLUDING):
+            for name in _header_names(operand, bodies):
+                beside = os.path.join(os.path.dirname(includer), name)
+                if includer and not operand.startswith("<") and os.path.isfile(beside):
+                    continue
+                meant = next(filter(os.path.isfile, (os.path.join(folder, name) for folder in options.include)), None)
+                if meant and os.path.isfile(name) and not os.path.samefile(name, meant):
+                    hidden[name] = meant
+    return hidden
+
+
 def rivals(headers: Iterable[str], include: Iterable[str]) -> set[str]:
     """The paths at which a new file could be found in place of one of `headers`."""
     headers = list(headers)

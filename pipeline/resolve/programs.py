@@ -23,6 +23,7 @@ from pipeline.spec.loading import shown_path
 from pipeline.spec.positions import SpecPlace
 
 _LINE_END = re.compile(r"(?<!\\)\n")
+_INCLUDE_OPTION = re.compile(r"""(?<!\S)-I\s*("[^"]*"|'[^']*'|\S+)""")
 _WIDEST_INDENT = 1000
 
 
@@ -111,8 +112,13 @@ def _source(scope: Scope, model: models.Program, text: str, files: list[Path], p
             message = f'there is no folder "{shown_path(folder)}"'
             raise Problem("unknown-file", message, "paths are relative to the spec's own folder", place=at)
     _all_known([value for _, value in defines])
+    options = _options(scope, model, place)
+    if named := _INCLUDE_OPTION.findall(" ".join(options)):
+        # The driver would take these from the working directory, and every path in a spec starts from the spec.
+        folders += [scope.folder / folder.strip("\"'") for folder in named]
+        options = tuple(filter(None, [_INCLUDE_OPTION.sub("", " ".join(options)).strip()]))
     include = tuple(dict.fromkeys(os.path.realpath(folder) for folder in folders))
-    return Source(text, tuple(defines), include, _options(scope, model, place))
+    return Source(text, tuple(defines), include, options)
 
 
 def _options(scope: Scope, model: models.Program, place: SpecPlace) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ import os
 import re
 import threading
 from collections import OrderedDict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -32,6 +33,7 @@ POCL_PREFIX = "_cl_"
 
 _KEPT_IN_MEMORY = 64
 _PLAIN_PATH = re.compile(r"[\w./:+-]+", re.ASCII)
+_INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)["<]([^">\n]+)[">]', re.MULTILINE)
 _SPIRV_MAGIC = (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03")
 _SPIRV_HEADER_WORDS = 5
 _SPIRV_FUNCTION_END = 56
@@ -160,7 +162,7 @@ def _compile(program: Program, code: str | bytes, options: list[str], device: De
 def _code_and_options(program: Program, device: Device) -> tuple[str | bytes, list[str]]:
     if program.source:
         # Some drivers print a count of warnings, and nothing else of them, straight to the terminal.
-        quiet = [] if "-Werror" in program.source.options else ["-w"]
+        quiet = [] if "-Werror" in " ".join(program.source.options).split() else ["-w"]
         return _source_text(program.source, device), [
             *quiet,
             *_include_options(program.source),
@@ -187,7 +189,25 @@ def _source_text(source: Source, device: Device) -> str:
     if headers:
         # NVIDIA's cache does not look at included files.
         lines.append(f"#define PIPELINE_HEADERS_{cache.key_of(*headers)}")
-    return "\n".join([*lines, source.text])
+    return "\n".join([*lines, _with_own_headers(source) if headers else source.text])
+
+
+def _with_own_headers(source: Source) -> str:
+    """The text, with a full path for each header that the working directory would hide."""
+    hidden = clang.hidden_headers(source)
+
+    def in_full(found: re.Match[str]) -> str:
+        if found[2] not in hidden:
+            return found[0]
+        folder, name = os.path.split(hidden[found[2]])
+        return f'{found[1]}"' + os.path.join(_plain_path(folder).strip('"'), name) + '"'
+
+    text = _INCLUDE.sub(in_full, source.text) if hidden else source.text
+    for name, meant in clang.hidden_headers(replace(source, text=text)).items() if hidden else ():
+        if Path(name).read_bytes() != Path(meant).read_bytes():
+            message = f'the driver would include "{name}" from the working directory, in place of "{meant}"'
+            raise Problem("kernel-build", message, "rename one of the two, or run from another folder")
+    return text
 
 
 def _include_options(source: Source) -> list[str]:
