@@ -20,11 +20,12 @@ from pipeline.batch.local import LocalCrew, machines_for
 from pipeline.batch.opening import open_batch
 from pipeline.batch.running import Crew, Tally, batch_run
 from pipeline.cli import common
+from pipeline.cli.side_files import check_side_files
 from pipeline.diagnostics import SpecError
 from pipeline.formats import DataPath
 from pipeline.ir.batch import label
 from pipeline.ir.graph import Graph
-from pipeline.job import Job
+from pipeline.job import Job, tuning_path
 from pipeline.planner import Options
 from pipeline.resolve import NominalMachine, Request
 from pipeline.runtime.machine import OpenCLMachine
@@ -55,6 +56,8 @@ def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Opt
     common.tell_diagnostics(warnings)
     with ExitStack() as stack:
         run = stack.enter_context(batch_run(assignment, graph, wishes.resume, _tell_of_waiting))
+        if wishes.depfile:
+            check_side_files({"--depfile": wishes.depfile}, run.item_graphs(), tuning_path(spec))
         if wishes.resume:
             common.tell(summary.resume_text(run.tally))
         crew = _crew(stack, assignment, graph, machines, devices, options, wishes)
@@ -64,7 +67,7 @@ def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Opt
     if wishes.depfile and not tally.failures:
         from pipeline.cli.depfile import write_depfile
 
-        write_depfile(wishes.depfile, run.item_graphs())
+        write_depfile(wishes.depfile, run.item_graphs(), tuning_path(spec) if wishes.tuned else None)
     _tell_failures(tally)
     if wishes.as_json:
         common.print_json(summary.batch_json(tally, effort, run.output_files()))

@@ -27,8 +27,9 @@ def command(
 
     Example: pipeline build specs/heat.toml --out-dir build
     """
+    from pipeline.cli.side_files import check_replaceable
     from pipeline.files import replacing
-    from pipeline.ir.binaries import Binary, binary_bytes
+    from pipeline.ir.binaries import MAGIC, Binary, binary_bytes
     from pipeline.job import resolve_on
     from pipeline.resolve.survey import survey_programs
     from pipeline.runtime.machine import OpenCLMachine
@@ -43,6 +44,8 @@ def command(
         {found.program.name: found.program for found in wanted},
     )
     paths = [out_dir / _file_name(found, wanted) for found in wanted]
+    for path in paths:
+        check_replaceable("--out-dir", path, "a binary from `pipeline build`", MAGIC)
     try:
         # No file takes the place of an earlier one until all are written.
         with ExitStack() as finished:

@@ -19,23 +19,26 @@ _ESCAPED = re.compile(r"(\\*)([ #:*?\[\]])")
 _UNWRITABLE = re.compile(r"[\x00-\x1f;]|\\$|\(.*\)$")
 
 
-def write_depfile(path: Path, graphs: Sequence[Graph]) -> None:
+def write_depfile(path: Path, graphs: Sequence[Graph], tuning: Path | None = None) -> None:
     """One rule for each graph. A graph that writes no file gives its rule to the depfile itself."""
     try:
         with replacing(path) as temporary:
-            temporary.write_bytes(os.fsencode(_rules(path, graphs)))
+            temporary.write_bytes(os.fsencode(_rules(path, graphs, [tuning] if tuning and tuning.exists() else [])))
     except Problem as problem:
         raise RunError([problem.at(graphs[0].place if graphs else Location(str(path)))]) from None
 
 
-def _rules(depfile: Path, graphs: Sequence[Graph]) -> str:
+def _rules(depfile: Path, graphs: Sequence[Graph], others: list[Path]) -> str:
     rules: dict[str, None] = {}
     every_source: dict[str, None] = {}
     for graph in graphs:
-        targets = _names(output.path.file for output in graph.outputs.values() if output.path) or _names([depfile])
+        written = [output.path.file for output in graph.outputs.values() if output.path] or [depfile]
+        # make matches targets by their text, and a Makefile may have named them in full.
+        in_full = [str(file) for file in written if file.is_absolute() and not _UNWRITABLE.search(str(file))]
+        targets = list(dict.fromkeys([*_names(written), *in_full]))
         inputs = [data.path.file for data in graph.data.values() if isinstance(data, Input) and data.path]
         # A file that is updated in place would depend on itself.
-        sources = [name for name in _names([*graph.files, *inputs]) if name not in targets]
+        sources = [name for name in _names([*graph.files, *others, *inputs]) if name not in targets]
         every_source.update(dict.fromkeys(sources))
         head = " ".join(_escaped(name, is_target=True) for name in targets)
         rules[" \\\n  ".join([f"{head}:", *(_escaped(name, is_target=False) for name in sources)])] = None

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import json
-import os
 from pathlib import Path
 
-from pipeline.diagnostics import Problem, RunError, SpecError
+from pipeline.diagnostics import Problem, RunError
 from pipeline.expr.values import Late
-from pipeline.files import check_writable, replacing
-from pipeline.ir.graph import Graph, Input
+from pipeline.files import replacing
 from pipeline.job import Job
 from pipeline.report.figures import Figures
 from pipeline.report.page import page_html
@@ -19,23 +17,10 @@ from pipeline.runtime.timeline import Recorder
 
 
 class Recording:
-    """Making one refuses a path that cannot be written, or that `graph` uses, so that no run is wasted."""
-
-    def __init__(self, trace: Path | None, report: Path | None, graph: Graph) -> None:
+    def __init__(self, trace: Path | None, report: Path | None) -> None:
         self.trace = trace
         self.report = report
         self.watcher = Recorder()
-        taken = _files_of(graph)
-        for option, path in (("--trace", trace), ("--report", report)):
-            if path is None:
-                continue
-            try:
-                check_writable(path)
-            except Problem as problem:
-                raise SpecError(f"{option}: {problem.message}\n  help: {problem.help}") from None
-            if use := taken.get(os.path.realpath(path)):
-                raise SpecError(f"{option}: {path} is {use}\n  help: choose another name")
-            taken[os.path.realpath(path)] = f"also given to {option}"
 
     def write(self, job: Job, record: RunRecord) -> None:
         figures = Figures(job.plan, self.watcher.take(), _pieces(job))
@@ -43,13 +28,6 @@ class Recording:
             _write(self.trace, json.dumps(trace_json(figures), separators=(",", ":")))
         if self.report:
             _write(self.report, page_html(figures, record))
-
-
-def _files_of(graph: Graph) -> dict[str, str]:
-    inputs = [data.path.file for data in graph.data.values() if isinstance(data, Input) and data.path]
-    outputs = [output.path.file for output in graph.outputs.values() if output.path]
-    uses = {"a file of the spec": graph.files, "an input of the spec": inputs, "an output of the spec": outputs}
-    return {os.path.realpath(file): use for use, files in uses.items() for file in files}
 
 
 def _pieces(job: Job) -> dict[int, int]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pipeline.cli import common
-from pipeline.diagnostics import Problem, SpecError
+from pipeline.diagnostics import SpecError
 
 if TYPE_CHECKING:
     from pipeline.report.runs import RunRecord
@@ -53,7 +53,7 @@ def command(
     """
     from pipeline.batch import is_batch
     from pipeline.cli.progress import progress_of
-    from pipeline.job import Job, check_outputs_writable, resolve_on, save_outputs
+    from pipeline.job import Job, check_outputs_writable, resolve_on, save_outputs, tuning_path
     from pipeline.report.runs import RunRecord
     from pipeline.runtime.machine import OpenCLMachine
 
@@ -66,7 +66,6 @@ def command(
             from pipeline.runtime.sanitizer.simulator import simulator
 
             machine, job_type = stack.enter_context(simulator()), SanitizedJob
-        _check_depfile(depfile)
         if is_batch(spec):
             from pipeline.cli.batch_run import BatchOptions, run_batch
             from pipeline.cli.guard.witness import advise
@@ -85,11 +84,15 @@ def command(
         common.tell_diagnostics(outcome.warnings)
         graph, compiling = outcome.complete(), machine.build_seconds
         check_outputs_writable(graph)
+        if trace or report or depfile:
+            from pipeline.cli.side_files import check_side_files
+
+            check_side_files({"--trace": trace, "--report": report, "--depfile": depfile}, [graph], tuning_path(spec))
         recording = None
         if trace or report:
             from pipeline.cli.recording import Recording
 
-            recording = Recording(trace, report, graph)
+            recording = Recording(trace, report)
         job = job_type(graph, machine, options, recording.watcher if recording else None)
         for warning in job.plan.warnings:
             common.tell(f"note: {warning}")
@@ -104,7 +107,7 @@ def command(
     if depfile:
         from pipeline.cli.depfile import write_depfile
 
-        write_depfile(depfile, [graph])
+        write_depfile(depfile, [graph], None if no_tuning else tuning_path(spec))
     _show(record, as_json)
     if sanitize:
         common.tell("the sanitizer found nothing wrong")
@@ -114,16 +117,6 @@ def _refuse(reason: str, **options: object) -> None:
     for name, value in options.items():
         if value not in (None, False):
             raise SpecError(f"--{name} {reason}\n  help: leave --{name} out")
-
-
-def _check_depfile(depfile: Path | None) -> None:
-    from pipeline.files import check_writable
-
-    try:
-        if depfile:
-            check_writable(depfile)
-    except Problem as problem:
-        raise SpecError(f"--depfile: {problem.message}\n  help: {problem.help}") from None
 
 
 def _show(record: "RunRecord", as_json: bool) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +11,7 @@ import typer
 
 from pipeline.cli import common
 from pipeline.cli.check import Paths
-from pipeline.diagnostics import Problem, RunError, SpecError
+from pipeline.diagnostics import Problem, RunError
 
 if TYPE_CHECKING:
     from pipeline.testing.verdicts import Verdict
@@ -29,18 +30,19 @@ def command(
     Example: pipeline test specs --junit results.xml
     """
     from pipeline.cli.guard import witness
-    from pipeline.files import check_writable
+    from pipeline.cli.side_files import check_replaceable
     from pipeline.spec.discovery import find_specs
     from pipeline.testing.junit import write_junit
     from pipeline.testing.running import judge_spec
     from pipeline.testing.verdicts import Status
 
     request, specs = common.request_from(sets, inputs), find_specs(paths)
-    try:
-        if junit:
-            check_writable(junit)
-    except Problem as problem:
-        raise SpecError(f"{problem.message}\n  help: {problem.help}") from None
+    if junit:
+        check_replaceable("--junit", junit, "an XML report", (b"<?xml", b"<testsuite"))
+        # If this run is cut short, the last one's results must not stand for it.
+        with suppress(OSError):
+            if junit.is_file():
+                junit.resolve().unlink()
     verdicts: list[Verdict] = []
     for spec in specs:
         witness.advise(f"while testing {spec}")

@@ -15,7 +15,7 @@ from pipeline.diagnostics import Problem
 from pipeline.dtypes import ElementType, Field, Numeric, Struct
 from pipeline.ir.kernels import Kernel, Parameter, ProgramInfo
 
-_MAGIC = b"opencl-pipeline program\n"
+MAGIC = b"opencl-pipeline program\n"
 _VERSION = 1
 _PARAMETER_KEYS = ("name", "kind", "spelling", "may_read", "may_write", "restrict", "image_dimensions")
 
@@ -40,7 +40,7 @@ def binary_bytes(binary: Binary) -> bytes:
         "kernels": [_kernel_json(kernel) for kernel in binary.info.kernels.values()],
     }
     body = json.dumps(header).encode() + b"\n" + binary.code
-    return _MAGIC + hashlib.sha256(body).hexdigest().encode() + b"\n" + body
+    return MAGIC + hashlib.sha256(body).hexdigest().encode() + b"\n" + body
 
 
 def read_binary(path: Path) -> Binary:
@@ -49,11 +49,11 @@ def read_binary(path: Path) -> Binary:
     except OSError as error:
         raise Problem("binary-file", f'cannot read "{path}": {error.strerror}', "check the path") from None
     damaged = Problem("binary-file", f'"{path}" is damaged', "build it again with `pipeline build`")
-    if _MAGIC.startswith(data) or (data[:8] == _MAGIC[:8]) != (data[8 : len(_MAGIC)] == _MAGIC[8:]):
+    if MAGIC.startswith(data) or (data[:8] == MAGIC[:8]) != (data[8 : len(MAGIC)] == MAGIC[8:]):
         raise damaged
-    if not data.startswith(_MAGIC):
+    if not data.startswith(MAGIC):
         return Binary(data)
-    checksum, _, body = data[len(_MAGIC) :].partition(b"\n")
+    checksum, _, body = data[len(MAGIC) :].partition(b"\n")
     if hashlib.sha256(body).hexdigest().encode() != checksum:
         raise damaged
     line, _, code = body.partition(b"\n")

@@ -96,4 +96,4 @@ def test_each_graph_has_its_own_rule(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_depfile(tmp_path / "spec.d", [graph_between(tmp_path, f"{n}.npy", f"{n}.csv") for n in (1, 2)])
     rules = (tmp_path / "spec.d").read_text().replace(" \\\n ", "").split("\n\n")
-    assert rules[:2] == ["1.csv: spec.toml 1.npy", "2.csv: spec.toml 2.npy"]
+    assert rules[:2] == [f"{n}.csv {tmp_path}/{n}.csv: spec.toml {n}.npy" for n in (1, 2)]

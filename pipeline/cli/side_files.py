@@ -1,0 +1,57 @@
+"""Files that a command writes beside its results. A slip on the command line must not cost the user a file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from pipeline.diagnostics import Problem, SpecError
+from pipeline.files import check_writable
+from pipeline.formats import DataPath
+from pipeline.ir.graph import Graph, Input
+
+
+def check_side_files(options: Mapping[str, Path | None], graphs: Iterable[Graph], tuning: Path) -> None:
+    """Refuse a path that cannot be written, that the spec uses, or that two options share."""
+    given = {option: path for option, path in options.items() if path is not None}
+    if not given:
+        return
+    uses = {tuning: "the spec's tuning file"} | {file: use for graph in graphs for file, use in _uses(graph).items()}
+    taken = {os.path.realpath(file): use for file, use in uses.items()}
+    for option, path in given.items():
+        _check_writable(option, path)
+        if use := taken.get(os.path.realpath(path)):
+            raise SpecError(f"{option}: {path} is {use}\n  help: choose another name")
+        taken[os.path.realpath(path)] = f"also given to {option}"
+
+
+def check_replaceable(option: str, path: Path, kind: str, start: bytes | tuple[bytes, ...]) -> None:
+    """Refuse a path that cannot be written, or whose file does not `start` as one of its `kind` does."""
+    _check_writable(option, path)
+    first = b""
+    if path.is_file():
+        with suppress(OSError), path.open("rb") as file:
+            first = file.read(64)
+    if first.strip() and not first.startswith(start):
+        raise SpecError(f"{option}: {path} exists, and is not {kind}\n  help: choose another name, or remove the file")
+
+
+def _check_writable(option: str, path: Path) -> None:
+    try:
+        check_writable(path)
+    except Problem as problem:
+        raise SpecError(f"{option}: {problem.message}\n  help: {problem.help}") from None
+
+
+def _uses(graph: Graph) -> dict[Path, str]:
+    references = [expectation.reference for expectation in graph.expectations]
+    files = {
+        "a file of the spec": [*graph.files, *(path.file for path in references if isinstance(path, DataPath))],
+        "an input of the spec": [
+            data.path.file for data in graph.data.values() if isinstance(data, Input) and data.path
+        ],
+        "an output of the spec": [output.path.file for output in graph.outputs.values() if output.path],
+    }
+    return {file: use for use, some in files.items() for file in some}
