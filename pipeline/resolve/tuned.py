@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.diagnostics import Location, Problem, listing
+from pipeline.expr.values import Late
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Graph, Program, Task
 from pipeline.resolve.building import resolve
@@ -132,9 +133,8 @@ def source_digest(graph: Graph) -> str:
 
 
 def problem_digest(graph: Graph) -> str:
-    """Floats and text count only through the shapes and defines that they lead to."""
     return _digest(
-        sorted((name, value) for name, value in graph.params.items() if _is_whole(value)),
+        sorted((name, value) for name, value in graph.params.items() if not isinstance(value, Late)),
         sorted((name, str(buffer.element), buffer.shape) for name, buffer in graph.buffers.items() if "$" not in name),
         sorted((name, _settings(program)) for name, program in graph.programs.items()),
     )
@@ -146,10 +146,6 @@ def build_digest(launch: op.Launch, graph: Graph) -> str:
 
 def _settings(program: Program) -> tuple[object, ...]:
     return (program.source.defines, program.source.options) if program.source else (program.options,)
-
-
-def _is_whole(value: object) -> bool:
-    return all(map(_is_whole, value)) if isinstance(value, tuple) else isinstance(value, int | range)
 
 
 def _file_digest(file: Path) -> str:

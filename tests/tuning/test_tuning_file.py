@@ -132,7 +132,9 @@ def test_tuned_params_serve_only_their_own_problem(probe):
     store(probe, step=4)
     store(probe, local=16, sets={"n": "2048"}, step=2)
 
-    assert run(probe) == run(probe, n="512 * 2") == run(probe, scale=0.5) == (8, [4, 1], [])
+    assert run(probe) == run(probe, n="512 * 2") == (8, [4, 1], [])
+    tile, _, notes = run(probe, scale=0.5)
+    assert (tile, "other shapes or params" in notes[0]) == (256, True)
     assert run(probe, n=2048) == (16, [2, 1], [])
     _, used, (note,) = run(probe, n=4096)
     assert used == [1, 1] and "other shapes" in note
