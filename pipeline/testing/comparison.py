@@ -66,15 +66,16 @@ def compare(actual: Array, expected: Array, tolerance: Tolerance) -> Mismatch | 
 
 def _excess(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
     """By how much each element is beyond the tolerance. Never NaN."""
+    was_finite = np.isfinite(expected)
     if actual.dtype.kind == "f":
-        # The nearest value that the buffer can hold is as right as it can be.
+        # The nearest value that the buffer can hold is as right as it can be, unless that is an overflow.
         expected = expected.astype(actual.dtype)
     if tolerance.ulp is not None:
         excess = _distance(_in_order(actual), _in_order(expected)) - tolerance.ulp
     else:
         allowed = (tolerance.atol or 0) + (tolerance.rtol or 0) * np.abs(expected.astype(np.float64))
         excess = _distance(actual, expected) - allowed
-    alike = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+    alike = ((actual == expected) & ~was_finite) | (np.isnan(actual) & np.isnan(expected))
     beyond_measure = np.where(alike, 0, np.inf)
     return np.where(np.isfinite(actual) & np.isfinite(expected) & ~np.isnan(excess), excess, beyond_measure)
 

@@ -202,3 +202,8 @@ def test_the_pytest_plug_in_collects_specs_only_when_asked(tmp_path):
     assert asked.splitlines()[-1].startswith("1 failed, 1 passed, 3 skipped in")
     assert "the worst is a[1, 0] = 3, where 30 is expected" in asked
     assert "unchecked: it runs, but has no expect" in asked
+
+
+@pytest.mark.parametrize(("expected", "agrees"), [(70000.0, False), (np.inf, True)])
+def test_an_overflow_is_not_the_nearest_value(expected, agrees):
+    assert (compare(np.float16([np.inf]), np.float64([expected]), Tolerance()) is None) == agrees
