@@ -107,6 +107,7 @@ class Format(ABC):
 
     # A file is one array, and what is written around its elements follows from their type and shape alone.
     has_templates = False
+    has_members = False  # writing one array keeps the others that the file holds
 
     @abstractmethod
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header | None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import h5py
@@ -28,9 +29,12 @@ from pipeline.formats.base import (
 )
 from pipeline.formats.extents import write_extent
 from pipeline.formats.npy import describable
+from pipeline.locks import lock_for, locked
 
 
 class Hdf5(Format):
+    has_members = True
+
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
         with _open_dataset(path) as dataset:
             return Header.of(dataset.dtype, dataset.shape)
@@ -68,17 +72,18 @@ class Hdf5(Format):
             return _allocate(file, path, header)
 
     def publish_stack(self, path: DataPath, partial: Path) -> None:
-        if not path.file.exists():
-            publish(partial, path.file)
-            return
         name = path.member or DEFAULT_MEMBER
-        with (
-            replacing(path.file) as temporary,
-            _updated_copy(path, temporary) as file,
-            h5py.File(partial, "r") as stack,
-        ):
-            _make_room(file, path)
-            file.copy(stack[name], name)
+        with locked(lock_for(path.file)):
+            if not path.file.exists():
+                publish(partial, path.file)
+                return
+            with (
+                replacing(path.file) as temporary,
+                _updated_copy(path, temporary) as file,
+                h5py.File(partial, "r") as stack,
+            ):
+                _make_room(file, path)
+                file.copy(stack[name], name)
         partial.unlink()
 
 
@@ -86,13 +91,38 @@ class Hdf5(Format):
 def _open_dataset(path: DataPath) -> Iterator[h5py.Dataset]:
     with h5py.File(path.file, "r") as file:
         dataset = file.get(path.member) if path.member else None
+        if dataset is None and path.member and isinstance(link := _link(file, path.member), h5py.ExternalLink):
+            raise _lost_source(path, f"{link.filename}::{link.path}")
         if not isinstance(dataset, h5py.Dataset):
             dataset = file[choose_member(path, _dataset_names(file))]
         if dataset.shape is None:
             raise unreadable(path, "the dataset has no shape and no values", "pick another dataset")
         check_numbers(path, dataset.dtype)
         _check_filters(path, dataset)
+        _check_sources(path, dataset)
         yield dataset
+
+
+def _link(file: h5py.File, member: str) -> object:
+    with suppress(KeyError, RuntimeError):
+        return file.get(member, getlink=True)
+    return None
+
+
+def _check_sources(path: DataPath, dataset: h5py.Dataset) -> None:
+    """HDF5 reads zeros in place of a virtual dataset's missing file."""
+    if not dataset.is_virtual or os.environ.get("HDF5_VDS_PREFIX"):
+        return
+    home = Path(dataset.file.filename)
+    for name in {source.file_name for source in dataset.virtual_sources()}:
+        folders = (home.parent, home.resolve().parent, Path())
+        places = [folder / written for folder in folders for written in (name, os.path.basename(name))]
+        if "%" not in name and not any(place.exists() for place in places):
+            raise _lost_source(path, name)
+
+
+def _lost_source(path: DataPath, source: str) -> Problem:
+    return unreadable(path, f'its data is in "{source}", which is missing', f"put that file beside {path.file.name}")
 
 
 def _dataset_names(file: h5py.File) -> list[str]:

@@ -18,6 +18,8 @@ from pipeline.formats.base import DEFAULT_MEMBER, DEFLATE_BEST_RATIO, DataPath, 
 
 
 class Npz(Format):
+    has_members = True
+
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
         with _open_member(path) as (member, length):
             return npy.header_of(*npy.read_layout(path, member, length))

@@ -27,6 +27,8 @@ from pipeline.formats.table_text import (
 
 _SAMPLE_ROWS = 100
 _STARTS_AS_NUMBER = re.compile(r"[-+]?[.,]?\d")
+_DRESSED_VALUE = re.compile(r"[-+<>≤≥~=($€£¥ ]*[.,]?\d|Err:\d|#{3,}$|(?:TRUE|FALSE|True|False)$")
+_SPACED_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}(?: \d{3})+(?:[.,]\d+)?\s*")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _GROUPED_DIGITS = re.compile(r"[-+]?\d{1,3}(?:[.,'\s]\d{3})+(?:[.,]\d+)?")
 _MAYBE_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+(?:,\d+(?:[eE][-+]?\d+)?)?\s*")
@@ -82,6 +84,8 @@ def parse_table(text: str, name: str, extension: str) -> Table:
     names = _names(source, values.shape[1])
     if source.separator == "," and values.shape[1] == 2 and not names:
         _refuse_possible_decimal_commas(source)
+    if source.separator is None and values.shape[1] > 1 and not names:
+        _refuse_spaced_thousands(source)
     if values.shape[1] == 1 and extension != ".txt":
         _refuse_gaps_in_column(source, len(values), is_named=bool(names))
     return Table(source, names, values)
@@ -245,7 +249,7 @@ def _may_be_data(cells: Sequence[str], width: int, above_header: bool) -> bool:
     if above_header:
         return len(cells) == width and is_number(cells[0])
     if len(cells) == width:
-        return numbers > 0 or all(map(_STARTS_AS_NUMBER.match, filled))
+        return numbers > 0 or all(map(_DRESSED_VALUE.match, filled))
     return numbers > 0 and 2 * numbers == len(filled) and is_number(filled[0])
 
 
@@ -288,6 +292,18 @@ def _refuse_possible_decimal_commas(source: Source) -> None:
                 f'"{_shortened(",".join(row.cells))}" may be two numbers, or one with a decimal comma',
                 'for two columns, put a header such as "x,y" above them; for one, write decimal points',
             )
+
+
+def _refuse_spaced_thousands(source: Source) -> None:
+    """Under a single name, rows such as "1 234" may be one column."""
+    header = _line_above(source)
+    rows = filter(None, map(content, source.lines[source.start :]))
+    if header and len(header.cells) == 1 and all(map(_SPACED_THOUSANDS.fullmatch, rows)):
+        raise source.problem(
+            source.start + 1,
+            f'"{_shortened(source.lines[source.start].strip())}" may be several numbers, or one with spaces in it',
+            "name each column, or save the numbers without thousands separators",
+        )
 
 
 def _refuse_gaps_in_column(source: Source, count: int, is_named: bool) -> None:

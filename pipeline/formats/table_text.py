@@ -8,9 +8,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 _NUMBER = re.compile(r"[-+]?(?:(?:\d++[.,]?\d*+|[.,]\d++)(?:[ed][-+]?\d++)?|nan|inf(?:inity)?)", re.I | re.A)
+_CELL_END = r"""(?="?[ ]*(?:[,;\t]|$)|[ ]+[-+.\d])"""
+# A spreadsheet's errors, in any language: #SPILL!, #WERT!, #NV. It shows #### for a number too wide for its column.
+_SHEET_ERROR = (
+    r"#(?:n/a|div/0!|value!|ref!|name\?|num!|null!"
+    rf"|(?-i:[¡¿]?[^\W\d_a-z][^\sa-z,;]*[!?]|N/[A-Z]|NV){_CELL_END}|##+(?=[,;\t]\s*[-+.\d]))"
+)
 # What programs write for a missing value. Such a cell is data, though it looks like a name or a comment.
-_MISSING = re.compile(r"n/?a|null|none|[-?.]|#(?:n/a|div/0!|value!|ref!|name\?|num!|null!)", re.I)
-_COMMENT_LINE = re.compile(r"""\s*"?(?:#(?!n/a|div/0!|value!|ref!|name\?|num!|null!)|%|//)""", re.I)
+_MISSING = re.compile(rf"n/?a|null|none|[-?.]|{_SHEET_ERROR}", re.I)
+_COMMENT_LINE = re.compile(rf"""\s*"?(?:(?!{_SHEET_ERROR})#|%|//)""", re.I)
 _TRAILING_COMMENT = re.compile(r"(?<=\s)#(?!n/a|[a-z/0]+[!?])", re.I)
 _EMPTY_ROW = re.compile(r'[\s,;\x1a]*|(?=.*[,;\t])(?:[\s,;]|"")*')
 _WORD = re.compile(r"""[^\s,;"']+""")

@@ -17,6 +17,7 @@ from pipeline.formats.convert import convert_into
 from pipeline.formats.extents import write_extent
 from pipeline.formats.registry import format_of
 from pipeline.formats.templates import WrittenTemplates
+from pipeline.locks import lock_for, locked
 
 
 def check_storable(path: DataPath, dtype: DType, shape: Shape) -> None:
@@ -62,7 +63,8 @@ class Saving:
         path, array = outputs[0].path, outputs[0].array
         file_format = format_of(path)
         content = self._templates.content(file_format, array) if self._templates else None
-        self._files.append(file := Replacement(path.text))
+        file = _MemberFile(outputs) if file_format.has_members else Replacement(path.text)
+        self._files.append(file)
         file.create(content)
         if content is None:
             file_format.write(Path(file.temporary), outputs)
@@ -87,6 +89,38 @@ class Saving:
     def discard(self) -> None:
         for file in self._files:
             file.discard()
+
+
+class _MemberFile(Replacement):
+    """Another run may add a member between this one's copy of the file and its rename, as under `make -j`."""
+
+    def __init__(self, outputs: Sequence[Output]) -> None:
+        self._members = [output.path for output in outputs]
+        self._copied = _version(self._members[0].file)
+        super().__init__(self._members[0].text)
+
+    def rename(self) -> None:
+        if self.is_stream:
+            return
+        file, file_format = self._members[0].file, format_of(self._members[0])
+        with locked(lock_for(file)):
+            if _version(file) == self._copied:
+                super().rename()
+                return
+            ours = [
+                Output(path, file_format.read(DataPath(self.temporary, path.member or DEFAULT_MEMBER)))
+                for path in self._members
+            ]
+            with replacing(file) as temporary:
+                file_format.write(temporary, ours)
+
+
+def _version(file: Path) -> tuple[int, ...]:
+    try:
+        status = file.stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class StackWriter:

@@ -91,7 +91,7 @@ def test_runs_that_gather_one_stack_take_turns(tmp_path):
     run.communicate()
     assert run.returncode == 0
     np.testing.assert_array_equal(np.load(tmp_path / "stack.npy"), cleaned(np.stack(list(frames.values()))))
-    assert not list(tmp_path.glob(".gathering*"))
+    assert [path.name for path in tmp_path.glob(".*")] == []
 
 
 def test_a_path_that_climbs_out_of_a_new_folder(tmp_path):

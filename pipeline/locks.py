@@ -1,0 +1,54 @@
+"""Turns between processes, through a lock file that is there only while it is held."""
+
+from __future__ import annotations
+
+import os
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+
+def lock_for(file: Path) -> Path:
+    """The same for every way of writing the file's path."""
+    folder, name = os.path.split(os.path.realpath(file))
+    return Path(folder, f".pipeline-{zlib.crc32(os.fsencode(name)):08x}.lock")
+
+
+@contextmanager
+def locked(lock: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Raises OSError if the lock file cannot be made."""
+    descriptor = _acquire(lock, on_wait)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            lock.unlink()
+        os.close(descriptor)
+
+
+def _acquire(lock: Path, on_wait: Callable[[], None]) -> int:
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        with ExitStack() as unless_won:
+            descriptor = os.open(lock, os.O_WRONLY | os.O_CREAT, 0o666)
+            unless_won.callback(os.close, descriptor)
+            _wait_for(descriptor, on_wait)
+            # The holder before removes the file as it ends, and a third may have made it anew.
+            with suppress(FileNotFoundError):
+                if os.path.samestat(os.fstat(descriptor), lock.stat()):
+                    unless_won.pop_all()
+                    return descriptor
+
+
+def _wait_for(descriptor: int, on_wait: Callable[[], None]) -> None:
+    if sys.platform != "win32":
+        import fcntl
+
+        with suppress(OSError):  # some network mounts have no locks
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                on_wait()
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
