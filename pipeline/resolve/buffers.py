@@ -12,7 +12,7 @@ from pipeline import formats, limits
 from pipeline.diagnostics import Problem, did_you_mean
 from pipeline.dtypes import C_NAMES, Array, DType, ElementType, Numeric, Shape, Struct, host_layout
 from pipeline.expr.functions import shown
-from pipeline.expr.values import UNKNOWN, Late, Size
+from pipeline.expr.values import UNKNOWN, Late, Size, walk
 from pipeline.formats import DataPath, Header
 from pipeline.resolve.batch import batch_of, current_item
 from pipeline.resolve.definitions import Key
@@ -147,6 +147,10 @@ def define_shape(scope: Scope, name: str) -> Any:
             raise Undetermined
         element = _known(scope.definitions[Key("type", name)])
         shape = view.shape if element == view.element else _less_lanes(view.as_scalars().shape, element)
+        if any(isinstance(size, Late) and UNKNOWN not in walk(size) for size in shape):
+            message = f'"{name}" is given a view whose length is not known before the run'
+            remedy = "copy the view into a buffer of fixed shape with compute, or pass a row such as a[t]"
+            raise Problem("not-constant", message, remedy)
         return tuple(known_now(size, f'the shape of "{name}"') for size in shape)
     if has_input(model):
         source, element = _known(scope.definitions[Key("source", name)]), scope.type_of(name)
@@ -224,6 +228,9 @@ def declare_from_value(
     scope: Scope, name: str, element: ElementType, shape: tuple[Size, ...] | None, place: SpecPlace
 ) -> None:
     known = scope.definitions.known
+    if scope.resolution.never_runs and (shape is None or any(isinstance(size, Late) for size in shape)):
+        scope.lost.add(name)  # a task that does run may still declare it
+        raise Undetermined
     if not scope.is_buffer(name):
         scope.assigned[name] = place
         known[Key("type", name)] = known[Key("shape", name)] = None

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from pipeline.diagnostics import Diagnostic, Location, Problem
+from pipeline.diagnostics import Diagnostic, Location, Note, Place, Problem
 from pipeline.expr.syntax import Syntax, names_in
 from pipeline.expr.values import UNKNOWN, Kind
 from pipeline.ir import operations as op
@@ -104,6 +104,9 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
     compared = _compared(scope, expectations)
     if not (only_runs and any(model.expect for model in scope.spec.buffers.values())):
         warn_of_oddities(scope, body, {*outputs, *compared}, _any_skipped(tasks))
+    resolution.incomplete |= any(isinstance(operation, op.Unresolved) for operation in op.flatten(body))
+    if resolution.incomplete and not (resolution.has_errors() or resolution.unchecked):
+        _report_what_is_needed(resolution, scope.place)
     if resolution.has_errors() or resolution.incomplete:
         return None
 
@@ -131,6 +134,14 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
         preamble=len(resolution.constants) + len(starts),
         item=current_item(scope, batch) if batch is not None else {},
     )
+
+
+def _report_what_is_needed(resolution: Resolution, place: Place) -> None:
+    """A task that runs hangs on one that is switched off, whose mistakes then matter after all."""
+    notes = [Note(error.location, error.message) for error in list(resolution.excused)[:3]]
+    message = "a buffer or variable that the run needs comes only from a task that is switched off"
+    problem = Problem("buffer-undeclared", message, "declare it, or switch off what uses it too", notes=notes)
+    resolution.report(problem, next((error.location for error in resolution.excused), place))
 
 
 def _compared(scope: Scope, expectations: list[Expectation]) -> list[str]:

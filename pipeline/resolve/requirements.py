@@ -33,7 +33,7 @@ def check_standard_buffers(name: str, views: Mapping[str, View], place: SpecPlac
             continue
         if not isinstance(element, Numeric) or element.lanes > 1 or element.scalar == "float16":
             message = f'{name} takes integers, bool, float32 and float64, but "{held}" holds {element}'
-            remedy = "convert it with compute, or pass the lanes of a vector: a.view('float32')"
+            remedy = "convert it with compute, as in plain = float32(a); a vector's lanes become the last axis"
             raise Problem("argument-type", message, remedy, place=place / argument)
         if isinstance(view.size, int) and view.size > _MOST_ELEMENTS:
             message = f'{name} takes up to {_MOST_ELEMENTS:,} elements, but "{held}" has {view.size:,}'

@@ -55,6 +55,7 @@ class Resolution:
         self.opaque = False  # some task's buffers are unknown, so warnings about data flow would be guesses
         self.unread = False  # some task was given up, so not even the names that it uses are known
         self.dormant = 0
+        self.excused: dict[Diagnostic, None] = {}  # errors in tasks that do not run
         self._errors = 0
         self._work = 0
         self.task_count = 0
@@ -88,6 +89,13 @@ class Resolution:
                 message = f"the check stops here, after {limits.ERRORS} errors"
                 raise Exhausted("limit", message, "mend those, and check again", place=diagnostic.location)
             self.diagnostics[diagnostic] = None
+        elif severity == "error" and len(self.excused) < limits.ERRORS:
+            self.excused[problem.at(place)] = None
+
+    @property
+    def never_runs(self) -> bool:
+        """Whether the current task is switched off, and not merely in doubt for lack of an input or by a mistake."""
+        return bool(self.dormant) and not self.unchecked and not self.has_errors()
 
     def spend(self, values: Iterable[Any], place: Place) -> None:
         """Count the lists and text that an expression handles. Each may be within the limits, and all too much."""

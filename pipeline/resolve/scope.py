@@ -54,6 +54,7 @@ class Scope:
         self.folder = loaded.path.parent
         self.place = SpecPlace(loaded.document, (), bindings.callers)
         self.definitions = Definitions(lambda key: self._define(define, key), self._report_cycle)
+        self._dormancy = resolution.dormant
         self.used: set[str] = set()
         self.assigned: dict[str, SpecPlace] = {}  # buffers that a statement declared
         self.lost: set[str] = set()  # names that a task with a mistake may have declared
@@ -70,7 +71,9 @@ class Scope:
         return not self.prefix
 
     def _define(self, define: Callable[[Scope, Key], Any], key: Key) -> Any:
-        with self.resolution.dormancy(0 if self.is_root else self.resolution.dormant):
+        # Every buffer is made if its spec runs at all, even one that a task which is switched off names first.
+        is_needed = self.is_root or key.kind in ("type", "shape")
+        with self.resolution.dormancy(self._dormancy if is_needed else self.resolution.dormant):
             return self.resolution.attempt(self.place_of(key), define, self, key)
 
     def place_of(self, key: Key) -> SpecPlace:
@@ -115,8 +118,10 @@ class Scope:
                 check_attribute(node, of_device)
 
     def may_be_lost(self, name: str) -> bool:
-        """Whether a mistake that is already reported may have taken the name's declaration with it."""
-        return name in self.lost or self.has_lost_section
+        """Whether a mistake, or a task that is switched off, may have taken the name's declaration with it."""
+        is_lost = name in self.lost or self.has_lost_section
+        self.resolution.incomplete |= is_lost and not self.resolution.never_runs
+        return is_lost
 
     def _unknown_name(self, name: str) -> Problem:
         if name in ("global_size", "local_size"):
@@ -185,7 +190,7 @@ class Scope:
         if full_name not in buffers:
             element, shape = self.type_of(name), self.shape_of(name)
             if shape is None or element is UNKNOWN_TYPE:
-                self.resolution.incomplete = True
+                self.resolution.incomplete |= not self.resolution.never_runs
                 return vague_view(full_name, element)
             model = self.spec.buffers.get(name)
             place = (self.place / "buffers" / name).key if model else self.assigned[name]

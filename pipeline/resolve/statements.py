@@ -234,7 +234,7 @@ def lower_statements(scope: Scope, text: str, origin: op.Origin, place: SpecPlac
             continue
         name = next(tree.names_in(assignment.target), "")
         if isinstance(assignment.target, tree.Name) and awaits_value(scope, name):
-            declare_from_value(scope, name, UNKNOWN_TYPE, None, line)
+            scope.resolution.attempt(line, declare_from_value, scope, name, UNKNOWN_TYPE, None, line)
         reads = [scope.prefix + read for read in tree.names_in(assignment.value) if scope.is_buffer(read)]
         operations.append(op.Unresolved(origin, tuple(reads), (scope.prefix + name,)))
     return operations

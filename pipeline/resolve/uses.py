@@ -7,8 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pipeline import limits
 from pipeline.diagnostics import Note, Problem, did_you_mean, listing
+from pipeline.dtypes import ElementType, Numeric
 from pipeline.expr.values import UNKNOWN, Variable, kind_of
 from pipeline.ir import operations as op
 from pipeline.ir.rewrite import renamed
@@ -26,6 +29,7 @@ from pipeline.resolve.resolution import UNKNOWN_TYPE, Resolution, Undetermined, 
 from pipeline.resolve.results import has_output
 from pipeline.resolve.scope import Bindings, Scope
 from pipeline.resolve.statements import ArrayBinder, awaits_value, declare_like
+from pipeline.resolve.wrapping import NARROW_INTEGERS
 from pipeline.spec import models
 from pipeline.spec.loading import LoadedSpec, shown_path
 from pipeline.spec.positions import SpecPlace
@@ -91,6 +95,10 @@ def lower_use(
     }
     if any(view is UNKNOWN for view in outputs.values()):
         raise Undetermined
+    for name in (name for name in outputs if spec.buffers[name].rows is not None):
+        message = f'"{name}" has rows in {loaded.path.name}, but a caller gets the whole buffer'
+        remedy = "make the count an output too, and set rows in this spec"
+        resolution.report(Problem("rows-dropped", message, remedy), place / "args" / name, "warning")
     return _connected(scope, inner, inputs, outputs, written, operations + body, origin, place / "args")
 
 
@@ -282,7 +290,17 @@ def _copy(
             problem = Problem("argument-type", message, "use a buffer of that dtype, and cast it with compute")
         problem.place = place
         raise problem from None
+    if _narrows(source.element, target.element):
+        message = f'"{names[0]}" holds {source.element}, which can wrap around in the {target.element} of "{names[1]}"'
+        remedy = f'give "{name}" a buffer of its own dtype, and cast with compute'
+        scope.resolution.report(Problem("integer-wrap", message, remedy), place, "warning")
     return binder.operations
+
+
+def _narrows(source: ElementType, target: ElementType) -> bool:
+    if not (isinstance(source, Numeric) and isinstance(target, Numeric)):
+        return False
+    return target.scalar in NARROW_INTEGERS and not np.can_cast(source.scalar, target.scalar)
 
 
 def _squeezed(view: View) -> View:

@@ -10,10 +10,12 @@ from pipeline.expr.values import Late
 from pipeline.ir.arrays import Host, Map, Term
 from pipeline.resolve.promotion import is_float
 
+NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16")
+
 
 def can_wrap(term: Term) -> bool:
     """Whether arithmetic in an 8- or 16-bit integer may leave the type's range."""
-    if not isinstance(term, Map) or term.scalar not in ("int8", "uint8", "int16", "uint16"):
+    if not isinstance(term, Map) or term.scalar not in NARROW_INTEGERS:
         return False
     if term.operation not in ("add", "subtract", "multiply", "negative", "power", "left_shift"):
         return False

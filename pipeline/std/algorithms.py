@@ -30,7 +30,7 @@ def _quiet_builds() -> Iterator[None]:
 
 def cumsum(src: Any, dst: Any, axis: int | list[int]) -> None:
     length, stride = (src.size, 1) if isinstance(axis, list) else _lines(src.shape, axis)
-    scan = _scan(dst.context, _stored(src.dtype), _stored(dst.dtype), length < src.size)
+    scan = _scan(dst.context, _stored(src.dtype), dst.dtype, length < src.size)
     scan(src, dst, length, stride, size=src.size, queue=dst.queue)
 
 
@@ -65,16 +65,18 @@ def _stored(dtype: np.dtype[Any]) -> np.dtype[Any]:
 @_quiet_builds()
 def _scan(context: Any, source: np.dtype[Any], target: np.dtype[Any], segmented: bool) -> Any:
     place = "PLACE(i)" if segmented else "i"
+    stored = dtype_to_ctype(_stored(target))
+    cast = "0 != " if target == np.bool_ else f"({stored})"
     return GenericScanKernel(
         context,
-        target,
-        arguments=f"__global const {dtype_to_ctype(source)} *src, __global {dtype_to_ctype(target)} *dst, "
-        "int length, int stride",
-        input_expr=f"src[{place}]",
+        # pyopencl scans nothing narrower than 4 bytes, and a sum's low bits are the same in any width.
+        target if target.itemsize >= 4 else np.dtype(np.uint32),
+        arguments=f"__global const {dtype_to_ctype(source)} *src, __global {stored} *dst, int length, int stride",
+        input_expr=f"{cast}src[{place}]",
         scan_expr="across_seg_boundary ? b : a + b" if segmented else "a + b",
         neutral="0",
         is_segment_start_expr="i % length == 0" if segmented else None,
-        output_statement=f"dst[{place}] = item;",
+        output_statement=f"dst[{place}] = {cast}item;",
         preamble=_PLACE,
     )
 

@@ -62,6 +62,12 @@ def test_cumsum_flattens_and_widens_integers(library, shape):
     assert_array_equal(library("cumsum", src), np.cumsum(src), strict=True)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "bool"])
+def test_cumsum_in_a_narrow_type(library, dtype):
+    src = np.int32([0, 0, 256, -256, *range(-300, 900)])
+    assert_array_equal(library("cumsum", src, dtype=dtype), np.cumsum(src, dtype=dtype), strict=True)
+
+
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_cumsum_along_an_axis(library, axis):
     src = noise((7, 131, 29))
