@@ -145,7 +145,7 @@ class ClusterCrew:
                 buffer = self._graph.buffers[name]
                 dtype, shape = host_layout(buffer.element, buffer.shape)
                 for stack in {stream.path.at(item) for item in items}:
-                    writers.open(stack, dtype, (len(batch.keys[stream.slice].values), *shape))
+                    writers.create(stack, dtype, (len(batch.keys[stream.slice].values), *shape))
 
     def effort(self) -> Effort:
         total = Effort()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from pipeline import formats
 from pipeline.batch.assignment import Assignment
@@ -38,7 +39,7 @@ class ItemReader:
         for name, path in paths.items():
             buffer, key = shaped.graph.buffers[name], self._streams[name].slice
             if key:
-                feeds[name] = SliceFeed(buffer, self._stacks[path], item[key])
+                feeds[name] = SliceFeed(buffer, partial(self._stacks.read_into, path), item[key])
             else:
                 feeds[name] = (
                     ContentFeed(buffer, path, contents[name][1]) if name in contents else FileFeed(buffer, path)
@@ -59,7 +60,7 @@ class ItemReader:
         stream = self._streams[name]
         assert stream.path is not None
         with problems_at(stream.path.place):
-            header: Header | None = self._stacks[path].header if stream.slice else formats.probe(path)
+            header: Header | None = self._stacks.header(path) if stream.slice else formats.probe(path)
             try:
                 return header or path.file.stat().st_size
             except OSError as error:

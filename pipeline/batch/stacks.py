@@ -5,20 +5,31 @@ from __future__ import annotations
 import hashlib
 import shutil
 import threading
-from collections import OrderedDict
-from collections.abc import Collection, Sequence
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
 from pipeline.diagnostics import Problem
 from pipeline.dtypes import Array, DType, Shape
 from pipeline.files import write_errors
-from pipeline.formats import DataPath, StackReader, StackWriter, save
+from pipeline.formats import DataPath, Header, StackReader, StackWriter, save
 from pipeline.formats.base import Format
 from pipeline.formats.registry import format_of
 
 _OPEN_FILES = 64
+
+
+class _Closable(Protocol):
+    def close(self) -> None: ...
+
+
+_File = TypeVar("_File", bound=_Closable)
 
 
 def partial_path(path: DataPath) -> Path:
@@ -50,55 +61,68 @@ def publish(path: DataPath, columns: Sequence[str]) -> None:
             partial_path(path).unlink()
 
 
-class Readers:
+class OpenFiles(Generic[_File]):
+    """The files used last, for any number of threads. One that is in use stays open, however many others come."""
+
     def __init__(self) -> None:
-        self._open: OrderedDict[DataPath, StackReader] = OrderedDict()
+        self._open: OrderedDict[Hashable, _File] = OrderedDict()
+        self._users: Counter[Hashable] = Counter()
         self._lock = threading.Lock()
 
-    def __getitem__(self, path: DataPath) -> StackReader:
+    @contextmanager
+    def using(self, key: Hashable, open_it: Callable[[], _File]) -> Iterator[_File]:
         with self._lock:
-            if path not in self._open:
-                self._open[path] = StackReader(path)
-                # Far fewer items than this are ever on their way, so the oldest file is done with.
-                if len(self._open) > _OPEN_FILES:
-                    self._open.popitem(last=False)[1].close()
-            self._open.move_to_end(path)
-            return self._open[path]
+            if key not in self._open:
+                idle = (other for other in self._open if not self._users[other])
+                for other in list(islice(idle, max(0, len(self._open) + 1 - _OPEN_FILES))):
+                    self._open.pop(other).close()
+                    del self._users[other]
+                self._open[key] = open_it()
+            self._open.move_to_end(key)
+            self._users[key] += 1
+            file = self._open[key]
+        try:
+            yield file
+        finally:
+            with self._lock:
+                self._users[key] -= 1
 
     def close(self) -> None:
         while self._open:
             self._open.popitem()[1].close()
 
 
-class Writers:
+class Readers(OpenFiles[StackReader]):
+    def header(self, path: DataPath) -> Header:
+        with self.using(path, partial(StackReader, path)) as reader:
+            return reader.header
+
+    def read_into(self, path: DataPath, index: int, out: Array) -> None:
+        with self.using(path, partial(StackReader, path)) as reader:
+            reader.read_into(index, out)
+
+
+class Writers(OpenFiles[StackWriter]):
     """`begun` are the stacks whose partial files hold slices to keep; None says that all do."""
 
     def __init__(self, begun: Collection[DataPath] | None) -> None:
+        super().__init__()
         self._begun = None if begun is None else set(begun)
-        self._open: OrderedDict[DataPath, StackWriter] = OrderedDict()
-        self._lock = threading.Lock()
 
-    def open(self, path: DataPath, dtype: DType, shape: Shape) -> StackWriter:
-        with self._lock:
-            if path not in self._open:
-                gathered = path if grows_in_place(path) else DataPath(path.file.with_suffix(".npy"))
-                resume = self._begun is None or path in self._begun
-                self._open[path] = StackWriter(gathered, dtype, shape, partial_path(path), resume)
-                if self._begun is not None:
-                    self._begun.add(path)
-                if len(self._open) > _OPEN_FILES:
-                    self._open.popitem(last=False)[1].close()
-            self._open.move_to_end(path)
-            return self._open[path]
+    def create(self, path: DataPath, dtype: DType, shape: Shape) -> None:
+        self._writer(path, dtype, shape).close()
 
     def write(self, path: DataPath, index: int, count: int, array: Array) -> StackWriter:
-        writer = self.open(path, array.dtype, (count, *array.shape))
-        if not np.can_cast(array.dtype, writer.header.dtype, "equiv"):
-            message = f"slice {index} of {path} is {array.dtype}, but another is {writer.header.dtype}"
-            raise Problem("output-format", message, "declare the buffer's dtype, so that every item has the same")
-        writer.write(index, array)
+        with self.using(path, partial(self._writer, path, array.dtype, (count, *array.shape))) as writer:
+            if not np.can_cast(array.dtype, writer.header.dtype, "equiv"):
+                message = f"slice {index} of {path} is {array.dtype}, but another is {writer.header.dtype}"
+                raise Problem("output-format", message, "declare the buffer's dtype, so that every item has the same")
+            writer.write(index, array)
         return writer
 
-    def close(self) -> None:
-        while self._open:
-            self._open.popitem()[1].close()
+    def _writer(self, path: DataPath, dtype: DType, shape: Shape) -> StackWriter:
+        gathered = path if grows_in_place(path) else DataPath(path.file.with_suffix(".npy"))
+        writer = StackWriter(gathered, dtype, shape, partial_path(path), self._begun is None or path in self._begun)
+        if self._begun is not None:
+            self._begun.add(path)
+        return writer

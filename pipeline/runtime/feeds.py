@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
@@ -141,13 +142,13 @@ class ContentFeed(Feed):
 
 
 class SliceFeed(Feed):
-    def __init__(self, buffer: Buffer, stack: StackReader, index: int) -> None:
+    def __init__(self, buffer: Buffer, read_into: Callable[[int, Array], None], index: int) -> None:
         super().__init__(buffer)
-        self.stack = stack
+        self.read_into = read_into
         self.index = index
 
     def _fill(self, host: Array) -> None:
-        self.stack.read_into(self.index, host)
+        self.read_into(self.index, host)
 
 
 class RandomFeed(Feed):
@@ -182,5 +183,7 @@ def feed_for(buffer: Buffer, data: Data, given: Any) -> Feed:
     assert isinstance(path, DataPath)
     if data.index is not None and given is None:
         with closing(StackReader(path)) as stack:
-            return ArrayFeed(buffer, SliceFeed(buffer, stack, data.index).as_array(), key=(file_key(path), data.index))
+            return ArrayFeed(
+                buffer, SliceFeed(buffer, stack.read_into, data.index).as_array(), key=(file_key(path), data.index)
+            )
     return FileFeed(buffer, path)

@@ -185,3 +185,21 @@ def test_a_slice_is_on_disk_before_it_is_recorded(tmp_path, monkeypatch):
     monkeypatch.setattr(Journal, "add_item", note_record)
     run_here(spec)
     assert recorded == [True] * len(frames)
+
+
+def test_more_stacks_in_a_bundle_than_are_kept_open(tmp_path):
+    for name in "ab":
+        for number in range(100):
+            np.save(tmp_path / f"{name}{number}.npy", np.int32([[number], [-number]]))
+    text = """
+        batch = { z = "slices", id = "files" }
+        [buffers]
+        a = { input = "a{id}.npy", slice = "z" }
+        b = { input = "b{id}.npy", slice = "z" }
+        c = { like = "a", slice = "z", output = "c{id}.npy" }
+        [[tasks]]
+        compute = "c = a + 2 * b"
+    """
+    assert failures(run_here(write_spec(tmp_path, text))[0]) == {}
+    for number in range(100):
+        assert np.load(tmp_path / f"c{number}.npy").tolist() == [[3 * number], [-3 * number]]
