@@ -18,7 +18,7 @@ import numpy as np
 from pipeline import formats
 from pipeline.diagnostics import Diagnostic, PipelineError, Problem, SpecError
 from pipeline.formats import DataPath, Header
-from pipeline.ir.graph import Graph, Input, is_device_array
+from pipeline.ir.graph import Graph, is_device_array
 from pipeline.planner import Options
 from pipeline.resolve import Outcome, Request, resolve
 
@@ -228,15 +228,11 @@ def _description(value: Any) -> Hashable:
     if not isinstance(value, DataPath):
         return value.dtype, value.shape
     try:
-        return ("file", formats.probe(value) or value.file.stat().st_size)
-    except (Problem, OSError):
+        return ("file", formats.layout(value))
+    except Problem:
         return object()  # equal to nothing, so the spec is resolved again and says what is wrong
 
 
 def _file_headers(graph: Graph, given: Mapping[str, Any]) -> Hashable:
     """The same for the spec's own input files, which may be replaced between runs."""
-    return tuple(
-        _description(data.path)
-        for name, data in graph.data.items()
-        if isinstance(data, Input) and data.path and name not in given
-    )
+    return tuple(_description(path) for name, path in graph.input_paths.items() if name not in given)

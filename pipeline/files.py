@@ -36,6 +36,15 @@ def read_text(path: Path) -> str:
     raise Problem("text-encoding", f"{path} is not text in a known encoding", "save it as UTF-8 text")
 
 
+def file_version(file: Path) -> tuple[int, ...] | None:
+    """Changes whenever the file does. None if there is no file."""
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def write_problem(path: Path, error: OSError) -> Problem:
     remedy = _WRITE_REMEDIES.get(error.errno or 0, "choose a folder that you can write to")
     return Problem("output-write", f"cannot write {path}: {error.strerror or error}", remedy)

@@ -9,7 +9,7 @@ from typing import Any
 
 from pipeline.formats import DataPath
 from pipeline.ir.batch import Batch, Item, PathPattern
-from pipeline.ir.graph import Graph, Input
+from pipeline.ir.graph import Graph
 from pipeline.resolve import Request
 
 # A carried buffer's name, with the values of the keys that its output path names.
@@ -31,8 +31,9 @@ class Assignment:
 
     @cached_property
     def _positions(self) -> dict[str, dict[Any, int]]:
-        gathering = {stream.slice for stream in self.batch.outputs.values() if stream.slice}
-        return {key: {value: n for n, value in enumerate(self.batch.keys[key].values)} for key in gathering}
+        return {
+            key: {value: n for n, value in enumerate(self.batch.keys[key].values)} for key in self.batch.gathering_keys
+        }
 
     def position(self, item: Item, key: str) -> int:
         return self._positions[key][item[key]]
@@ -41,11 +42,7 @@ class Assignment:
         return {name: stream.path.at(item) for name, stream in self.batch.inputs.items() if stream.path}
 
     def shared_inputs(self, graph: Graph) -> dict[str, DataPath]:
-        return {
-            name: data.path
-            for name, data in graph.data.items()
-            if isinstance(data, Input) and data.path and name not in self.batch.inputs
-        }
+        return {name: path for name, path in graph.input_paths.items() if name not in self.batch.inputs}
 
     @cached_property
     def written(self) -> dict[str, PathPattern]:
@@ -55,6 +52,18 @@ class Assignment:
 
     def outputs(self, item: Item) -> dict[str, DataPath]:
         return {name: pattern.at(item) for name, pattern in self.written.items()}
+
+    @cached_property
+    def _own(self) -> dict[str, PathPattern]:
+        return {name: pattern for name, pattern in self.written.items() if not self.batch.outputs[name].slice}
+
+    def own_files(self, item: Item) -> dict[str, DataPath]:
+        """The outputs that the item writes whole."""
+        return {name: pattern.at(item) for name, pattern in self._own.items()}
+
+    def stacks(self, item: Item) -> list[DataPath]:
+        """The outputs that the item writes a slice of."""
+        return [pattern.at(item) for name, pattern in self.written.items() if name not in self._own]
 
     def state_key(self, name: str, item: Item) -> StateKey:
         stream = self.batch.outputs.get(name)

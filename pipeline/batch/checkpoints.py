@@ -7,6 +7,7 @@ import json
 import time
 import zipfile
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,10 +28,14 @@ class Checkpoints:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._path = journal.path and journal.path.with_suffix(".npz")
-        self._history = hashlib.sha256(json.dumps(journal.fingerprint, sort_keys=True).encode())
         self._count = 0
         self._due = time.monotonic() + _LEAST_SECONDS
         self.states: dict[StateKey, Any] = {}
+
+    @cached_property
+    def _history(self) -> Any:
+        """Begun at its first use, since reading the journal can change the fingerprint."""
+        return hashlib.sha256(json.dumps(self._journal.fingerprint, sort_keys=True).encode())
 
     def restore(self, items: Sequence[Item], standing: int) -> int:
         """Take up the stored states if they cover no more than the first `standing` items. Gives how many."""

@@ -65,7 +65,6 @@ def check_outputs(assignment: Assignment, graph: Graph) -> Footprint:
 
 
 def _writers(batch: Batch, real: _RealFiles) -> dict[_File, list[_Writer]]:
-    values = {name: key.values for name, key in batch.keys.items()}
     writers: dict[_File, list[_Writer]] = {}
     members: set[tuple[_File, str]] = set()
     folders: set[str] = set()
@@ -73,7 +72,7 @@ def _writers(batch: Batch, real: _RealFiles) -> dict[_File, list[_Writer]]:
         if stream.path is None:
             continue
         try:
-            for item in variants(stream.path, values):
+            for item in variants(stream.path, batch.values):
                 path = stream.path.at(item)
                 file, writer = real.of(path), _Writer(name, item, path.member and path.member.strip("/"))
                 sharers = writers.setdefault(file, [])
@@ -95,24 +94,19 @@ def _writers(batch: Batch, real: _RealFiles) -> dict[_File, list[_Writer]]:
 def _inputs(assignment: Assignment, graph: Graph) -> Iterator[tuple[DataPath, Item | None, Place]]:
     """Each input file, with its item if only one reads it."""
     batch = assignment.batch
-    values = {name: key.values for name, key in batch.keys.items()}
     for stream in batch.inputs.values():
         assert stream.path is not None
         with problems_at(stream.path.place):
-            for item in variants(stream.path, values):
-                yield stream.path.at(item), item if len(item) == len(values) else None, stream.path.place
+            for item in variants(stream.path, batch.values):
+                yield stream.path.at(item), item if len(item) == len(batch.keys) else None, stream.path.place
     for name, path in assignment.shared_inputs(graph).items():
         yield path, None, graph.buffers[name].place if name in graph.buffers else graph.place
 
 
-def _is_written_last(batch: Batch, name: str) -> bool:
-    return bool(batch.outputs[name].slice) or name in batch.carried
-
-
 def _can_share(batch: Batch, first: _Writer, second: _Writer) -> bool:
     """Members of one file are written together: by one item, or one after another at the end."""
-    is_last = _is_written_last(batch, first.name)
-    together = is_last == _is_written_last(batch, second.name) and (is_last or first.item == second.item)
+    is_last = batch.is_written_last(first.name)
+    together = is_last == batch.is_written_last(second.name) and (is_last or first.item == second.item)
     return together and not _overlap(first.member, second.member)
 
 

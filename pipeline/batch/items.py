@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterable
 from typing import Any
 
 from pipeline.batch.assignment import Assignment, StateKey
-from pipeline.batch.engine import Engine, Loaded, problems_at
+from pipeline.batch.engine import Engine, Loaded, error_at
 from pipeline.batch.flow import Done, Flow
 from pipeline.batch.reading import ItemReader
 from pipeline.batch.stacks import Writers
@@ -51,9 +51,9 @@ class ItemRunner:
         else:
             fits = state.shape[: len(buffer.shape)] == buffer.shape
         if not fits:
-            with problems_at(buffer.place):
-                message = f'"{buffer.name}" has carry, but this item would give it another type or shape'
-                raise Problem("input-shape", message, "run the items of each shape as a batch of their own")
+            message = f'"{buffer.name}" has carry, but this item would give it another type or shape'
+            problem = Problem("input-shape", message, "run the items of each shape as a batch of their own")
+            raise error_at(problem, buffer.place)
 
     def close(self) -> None:
         self.states.clear()

@@ -53,7 +53,7 @@ def fingerprint(assignment: Assignment, graph: Graph, rewrites: Rewrites) -> dic
             parts[f"the param {name}"] = repr(value)
     for name, path in assignment.shared_inputs(graph).items():
         parts[f"the input {name}"] = [path.file.name, path.member, rewrites.original_stamp(path)]
-    for key in {stream.slice for stream in assignment.batch.outputs.values() if stream.slice}:
+    for key in assignment.batch.gathering_keys:
         parts[f"the values of {key}"] = _digest(repr(list(assignment.batch.keys[key].values)).encode())
     return parts
 
@@ -70,8 +70,6 @@ class Journal:
         self.path = journal_path(assignment)
         self.fingerprint = fingerprint(assignment, graph, rewrites)
         self.changed: str | None = "there is no record of an earlier run"  # why no item can be kept
-        streams = assignment.batch.outputs
-        self._own_files = {name: pattern for name, pattern in assignment.written.items() if not streams[name].slice}
         self._items: dict[str, dict[str, Any]] = {}
         self._stacks: dict[str, dict[str, Any]] = {}
         self._file: IO[bytes] | None = None
@@ -108,7 +106,7 @@ class Journal:
         return {name: [os.path.basename(path.text), stamp_of(path)] for name, path in paths.items()}
 
     def _output_stamps(self, item: Item) -> dict[str, Any]:
-        return {name: stamp(pattern.at(item).text) for name, pattern in self._own_files.items()}
+        return {name: stamp(path.text) for name, path in self.assignment.own_files(item).items()}
 
     def staleness(self, item: Item) -> str | None:
         """Why an item has to run, or None if its outputs stand."""
@@ -117,9 +115,8 @@ class Journal:
             return self.changed or "it has not been done"
         if entry.get("inputs") != self.input_stamps(item):
             return "its input changed"
-        paths, streams = self.assignment.outputs(item), self.assignment.batch.outputs
+        paths, stacks = self.assignment.own_files(item), self.assignment.stacks(item)
         stamps = self._output_stamps(item)
-        stacks = [path for name, path in paths.items() if streams[name].slice]
         if None in stamps.values() or not all(self.is_whole(path) or self.is_begun(path) for path in stacks):
             return "its output is missing"
         # A file with members may have been written to again since.

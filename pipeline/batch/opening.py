@@ -58,6 +58,6 @@ def _unlike_the_first(batch: Batch) -> Iterator[Item]:
 
 def _header(path: DataPath) -> Hashable:
     try:
-        return formats.probe(path) or path.file.stat().st_size
-    except (Problem, OSError):
+        return formats.layout(path)
+    except Problem:
         return None

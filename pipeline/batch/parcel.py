@@ -12,7 +12,7 @@ from pipeline.batch.journal import journal_path
 from pipeline.formats import DataPath
 from pipeline.ir import operations as op
 from pipeline.ir.batch import Stream
-from pipeline.ir.graph import Graph, Input
+from pipeline.ir.graph import Graph
 from pipeline.job import tuning_path
 from pipeline.planner import Options
 
@@ -53,11 +53,11 @@ def pack(assignment: Assignment, graph: Graph, options: Options, choices: tuple[
             files += [*home.glob("*.py"), *(package.rglob("*.py") if package else ())]
     files += filter(Path.exists, [tuning_path(assignment.spec)])
     shared = {}
-    for name, data in graph.data.items():
-        if isinstance(data, Input) and data.path and "/" in name:
-            files.append(data.path.file)  # a used spec's own data is part of it
-        elif isinstance(data, Input) and data.path and name not in batch.inputs:
-            shared[name] = DataPath(data.path.file.absolute(), data.path.member)
+    for name, path in graph.input_paths.items():
+        if "/" in name:
+            files.append(path.file)  # a used spec's own data is part of it
+        elif name not in batch.inputs:
+            shared[name] = DataPath(path.file.absolute(), path.member)
     batch = replace(
         batch,
         inputs={name: _anchored(stream) for name, stream in batch.inputs.items()},

@@ -11,8 +11,7 @@ from pipeline.batch.assignment import Assignment
 from pipeline.batch.engine import Engine, Loaded, Shaped, problems_at
 from pipeline.batch.flow import Bundle, attempt
 from pipeline.batch.stacks import Readers
-from pipeline.diagnostics import Problem
-from pipeline.formats import DataPath, Header, TemplateReader
+from pipeline.formats import DataPath, TemplateReader
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
 from pipeline.job import resolve_on
@@ -56,15 +55,10 @@ class ItemReader:
         return self._engine.shaped((layouts, *[item[name] for name in assignment.batch.fixed]), paths, resolve)
 
     def _layout(self, name: str, path: DataPath) -> Hashable:
-        """All of an input that a plan depends on."""
         stream = self._streams[name]
         assert stream.path is not None
         with problems_at(stream.path.place):
-            header: Header | None = self._stacks.header(path) if stream.slice else formats.probe(path)
-            try:
-                return header or path.file.stat().st_size
-            except OSError as error:
-                raise Problem("input-missing", f"cannot read {path}: {error.strerror}", "check the file") from None
+            return self._stacks.header(path) if stream.slice else formats.layout(path)
 
     def close(self) -> None:
         self._stacks.close()

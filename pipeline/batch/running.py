@@ -107,13 +107,17 @@ class BatchRun:
 
     def find_what_stands(self) -> None:
         self._journal.read()
-        self._checkpoints = Checkpoints(self._journal)  # reading may have changed the fingerprint
         items = list(self.batch.items())
         reasons = [self._journal.staleness(item) for item in items]
-        stale = {stack for item, reason in zip(items, reasons, strict=True) if reason for stack in self._stacks(item)}
+        stale = {
+            stack
+            for item, reason in zip(items, reasons, strict=True)
+            if reason
+            for stack in self.assignment.stacks(item)
+        }
         if lost := {stack for stack in stale if not grows_in_place(stack) and not self._journal.is_begun(stack)}:
             for number, item in enumerate(items):
-                if not reasons[number] and not lost.isdisjoint(self._stacks(item)):
+                if not reasons[number] and not lost.isdisjoint(self.assignment.stacks(item)):
                     reasons[number] = "its table or archive must be gathered anew"
         if self.batch.carried:
             standing = next((number for number, reason in enumerate(reasons) if reason), len(items))
@@ -124,9 +128,6 @@ class BatchRun:
         if self.tally.reasons:
             own = (path for item in self._to_do() for path in self.assignment.inputs(item).values())
             self._rewrites.check_not_lost(chain(self.assignment.shared_inputs(self.graph).values(), own))
-
-    def _stacks(self, item: Item) -> list[DataPath]:
-        return [path for name, path in self.assignment.outputs(item).items() if self.batch.outputs[name].slice]
 
     def _to_do(self) -> Iterator[Item]:
         kept = {item_key(item) for item in self._kept}
@@ -143,7 +144,7 @@ class BatchRun:
                     on_item(self.tally)
             writers.close()
             self._tidy()  # after any worker that died
-            last = [name for name, stream in self.batch.outputs.items() if stream.slice or name in self.batch.carried]
+            last = filter(self.batch.is_written_last, self.batch.outputs)
             self._journal.add(self._rewrites.begin(path for name in last for _, path in self._results(name)))
             stacks = self._finish_stacks(keep_going)
             self._finish_carried()
@@ -164,9 +165,9 @@ class BatchRun:
     def _begin(self) -> set[DataPath]:
         """Start the record, and give the stacks that hold slices to keep."""
         self._journal.start(self._kept)
-        begun = {stack for item in self._kept for stack in self._stacks(item)}
-        if any(stream.slice for stream in self.batch.outputs.values()):
-            for stack in {stack for item in self._to_do() for stack in self._stacks(item)}:
+        begun = {stack for item in self._kept for stack in self.assignment.stacks(item)}
+        if self.batch.gathering_keys:
+            for stack in {stack for item in self._to_do() for stack in self.assignment.stacks(item)}:
                 if stack not in begun:
                     partial_path(stack).unlink(missing_ok=True)
                 elif not self._journal.is_begun(stack):
@@ -177,16 +178,13 @@ class BatchRun:
         for item in items:
             self._stamps[repr(item)] = self._journal.input_stamps(item)
             if self._rewrites.files:
-                self._journal.add(self._rewrites.begin(self._own_files(item)))
+                self._journal.add(self._rewrites.begin(self.assignment.own_files(item).values()))
             yield item
-
-    def _own_files(self, item: Item) -> list[DataPath]:
-        return [path for name, path in self.assignment.outputs(item).items() if not self.batch.outputs[name].slice]
 
     def _retire(self, done: Done) -> None:
         stamps = self._stamps.pop(repr(done.item))
         if self._rewrites.files:
-            self._journal.add(self._rewrites.end(self._own_files(done.item)))
+            self._journal.add(self._rewrites.end(self.assignment.own_files(done.item).values()))
         if done.error:
             # Its traceback would keep the item's buffers alive.
             self.tally.failures.append((done.item, done.error.with_traceback(None)))
@@ -199,11 +197,10 @@ class BatchRun:
 
     def _results(self, name: str) -> Iterator[tuple[Item, DataPath]]:
         pattern = self.batch.outputs[name].path
-        values = {key: found.values for key, found in self.batch.keys.items()}
-        return ((item, pattern.at(item)) for item in variants(pattern, values)) if pattern else iter(())
+        return ((item, pattern.at(item)) for item in variants(pattern, self.batch.values)) if pattern else iter(())
 
     def _finish_stacks(self, keep_going: bool) -> list[DataPath]:
-        spoilt = {stack for item, _ in self.tally.failures for stack in self._stacks(item)}
+        spoilt = {stack for item, _ in self.tally.failures for stack in self.assignment.stacks(item)}
         whole = []
         for name, stream in self.batch.outputs.items():
             for _, stack in self._results(name) if stream.slice else ():

@@ -49,7 +49,6 @@ binary_operator = _function("getCursorBinaryOperatorKind", ctypes.c_int, cindex.
 unary_operator = _function("getCursorUnaryOperatorKind", ctypes.c_int, cindex.Cursor)
 is_invalid = _function("isInvalidDeclaration", _unsigned, cindex.Cursor)
 has_attributes = _function("Cursor_hasAttrs", _unsigned, cindex.Cursor)
-has_global_storage = _function("Cursor_hasVarDeclGlobalStorage", ctypes.c_int, cindex.Cursor)
 is_anonymous_member = _function("Cursor_isAnonymousRecordDecl", _unsigned, cindex.Cursor)
 address_space = _function("getAddressSpace", _unsigned, cindex.Type)
 _initializer = _function("Cursor_getVarDeclInitializer", cindex.Cursor, cindex.Cursor)

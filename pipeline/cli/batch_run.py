@@ -56,8 +56,9 @@ def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Opt
     common.tell_diagnostics(warnings)
     with ExitStack() as stack:
         run = stack.enter_context(batch_run(assignment, graph, wishes.resume, _tell_of_waiting))
+        graphs = run.item_graphs() if wishes.depfile else []
         if wishes.depfile:
-            check_side_files({"--depfile": wishes.depfile}, run.item_graphs(), tuning_path(spec))
+            check_side_files({"--depfile": wishes.depfile}, graphs, tuning_path(spec))
         if wishes.resume:
             common.tell(summary.resume_text(run.tally))
         crew = _crew(stack, assignment, graph, machines, devices, options, wishes)
@@ -67,7 +68,7 @@ def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Opt
     if wishes.depfile and not tally.failures:
         from pipeline.cli.depfile import write_depfile
 
-        write_depfile(wishes.depfile, run.item_graphs(), tuning_path(spec) if wishes.tuned else None)
+        write_depfile(wishes.depfile, graphs, tuning_path(spec) if wishes.tuned else None)
     _tell_failures(tally)
     if wishes.as_json:
         common.print_json(summary.batch_json(tally, effort, run.output_files()))

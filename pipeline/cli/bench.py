@@ -32,7 +32,7 @@ def command(
     no_fuse: common.NoFuse = False,
     no_reuse: common.NoReuse = False,
     no_prune: common.NoPrune = False,
-    no_tuning: Annotated[bool, typer.Option("--no-tuning", help="Ignore the spec's tuning file.")] = False,
+    no_tuning: common.NoTuning = False,
     timeout: common.Timeout = None,
 ) -> None:
     """Time a spec, as a whole and task by task. No output is written.

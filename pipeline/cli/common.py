@@ -36,6 +36,7 @@ Serial = Annotated[bool, typer.Option("--serial", help="Run one step at a time, 
 NoFuse = Annotated[bool, typer.Option("--no-fuse", help="Give each compute statement its own kernel.")]
 NoReuse = Annotated[bool, typer.Option("--no-reuse", help="Give each buffer its own memory.")]
 NoPrune = Annotated[bool, typer.Option("--no-prune", help="Keep unneeded compute statements and zero fills.")]
+NoTuning = Annotated[bool, typer.Option("--no-tuning", help="Ignore the spec's tuning file.")]
 
 
 def _start_clock(seconds: float | None) -> float | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pipeline.diagnostics import Location, Problem, RunError
 from pipeline.files import replacing
-from pipeline.ir.graph import Graph, Input
+from pipeline.ir.graph import Graph
 from pipeline.report.diagnostics import short_path
 from pipeline.spec.loading import shown_path
 
@@ -32,11 +32,11 @@ def _rules(depfile: Path, graphs: Sequence[Graph], others: list[Path]) -> str:
     rules: dict[str, None] = {}
     every_source: dict[str, None] = {}
     for graph in graphs:
-        written = [output.path.file for output in graph.outputs.values() if output.path] or [depfile]
+        written = graph.output_files or [depfile]
         # make matches targets by their text, and a Makefile may have named them in full.
         in_full = [str(file) for file in written if file.is_absolute() and not _UNWRITABLE.search(str(file))]
         targets = list(dict.fromkeys([*_names(written), *in_full]))
-        inputs = [data.path.file for data in graph.data.values() if isinstance(data, Input) and data.path]
+        inputs = [path.file for path in graph.input_paths.values()]
         # A file that is updated in place would depend on itself.
         sources = [name for name in _names([*graph.files, *others, *inputs]) if name not in targets]
         every_source.update(dict.fromkeys(sources))

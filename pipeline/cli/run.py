@@ -32,7 +32,7 @@ def command(
     no_fuse: common.NoFuse = False,
     no_reuse: common.NoReuse = False,
     no_prune: common.NoPrune = False,
-    no_tuning: Annotated[bool, typer.Option("--no-tuning", help="Ignore the spec's tuning file.")] = False,
+    no_tuning: common.NoTuning = False,
     depfile: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a make rule for the outputs.")] = None,
     trace: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a timeline that Perfetto opens.")] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page about the run.")] = None,

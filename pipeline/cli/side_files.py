@@ -10,14 +10,12 @@ from pathlib import Path
 from pipeline.diagnostics import Problem, SpecError
 from pipeline.files import check_writable
 from pipeline.formats import DataPath
-from pipeline.ir.graph import Graph, Input
+from pipeline.ir.graph import Graph
 
 
 def check_side_files(options: Mapping[str, Path | None], graphs: Iterable[Graph], tuning: Path) -> None:
     """Refuse a path that cannot be written, that the spec uses, or that two options share."""
     given = {option: path for option, path in options.items() if path is not None}
-    if not given:
-        return
     uses = {tuning: "the spec's tuning file"} | {file: use for graph in graphs for file, use in _uses(graph).items()}
     taken = {os.path.realpath(file): use for file, use in uses.items()}
     for option, path in given.items():
@@ -49,9 +47,7 @@ def _uses(graph: Graph) -> dict[Path, str]:
     references = [expectation.reference for expectation in graph.expectations]
     files = {
         "a file of the spec": [*graph.files, *(path.file for path in references if isinstance(path, DataPath))],
-        "an input of the spec": [
-            data.path.file for data in graph.data.values() if isinstance(data, Input) and data.path
-        ],
-        "an output of the spec": [output.path.file for output in graph.outputs.values() if output.path],
+        "an input of the spec": [path.file for path in graph.input_paths.values()],
+        "an output of the spec": graph.output_files,
     }
     return {file: use for use, some in files.items() for file in some}

@@ -2,7 +2,7 @@
 
 from pipeline.formats.base import DataPath, Header
 from pipeline.formats.convert import convert_into
-from pipeline.formats.reading import StackReader, check_shape, plain_extent, probe, read, read_into
+from pipeline.formats.reading import StackReader, check_shape, layout, plain_extent, probe, read, read_into
 from pipeline.formats.registry import known_format
 from pipeline.formats.templates import TemplateReader, WrittenTemplates
 from pipeline.formats.writing import Saving, StackWriter, check_storable, save
@@ -19,6 +19,7 @@ __all__ = [
     "check_storable",
     "convert_into",
     "known_format",
+    "layout",
     "plain_extent",
     "probe",
     "read",

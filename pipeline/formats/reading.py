@@ -28,6 +28,14 @@ def probe(path: DataPath, dtype: DType | None = None) -> Header | None:
         return file_format.probe(path, dtype)
 
 
+def layout(path: DataPath) -> Header | int:
+    """All of a file that a plan depends on: its header, or a raw file's length."""
+    try:
+        return probe(path) or path.file.stat().st_size
+    except OSError as error:
+        raise Problem("input-missing", f"cannot read {path}: {error.strerror}", "check the file") from None
+
+
 def check_shape(path: DataPath, found: Shape, wanted: Shape) -> None:
     """Shapes must be equal but for axes of length 1. A 1-D table fills any shape of its size."""
     if format_of(path).fits(found, wanted):

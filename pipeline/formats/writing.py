@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.diagnostics import Problem
 from pipeline.dtypes import Array, DType, Shape
-from pipeline.files import Replacement, flush_to_disk, replacing, write_errors, write_problem
+from pipeline.files import Replacement, file_version, flush_to_disk, replacing, write_errors, write_problem
 from pipeline.formats.base import DEFAULT_MEMBER, DataPath, Extent, Header, Output
 from pipeline.formats.convert import convert_into
 from pipeline.formats.extents import write_extent
@@ -96,7 +96,7 @@ class _MemberFile(Replacement):
 
     def __init__(self, outputs: Sequence[Output]) -> None:
         self._members = [output.path for output in outputs]
-        self._copied = _version(self._members[0].file)
+        self._copied = file_version(self._members[0].file)
         super().__init__(self._members[0].text)
 
     def rename(self) -> None:
@@ -104,7 +104,7 @@ class _MemberFile(Replacement):
             return
         file, file_format = self._members[0].file, format_of(self._members[0])
         with locked(lock_for(file)):
-            if _version(file) == self._copied:
+            if file_version(file) == self._copied:
                 super().rename()
                 return
             ours = [
@@ -113,14 +113,6 @@ class _MemberFile(Replacement):
             ]
             with replacing(file) as temporary:
                 file_format.write(temporary, ours)
-
-
-def _version(file: Path) -> tuple[int, ...]:
-    try:
-        status = file.stat()
-    except OSError:
-        return ()
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class StackWriter:

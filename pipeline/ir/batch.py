@@ -115,6 +115,18 @@ class Batch:
     def count(self) -> int:
         return prod(len(key.values) for key in self.keys.values())
 
+    @property
+    def values(self) -> dict[str, Sequence[Any]]:
+        return {name: key.values for name, key in self.keys.items()}
+
+    @property
+    def gathering_keys(self) -> set[str]:
+        return {stream.slice for stream in self.outputs.values() if stream.slice}
+
+    def is_written_last(self, output: str) -> bool:
+        """Whether the output gets its final name only after the last item."""
+        return bool(self.outputs[output].slice) or output in self.carried
+
     def items(self) -> Iterator[Item]:
         """In order, the first key outermost."""
         for values in itertools.product(*(key.values for key in self.keys.values())):

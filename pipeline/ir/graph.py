@@ -137,3 +137,11 @@ class Graph:
     files: tuple[Path, ...]  # specs, kernels, headers and host steps; inputs are in `data`
     preamble: int = 0  # how many of the operations only give buffers their first contents
     item: Mapping[str, Value] = field(default_factory=dict)  # in a batch, the item that this was resolved for
+
+    @property
+    def input_paths(self) -> dict[str, DataPath]:
+        return {name: data.path for name, data in self.data.items() if isinstance(data, Input) and data.path}
+
+    @property
+    def output_files(self) -> list[Path]:
+        return [output.path.file for output in self.outputs.values() if output.path]

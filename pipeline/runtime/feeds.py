@@ -12,6 +12,7 @@ import numpy as np
 from pipeline import formats
 from pipeline.diagnostics import Problem
 from pipeline.dtypes import Array, Numeric, host_layout, host_view, stored_layout
+from pipeline.files import file_version
 from pipeline.formats import DataPath, StackReader
 from pipeline.ir.graph import Buffer, Data, Random, Values
 
@@ -163,12 +164,8 @@ class RandomFeed(Feed):
 
 
 def file_key(path: DataPath) -> object:
-    """Changes whenever the file does."""
-    try:
-        status = os.stat(path.file)
-    except OSError:
-        return None
-    return (path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    version = file_version(path.file)
+    return version and (path, version)
 
 
 def feed_for(buffer: Buffer, data: Data, given: Any) -> Feed:
