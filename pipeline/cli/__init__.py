@@ -37,7 +37,6 @@ def main() -> NoReturn:
     from pipeline.cli import startup
     from pipeline.cli.guard import witness
 
-    startup.hasten_imports()
     status = _status_of(called)
     sys.stdout.flush()
     if streams.lost_results:
@@ -49,7 +48,11 @@ def main() -> NoReturn:
 
 
 def _status_of(called: str | None) -> int:
+    from pipeline.cli import startup
+    from pipeline.cli.surprises import surprise_text  # now: once memory has run out, nothing can be imported
+
     try:
+        startup.hasten_imports()
         _dispatch(called)
     except SystemExit as leaving:
         return leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
@@ -57,8 +60,6 @@ def _status_of(called: str | None) -> int:
         print("interrupted", file=sys.stderr)
         return 130
     except Exception as error:
-        from pipeline.cli.surprises import surprise_text
-
         print(surprise_text(error), file=sys.stderr)
         return 1
     return 0

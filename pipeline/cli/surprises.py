@@ -9,6 +9,9 @@ import traceback
 
 from pipeline._version import __version__
 
+if sys.platform != "win32":
+    import resource
+
 _MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO, errno.EMFILE, errno.ENFILE)
 # How a lack of address space shows when a thread is started or a library is loaded.
 _NO_MEMORY = ("can't start new thread", "failed to map segment", "Cannot allocate memory", "bad_alloc")
@@ -19,8 +22,15 @@ def surprise_text(error: Exception) -> str:
     return whole + _summary(error)
 
 
+def _is_lack_of_memory(error: Exception) -> bool:
+    if isinstance(error, SystemError) and sys.platform != "win32":
+        # The interpreter itself loses track of some failed allocations.
+        return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in _NO_MEMORY)
+
+
 def _summary(error: Exception) -> str:
-    if isinstance(error, MemoryError) or any(sign in str(error) for sign in _NO_MEMORY):
+    if _is_lack_of_memory(error):
         return "error: memory ran out\n  help: free some memory, raise ulimit -v, or make the buffers smaller"
     if isinstance(error, OSError) and error.errno in _MACHINE_FAULTS:
         file = f"{error.filename}: " if error.filename else ""

@@ -5,6 +5,7 @@ import random
 import resource
 import signal
 import subprocess
+import sys
 import time
 
 import numpy as np
@@ -166,6 +167,33 @@ def test_too_little_memory_to_start(spec):
     assert run.status == 1
     assert "memory" in run.stderr
     assert "internal error" not in run.stderr
+
+
+NO_MEMORY_AFTER_TYPER = """
+import resource, sys
+from pipeline.cli import main
+
+class Exhausted:
+    has_begun = False
+
+    def find_spec(self, name, *_):
+        self.has_begun |= name == "typer"
+        if self.has_begun:
+            raise {error}
+
+resource.setrlimit(resource.RLIMIT_AS, (1 << 36, 1 << 36))
+sys.meta_path.insert(0, Exhausted())
+main()
+"""
+
+
+@pytest.mark.parametrize("error", ["MemoryError", "SystemError('error return without exception set')"])
+def test_memory_that_has_run_out_for_good_is_still_reported(spec, error):
+    command = [sys.executable, "-c", NO_MEMORY_AFTER_TYPER.format(error=error), "check", spec]
+    run = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert run.returncode == 1
+    assert run.stderr.startswith("error: memory ran out")
+    assert "Traceback" not in run.stderr
 
 
 def test_two_runs_at_once_on_the_same_outputs_and_empty_caches(spec):
