@@ -13,6 +13,8 @@ from pipeline.formats.base import DataPath, Extent, check_length
 from pipeline.formats.convert import convert_into, index_text
 
 _BLOCK_BYTES = 1 << 22
+# A thread waits for the interpreter after each write, and Ctrl-C waits for the write.
+_WRITE_BYTES = 1 << 26
 # macOS refuses a single transfer of 2 GiB or more.
 _LONGEST_TRANSFER = 1 << 30
 
@@ -58,8 +60,8 @@ def write_extent(descriptor: int, offset: int, array: Array) -> None:
 def write_elements(file: IO[bytes], array: Array) -> None:
     """Append the elements in C order. Unlike `tofile`, this says why a write failed."""
     content = _bytes_of(np.ascontiguousarray(array))
-    for start in range(0, len(content), _BLOCK_BYTES):
-        file.write(content[start : start + _BLOCK_BYTES])
+    for start in range(0, len(content), _WRITE_BYTES):
+        file.write(content[start : start + _WRITE_BYTES])
 
 
 def _read_bytes(path: DataPath, descriptor: int, offset: int, out: Array) -> None:

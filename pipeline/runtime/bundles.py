@@ -14,7 +14,8 @@ from pipeline.ir.graph import Buffer
 from pipeline.runtime.feeds import Feed
 from pipeline.runtime.held import Held, Ring, transfer_errors
 from pipeline.runtime.memory import Allocation
-from pipeline.runtime.transfers import enqueue_copy, mapped
+from pipeline.runtime.transfers import enqueue_copy
+from pipeline.runtime.windows import Windows
 
 BUNDLE_BYTES = 4 << 20
 _ALIGNMENT = 128
@@ -23,21 +24,19 @@ _ALIGNMENT = 128
 def upload_bundle(ring: Ring, feeds: Sequence[Feed], device: str) -> list[Held | Problem]:
     """Each feed on the device, or what is wrong with its data."""
     carrier, spans = _carrier(ring, device, [feed.buffer for feed in feeds])
-    queue, problems = ring.queue(device), {}
+    windows, problems = ring.windows(device), {}
     targets = [ring.allocate(device, span.stop - span.start) for span in spans]
     with transfer_errors():
-        with mapped(queue, carrier.handle, cl.map_flags.WRITE_INVALIDATE_REGION, 0, spans[-1].stop) as data:
+        with windows.writing(carrier.handle, spans[-1].stop) as data:
             for feed, span in zip(feeds, spans, strict=True):
                 try:
                     feed.read_whole(data[span])
                 except Problem as problem:
                     problems[feed] = problem.with_traceback(None)
-        try:
+        with _finishing(windows) as queue:
             for target, span in zip(targets, spans, strict=True):
                 if target.handle:
                     enqueue_copy(queue, carrier.handle, target.handle, span.stop - span.start, span.start, 0)
-        finally:
-            queue.finish()
     return [
         problems.get(feed) or Held(target, feed.buffer, ring, device)
         for feed, target in zip(feeds, targets, strict=True)
@@ -48,16 +47,23 @@ def upload_bundle(ring: Ring, feeds: Sequence[Feed], device: str) -> list[Held |
 def opened_bundle(ring: Ring, results: Sequence[Held], device: str) -> Iterator[list[Array]]:
     """The contents as mapped arrays, which must not outlive the block."""
     carrier, spans = _carrier(ring, device, [held.buffer for held in results])
-    queue = ring.queue(device)
+    windows = ring.windows(device)
     with transfer_errors():
-        try:
+        with _finishing(windows) as queue:
             for held, span in zip(results, spans, strict=True):
                 if held.allocation.handle:
                     enqueue_copy(queue, held.allocation.handle, carrier.handle, span.stop - span.start, 0, span.start)
+        with windows.reading(carrier.handle, spans[-1].stop) as data:
+            yield [held.array_over(data[span]) for held, span in zip(results, spans, strict=True)]
+
+
+@contextmanager
+def _finishing(windows: Windows) -> Iterator[cl.CommandQueue]:
+    with windows.queue() as queue:
+        try:
+            yield queue
         finally:
             queue.finish()
-        with mapped(queue, carrier.handle, cl.map_flags.READ, 0, spans[-1].stop) as data:
-            yield [held.array_over(data[span]) for held, span in zip(results, spans, strict=True)]
 
 
 def _carrier(ring: Ring, device: str, buffers: Sequence[Buffer]) -> tuple[Allocation, list[slice]]:

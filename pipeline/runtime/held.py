@@ -15,7 +15,7 @@ from pipeline.dtypes import Array, host_view
 from pipeline.ir.graph import Buffer
 from pipeline.runtime.feeds import Feed, as_stored
 from pipeline.runtime.memory import Allocation
-from pipeline.runtime.transfers import mapped
+from pipeline.runtime.windows import PinnedWindows, Windows
 
 if TYPE_CHECKING:
     from pipeline.runtime.machine import OpenCLMachine
@@ -34,8 +34,8 @@ class Held:
     @contextmanager
     def opened(self) -> Iterator[Array]:
         """The contents as a mapped array, which must not outlive the block."""
-        queue, nbytes = self.ring.queue(self.device), self.buffer.nbytes
-        with transfer_errors(), mapped(queue, self.allocation.handle, cl.map_flags.READ, 0, nbytes) as data:
+        windows = self.ring.windows(self.device)
+        with transfer_errors(), windows.reading(self.allocation.handle, self.buffer.nbytes) as data:
             yield self.array_over(data)
 
     def array_over(self, data: Array) -> Array:
@@ -63,7 +63,7 @@ class _Lease:
 
 
 class Ring:
-    """Device memory that goes round. NVIDIA pins a buffer's host side once, so mapping it again is fast.
+    """Device memory that goes round, and the windows through which the host fills and reads it.
 
     Any thread may use it. It holds as many buffers of a size as were ever in use at once.
     """
@@ -73,8 +73,8 @@ class Ring:
     def __init__(self, machine: OpenCLMachine) -> None:
         self._machine = machine
         self._idle: dict[tuple[str, int], list[cl.Buffer]] = {}  # the latest size last
+        self._windows: dict[str, Windows] = {}
         self._lock = threading.Lock()
-        self._of_thread = threading.local()
 
     def allocate(self, device: str, nbytes: int) -> Allocation:
         if nbytes == 0:
@@ -91,28 +91,26 @@ class Ring:
             raise Problem("device-memory", message, "free some memory, or use smaller items") from None
         return Allocation(handle, owner=_Lease(handle, idle))
 
-    def queue(self, device: str) -> cl.CommandQueue:
-        queues: dict[str, cl.CommandQueue] = vars(self._of_thread)
-        if device not in queues:
-            queues[device] = cl.CommandQueue(self._machine.context(device), self._machine.devices[device].handle)
-        return queues[device]
+    def windows(self, device: str) -> Windows:
+        with self._lock:
+            if device not in self._windows:
+                chosen = self._machine.devices[device]
+                kind = Windows if chosen.target.shares_host_memory else PinnedWindows
+                self._windows[device] = kind(self._machine.context(device), chosen.handle)
+            return self._windows[device]
 
     def upload(self, feed: Feed, device: str) -> Held:
-        """Read a feed straight into mapped device memory."""
-        nbytes = feed.buffer.nbytes
-        allocation = self.allocate(device, nbytes)
-        with transfer_errors(), mapped(self.queue(device), allocation.handle, _OVERWRITE, 0, nbytes) as data:
+        """Read a feed straight into mapped memory."""
+        allocation = self.allocate(device, feed.buffer.nbytes)
+        with transfer_errors(), self.windows(device).writing(allocation.handle, feed.buffer.nbytes) as data:
             feed.read_whole(data)
         return Held(allocation, feed.buffer, self, device)
 
     def close(self) -> None:
-        self._of_thread = threading.local()
         with self._lock:
+            self._windows.clear()
             while self._idle:
                 self._idle.popitem()[1].clear()
-
-
-_OVERWRITE = cl.map_flags.WRITE_INVALIDATE_REGION
 
 
 @contextmanager

@@ -21,7 +21,7 @@ _THREADS = min(8, os.cpu_count() or 1)
 
 enqueue_copy: Any = cl._cl._enqueue_copy_buffer
 enqueue_read: Any = cl._cl._enqueue_read_buffer
-_enqueue_write: Any = cl._cl._enqueue_write_buffer
+enqueue_write: Any = cl._cl._enqueue_write_buffer
 
 
 @cache
@@ -119,7 +119,7 @@ class _Stage:
                 sending[number % 2].wait()
             data = self.halves[number % 2][: stop - start]
             feed.read_part(start, data)
-            sending[number % 2] = _enqueue_write(self.queue, handle, data, start, None, False)
+            sending[number % 2] = enqueue_write(self.queue, handle, data, start, None, False)
             self.queue.flush()
         self.queue.finish()
 
