@@ -6,13 +6,18 @@ import codecs
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeAlias
 
 from pipeline.diagnostics import Problem
 from pipeline.temporaries import temporary_beside, temporary_name
 
+Content: TypeAlias = Sequence[bytes | memoryview]  # a file's bytes, in parts
+
+# A thread waits for the interpreter after each write, and Ctrl-C waits for the write.
+LONGEST_WRITE = 64 << 20
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _WRITE_REMEDIES = {
     errno.ENOSPC: "free some space, or write to another disk",
@@ -90,11 +95,12 @@ class Replacement:
         self.temporary = path if self.is_stream else temporary_beside(self._target)
         self._is_pending = not self.is_stream
 
-    def create(self, content: bytes | None = None) -> None:
+    def create(self, content: Content | None = None) -> None:
         """Make the file: empty, or with all its content, which the disk starts on at once."""
         if self.is_stream:
             if content is not None:
-                Path(self.path).write_bytes(content)
+                with open(self.path, "wb") as stream:
+                    stream.writelines(content)
             return
         try:
             descriptor = os.open(self.temporary, _NEW_FILE, 0o666)
@@ -104,8 +110,9 @@ class Replacement:
             descriptor = os.open(self.temporary, _NEW_FILE, 0o666)
         try:
             if content:
-                while content := content[os.write(descriptor, content) :]:
-                    pass
+                for part in content:
+                    while part:
+                        part = part[os.write(descriptor, part[:LONGEST_WRITE]) :]
                 _start_flush(descriptor)
         finally:
             os.close(descriptor)

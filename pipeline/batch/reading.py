@@ -6,6 +6,8 @@ from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from pipeline import formats
 from pipeline.batch.assignment import Assignment
 from pipeline.batch.engine import Engine, Loaded, Shaped, problems_at
@@ -24,14 +26,14 @@ class ItemReader:
         self._streams = assignment.batch.inputs
         self._engine = engine
         self._stacks = Readers()
-        self._small_files = {name: TemplateReader() for name, stream in self._streams.items() if not stream.slice}
+        self._files = {name: TemplateReader() for name, stream in self._streams.items() if not stream.slice}
 
     def load(self, bundle: Bundle) -> Bundle:
         return self._engine.upload_all([attempt(self._feeds, before) for before in bundle])
 
     def _feeds(self, item: Item, _: None) -> Loaded:
         paths = self._assignment.inputs(item)
-        contents = {name: found for name, files in self._small_files.items() if (found := files.read(paths[name]))}
+        contents = {name: read for name, files in self._files.items() if (read := files.read(paths[name]))}
         layouts = [contents[name][0] if name in contents else self._layout(name, path) for name, path in paths.items()]
         shaped = self._shaped(item, paths, tuple(layouts))
         feeds: dict[str, Feed] = {}
@@ -39,10 +41,10 @@ class ItemReader:
             buffer, key = shaped.graph.buffers[name], self._streams[name].slice
             if key:
                 feeds[name] = SliceFeed(buffer, partial(self._stacks.read_into, path), item[key])
+            elif isinstance(found := contents[name][1] if name in contents else None, np.ndarray):
+                feeds[name] = ContentFeed(buffer, path, found)
             else:
-                feeds[name] = (
-                    ContentFeed(buffer, path, contents[name][1]) if name in contents else FileFeed(buffer, path)
-                )
+                feeds[name] = FileFeed(buffer, path, found)
         return Loaded(shaped, feeds)
 
     def _shaped(self, item: Item, paths: Mapping[str, DataPath], layouts: Hashable) -> Shaped:

@@ -1,6 +1,6 @@
 """Data files: one module a format, each imported only when a file of that format is met."""
 
-from pipeline.formats.base import DataPath, Header
+from pipeline.formats.base import DataPath, Extent, Header
 from pipeline.formats.convert import convert_into
 from pipeline.formats.reading import StackReader, check_shape, layout, plain_extent, probe, read, read_into
 from pipeline.formats.registry import known_format
@@ -9,6 +9,7 @@ from pipeline.formats.writing import Saving, StackWriter, check_storable, save
 
 __all__ = [
     "DataPath",
+    "Extent",
     "Header",
     "Saving",
     "StackReader",

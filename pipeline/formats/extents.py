@@ -9,12 +9,11 @@ from typing import IO
 import numpy as np
 
 from pipeline.dtypes import Array
+from pipeline.files import LONGEST_WRITE
 from pipeline.formats.base import DataPath, Extent, check_length
 from pipeline.formats.convert import convert_into, index_text
 
 _BLOCK_BYTES = 1 << 22
-# A thread waits for the interpreter after each write, and Ctrl-C waits for the write.
-_WRITE_BYTES = 1 << 26
 # macOS refuses a single transfer of 2 GiB or more.
 _LONGEST_TRANSFER = 1 << 30
 
@@ -51,7 +50,7 @@ def read_extent_into(path: DataPath, descriptor: int, extent: Extent, out: Array
 
 
 def write_extent(descriptor: int, offset: int, array: Array) -> None:
-    remaining = _bytes_of(np.ascontiguousarray(array))
+    remaining = bytes_of(np.ascontiguousarray(array))
     while remaining:
         count = os.pwrite(descriptor, remaining[:_LONGEST_TRANSFER], offset)
         remaining, offset = remaining[count:], offset + count
@@ -59,13 +58,13 @@ def write_extent(descriptor: int, offset: int, array: Array) -> None:
 
 def write_elements(file: IO[bytes], array: Array) -> None:
     """Append the elements in C order. Unlike `tofile`, this says why a write failed."""
-    content = _bytes_of(np.ascontiguousarray(array))
-    for start in range(0, len(content), _WRITE_BYTES):
-        file.write(content[start : start + _WRITE_BYTES])
+    content = bytes_of(np.ascontiguousarray(array))
+    for start in range(0, len(content), LONGEST_WRITE):
+        file.write(content[start : start + LONGEST_WRITE])
 
 
 def _read_bytes(path: DataPath, descriptor: int, offset: int, out: Array) -> None:
-    remaining = _bytes_of(out)
+    remaining = bytes_of(out)
     while remaining:
         count = os.preadv(descriptor, [remaining[:_LONGEST_TRANSFER]], offset)
         if count == 0:
@@ -73,5 +72,5 @@ def _read_bytes(path: DataPath, descriptor: int, offset: int, out: Array) -> Non
         remaining, offset = remaining[count:], offset + count
 
 
-def _bytes_of(contiguous: Array) -> memoryview:
+def bytes_of(contiguous: Array) -> memoryview:
     return contiguous.reshape(-1).view(np.uint8).data

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.diagnostics import Problem, did_you_mean
 from pipeline.dtypes import Array, DType, Shape
-from pipeline.formats.base import DataPath, Format, Header, unreadable
+from pipeline.formats.base import DataPath, Extent, Format, Header, unreadable
 from pipeline.formats.convert import convert_into
 from pipeline.formats.extents import read_extent_into
 from pipeline.formats.registry import format_of
@@ -55,10 +55,10 @@ def read(path: DataPath) -> Array:
         return np.require(data, Header.of(data.dtype, data.shape).dtype, ["C", "W"])
 
 
-def read_into(path: DataPath, out: Array) -> None:
-    """Fill `out` from the file, checking the shape and converting the values."""
+def read_into(path: DataPath, out: Array, extent: Extent | None = None) -> None:
+    """Fill `out` from the file, checking the shape and converting the values. A known `extent` spares the parsing."""
     with _reading(path) as file_format:
-        if extent := file_format.extent(path, Header(out.dtype, out.shape)):
+        if extent := extent or file_format.extent(path, Header(out.dtype, out.shape)):
             check_shape(path, extent.shape, out.shape)
             with path.file.open("rb", buffering=0) as file:
                 read_extent_into(path, file.fileno(), extent, out, str(path))

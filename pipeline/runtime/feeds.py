@@ -13,7 +13,7 @@ from pipeline import formats
 from pipeline.diagnostics import Problem
 from pipeline.dtypes import Array, Numeric, host_layout, host_view, stored_layout
 from pipeline.files import file_version
-from pipeline.formats import DataPath, StackReader
+from pipeline.formats import DataPath, Extent, StackReader
 from pipeline.ir.graph import Buffer, Data, Random, Values
 
 
@@ -92,9 +92,10 @@ class ArrayFeed(Feed):
 
 
 class FileFeed(Feed):
-    def __init__(self, buffer: Buffer, path: DataPath) -> None:
+    def __init__(self, buffer: Buffer, path: DataPath, extent: Extent | None = None) -> None:
         super().__init__(buffer)
         self.path = path
+        self.extent = extent
         self.key = file_key(path)
         self._start: int | None = None
 
@@ -119,7 +120,7 @@ class FileFeed(Feed):
             raise Problem("input-format", f"{self.path} was cut short while it was being read", "run again")
 
     def _fill(self, host: Array) -> None:
-        formats.read_into(self.path, host)
+        formats.read_into(self.path, host, self.extent)
 
 
 class ContentFeed(Feed):

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import tifffile
 
-from pipeline import formats
+from pipeline import files, formats
 from pipeline.diagnostics import Problem
 from pipeline.formats import DataPath, Saving, TemplateReader, WrittenTemplates
+from pipeline.formats.registry import format_of
 
 
 def save_with(templates, file, array):
@@ -30,6 +31,45 @@ def test_later_files_are_written_as_the_first_would_be(tmp_path, extension, dtyp
         save_with(templates, tmp_path / f"quick.{extension}", array)
         formats.save([(DataPath(tmp_path / f"usual.{extension}"), array)])
         assert (tmp_path / f"quick.{extension}").read_bytes() == (tmp_path / f"usual.{extension}").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("extension", "dtype", "shape"),
+    [
+        ("npy", "float32", (300, 400)),
+        ("npy", "float64", ()),
+        ("npy", "int32", (0, 3)),
+        ("pgm", "uint16", (400, 400)),
+        ("tif", "uint16", (400, 400)),
+        ("tif", "uint8", (400, 400, 3)),
+        ("tif", "float32", (5, 150, 160)),
+        ("tif", "int16", (200_000,)),
+    ],
+)
+def test_arrays_of_any_size_are_laid_out_once(tmp_path, monkeypatch, extension, dtype, shape):
+    monkeypatch.setattr(files, "LONGEST_WRITE", 99_999)
+    first, second = np.random.default_rng(0).uniform(0, 250, (2, *shape)).astype(dtype)
+    first, second = np.asarray(first), np.array(second, order="F")
+    templates, usual = WrittenTemplates(), DataPath(tmp_path / f"usual.{extension}")
+    formats.save([(usual, second)])
+    save_with(templates, tmp_path / f"first.{extension}", first)
+    monkeypatch.setattr(format_of(usual), "write", None)
+    save_with(templates, tmp_path / f"quick.{extension}", second)
+    assert (tmp_path / f"quick.{extension}").read_bytes() == usual.file.read_bytes()
+
+
+@pytest.mark.parametrize("byteorder", "<>")
+def test_a_large_file_is_parsed_once(tmp_path, monkeypatch, byteorder):
+    array, path = np.random.default_rng(0).integers(0, 60_000, (400, 500), np.uint16), DataPath(tmp_path / "a.tif")
+    tifffile.imwrite(path.file, array, byteorder=byteorder)
+    header, extent = TemplateReader().read(path)
+    assert header == formats.probe(path)
+    monkeypatch.setattr(tifffile, "TiffFile", None)
+    formats.read_into(path, found := np.empty(array.shape, np.float32), extent)
+    np.testing.assert_array_equal(found, array)
+    os.truncate(path.file, 300_000)
+    with pytest.raises(Problem, match="truncated"):
+        formats.read_into(path, found, extent)
 
 
 def test_a_template_keeps_links_and_permissions(tmp_path):
@@ -61,7 +101,7 @@ def test_what_is_unusual_is_left_to_the_ordinary_reader(tmp_path):
     array = np.arange(48, dtype=np.uint16).reshape(6, 8)
     np.save(tmp_path / "sound.npy", array)
     np.save(tmp_path / "fortran.npy", np.asfortranarray(array))
-    np.save(tmp_path / "large.npy", np.zeros(1 << 20, np.uint8))
+    np.save(tmp_path / "large.npy", np.zeros((1000, 1000), np.uint8, order="F"))
     tifffile.imwrite(tmp_path / "packed.tif", array, compression="zlib")
     (tmp_path / "short.npy").write_bytes((tmp_path / "sound.npy").read_bytes()[:-2])
     (tmp_path / "empty.npy").touch()
