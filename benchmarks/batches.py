@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 import pyopencl as cl
 
-from benchmarks.dispatch import PLAIN
+from benchmarks.dispatch import BY_HAND, PLAIN
 from benchmarks.harness import PRODUCT, ROOT, Bench, Case, Contender
 from pipeline.batch.flow import FILE_THREADS
+from pipeline.runtime.transfers import pinned_bytes
 
 SOURCE = """
 kernel void correct(global const ushort *frame, global const ushort *dark, global ushort *clean) {
@@ -95,11 +96,45 @@ def _frames(bench: Bench, home: Path, where: str, cpu_targets: dict[str, float])
         if cupy:
             cupy.maximum(cupy.asarray(dark), cupy.asarray(dark)) - cupy.asarray(dark)  # compiles its kernels
         contenders[CUPY] = cupy and contender(with_cupy, **slow)
+        contenders[BY_HAND] = contender(_by_hand(bench, home, names, dark))
         contenders |= {name: contender(run, compared=False) for name, run in _file_stages(frames, clean, names, scene)}
         title = f"{count} frames of {side} x {side} uint16 {where}, read and written"
         yield Case(title, contenders, {PLAIN: 4, CUPY: 3, WRITING: 0.8}, repeats=3)
     for folder in (frames, clean):
         shutil.rmtree(folder)
+
+
+def _by_hand(bench: Bench, home: Path, names: list[str], dark: np.ndarray) -> Callable[[], None]:
+    """A thread a core, each taking whole frames through pinned memory. It checks nothing, and writes in place."""
+    program, flags = bench.build(SOURCE), cl.mem_flags
+    offsets = cl.Buffer(bench.context, flags.READ_ONLY | flags.COPY_HOST_PTR, hostbuf=dark)
+    length = (home / "dark.npy").stat().st_size
+
+    def worker() -> Callable[[Iterator[str]], None]:
+        queue, correct = cl.CommandQueue(bench.context), cl.Kernel(program, "correct")
+        frame, clean = (cl.Buffer(bench.context, flags.READ_WRITE, dark.nbytes) for _ in range(2))
+        content = pinned_bytes(queue, length)
+        pixels = content[-dark.nbytes :]
+
+        def work(supply: Iterator[str]) -> None:
+            for name in supply:
+                with (home / "frames" / name).open("rb", buffering=0) as file:
+                    file.readinto(content)
+                sent = cl.enqueue_copy(queue, frame, pixels, is_blocking=False)
+                correct(queue, (dark.size,), None, frame, offsets, clean, wait_for=[sent])
+                cl.enqueue_copy(queue, pixels, clean)
+                (home / "clean" / name).write_bytes(content.data)
+
+        return work
+
+    workers = [worker() for _ in range(2 * FILE_THREADS)]
+
+    def run() -> None:
+        supply = iter(names)
+        with ThreadPoolExecutor(len(workers)) as pool:
+            list(pool.map(lambda work: work(supply), workers))
+
+    return run
 
 
 def _file_stages(
