@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from batches import CARRY, GATHER, SPY, assert_cleaned, cleaned, make_batch, run_json, trail_of
+from faults.watching import needs_cpu
 from support import cli
 
 distributed = pytest.importorskip("distributed")
@@ -28,10 +29,11 @@ def test_local_workers_write_what_one_process_would(tmp_path):
     assert (tmp_path / "stack.npy").read_bytes() == (tmp_path / "alone/stack.npy").read_bytes()
 
 
+@needs_cpu
 def test_a_worker_that_is_killed_loses_nothing(tmp_path, cluster):
     spec, frames = make_batch(tmp_path, range(40), GATHER + SPY)
     (tmp_path / "die").write_text("21")
-    assert run_json(spec, "--scheduler", cluster.scheduler_address)["items"]["done"] == 40
+    assert run_json(spec, "--scheduler", cluster.scheduler_address, "--device", "cpu")["items"]["done"] == 40
     assert not (tmp_path / "die").exists()
     assert_cleaned(tmp_path, frames)
     np.testing.assert_array_equal(np.load(tmp_path / "stack.npy"), cleaned(np.stack(list(frames.values()))))

@@ -65,6 +65,7 @@ def test_mended_items_run_and_finished_ones_do_not(tmp_path):
     assert values(tmp_path) == [0, 100, 4, 6, 8, 10]
 
 
+@pytest.mark.usefixtures("off_the_gpu")
 def test_a_kill_just_after_a_rename_is_not_guessed_at(tmp_path):
     spec = ramp(tmp_path, DOUBLE + '[[tasks]]\npython = "killer.py:nothing"', {"killer.py": KILLER})
     assert cli("run", spec, env={"DIE": "1"}).returncode != 0
@@ -78,6 +79,7 @@ def test_a_kill_just_after_a_rename_is_not_guessed_at(tmp_path):
     assert values(tmp_path) == [0, 2, 4, 6, 8, 10]
 
 
+@pytest.mark.usefixtures("off_the_gpu")
 def test_a_kill_elsewhere_is_resumed(tmp_path):
     spec = ramp(tmp_path, DOUBLE + SPY, {"spy.py": SPY_CODE.format(home=str(tmp_path))})
     (tmp_path / "die").write_text("0")

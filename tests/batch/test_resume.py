@@ -2,6 +2,7 @@ import json
 import os
 
 import numpy as np
+import pytest
 from batches import CARRY, GATHER, SPY, assert_cleaned, cleaned, make_batch, run_json, seen, trail_of
 from support import cli
 
@@ -44,6 +45,7 @@ def assert_whole(folder, frames):
     np.testing.assert_array_equal(np.load(folder / "stack.npy"), cleaned(np.stack(list(frames.values()))))
 
 
+@pytest.mark.usefixtures("off_the_gpu")
 def test_carry_and_stacks_come_out_of_a_kill_as_out_of_an_unbroken_run(tmp_path):
     spec, frames = make_batch(tmp_path, extra=CARRY + GATHER + SPY)
     (tmp_path / "die").write_text("11")

@@ -138,6 +138,7 @@ def test_a_kernels_printf_is_not_lost(tmp_path):
     assert cli("run", write_spec(tmp_path, text)).stdout == "hello 42\n"
 
 
+@pytest.mark.usefixtures("off_the_gpu")
 def test_a_long_run_on_a_terminal_shows_progress_and_gives_the_cursor_back(tmp_path):
     text = """
     buffers.a = { dtype = "int32", shape = 1, output = true }

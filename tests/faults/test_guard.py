@@ -9,10 +9,10 @@ import termios
 
 import numpy as np
 import pytest
-from faults.watching import Command, finished, needs_cpu, needs_linux, temporaries, wait_until, warm_up
+from faults.watching import Command, finished, needs_linux, temporaries, wait_until, warm_up
 from support import cli, write_spec
 
-pytestmark = [needs_cpu, needs_linux]
+pytestmark = [needs_linux, pytest.mark.usefixtures("off_the_gpu")]
 
 KERNELS = """
 kernel void count_up(global int *a) { a[get_global_id(0)] += get_global_id(0); }

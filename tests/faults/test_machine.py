@@ -162,6 +162,7 @@ def test_an_early_end_under_a_limit_on_file_size_names_the_limit(spec):
     assert "ulimit -f" in health.remedy({None: "LLVM ERROR: IO failure on output stream: File too large"})
 
 
+@pytest.mark.usefixtures("off_the_gpu")
 def test_too_little_memory_to_start(spec):
     run = finished(spec.parent, "run", spec, limits={resource.RLIMIT_AS: 100 << 20})
     assert run.status == 1
@@ -224,6 +225,7 @@ def test_closed_pipes_lose_nothing_but_their_text(spec):
     os.close(writer)
 
 
+@pytest.mark.usefixtures("off_the_gpu")
 def test_a_kill_at_any_moment_damages_nothing_and_the_next_run_tidies_up(spec):
     moments, out, left = random.Random(8), spec.parent / "out", 0
     for start in range(1, 6):

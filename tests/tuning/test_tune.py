@@ -115,6 +115,7 @@ def test_the_fastest_correct_work_group_size_wins(tmp_path):
         np.testing.assert_array_equal(loaded.run()["y"], np.arange(1960))
 
 
+@pytest.mark.usefixtures("off_the_gpu")
 def test_a_candidate_that_crashes_hangs_or_raises_costs_only_itself(tmp_path):
     spec = write_spec(tmp_path, WITH_STEPS, {"steps.py": STEPS})
     found, _ = tune(spec, "--param", "mode=1,2,3,4")
