@@ -1,13 +1,13 @@
-"""Files by the thousand. Parsing and laying out hold the interpreter, and so every other thread.
+"""Files by the thousand. Those that differ only in their elements are parsed, or laid out, just once.
 
-Files that differ only in their elements are laid out just once; if they are small, they are also parsed just once.
+That matters for large files too, since parsing holds the interpreter, and so every other thread.
 """
 
 from __future__ import annotations
 
 import os
 import stat
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -31,9 +31,8 @@ class Template(NamedTuple):
     extent: Extent
     after: bytes
 
-    @classmethod
-    def of(cls, content: bytes, extent: Extent) -> Template:
-        return cls(content[: extent.offset], extent, content[extent.end :])
+    def is_around(self, file: _OpenFile) -> bool:
+        return file.part(0, self.extent.offset) == self.before and file.part(self.extent.end, file.length) == self.after
 
     def around(self, array: Array) -> Content:
         elements = bytes_of(np.ascontiguousarray(array, self.extent.dtype))
@@ -59,31 +58,28 @@ class TemplateReader:
             file_format = format_of(path)
             if not file_format.has_templates:
                 return None
-            length, content = _small_content(path.text)
-            if content:
-                return self._parsed(path, file_format, content)
-            extent = self._extent(path, file_format) if length > SMALL_BYTES else None
-            return (Header.of(extent.dtype, extent.shape), extent) if extent else None
+            with closing(_OpenFile(path.text)) as file:
+                known = self._template(path, file_format, file) if file.length else None
         except Exception:
             return None
+        if known is None:
+            return None
+        header, extent = known[1], known[0].extent
+        return header, np.ndarray(extent.shape, extent.dtype, file.content, extent.offset) if file.content else extent
 
-    def _extent(self, path: DataPath, file_format: Format) -> Extent | None:
+    def _template(self, path: DataPath, file_format: Format, file: _OpenFile) -> tuple[Template, Header] | None:
+        known = self._templates.get((file_format, file.length))
+        if known and known[0].is_around(file):
+            return known
         extent = file_format.extent(path)
-        self._misses = 0 if extent else self._misses + 1
-        return extent
-
-    def _parsed(self, path: DataPath, file_format: Format, content: bytes) -> tuple[Header, Array] | None:
-        known = self._templates.get((file_format, len(content)))
-        if not (known and content.startswith(known[0].before) and content.endswith(known[0].after)):
-            extent = self._extent(path, file_format)
-            if extent is None or extent.end > len(content):
-                return None
-            if len(self._templates) >= _TEMPLATES_KEPT:
-                self._templates.clear()
-            known = Template.of(content, extent), Header.of(extent.dtype, extent.shape)
-            self._templates[file_format, len(content)] = known
-        extent = known[0].extent
-        return known[1], np.ndarray(extent.shape, extent.dtype, content, extent.offset)
+        fits = extent is not None and 0 <= file.length - extent.end <= SMALL_BYTES and extent.offset <= SMALL_BYTES
+        self._misses = 0 if fits else self._misses + 1
+        if extent is None or not fits:
+            return None
+        if len(self._templates) >= _TEMPLATES_KEPT:
+            self._templates.clear()
+        known = self._templates[file_format, file.length] = file.template(extent), Header.of(extent.dtype, extent.shape)
+        return known
 
 
 class WrittenTemplates:
@@ -113,20 +109,32 @@ def _template_of(written: str, file_format: Format, array: Array) -> Template | 
     if extent is None or array.dtype.names or not np.can_cast(array.dtype, extent.dtype, "equiv"):
         return None
     first = array.flat[: SMALL_BYTES // array.itemsize].astype(extent.dtype).tobytes()
-    with open(written, "rb") as file:
-        before, stored = file.read(extent.offset), file.read(len(first))
-        file.seek(extent.end)
-        is_as_given = stored == first and extent.end - extent.offset == array.nbytes
-        return Template(before, extent, file.read()) if is_as_given else None
+    with closing(_OpenFile(written)) as file:
+        is_as_given = file.part(extent.offset, extent.offset + len(first)) == first
+        return file.template(extent) if is_as_given and extent.end - extent.offset == array.nbytes else None
 
 
-def _small_content(file: str) -> tuple[int, bytes | None]:
-    """A plain file's length, and all of it if it is small."""
-    descriptor = os.open(file, _FOR_READING)
-    try:
-        status = os.fstat(descriptor)
-        length = status.st_size if stat.S_ISREG(status.st_mode) else 0
-        content = os.read(descriptor, length + 1) if 0 < length <= SMALL_BYTES else b""
-    finally:
-        os.close(descriptor)
-    return length, content if len(content) == length else None
+class _OpenFile:
+    """`content` is all of a small file, and empty for a large one. What is not a plain file has no length."""
+
+    def __init__(self, file: str) -> None:
+        self._descriptor = os.open(file, _FOR_READING)
+        try:
+            status = os.fstat(self._descriptor)
+            self.length = status.st_size if stat.S_ISREG(status.st_mode) else 0
+            self.content = os.read(self._descriptor, self.length + 1) if 0 < self.length <= SMALL_BYTES else b""
+            self.length = len(self.content) or self.length
+        except BaseException:
+            self.close()
+            raise
+
+    def part(self, start: int, stop: int) -> bytes:
+        if self.content or start >= stop:
+            return self.content[start:stop]
+        return os.pread(self._descriptor, stop - start, start)
+
+    def template(self, extent: Extent) -> Template:
+        return Template(self.part(0, extent.offset), extent, self.part(extent.end, self.length))
+
+    def close(self) -> None:
+        os.close(self._descriptor)

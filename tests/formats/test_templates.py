@@ -59,12 +59,15 @@ def test_arrays_of_any_size_are_laid_out_once(tmp_path, monkeypatch, extension, 
 
 
 @pytest.mark.parametrize("byteorder", "<>")
-def test_a_large_file_is_parsed_once(tmp_path, monkeypatch, byteorder):
+def test_large_files_that_are_alike_are_parsed_once(tmp_path, monkeypatch, byteorder):
     array, path = np.random.default_rng(0).integers(0, 60_000, (400, 500), np.uint16), DataPath(tmp_path / "a.tif")
     tifffile.imwrite(path.file, array, byteorder=byteorder)
-    header, extent = TemplateReader().read(path)
-    assert header == formats.probe(path)
+    tifffile.imwrite(tmp_path / "first.tif", ~array, byteorder=byteorder)
+    reader = TemplateReader()
+    reader.read(DataPath(tmp_path / "first.tif"))
     monkeypatch.setattr(tifffile, "TiffFile", None)
+    header, extent = reader.read(path)
+    assert (header.dtype, header.shape) == (array.dtype, array.shape)
     formats.read_into(path, found := np.empty(array.shape, np.float32), extent)
     np.testing.assert_array_equal(found, array)
     os.truncate(path.file, 300_000)
@@ -87,13 +90,16 @@ def test_a_template_keeps_links_and_permissions(tmp_path):
         save_with(templates, tmp_path / "a.npy/b.npy", np.ones(3))
 
 
+@pytest.mark.parametrize("side", [6, 600])
 @pytest.mark.parametrize(("extension", "write"), [("npy", np.save), ("tif", tifffile.imwrite)])
-def test_files_of_one_size_are_not_taken_for_each_other(tmp_path, extension, write):
-    reader, base = TemplateReader(), np.arange(48, dtype=np.uint16).reshape(6, 8)
-    for number, array in enumerate([base, base + 1, base.reshape(8, 6), base.astype(np.int16) - 9, base + 2]):
+def test_files_of_one_size_are_not_taken_for_each_other(tmp_path, extension, write, side):
+    reader, base = TemplateReader(), np.random.default_rng(0).integers(0, 999, (side, side + 2), np.uint16)
+    for number, array in enumerate([base, base + 1, base.T.copy(), base.astype(np.int16) - 9, base + 2]):
         write(file := tmp_path / f"{number}.{extension}", array)
         header, found = reader.read(DataPath(file))
         assert header == formats.probe(DataPath(file))
+        if isinstance(extent := found, formats.Extent):
+            formats.read_into(DataPath(file), found := np.empty(header.shape, header.dtype), extent)
         np.testing.assert_array_equal(found, array, strict=True)
 
 
