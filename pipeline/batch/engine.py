@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from pipeline.batch.flow import FILE_THREADS, Bundle, Room, attempt
-from pipeline.diagnostics import PipelineError, Place, Problem, RunError, SpecError
+from pipeline.diagnostics import PipelineError, Place, Problem
 from pipeline.dtypes import Array
 from pipeline.expr.values import Variables
 from pipeline.ir.graph import Graph
@@ -21,13 +21,13 @@ from pipeline.job import Job
 from pipeline.planner import Options
 from pipeline.planner.hoisting import Split, split_graph
 from pipeline.runtime.bundles import BUNDLE_BYTES, opened_bundle, upload_bundle
-from pipeline.runtime.executor import Holding, Result
+from pipeline.runtime.executor import Holding, Result, error_for
 from pipeline.runtime.feeds import Feed
 from pipeline.runtime.held import Held, on_host
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.state import Counts
 
-_JOBS_KEPT = 8
+_JOBS_KEPT = 32
 _GRAPHS_KEPT = 256
 _WIDEST_BUNDLE = 64
 _SMALL_BYTES = 512 << 10  # of an item, in and out; a larger one is mapped by itself, to spare it a second copy
@@ -58,7 +58,7 @@ class Loaded(NamedTuple):
 
 
 def error_at(problem: Problem, place: Place) -> PipelineError:
-    return (SpecError if problem.code.startswith("input-") else RunError)([problem.at(place)])
+    return error_for(problem.at(place))
 
 
 @contextmanager
@@ -93,6 +93,7 @@ class Engine:
         self._bundles = bundles
         self._shapes: OrderedDict[Hashable, Shaped] = OrderedDict()
         self._jobs: OrderedDict[Shaped, tuple[Job, dict[str, Any]]] = OrderedDict()
+        self._loaded: dict[str, tuple[Hashable, Any]] = {}
         self._lock = threading.Lock()
 
     def shaped(self, key: Hashable, changing: Collection[str], resolve: Callable[[], Graph]) -> Shaped:
@@ -164,21 +165,29 @@ class Engine:
         if shaped in self._jobs:
             self._jobs.move_to_end(shaped)
             return self._jobs[shaped]
-        started, shared = time.perf_counter(), {}
+        started = time.perf_counter()
         room = shaped.graph.targets[DEFAULT_DEVICE].global_mem_size * _SHARE_OF_MEMORY
         while len(self._jobs) >= _JOBS_KEPT or sum(job.plan.device_bytes for job, _ in self._jobs.values()) > room:
             self._jobs.popitem(last=False)[1][0].close()
-        if shaped.split.shared:
-            once = self._job_type(shaped.split.once, self.machine, replace(self.options, repeated=False))
-            try:
-                shared = self._run(once, shaped, {}, {})
-            finally:
-                once.close()
+        shared = self._shared(shaped)
         self._jobs[shaped] = (job := self._job_type(shaped.split.each, self.machine, self.options), shared)
         self.plans_made += 1
         self.device_bytes = max(self.device_bytes, job.plan.device_bytes)
         self.build_seconds += time.perf_counter() - started
         return self._jobs[shaped]
+
+    def _shared(self, shaped: Shaped) -> dict[str, Any]:
+        """Run what is the same for every item of a shape. What was loaded for another shape is not loaded again."""
+        split = shaped.split
+        shared = {name: held for name, (source, held) in self._loaded.items() if split.sources.get(name) == source}
+        if len(shared) < len(split.shared):
+            once = self._job_type(split.once_without(shared), self.machine, replace(self.options, repeated=False))
+            try:
+                shared |= self._run(once, shaped, shared, {})
+            finally:
+                once.close()
+        self._loaded.update({name: (source, shared[name]) for name, source in split.sources.items()})
+        return shared
 
     @contextmanager
     def opened(self, results: Sequence[Any], place: Place) -> Iterator[list[Array]]:
@@ -200,5 +209,6 @@ class Engine:
             return {name: on_host(result) for name, result in results.items()}
 
     def close(self) -> None:
+        self._loaded.clear()
         while self._jobs:
             self._jobs.popitem()[1][0].close()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Container, Hashable, Mapping
 from dataclasses import dataclass, replace
 
 from pipeline.ir import operations as op
@@ -16,6 +18,13 @@ class Split:
     once: Graph
     each: Graph
     shared: tuple[str, ...]
+    # Of the shared buffers that are just as they were loaded: equal only where the contents are, in any graph.
+    sources: Mapping[str, Hashable]
+
+    def once_without(self, known: Container[str]) -> Graph:
+        """`once`, for a caller who has some of its outputs, and gives them as inputs."""
+        kept = (step for step in self.once.operations if not (isinstance(step, op.Download) and step.output in known))
+        return replace(self.once, operations=tuple(kept))
 
 
 def split_graph(graph: Graph, changing: set[str], carried: tuple[str, ...], hoist: bool = True) -> Split:
@@ -43,7 +52,7 @@ def split_graph(graph: Graph, changing: set[str], carried: tuple[str, ...], hois
             once.append(operation)
 
     moved = set(once)
-    results = dict.fromkeys(use.buffer for operation in once for use in uses(operation) if use.writes)
+    results = Counter(use.buffer for operation in once for use in uses(operation) if use.writes)
     shared = [name for name in results if name in touched or name in carried]
     origins = {name: op.Origin(name, graph.buffers[name].place) for name in shared}
     downloads = {name: op.Download(origins[name], graph.buffers[name].view, name) for name in shared}
@@ -53,11 +62,18 @@ def split_graph(graph: Graph, changing: set[str], carried: tuple[str, ...], hois
         *(operation for operation in each if operation not in moved),
         *(downloads[name] for name in carried if name not in returned),
     ]
+    loaded = [step.data for step in once if isinstance(step, op.Upload) and results[step.data] == 1]
     return Split(
         replace(graph, operations=(*once, *downloads.values())),
         replace(graph, operations=tuple(each), data={**graph.data, **dict.fromkeys([*shared, *changing], Input(None))}),
         tuple(shared),
+        {name: _source(graph, name) for name in loaded if name in downloads},
     )
+
+
+def _source(graph: Graph, name: str) -> Hashable:
+    buffer = graph.buffers[name]
+    return graph.data[name], buffer.element, buffer.shape, buffer.image
 
 
 def _is_steady(operation: op.Operation, changing: set[str]) -> bool:

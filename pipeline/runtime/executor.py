@@ -165,7 +165,7 @@ class Executor:
             # A kernel's fault shows only in some later call.
             unfinished = [found for found in self.submission.in_flight() if isinstance(found.operation, op.Launch)]
             step = unfinished[0] if unfinished else step
-        return _error_for(_diagnostic(step, error) if step else _as_problem(error).at(self.plan.graph.place))
+        return error_for(_diagnostic(step, error) if step else _as_problem(error).at(self.plan.graph.place))
 
     def _follow_caller(self, events: list[cl.Event], on_device: bool) -> None:
         """Put the run behind its inputs' events, and behind all that the caller's queue holds."""
@@ -205,7 +205,7 @@ def _open_lane(machine: OpenCLMachine, lane: Lane, profiling: bool) -> cl.Comman
         raise RunError(f"cannot open a queue on {device.name}: {error}\n  help: run `pipeline doctor`") from None
 
 
-def _error_for(diagnostic: Diagnostic) -> PipelineError:
+def error_for(diagnostic: Diagnostic) -> PipelineError:
     """A bad input is the spec's kind of error, even if only reading all of it shows that."""
     is_users = diagnostic.code.startswith("input-") or diagnostic.code in ("image-format", "text-encoding")
     return (SpecError if is_users else RunError)([diagnostic])

@@ -51,6 +51,43 @@ def test_each_shape_gets_one_plan(tmp_path):
     assert_cleaned(tmp_path, small | large)
 
 
+def test_shapes_that_take_turns_share_the_inputs_that_have_no_key(tmp_path):
+    random = np.random.default_rng(0)
+    table, bias = random.integers(0, 99, (2, 50), np.int32)
+    np.save(tmp_path / "table.npy", table)
+    np.save(tmp_path / "bias.npy", bias)
+    items = [random.integers(0, 50, 1 + number % 12, np.int32) for number in range(36)]
+    for number, codes in enumerate(items):
+        np.save(tmp_path / f"in{number}.npy", codes)
+    text = """
+        batch.id = "files"
+        kernels.k.file = "k.cl"
+        [buffers]
+        table = { input = "table.npy" }
+        bias = { input = "bias.npy" }
+        codes = { input = "in{id}.npy" }
+        found = { like = "codes", output = "out/{id}.npy" }
+        [[tasks]]
+        compute = "bias = bias * codes.size + table"
+        [[tasks]]
+        kernel = "look"
+        global = "codes.size"
+    """
+    kernel = """
+        kernel void look(global const int *codes, global const int *table, global const int *bias, global int *found) {
+            size_t i = get_global_id(0);
+            found[i] = table[codes[i]] + bias[codes[i]];
+        }
+    """
+    result = run_json(write_spec(tmp_path, text, {"k.cl": kernel}))
+    for number, codes in enumerate(items):
+        expected = (2 * table + bias * codes.size)[codes]
+        np.testing.assert_array_equal(np.load(tmp_path / f"out/{number}.npy"), expected)
+    assert result["plans"] == 12
+    # Each shape changes the bias in its own way, and so loads it for itself.
+    assert result["transfers"]["to_device"] == 36 + 1 + 12
+
+
 def test_a_join_a_sweep_and_a_state_for_each_value(tmp_path):
     for name in (1, 2, 3):
         np.save(tmp_path / f"frame_{name}.npy", np.arange(4, dtype=np.float32) * name)
