@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import math
+import re
 import threading
 from collections.abc import Sequence
 from contextlib import closing
@@ -24,6 +25,7 @@ from pipeline.formats.extents import write_extent
 # The most that any of the usual codecs shrinks a page by; Zstandard on zeros comes closest.
 _BEST_RATIO = 50_000
 _STANDARD_CODECS = {tifffile.COMPRESSION[name] for name in ("NONE", "ADOBE_DEFLATE", "DEFLATE", "LZMA")}
+_OME_FILE_NAME = re.compile(r"""<(?:\w+:)?UUID\s+FileName=(?:"[^"]*"|'[^']*')""")
 
 # tifffile only logs that a file is damaged, and then returns the pages that it could find.
 _complaints: ContextVar[list[logging.LogRecord]] = ContextVar("complaints")
@@ -39,6 +41,15 @@ def _collect_complaint(record: logging.LogRecord) -> bool:
 logging.getLogger("tifffile").addFilter(_collect_complaint)
 
 
+def _open_alone(file: Path) -> tifffile.TiffFile:
+    """For OME and Micro-Manager sets tifffile would read the neighbouring files too, unknown to make and --resume."""
+    opened = tifffile.TiffFile(file, is_mmstack=False, is_ndtiff=False)
+    if len(set(_OME_FILE_NAME.findall(opened.ome_metadata or ""))) < 2:
+        return opened
+    opened.close()
+    return tifffile.TiffFile(file, is_mmstack=False, is_ndtiff=False, is_ome=False)
+
+
 class _Stack:
     """An open TIFF file as one array: its only series, or all its pictures if they are alike."""
 
@@ -49,7 +60,7 @@ class _Stack:
         complaints: list[logging.LogRecord] = []
         collecting = _complaints.set(complaints)
         try:
-            self._file = tifffile.TiffFile(path.file)
+            self._file = _open_alone(path.file)
             try:
                 self._survey()
                 for record in complaints:

@@ -3,6 +3,7 @@
 import h5py
 import numpy as np
 import pytest
+import tifffile
 
 from pipeline import formats
 from pipeline.diagnostics import Problem
@@ -71,3 +72,26 @@ def test_data_in_another_hdf5_file_must_be_there(tmp_path, member):
     (tmp_path / "part.h5").unlink()
     with pytest.raises(Problem, match=r"part\.h5.* is missing"):
         formats.read(path)
+
+
+@pytest.mark.parametrize("images", [[[0], [1], [2]], [[0, 1, 2]]], ids=["a position a file", "a plane a file"])
+def test_a_file_of_an_ome_set_gives_its_own_pages(tmp_path, images):
+    planes = np.random.default_rng(0).integers(0, 60_000, (3, 5, 6), np.uint16)
+    described = "".join(
+        f'<Image ID="Image:{number}"><Pixels ID="Pixels:{number}" DimensionOrder="XYZCT" Type="uint16" SizeX="6" '
+        f'SizeY="5" SizeZ="{len(files)}" SizeC="1" SizeT="1"><Channel ID="Channel:0:0" SamplesPerPixel="1"/>'
+        + "".join(
+            f'<TiffData FirstZ="{z}" IFD="0" PlaneCount="1"><UUID FileName="{file}.ome.tif">urn:uuid:{file}</UUID>'
+            "</TiffData>"
+            for z, file in enumerate(files)
+        )
+        + "</Pixels></Image>"
+        for number, files in enumerate(images)
+    )
+    for number, plane in enumerate(planes):
+        text = f'<?xml version="1.0"?><OME UUID="urn:uuid:{number}">{described}</OME>'
+        tifffile.imwrite(tmp_path / f"{number}.ome.tif", plane, description=text, metadata=None)
+    for number, plane in enumerate(planes):
+        file = tmp_path / f"{number}.ome.tif"
+        np.testing.assert_array_equal(formats.read(DataPath(file)), plane, strict=True)
+        file.unlink()
