@@ -16,14 +16,13 @@ from pipeline.formats import DataPath
 from pipeline.ir.batch import Batch, BatchKey, Hole, Item, PathPattern, Pieces, Stream
 from pipeline.resolve import batch_files
 from pipeline.resolve.binding import Binder
-from pipeline.resolve.definitions import Key
+from pipeline.resolve.definitions import BATCH, Key
 from pipeline.resolve.resolution import Undetermined
 from pipeline.resolve.scope import Scope, known_now
 from pipeline.spec import models
 from pipeline.spec.loading import LoadedSpec
 from pipeline.spec.positions import SpecPlace
 
-BATCH = Key("batch", "")
 _FOUND_ON_DISK = ("files", "slices")
 
 
@@ -134,6 +133,7 @@ def _pattern(scope: Scope, written: Any, from_caller: bool, base: Path, place: S
     if not isinstance(written, str | DataPath):
         return None
     sides: list[list[str | Hole]] = [[]]
+    scope.batch_path = place
     try:
         for piece in holes.parse_text(str(written)):
             piece_or_text = piece if isinstance(piece, str) else _bound(scope, piece, place)
@@ -146,6 +146,7 @@ def _pattern(scope: Scope, written: Any, from_caller: bool, base: Path, place: S
     except Problem as problem:
         problem.place = place
         raise
+    scope.batch_path = None
     member_pieces: Pieces = tuple(sides[1]) if len(sides) > 1 else ()
     return PathPattern(Path() if from_caller else base, tuple(sides[0]) or ("",), member_pieces, place)
 

@@ -15,7 +15,7 @@ from pipeline.ir import operations as op
 from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
 from pipeline.resolve import batch, buffers
 from pipeline.resolve.contents import initialise
-from pipeline.resolve.definitions import Key
+from pipeline.resolve.definitions import BATCH, Key
 from pipeline.resolve.element_reads import reads_elements
 from pipeline.resolve.programs import define_program
 from pipeline.resolve.resolution import Resolution, Undetermined
@@ -97,7 +97,7 @@ def _check_request(scope: Scope) -> None:
 def _define(scope: Scope, key: Key) -> Any:
     if key.kind == "program":
         return define_program(scope, key.name, key.device)
-    if key == batch.BATCH:
+    if key == BATCH:
         return batch.define_batch(scope)
     return {
         "sweep": _define_sweep,

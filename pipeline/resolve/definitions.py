@@ -14,6 +14,9 @@ class Key(NamedTuple):
     device: str = ""
 
 
+BATCH = Key("batch", "")
+
+
 class _Needs(BaseException):
     """Unwinds a definition that needs another first. It is no error, so no handler of errors may take it."""
 

@@ -20,7 +20,7 @@ from pipeline.ir.graph import Buffer
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.ir.views import View
 from pipeline.resolve.binding import Binder, check_attribute, check_call
-from pipeline.resolve.definitions import Definitions, Key
+from pipeline.resolve.definitions import BATCH, Definitions, Key
 from pipeline.resolve.resolution import UNKNOWN_TYPE, Resolution, Undetermined, on_pass, vague_view
 from pipeline.spec import models
 from pipeline.spec.fields import is_text_table
@@ -59,6 +59,7 @@ class Scope:
         self.assigned: dict[str, SpecPlace] = {}  # buffers that a statement declared
         self.lost: set[str] = set()  # names that a task with a mistake may have declared
         self.has_lost_section = not loaded.damaged.isdisjoint({("params",), ("buffers",), ("kernels",), ("batch",)})
+        self.batch_path: SpecPlace | None = None  # the path that the batch is working out
         # What follows changes from task to task.
         self.variables: dict[str, Value] = {}
         self.indices: set[str] = set()
@@ -80,7 +81,13 @@ class Scope:
         return self.place / {"param": "params", "program": "kernels"}.get(key.kind, "buffers") / key.name
 
     def _report_cycle(self, cycle: list[Key]) -> None:
-        names = list(dict.fromkeys(key.name for key in cycle))
+        if self.batch_path and BATCH in cycle:
+            buffer = cycle[cycle.index(BATCH) - 1].name
+            message = f'this path depends on the buffer "{buffer}", but a batch settles its paths before its buffers'
+            problem = Problem("batch-key", message, "build the path from the batch's keys and from plain params")
+            self.resolution.report(problem, self.batch_path, always=True)
+            return
+        names = list(dict.fromkeys(key.name for key in cycle if key.name))
         message = "these definitions depend on each other: " + " -> ".join([*names, names[0]])
         problem = Problem("definition-cycle", message, "give one of them a value of its own")
         self.resolution.report(problem, self.place_of(cycle[0]), always=True)

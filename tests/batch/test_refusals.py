@@ -20,6 +20,22 @@ def copying(folder, batch, source, target):
     return write_spec(folder, text + 'tasks = [{ compute = "b = a" }]')
 
 
+@pytest.mark.parametrize(
+    "extra",
+    [
+        'buffers.m.input = "dark_{frame.shape[0]}.npy"',
+        'buffers.m.input = "dark_{side}.npy"\nparams.side = "frame.shape[0]"',
+        'buffers.m = { like = "frame", output = "m/{id}_{frame.size}.npy" }',
+    ],
+)
+def test_a_path_that_depends_on_an_items_shape(tmp_path, extra):
+    np.save(tmp_path / "1.npy", np.zeros(3))
+    text = f'batch.id = "files"\nbuffers.frame = {{ input = "{{id}}.npy", output = "o/{{id}}.npy" }}\n{extra}'
+    error = refusal(write_spec(tmp_path, text))
+    assert (error.code, error.location.line) == ("batch-key", 3)
+    assert 'depends on the buffer "frame"' in error.message
+
+
 def test_a_missing_partner(tmp_path):
     spec, _ = make_batch(tmp_path, [1, 2, 10], '[buffers.mask]\ninput = "masks/{id}.npy"\n')
     (tmp_path / "masks").mkdir()
