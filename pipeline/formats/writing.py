@@ -154,13 +154,6 @@ class StackWriter:
         with write_errors(self.path.file):
             flush_to_disk(self._partial)
 
-    def finish(self) -> None:
-        """Give the file its final name."""
-        self.close()
-        with write_errors(self.path.file):
-            self.path.file.parent.mkdir(parents=True, exist_ok=True)
-            self._format.publish_stack(self.path, self._partial)
-
     def close(self) -> None:
         """Stop writing, and leave `partial` for a later run to resume."""
         self._file.close()

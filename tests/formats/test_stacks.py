@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 
+from pipeline.batch.stacks import partial_path, publish
 from pipeline.diagnostics import Problem
 from pipeline.formats import DataPath, StackReader, StackWriter, read, save
 
@@ -43,7 +44,8 @@ def test_slices_are_read_from_several_threads(tmp_path, name, write):
 @pytest.mark.parametrize("name", ["a.npy", "a.tif", "a.h5::/entry/data"])
 @pytest.mark.parametrize("stack", [STACK, STACK > 30000, STACK[:, 0, 0]])
 def test_a_resumed_stack_equals_an_unbroken_one(tmp_path, name, stack):
-    path, partial = DataPath.parse(f"out/{name}", tmp_path), tmp_path / "out" / ".partial"
+    path = DataPath.parse(f"out/{name}", tmp_path)
+    partial = partial_path(path)
     with closing(StackWriter(path, stack.dtype, stack.shape, partial, resume=True)) as writer:
         assert not writer.resumed
         for index in (4, 0):
@@ -55,7 +57,8 @@ def test_a_resumed_stack_equals_an_unbroken_one(tmp_path, name, stack):
     writer = StackWriter(path, stack.dtype, stack.shape, partial, resume=True)
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda index: writer.write(index, np.asarray(stack[index])), (5, 1, 3, 2)))
-    writer.finish()
+    writer.close()
+    publish(path, ())
     np.testing.assert_array_equal(read(path), stack)
     assert list(path.file.parent.iterdir()) == [path.file]
 
@@ -63,10 +66,11 @@ def test_a_resumed_stack_equals_an_unbroken_one(tmp_path, name, stack):
 def test_two_stacks_join_the_members_of_an_hdf5_file(tmp_path):
     old, *new = (DataPath(tmp_path / "a.h5", name) for name in ("old", "entry/first", "entry/second"))
     save([(old, STACK[:1])])
-    writers = [StackWriter(path, STACK.dtype, (1, 20, 30), tmp_path / str(n), False) for n, path in enumerate(new)]
+    writers = [StackWriter(path, STACK.dtype, (1, 20, 30), partial_path(path), False) for path in new]
     for writer in writers:
         writer.write(0, STACK[0])
-        writer.finish()
+        writer.close()
+        publish(writer.path, ())
     for path in (old, *new):
         np.testing.assert_array_equal(read(path), STACK[:1])
 
