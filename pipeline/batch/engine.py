@@ -27,7 +27,9 @@ from pipeline.runtime.held import Held, on_host
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.state import Counts
 
-_JOBS_KEPT = 32
+_MOST_JOBS = 32
+_FEW_JOBS = 8
+_SPARE_BYTES = 256 << 20  # what the jobs may hold while they are more than a few
 _GRAPHS_KEPT = 256
 _WIDEST_BUNDLE = 64
 _SMALL_BYTES = 512 << 10  # of an item, in and out; a larger one is mapped by itself, to spare it a second copy
@@ -166,8 +168,7 @@ class Engine:
             self._jobs.move_to_end(shaped)
             return self._jobs[shaped]
         started = time.perf_counter()
-        room = shaped.graph.targets[DEFAULT_DEVICE].global_mem_size * _SHARE_OF_MEMORY
-        while len(self._jobs) >= _JOBS_KEPT or sum(job.plan.device_bytes for job, _ in self._jobs.values()) > room:
+        while self._has_too_many_jobs(shaped.graph.targets[DEFAULT_DEVICE].global_mem_size):
             self._jobs.popitem(last=False)[1][0].close()
         shared = self._shared(shaped)
         self._jobs[shaped] = (job := self._job_type(shaped.split.each, self.machine, self.options), shared)
@@ -175,6 +176,17 @@ class Engine:
         self.device_bytes = max(self.device_bytes, job.plan.device_bytes)
         self.build_seconds += time.perf_counter() - started
         return self._jobs[shaped]
+
+    def _has_too_many_jobs(self, memory: int) -> bool:
+        """A job holds its working memory and what was computed for it. Items and loaded inputs are only lent."""
+        held = sum(
+            job.executor.state.memory.held_bytes
+            + sum(shaped.graph.buffers[name].nbytes for name in shared if name not in shaped.split.sources)
+            for shaped, (job, shared) in self._jobs.items()
+        )
+        if len(self._jobs) >= _MOST_JOBS or held > _SHARE_OF_MEMORY * memory:
+            return True
+        return len(self._jobs) >= _FEW_JOBS and held > _SPARE_BYTES
 
     def _shared(self, shaped: Shaped) -> dict[str, Any]:
         """Run what is the same for every item of a shape. What was loaded for another shape is not loaded again."""

@@ -112,17 +112,17 @@ class Journal:
         """Why an item has to run, or None if its outputs stand."""
         entry = self._items.get(item_key(item))
         if self.changed or entry is None:
-            return self.changed or "it has not been done"
+            return self.changed or "no result is on record"
         if entry.get("inputs") != self.input_stamps(item):
-            return "its input changed"
+            return "the input changed"
         paths, stacks = self.assignment.own_files(item), self.assignment.stacks(item)
         stamps = self._output_stamps(item)
         if None in stamps.values() or not all(self.is_whole(path) or self.is_begun(path) for path in stacks):
-            return "its output is missing"
+            return "the output is missing"
         # A file with members may have been written to again since.
         written = entry.get("outputs", {})
         altered = any(stamps[name] != written.get(name) for name in stamps if not paths[name].member)
-        return "its output was changed" if altered else None
+        return "the output was changed" if altered else None
 
     def is_begun(self, stack: DataPath) -> bool:
         return partial_path(stack).exists()

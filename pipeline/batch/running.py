@@ -118,11 +118,11 @@ class BatchRun:
         if lost := {stack for stack in stale if not grows_in_place(stack) and not self._journal.is_begun(stack)}:
             for number, item in enumerate(items):
                 if not reasons[number] and not lost.isdisjoint(self.assignment.stacks(item)):
-                    reasons[number] = "its table or archive must be gathered anew"
+                    reasons[number] = "the table or archive must be gathered anew"
         if self.batch.carried:
             standing = next((number for number, reason in enumerate(reasons) if reason), len(items))
             start = self._checkpoints.restore(items, standing)
-            reasons[start:] = [reason or "the carried buffers need it" for reason in reasons[start:]]
+            reasons[start:] = [reason or "the carried buffers must be built again" for reason in reasons[start:]]
         self._kept = [item for item, reason in zip(items, reasons, strict=True) if reason is None]
         self.tally.kept, self.tally.reasons = len(self._kept), Counter(filter(None, reasons))
         if self.tally.reasons:

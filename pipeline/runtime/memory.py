@@ -69,6 +69,10 @@ class Memory:
         self.uses_host_memory = uses_host_memory
         self._binders: defaultdict[int, list[Callable[[], None]]] = defaultdict(list)
 
+    @property
+    def held_bytes(self) -> int:
+        return sum(slot.nbytes for slot, held in zip(self.plan.slots, self.slots, strict=True) if held is not None)
+
     def on_change(self, slot: int, bind: Callable[[], None]) -> None:
         """Call `bind` whenever the slot gets other memory between runs."""
         self._binders[slot].append(bind)

@@ -14,6 +14,8 @@ from scipy import ndimage
 from support import SPECS, cli, write_spec
 
 import pipeline
+from pipeline import observers
+from pipeline.batch import engine
 
 
 def run(spec, **options):
@@ -86,6 +88,26 @@ def test_shapes_that_take_turns_share_the_inputs_that_have_no_key(tmp_path):
     assert result["plans"] == 12
     # Each shape changes the bias in its own way, and so loads it for itself.
     assert result["transfers"]["to_device"] == 36 + 1 + 12
+
+
+@pytest.mark.parametrize(("change", "plans"), [("", 12), ("table = table + 1;", 24)])
+def test_only_the_memory_that_plans_hold_for_themselves_limits_their_number(tmp_path, monkeypatch, change, plans):
+    np.save(tmp_path / "table.npy", np.arange(10_000, dtype=np.int32))
+    for number in range(24):
+        np.save(tmp_path / f"in{number}.npy", np.full(1 + number % 12, number, np.int32))
+    text = f"""
+        batch.id = "files"
+        buffers.table.input = "table.npy"
+        buffers.item.input = "in{{id}}.npy"
+        buffers.sums.output = "out/{{id}}.npy"
+        tasks = [{{ compute = "{change} sums = item + table[:item.size]" }}]
+    """
+    monkeypatch.setattr(engine, "_SPARE_BYTES", 100_000)
+    made = []
+    monkeypatch.setattr(observers, "observers", [lambda executor: made.append(executor.plan.graph)])
+    run(write_spec(tmp_path, text))
+    assert sum(graph.data["item"].path is None for graph in made) == plans
+    assert np.load(tmp_path / "out/14.npy").tolist() == [14 + bool(change) + n for n in range(3)]
 
 
 def test_a_join_a_sweep_and_a_state_for_each_value(tmp_path):

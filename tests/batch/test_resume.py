@@ -22,7 +22,7 @@ def test_only_what_is_missing_or_stale_runs_and_the_reason_is_given(tmp_path):
     np.save(tmp_path / "frames/13.npy", frames["13"])
     told = run_json(spec, "--resume")["stderr"]
     assert seen(tmp_path) == ["3", "5", "6", "13"]
-    for reason in ("its input changed", "its output is missing", "its output was changed", "it has not been done"):
+    for reason in ("the input changed", "the output is missing", "the output was changed", "no result is on record"):
         assert f"1 item to run, because {reason}" in told
     assert_cleaned(tmp_path, frames)
 
@@ -66,7 +66,7 @@ def test_carry_and_stacks_come_out_of_a_kill_as_out_of_an_unbroken_run(tmp_path)
 
     frames["4"] += 1
     np.save(tmp_path / "frames/4.npy", frames["4"])
-    assert "the carried buffers need it" in run_json(spec, "--resume")["stderr"]
+    assert "the carried buffers must be built again" in run_json(spec, "--resume")["stderr"]
     assert_whole(tmp_path, frames)
 
 
