@@ -10,7 +10,7 @@ LEFT, DECADE, ROW = 290, 190, 28
 
 page = (HERE.parent / "performance.md").read_text(encoding="utf-8")
 table = page[page.index("| Case") :].partition("\n\n")[0]
-bars = [(name, float(ratio)) for name, ratio in re.findall(r"(?m)^\| (.+?) \| .+? \| ([\d.]+)x", table)]
+bars = [(name, float(ratio)) for name, ratio in re.findall(r"(?m)^\| (.+?) \| .+? \| \**([\d.]+)x", table)]
 bottom = 40 + ROW * len(bars)
 parts = [
     f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 740 {bottom + 28}" font-family="sans-serif" font-size="13">',
