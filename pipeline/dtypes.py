@@ -126,6 +126,10 @@ def host_view(stored: Array, element: ElementType) -> Array:
     return stored[..., :3] if element.lanes == 3 else stored
 
 
+def as_bytes(contiguous: Array) -> Array:
+    return contiguous.reshape(-1).view(np.uint8)
+
+
 @cache
 def _struct_dtype(struct: Struct, padded: bool) -> DType:
     formats: list[Any] = []

@@ -8,7 +8,7 @@ from typing import IO
 
 import numpy as np
 
-from pipeline.dtypes import Array
+from pipeline.dtypes import Array, as_bytes
 from pipeline.files import LONGEST_WRITE
 from pipeline.formats.base import DataPath, Extent, check_length
 from pipeline.formats.convert import convert_into, index_text
@@ -50,7 +50,7 @@ def read_extent_into(path: DataPath, descriptor: int, extent: Extent, out: Array
 
 
 def write_extent(descriptor: int, offset: int, array: Array) -> None:
-    remaining = bytes_of(np.ascontiguousarray(array))
+    remaining = as_bytes(np.ascontiguousarray(array)).data
     while remaining:
         count = os.pwrite(descriptor, remaining[:_LONGEST_TRANSFER], offset)
         remaining, offset = remaining[count:], offset + count
@@ -58,19 +58,15 @@ def write_extent(descriptor: int, offset: int, array: Array) -> None:
 
 def write_elements(file: IO[bytes], array: Array) -> None:
     """Append the elements in C order. Unlike `tofile`, this says why a write failed."""
-    content = bytes_of(np.ascontiguousarray(array))
+    content = as_bytes(np.ascontiguousarray(array)).data
     for start in range(0, len(content), LONGEST_WRITE):
         file.write(content[start : start + LONGEST_WRITE])
 
 
 def _read_bytes(path: DataPath, descriptor: int, offset: int, out: Array) -> None:
-    remaining = bytes_of(out)
+    remaining = as_bytes(out).data
     while remaining:
         count = os.preadv(descriptor, [remaining[:_LONGEST_TRANSFER]], offset)
         if count == 0:
             check_length(path, offset + len(remaining), offset)
         remaining, offset = remaining[count:], offset + count
-
-
-def bytes_of(contiguous: Array) -> memoryview:
-    return contiguous.reshape(-1).view(np.uint8).data

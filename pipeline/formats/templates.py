@@ -12,10 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.dtypes import Array
+from pipeline.dtypes import Array, as_bytes
 from pipeline.files import Content
 from pipeline.formats.base import DataPath, Extent, Format, Header
-from pipeline.formats.extents import bytes_of
 from pipeline.formats.registry import format_of
 
 SMALL_BYTES = 256 << 10
@@ -35,7 +34,7 @@ class Template(NamedTuple):
         return file.part(0, self.extent.offset) == self.before and file.part(self.extent.end, file.length) == self.after
 
     def around(self, array: Array) -> Content:
-        elements = bytes_of(np.ascontiguousarray(array, self.extent.dtype))
+        elements = as_bytes(np.ascontiguousarray(array, self.extent.dtype)).data
         parts = (self.before, elements, self.after)
         return parts if len(elements) > SMALL_BYTES else (b"".join(parts),)
 
