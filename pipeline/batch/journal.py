@@ -90,7 +90,8 @@ class Journal:
         if cut_short := self._rewrites.end():
             self._open()
             self.add([{}, *cut_short])  # the empty entry ends a line that the kill may have cut
-        self.fingerprint = fingerprint(self.assignment, self._graph, self._rewrites)
+        if self._rewrites.entries:  # a shared input may be among them
+            self.fingerprint = fingerprint(self.assignment, self._graph, self._rewrites)
         differing = [
             name for name in {**self.fingerprint, **earlier} if earlier.get(name) != self.fingerprint.get(name)
         ]

@@ -39,9 +39,10 @@ class ItemReader:
         feeds: dict[str, Feed] = {}
         for name, path in paths.items():
             buffer, key = shaped.graph.buffers[name], self._streams[name].slice
+            found = contents[name][1] if name in contents else None
             if key:
                 feeds[name] = SliceFeed(buffer, partial(self._stacks.read_into, path), item[key])
-            elif isinstance(found := contents[name][1] if name in contents else None, np.ndarray):
+            elif isinstance(found, np.ndarray):
                 feeds[name] = ContentFeed(buffer, path, found)
             else:
                 feeds[name] = FileFeed(buffer, path, found)
