@@ -84,6 +84,17 @@ def test_a_large_angle_does_not_spoil_its_neighbours(tmp_path):
     check_expressions(tmp_path, ["sin(a)", "cos(a)", "tan(a)"], {"a": a})
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_awkward_value_in_any_lane_spoils_no_other(tmp_path, monkeypatch, dtype):
+    pretend(monkeypatch, vector_width=16)
+    alone = np.eye(16, dtype=bool)
+    a, b = (
+        np.where(alone, values[:, None, None], ordinary).ravel()
+        for values, ordinary in zip(pairs(dtype, dtype), (3.0, 2.5), strict=True)
+    )
+    check_expressions(tmp_path, ["a ** b", "a ** 2.2", "2.2 ** b", *FUNCTIONS], {"a": a, "b": b})
+
+
 def test_result_types_are_numpys(tmp_path):
     """Every pair of types and of Python numbers. Where NumPy refuses, so does `check`."""
     arrays = {f"x{dtype}": np.ones(2, dtype) for dtype in DTYPES}

@@ -76,12 +76,13 @@ class Dialect:
     def by_lane(self, helper: str, operands: list[str], scalar: str) -> str:
         name = f"{helper}_{C_NAMES[self.scalar(scalar)]}"
         self.helpers.setdefault(name, helper_source(helper, name, self.scalar(scalar)))
-        return self._each_lane(name, operands, scalar)
+        return self._in_parts(name, operands, scalar)
 
-    def _each_lane(self, name: str, operands: list[str], scalar: str) -> str:
+    def _in_parts(self, name: str, operands: list[str], scalar: str, lanes: int = 1) -> str:
         if self.width == 1:
             return f"{name}({', '.join(operands)})"
-        calls = [f"{name}({', '.join(f'{operand}.s{lane}' for operand in operands)})" for lane in LANES[: self.width]]
+        parts = [LANES[start : start + lanes] for start in range(0, self.width, lanes)]
+        calls = [f"{name}({', '.join(f'{operand}.s{part}' for operand in operands)})" for part in parts]
         return f"({self.type(scalar)})({', '.join(calls)})"
 
     def spell(self, operation: str, operands: list[str], given: str, result: str) -> str:
@@ -120,7 +121,10 @@ class Dialect:
         if operation in ("sin", "cos", "tan") and self.target.is_cpu and self.width > 1:
             # In PoCL 3, one lane of 2 ** 23 or more spoils the results of the small ones beside it.
             moderate = f"all(fabs({first}) < {self.literal(2**23, scalar)})"
-            return f"{moderate} ? {call} : {self._each_lane(operation, operands, scalar)}"
+            return f"{moderate} ? {call} : {self._in_parts(operation, operands, scalar)}"
+        if operation == "power" and self.target.is_cpu and self.width > 4 and self.scalar(scalar) == "float64":
+            # In PoCL 3 with AVX-512, a base such as 0 or NaN spoils another lane. Four lanes are right, but slower.
+            return f"all(isnormal({first})) ? {call} : {self._in_parts('pow', operands, scalar, lanes=4)}"
         return call
 
     def _integer(self, operation: str, operands: list[str], scalar: str) -> str:
