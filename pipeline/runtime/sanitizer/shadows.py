@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from pipeline.dtypes import Array, ElementType, host_view, stored_layout
+from pipeline.dtypes import Array, ElementType, as_bytes, host_view, stored_layout
 from pipeline.expr.values import evaluator
 from pipeline.ir import operations as op
 from pipeline.ir.kernels import Parameter
@@ -128,7 +128,7 @@ def _meaningful_bytes(element: ElementType) -> Array:
     dtype, shape = stored_layout(element, (1,))
     sample = np.zeros(shape, dtype)
     _mark(host_view(sample, element))
-    return sample.reshape(-1).view(np.uint8).astype(bool)
+    return as_bytes(sample).astype(bool)
 
 
 def _mark(values: Array) -> None:
