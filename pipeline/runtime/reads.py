@@ -15,7 +15,7 @@ from pipeline.ir.packing import format_of
 from pipeline.ir.plan import Step
 from pipeline.ir.usage import elements
 from pipeline.runtime.state import NOTHING, State, Submit, WaitList
-from pipeline.runtime.transfers import enqueue_read, map_bytes, mapped, pinned_bytes
+from pipeline.runtime.transfers import enqueue_read, mapped, pinned_bytes
 
 _NEAR = 4096  # within this many bytes, fetching what lies between costs less than a second command
 
@@ -38,9 +38,8 @@ def bind_let(state: State, step: Step, let: op.Let) -> Submit:
 
     def fetch_and_assign(wait_for: WaitList) -> Any:
         assert reader is not None
-        unmapping = reader.fetch(wait_for)
+        reader.fetch(wait_for)
         assign(None)
-        return unmapping
 
     return fetch_and_assign if reader else assign
 
@@ -67,13 +66,13 @@ class _Reader:
         self.step = step
         self.queue = state.queue(step)
         self.others = [queue for queue in state.queues if queue is not self.queue]
-        self.direct = state.plan.graph.targets[let.origin.device].shares_host_memory
+        direct = state.plan.graph.targets[let.origin.device].shares_host_memory
         regions = _regions(elements(let))
         self.buffer_count = len({element.buffer for element in elements(let)})
         total = sum(region.stop - region.start for region in regions)
         room = (
             np.empty(total, np.uint8)
-            if self.direct or not total
+            if direct or not total
             else pinned_bytes(state.host_queue(let.origin.device), total)
         )
         self.copies: list[tuple[_Region, int, Array]] = []
@@ -82,40 +81,21 @@ class _Reader:
             self.copies.append((region, state.plan.slot_of[region.buffer], room[:size]))
             room = room[size:]
 
-    def fetch(self, wait_for: WaitList) -> cl.Event | None:
-        """Wait for the step's turn, and bring the regions over. Gives the event of their unmapping, if any."""
+    def fetch(self, wait_for: WaitList) -> None:
+        """Wait for the step's turn, and bring the regions over."""
         slots, queue = self.state.memory.slots, self.queue
         for other in self.others:
             other.flush()
         self.state.counts.moved(to_host=self.buffer_count)
         if not self.copies:
             cl.enqueue_marker(queue, wait_for).wait()
-            return None
-        if not self.direct:
-            reads = [
-                enqueue_read(queue, slots[slot].handle, copy, region.start, wait_for, False)
-                for region, slot, copy in self.copies
-            ]
-            self._await(reads)
-            return None
-        maps = [
-            map_bytes(
-                queue,
-                slots[slot].handle,
-                cl.map_flags.READ,
-                region.start,
-                copy.size,
-                wait_for=wait_for,
-                is_blocking=False,
-            )
+            return
+        # Not maps: these wait for their turn, and `mapped` could not keep other threads' unmaps off so long.
+        reads = [
+            enqueue_read(queue, slots[slot].handle, copy, region.start, wait_for, False)
             for region, slot, copy in self.copies
         ]
-        self._await([event for _, event in maps])
-        unmapping = None
-        for (data, _), (_, _, copy) in zip(maps, self.copies, strict=True):
-            copy[:] = data
-            unmapping = data.base.release(queue, [unmapping] if unmapping else None)
-        return unmapping
+        self._await(reads)
 
     def _await(self, events: list[cl.Event]) -> None:
         if self.state.watcher:

@@ -18,6 +18,7 @@ from pipeline.runtime.feeds import Feed
 
 _CHUNK = 4 << 20
 _THREADS = min(8, os.cpu_count() or 1)
+_MAP_LOCKS = [threading.Lock() for _ in range(251)]  # a prime, so that aligned handles seldom share one
 
 enqueue_copy: Any = cl._cl._enqueue_copy_buffer
 enqueue_read: Any = cl._cl._enqueue_read_buffer
@@ -46,8 +47,8 @@ def _in_parallel(nbytes: int, work: Callable[[Iterator[tuple[int, int]]], None],
             helper.result()
 
 
-def map_bytes(queue: cl.CommandQueue, handle: Any, flags: Any, start: int, nbytes: int, **options: Any) -> Any:
-    return cl.enqueue_map_buffer(queue, handle, flags, start, (nbytes,), np.dtype(np.uint8), **options)
+def _map_bytes(queue: cl.CommandQueue, handle: Any, flags: Any, start: int, nbytes: int) -> Any:
+    return cl.enqueue_map_buffer(queue, handle, flags, start, (nbytes,), np.dtype(np.uint8))[0]
 
 
 @contextmanager
@@ -55,17 +56,22 @@ def mapped(queue: cl.CommandQueue, handle: Any, flags: int, start: int, nbytes: 
     if nbytes == 0:
         yield np.empty(0, np.uint8)
         return
-    data, _ = map_bytes(queue, handle, flags, start, nbytes)
+    # PoCL crashes if one thread unmaps an address while another's map of it is under way.
+    lock = _MAP_LOCKS[handle.int_ptr % len(_MAP_LOCKS)]
+    with lock:
+        data = _map_bytes(queue, handle, flags, start, nbytes)
     try:
         yield data
     finally:
-        data.base.release(queue).wait()
+        with lock:
+            unmapping = data.base.release(queue)
+        unmapping.wait()
 
 
 def pinned_bytes(queue: cl.CommandQueue, nbytes: int) -> Array:
     """Host memory that a discrete GPU reaches directly. It stays mapped for as long as the array lives."""
     handle = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, nbytes)
-    return map_bytes(queue, handle, cl.map_flags.READ | cl.map_flags.WRITE, 0, nbytes)[0]  # type: ignore[no-any-return]
+    return _map_bytes(queue, handle, cl.map_flags.READ | cl.map_flags.WRITE, 0, nbytes)  # type: ignore[no-any-return]
 
 
 class Direct:
