@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final, NamedTuple
@@ -135,6 +135,10 @@ class Format(ABC):
     def open_slices(self, path: DataPath) -> Slices:
         """Open a stack that has no plain extent."""
         return Slices(self.read(path).__getitem__)
+
+    def files_behind(self, path: DataPath) -> Iterable[Path]:
+        """The files that a read is sent on to."""
+        return ()
 
     def check_storable(self, path: DataPath, dtype: DType, shape: Shape) -> None:
         """Refuse an array that the format cannot hold."""

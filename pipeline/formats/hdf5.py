@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import h5py
@@ -28,6 +27,7 @@ from pipeline.formats.base import (
     unreadable,
 )
 from pipeline.formats.extents import write_extent
+from pipeline.formats.hdf5_sources import Sources
 from pipeline.formats.npy import describable
 from pipeline.locks import lock_for, locked
 
@@ -57,6 +57,10 @@ class Hdf5(Format):
     def open_slices(self, path: DataPath) -> Slices:
         opened = ExitStack()
         return Slices(opened.enter_context(_open_dataset(path)).__getitem__, opened.close)
+
+    def files_behind(self, path: DataPath) -> Iterable[Path]:
+        with h5py.File(path.file, "r") as file:
+            return Sources(file, _member(path, file)).files
 
     def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
         with _updated_copy(outputs[0].path, temporary) as file:
@@ -90,56 +94,26 @@ class Hdf5(Format):
 @contextmanager
 def _open_dataset(path: DataPath) -> Iterator[h5py.Dataset]:
     with h5py.File(path.file, "r") as file:
-        dataset = file.get(path.member) if path.member else None
-        if dataset is None and path.member and isinstance(link := _link(file, path.member), h5py.ExternalLink):
-            raise _lost_source(path, f"{link.filename}::{link.path}")
+        member = _member(path, file)
+        if faults := Sources(file, member).faults:
+            raise unreadable(path, *faults[0])
+        dataset = file.get(member)
         if not isinstance(dataset, h5py.Dataset):
             dataset = file[choose_member(path, _dataset_names(file))]
         if dataset.shape is None:
             raise unreadable(path, "the dataset has no shape and no values", "pick another dataset")
         check_numbers(path, dataset.dtype)
-        _check_filters(path, dataset)
-        _check_sources(path, dataset)
         yield dataset
 
 
-def _link(file: h5py.File, member: str) -> object:
-    with suppress(KeyError, RuntimeError):
-        return file.get(member, getlink=True)
-    return None
-
-
-def _check_sources(path: DataPath, dataset: h5py.Dataset) -> None:
-    """HDF5 reads zeros in place of a virtual dataset's missing file."""
-    if not dataset.is_virtual or os.environ.get("HDF5_VDS_PREFIX"):
-        return
-    home = Path(dataset.file.filename)
-    for name in {source.file_name for source in dataset.virtual_sources()}:
-        folders = (home.parent, home.resolve().parent, Path())
-        places = [folder / written for folder in folders for written in (name, os.path.basename(name))]
-        if "%" not in name and not any(place.exists() for place in places):
-            raise _lost_source(path, name)
-
-
-def _lost_source(path: DataPath, source: str) -> Problem:
-    return unreadable(path, f'its data is in "{source}", which is missing', f"put that file beside {path.file.name}")
+def _member(path: DataPath, file: h5py.File) -> str:
+    return path.member or choose_member(path, _dataset_names(file))
 
 
 def _dataset_names(file: h5py.File) -> list[str]:
     names: list[str] = []
     file.visit(names.append)
     return [f"/{name}" for name in names if isinstance(file[name], h5py.Dataset)]
-
-
-def _check_filters(path: DataPath, dataset: h5py.Dataset) -> None:
-    settings = dataset.id.get_create_plist()
-    for number, *_ in map(settings.get_filter, range(settings.get_nfilters())):
-        if not h5py.h5z.filter_avail(number):
-            raise unreadable(
-                path,
-                f"it is compressed with HDF5 filter {number}, which is not installed",
-                "pip install hdf5plugin, and set HDF5_PLUGIN_PATH to the folder hdf5plugin.PLUGIN_PATH",
-            )
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from pipeline.dtypes import Array, DType, Shape
 from pipeline.formats.base import DataPath, Extent, Format, Header, unreadable
 from pipeline.formats.convert import convert_into
 from pipeline.formats.extents import read_extent_into
-from pipeline.formats.registry import format_of
+from pipeline.formats.registry import can_name_other_files, format_of
 
 # Looking for a similar name among more files than this would delay the message.
 _MOST_NEIGHBOURS = 2000
@@ -34,6 +35,19 @@ def layout(path: DataPath) -> Header | int:
         return probe(path) or path.file.stat().st_size
     except OSError as error:
         raise Problem("input-missing", f"cannot read {path}: {error.strerror}", "check the file") from None
+
+
+def files_behind(path: DataPath) -> tuple[Path, ...]:
+    """Every other file whose bytes a read of `path` depends on, each once, by its absolute path.
+
+    A file that is missing is left out, as are those behind a damaged one: the read reports them.
+    """
+    if not can_name_other_files(path):
+        return ()
+    try:
+        return tuple(file for file in format_of(path).files_behind(path) if not file.samefile(path.file))
+    except Exception:
+        return ()
 
 
 def check_shape(path: DataPath, found: Shape, wanted: Shape) -> None:

@@ -43,6 +43,11 @@ def known_format(path: DataPath) -> None:
         )
 
 
+def can_name_other_files(path: DataPath) -> bool:
+    """Imports no format."""
+    return _MODULES.get("." + path.text.rpartition(".")[2].lower()) == "hdf5"
+
+
 def format_of(path: DataPath) -> Format:
     stem, _, extension = path.text.rpartition(".")
     # To pathlib, a name such as ".npy" has no extension.

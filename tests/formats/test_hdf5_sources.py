@@ -1,0 +1,146 @@
+"""HDF5 datasets whose values are kept in other files."""
+
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+import pytest
+
+from pipeline.diagnostics import Problem
+from pipeline.formats import DataPath, StackReader, files_behind, probe, read, read_into
+
+ROW = np.arange(1, 5, dtype=np.int32)
+
+
+def store(file, **members):
+    file.parent.mkdir(exist_ok=True)
+    with h5py.File(file, "a") as opened:
+        for name, value in members.items():
+            opened[name] = value
+    return file
+
+
+def virtual(file, *sources, name="data"):
+    """A virtual dataset with a row from each (file, member)."""
+    layout = h5py.VirtualLayout((len(sources), 4), ROW.dtype)
+    for row, source in enumerate(sources):
+        layout[row] = h5py.VirtualSource(*source, shape=(4,))
+    with h5py.File(file, "a") as opened:
+        opened.create_virtual_dataset(name, layout)
+    return DataPath(file, name)
+
+
+def numbered(file, *patterns):
+    """A virtual dataset of any number of rows, which the file patterns give in turn."""
+    settings = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    space = h5py.h5s.create_simple((0, 4), (h5py.h5s.UNLIMITED, 4))
+    for first, pattern in enumerate(patterns):
+        space.select_hyperslab((first, 0), (h5py.h5s.UNLIMITED, 1), (len(patterns), 1), (1, 4))
+        settings.set_virtual(space, pattern.encode(), b"row", h5py.h5s.create_simple((4,)))
+    with h5py.File(file, "w") as opened:
+        h5py.h5d.create(opened.id, b"data", h5py.h5t.NATIVE_INT32, space, dcpl=settings)
+    return DataPath(file)
+
+
+def external(file, *pieces):
+    with h5py.File(file, "w") as opened:
+        opened.create_dataset("data", (4,), ROW.dtype, external=pieces)
+    return DataPath(file)
+
+
+def assert_refused(path, words):
+    for route in (probe, read, StackReader, lambda path: read_into(path, np.empty((2, 4), ROW.dtype))):
+        with pytest.raises(Problem, match=words):
+            route(path)
+
+
+def test_links_are_followed_through_groups_chains_and_soft_links(tmp_path):
+    last = store(tmp_path / "deep/last.h5", **{"group/row": ROW})
+    middle = store(tmp_path / "deep/middle.h5", on=h5py.ExternalLink("last.h5", "/group"), soft=h5py.SoftLink("on"))
+    first = store(tmp_path / "first.h5", out=h5py.ExternalLink("deep/middle.h5", "/"), own=ROW)
+    store(first, **{"entry/data": h5py.SoftLink("/out/soft/row")})
+    assert files_behind(DataPath(first, "entry/data")) == (middle, last)
+    assert files_behind(DataPath(first, "own")) == ()
+    assert read(DataPath(first, "entry/data")).tolist() == ROW.tolist()
+    last.unlink()
+    assert files_behind(DataPath(first, "entry/data")) == (middle,)
+    assert_refused(DataPath(first, "entry/data"), "last.h5::/group.*missing")
+
+
+def test_sources_of_nested_virtual_datasets_are_found(tmp_path):
+    part = store(tmp_path / "100%.h5", row=ROW)
+    inner = virtual(tmp_path / "inner.h5", ("100%%.h5", "row")).file
+    store(tmp_path / "outer.h5", linked=h5py.ExternalLink("inner.h5", "data"), own=ROW * 2)
+    path = virtual(tmp_path / "outer.h5", (".", "linked"), (".", "own"))
+    assert files_behind(path) == (inner, part)
+    part.unlink()
+    assert_refused(path, "100%.h5.*missing")
+
+
+@pytest.mark.parametrize("written", ["part.h5", "/no/such/folder/part.h5"])
+def test_a_source_is_looked_for_in_the_order_of_hdf5(tmp_path, monkeypatch, written):
+    folders = ["prefix", "beside", "working", "real"]
+    parts = [store(tmp_path / folder / "part.h5", row=ROW * n) for n, folder in enumerate(folders, 1)]
+    virtual(tmp_path / "real/all.h5", (written, "row"))
+    (tmp_path / "beside/all.h5").symlink_to(tmp_path / "real/all.h5")
+    monkeypatch.chdir(tmp_path / "working")
+    monkeypatch.setenv("HDF5_VDS_PREFIX", str(tmp_path / "prefix"))
+    path = DataPath(tmp_path / "beside/all.h5")
+    for number, part in enumerate(parts, 1):
+        assert (files_behind(path), read(path)[0, 0]) == ((part,), number)
+        part.unlink()
+    assert_refused(path, "part.h5.*missing")
+
+
+def test_numbered_sources_are_found_and_a_hole_among_them_is_refused(tmp_path):
+    path = numbered(tmp_path / "all.h5", "even%b.h5", "odd%b.h5")
+    assert_refused(path, "even0.h5.*missing")
+    parts = [store(tmp_path / f"{name}.h5", row=ROW * n) for n, name in enumerate(["even0", "odd0", "even1"], 1)]
+    assert set(files_behind(path)) == set(parts)
+    assert read(path)[:, 0].tolist() == [1, 2, 3]
+    parts[1].unlink()
+    assert_refused(path, "odd0.h5.*missing")
+
+
+def test_a_source_that_is_damaged_or_lacks_its_dataset_is_refused(tmp_path):
+    part = store(tmp_path / "part.h5", other=ROW)
+    path = virtual(tmp_path / "all.h5", ("part.h5", "other"), ("part.h5", "row"))
+    assert_refused(path, 'part.h5, which has no dataset "row"')
+    part.write_bytes(part.read_bytes()[:900])
+    assert_refused(path, "part.h5, which cannot be opened")
+    assert files_behind(path) == (part,)
+
+
+def test_a_virtual_dataset_that_is_its_own_source_is_refused(tmp_path):
+    virtual(tmp_path / "b.h5", ("a.h5", "data"))
+    assert_refused(virtual(tmp_path / "a.h5", ("b.h5", "data")), "its own source")
+
+
+def test_raw_files_must_hold_all_the_values(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.raw").write_bytes(b"head" + ROW[:1].tobytes())
+    (tmp_path / "b.raw").write_bytes(ROW[1:].tobytes())
+    path = external(tmp_path / "all.h5", ("a.raw", 4, 4), ("b.raw", 0, h5py.h5f.UNLIMITED))
+    assert files_behind(path) == (tmp_path / "a.raw", tmp_path / "b.raw")
+    out = np.empty_like(ROW)
+    read_into(path, out)
+    assert out.tolist() == ROW.tolist()
+    (tmp_path / "b.raw").write_bytes(ROW[1:3].tobytes())
+    assert_refused(path, "b.raw, which holds 8 bytes of the 12")
+    (tmp_path / "b.raw").unlink()
+    assert_refused(path, "b.raw, which is missing")
+
+
+@pytest.mark.parametrize("name", ["absent.h5", "damaged.h5", "absent.npy", "unknown.xyz"])
+def test_nothing_is_behind_a_file_that_cannot_be_read(tmp_path, name):
+    (tmp_path / "damaged.h5").write_bytes(b"\x89HDF\r\n")
+    assert files_behind(DataPath(tmp_path / name)) == ()
+
+
+def test_asking_what_is_behind_a_picture_imports_no_library():
+    program = (
+        "import sys; from pipeline.formats import DataPath, files_behind; files_behind(DataPath('a.tif'));"
+        "print({'h5py', 'tifffile'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
