@@ -21,6 +21,8 @@ from pipeline.formats import DataPath, Header
 from pipeline.ir.graph import Graph, is_device_array
 from pipeline.planner import Options
 from pipeline.resolve import Outcome, Request, resolve
+from pipeline.resolve.given_paths import plain_input
+from pipeline.resolve.survey import fill_path
 
 if TYPE_CHECKING:
     import pyopencl
@@ -99,10 +101,11 @@ class Pipeline:
         `inputs` holds arrays or paths, by the names of the spec's inputs. With `save`, the outputs that have
         paths are written too. With `to_host=False` they stay on the device, as pyopencl arrays.
         """
-        given = _as_inputs({} if inputs is None else inputs)
+        inputs = {} if inputs is None else inputs
         if self._is_batch:
-            return self._run_batch(given, save)
+            return self._run_batch(_as_inputs(inputs), save)
         with self._turn():
+            given = self._given(inputs)
             job = self._job_for(given)
             return _run_and_save(job, given, to_host) if save else job.run(given, to_host).outputs
 
@@ -118,17 +121,27 @@ class Pipeline:
             raise SpecError(f"{self._path} has its own [batch]\n  help: use run(save=True), or remove [batch]")
         # The caller's items may come slowly, and none should wait for those after it.
         engine = Engine(self._machine, self._options, bundles=False)
-        return stream(engine, map(_as_inputs, inputs), _plan_key, self._graph_for, self._turn)
+        return stream(engine, map(self._given, inputs), _plan_key, self._graph_for, self._turn)
 
     def _turn(self) -> AbstractContextManager[Any]:
         if self._closed:
             raise PipelineError("the pipeline is closed\n  help: load it again")
         return self._lock
 
+    def _given(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Arrays, and paths with their holes filled."""
+        given = _as_inputs(inputs)
+        texts = {name: value for name, value in given.items() if isinstance(value, str)}
+        return given | {name: plain_input(text) or self._filled(text, given) for name, text in texts.items()}
+
+    def _filled(self, text: str, given: Mapping[str, Any]) -> DataPath:
+        request = replace(self._request, inputs=_described(given), machine=self._machine)
+        return DataPath.parse(fill_path(self._path, request, text), Path())
+
     def _run_batch(self, given: dict[str, Any], save: bool) -> dict[str, Any]:
         from pipeline.batch.local import run_locally
 
-        if not save or not all(isinstance(value, DataPath) for value in given.values()):
+        if not save or not all(isinstance(value, str) for value in given.values()):
             remedy = "call run(save=True), with paths as inputs; stream() takes arrays, on a spec with no [batch]"
             raise SpecError(f"{self._path} is a batch, which goes from files to files\n  help: {remedy}")
         with self._turn():
@@ -157,10 +170,8 @@ class Pipeline:
 
         if not given and self._as_loaded and self._files_as_loaded == _file_headers(self._as_loaded, {}):
             return self._as_loaded
-        inputs = {name: value if isinstance(value, DataPath) else _header(value) for name, value in given.items()}
-        outcome = resolve_on(
-            self._machine, self._path, replace(self._request, inputs=inputs, needs_inputs=True), self._tuned
-        )
+        request = replace(self._request, inputs=_described(given), needs_inputs=True)
+        outcome = resolve_on(self._machine, self._path, request, self._tuned)
         _warn_of_tuning(outcome)
         return outcome.complete()
 
@@ -205,7 +216,7 @@ def _as_inputs(inputs: Mapping[str, Any]) -> dict[str, Any]:
 
 def _as_input(name: str, value: Any) -> Any:
     if isinstance(value, str | os.PathLike):
-        return DataPath.parse(os.fspath(value), Path())
+        return os.fsdecode(value)
     try:
         array = np.asarray(value)
     except (ValueError, TypeError):
@@ -215,8 +226,11 @@ def _as_input(name: str, value: Any) -> Any:
     return array
 
 
-def _header(array: Any) -> Header:
-    return Header(array.dtype.newbyteorder("="), tuple(array.shape))
+def _described(given: Mapping[str, Any]) -> dict[str, str | DataPath | Header]:
+    return {
+        name: value if isinstance(value, str | DataPath) else Header.of(value.dtype, value.shape)
+        for name, value in given.items()
+    }
 
 
 def _plan_key(given: Mapping[str, Any]) -> Hashable:

@@ -10,6 +10,7 @@ INTEGER_BITS = 1024
 LIST_ITEMS = 1_000_000
 EXPRESSION_WORK = 10_000_000  # list items and characters that all of a spec's expressions make or go through
 EXPRESSION_PARTS = 10_000  # of one value that waits for the run, with the params that it names written out
+BATCH_ITEMS = 10_000_000
 ERRORS = 200
 FORMAT_WIDTH = 1000
 DIMENSIONS = 16

@@ -119,15 +119,12 @@ def named_values(option: str, given: list[str] | None, value: str) -> dict[str, 
 def request_from(
     sets: list[str] | None, inputs: list[str] | None, outputs: list[str] | None = None, out_dir: Path | None = None
 ) -> Request:
-    from pipeline.formats import DataPath
     from pipeline.resolve import Request
 
     return Request(
         params=named_values("--set", sets, "VALUE"),
-        inputs={name: DataPath.parse(path, Path()) for name, path in named_values("--input", inputs, "PATH").items()},
-        outputs={
-            name: DataPath.parse(path, Path()) for name, path in named_values("--output", outputs, "PATH").items()
-        },
+        inputs=named_values("--input", inputs, "PATH"),
+        outputs=named_values("--output", outputs, "PATH"),
         out_dir=out_dir,
     )
 

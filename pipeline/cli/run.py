@@ -66,6 +66,11 @@ def command(
             from pipeline.runtime.sanitizer.simulator import simulator
 
             machine, job_type = stack.enter_context(simulator()), SanitizedJob
+        if trace or report or depfile:
+            from pipeline.cli.side_files import side_file
+
+            on_device = replace(request, machine=machine)
+            trace, report, depfile = (path and side_file(spec, on_device, path) for path in (trace, report, depfile))
         if is_batch(spec):
             from pipeline.cli.batch_run import BatchOptions, run_batch
             from pipeline.cli.guard.witness import advise

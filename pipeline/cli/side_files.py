@@ -11,6 +11,12 @@ from pipeline.diagnostics import Problem, SpecError
 from pipeline.files import check_writable
 from pipeline.formats import DataPath
 from pipeline.ir.graph import Graph
+from pipeline.resolve import Request
+from pipeline.resolve.survey import fill_path
+
+
+def side_file(spec: Path, request: Request, given: Path) -> Path:
+    return Path(fill_path(spec, request, str(given)))
 
 
 def check_side_files(options: Mapping[str, Path | None], graphs: Iterable[Graph], tuning: Path) -> None:

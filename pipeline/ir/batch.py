@@ -47,10 +47,13 @@ class PathPattern:
         holes = [piece for piece in self.file + self.member if isinstance(piece, Hole)]
         return frozenset(part.name for hole in holes for part in walk(hole.value) if isinstance(part, Variable))
 
+    @property
+    def is_absolute(self) -> bool:
+        return isinstance(self.file[0], str) and os.path.isabs(self.file[0])
+
     @cached_property
     def _start(self) -> str:
-        is_absolute = isinstance(self.file[0], str) and os.path.isabs(self.file[0])
-        return "" if is_absolute else os.path.join(self.base, "")
+        return "" if self.is_absolute else os.path.join(self.base, "")
 
     def at(self, item: Item) -> DataPath:
         name, is_doubtful = "", False

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 from pathlib import Path
 from typing import Any
 
-from pipeline import formats
+from pipeline import formats, limits
 from pipeline.diagnostics import Problem, did_you_mean, listing
 from pipeline.expr import text as holes
 from pipeline.expr.functions import shown
@@ -17,6 +18,7 @@ from pipeline.ir.batch import Batch, BatchKey, Hole, Item, PathPattern, Pieces, 
 from pipeline.resolve import batch_files
 from pipeline.resolve.binding import Binder
 from pipeline.resolve.definitions import BATCH, Key
+from pipeline.resolve.given_paths import as_in_a_spec, has_braces, names_a_key, plain_input
 from pipeline.resolve.resolution import Undetermined
 from pipeline.resolve.scope import Scope, known_now
 from pipeline.spec import models
@@ -97,18 +99,16 @@ def define_batch(scope: Scope) -> Batch:
         place = scope.place / "buffers" / name
         _check_slice(scope, model, place)
         sliced = model.slice if scope.spec.batch.get(model.slice or "") == "slices" else None
-        path = _pattern(
-            scope, request.inputs.get(name) or model.input, name in request.inputs, scope.folder, place / "input"
-        )
+        path = _input_pattern(scope, request.inputs.get(name), model.input, place / "input")
         if path and (path.keys or sliced):
             inputs[name] = Stream(path, sliced)
-        if model.output or name in request.outputs:
-            written, base = request.outputs.get(name) or model.output, request.out_dir or scope.folder
-            outputs[name] = Stream(
-                _pattern(scope, written, name in request.outputs, base, place / "output"), model.slice
-            )
-    for name in request.outputs.keys() - scope.spec.buffers.keys():
-        outputs[name] = Stream(_pattern(scope, request.outputs[name], True, Path(), scope.place / "buffers"))
+        if name in request.outputs:
+            outputs[name] = Stream(_given_pattern(scope, request.outputs[name], place / "output"), model.slice)
+        elif model.output:
+            outputs[name] = Stream(_output_pattern(scope, model.output, place / "output"), model.slice)
+    for name in request.outputs:
+        if name not in scope.spec.buffers:
+            outputs[name] = Stream(_given_pattern(scope, request.outputs[name], scope.place / "buffers"))
     carried = tuple(name for name, model in scope.spec.buffers.items() if model.carry)
     batch = Batch(_keys(scope, inputs), inputs, outputs, carried)
     for name in dict.fromkeys([*outputs, *carried]):
@@ -129,13 +129,39 @@ def _check_slice(scope: Scope, model: models.Buffer, place: SpecPlace) -> None:
         raise Problem("batch-key", "slice has no meaning here", remedy, place=place / "slice")
 
 
-def _pattern(scope: Scope, written: Any, from_caller: bool, base: Path, place: SpecPlace) -> PathPattern | None:
-    if not isinstance(written, str | DataPath):
+def _input_pattern(scope: Scope, given: Any, declared: Any, place: SpecPlace) -> PathPattern | None:
+    if isinstance(given, str) and not names_a_key(scope, given):
+        given = plain_input(given) or given
+    if isinstance(given, str | DataPath):
+        return _given_pattern(scope, given, place)
+    return _pattern(scope, declared, scope.folder, place) if given is None and isinstance(declared, str) else None
+
+
+def _output_pattern(scope: Scope, declared: str | bool, place: SpecPlace) -> PathPattern | None:
+    if not isinstance(declared, str):
         return None
+    out_dir = scope.resolution.request.out_dir
+    pattern = _pattern(scope, declared, out_dir or scope.folder, place)
+    if out_dir is None or not has_braces(str(out_dir)) or pattern.is_absolute:
+        return pattern
+    return replace(pattern, base=Path(), file=(*_given_pattern(scope, str(out_dir), place).file, "/", *pattern.file))
+
+
+def _given_pattern(scope: Scope, given: str | DataPath, place: SpecPlace) -> PathPattern:
+    if isinstance(given, DataPath):
+        return PathPattern(Path(), (given.text,), (given.member,) if given.member else (), place)
+    try:
+        return _pattern(scope, as_in_a_spec(scope, given, place), Path(), place)
+    except Problem as problem:
+        problem.place = place
+        raise
+
+
+def _pattern(scope: Scope, written: str, base: Path, place: SpecPlace) -> PathPattern:
     sides: list[list[str | Hole]] = [[]]
     scope.batch_path = place
     try:
-        for piece in holes.parse_text(str(written)):
+        for piece in holes.parse_text(written):
             piece_or_text = piece if isinstance(piece, str) else _bound(scope, piece, place)
             if isinstance(piece_or_text, Hole) or len(sides) > 1:
                 sides[-1].append(piece_or_text)
@@ -148,7 +174,7 @@ def _pattern(scope: Scope, written: Any, from_caller: bool, base: Path, place: S
         raise
     scope.batch_path = None
     member_pieces: Pieces = tuple(sides[1]) if len(sides) > 1 else ()
-    return PathPattern(Path() if from_caller else base, tuple(sides[0]) or ("",), member_pieces, place)
+    return PathPattern(base, tuple(sides[0]) or ("",), member_pieces, place)
 
 
 def _bound(scope: Scope, hole: holes.Hole, place: SpecPlace) -> str | Hole:
@@ -170,9 +196,11 @@ def _keys(scope: Scope, inputs: dict[str, Stream]) -> dict[str, BatchKey]:
     values: dict[str, Sequence[Any]] = {name: _sweep(scope, name) for name in kinds if kinds[name] == "sweep"}
     place: SpecPlace = scope.place / "batch"
     try:
+        _check_count(values)
         for name in (name for name in kinds if kinds[name] == "files"):
             place = scope.place / "batch" / name
             values[name] = batch_files.file_values(name, inputs)
+            _check_count(values)
         for name in (name for name in kinds if kinds[name] == "slices"):
             place = scope.place / "batch" / name
             if any(
@@ -180,6 +208,7 @@ def _keys(scope: Scope, inputs: dict[str, Stream]) -> dict[str, BatchKey]:
             ):
                 raise Problem("batch-key", "a stack's path cannot name a slices key", "take the key out of the path")
             values[name] = range(batch_files.slice_count(name, inputs, values))
+            _check_count(values)
         for name, stream in inputs.items():
             if stream.path and [kinds[key] for key in stream.path.keys] != ["files"]:
                 batch_files.check_present(name, stream.path, values)
@@ -189,6 +218,14 @@ def _keys(scope: Scope, inputs: dict[str, Stream]) -> dict[str, BatchKey]:
             raise
         scope.resolution.leave(problem, place)
     return {name: BatchKey(kind, values.get(name, ()), scope.place / "batch" / name) for name, kind in kinds.items()}
+
+
+def _check_count(values: dict[str, Sequence[Any]]) -> None:
+    count = prod(map(len, values.values()))
+    if count > limits.BATCH_ITEMS:
+        sizes = " x ".join(f"{len(some):,} values of {name}" for name, some in values.items())
+        message = f"the batch has more than {limits.BATCH_ITEMS:,} items: {sizes}"
+        raise Problem("limit", message, "run it in parts, or let one item do more, with a loop or a larger buffer")
 
 
 def _check_result(scope: Scope, batch: Batch, name: str) -> None:

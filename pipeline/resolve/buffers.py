@@ -16,6 +16,7 @@ from pipeline.expr.values import UNKNOWN, Late, Size, walk
 from pipeline.formats import DataPath, Header
 from pipeline.resolve.batch import batch_of, current_item
 from pipeline.resolve.definitions import Key
+from pipeline.resolve.given_paths import given_path, plain_input
 from pipeline.resolve.promotion import shape_text
 from pipeline.resolve.resolution import UNKNOWN_TYPE, Undetermined, is_vague
 from pipeline.resolve.scope import Scope, at_least, known_now
@@ -66,6 +67,8 @@ def _find_source(scope: Scope, name: str, declared: str | bool, place: SpecPlace
         if len(item) < len(batch.keys):
             return Source(present=False)
         given = stream.path.at(item)
+    if isinstance(given, str):
+        given = plain_input(given) or given_path(scope, given, place)
     try:
         if given is None and isinstance(declared, str):
             given = DataPath.parse(_known(scope.text(declared, place)), scope.folder)

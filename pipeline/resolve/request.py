@@ -38,8 +38,9 @@ class NominalMachine:
 @dataclass(frozen=True)
 class Request:
     params: Mapping[str, Any] = field(default_factory=dict)
-    inputs: Mapping[str, DataPath | Header] = field(default_factory=dict)  # a header stands for an array
-    outputs: Mapping[str, DataPath] = field(default_factory=dict)
+    # Text is a path as the caller wrote it, which may have holes. A header stands for an array.
+    inputs: Mapping[str, str | DataPath | Header] = field(default_factory=dict)
+    outputs: Mapping[str, str | DataPath] = field(default_factory=dict)
     out_dir: Path | None = None
     machine: Machine | None = None
     needs_inputs: bool = False  # an absent input is an error, not merely unchecked

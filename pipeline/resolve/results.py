@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from math import prod
+from pathlib import Path
 from typing import Any
 
 from pipeline import formats
@@ -15,6 +16,7 @@ from pipeline.formats import DataPath
 from pipeline.ir.graph import Expectation, Output, Values, checked_rows
 from pipeline.resolve.batch import batch_of, current_item
 from pipeline.resolve.buffers import numbers_array
+from pipeline.resolve.given_paths import filled, given_path
 from pipeline.resolve.host_steps import function_name
 from pipeline.resolve.resolution import Undetermined
 from pipeline.resolve.scope import Scope
@@ -46,17 +48,20 @@ def _output(scope: Scope, name: str, place: SpecPlace) -> Output:
         remedy = did_you_mean(name, scope.spec.buffers, f"the buffers are {listing(scope.spec.buffers)}")
         raise Problem("unknown-buffer", f'the spec has no buffer "{name}" to write', remedy)
     scope.used.add(name)
-    path = request.outputs.get(name)
+    path = None
     batch, depth = batch_of(scope), tuple[int, ...]()
     if batch:
         stream, item = batch.outputs[name], current_item(scope, batch)
         path = stream.path.at(item) if stream.path and stream.path.keys <= item.keys() else None
         depth = (len(batch.keys[stream.slice].values),) if stream.slice else ()
-    elif path is None and model and isinstance(model.output, str):
+    elif name in request.outputs:
+        path = given_path(scope, request.outputs[name], place)
+    elif model and isinstance(model.output, str):
         text = scope.text(model.output, place)
         if text is UNKNOWN:
             raise Undetermined
-        path = DataPath.parse(text, request.out_dir or scope.folder)
+        out_dir = request.out_dir and Path(filled(scope, str(request.out_dir), scope.place))
+        path = DataPath.parse(text, out_dir or scope.folder)
     columns = tuple(model.columns or ()) if model else ()
     buffer = scope.resolution.buffers.get(name)
     if path is not None:

@@ -1,4 +1,4 @@
-"""A spec's own programs and their kernels. Unlike a graph, these are known without the spec's inputs."""
+"""What a spec can tell without a graph, and so without all its inputs: its programs, and the holes of a path."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from pipeline.ir.kernels import ProgramInfo
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.resolve.declarations import close_scope, loaded_spec, open_scope
 from pipeline.resolve.definitions import Key
+from pipeline.resolve.given_paths import filled, has_braces
 from pipeline.resolve.request import Request
 from pipeline.resolve.resolution import Resolution, Widened
 from pipeline.resolve.scope import Bindings
@@ -25,6 +26,21 @@ class Surveyed(NamedTuple):
     program: Program
     device: str
     info: ProgramInfo
+
+
+def fill_path(path: Path, request: Request, given: str) -> str:
+    """A caller's path with its holes filled, as the spec at `path` would fill them."""
+    if not has_braces(given):
+        return given
+    resolution = Resolution(request, {})
+    try:
+        scope = open_scope(resolution, loaded_spec(resolution, path), Bindings())
+        text = resolution.attempt(scope.place, filled, scope, given, scope.place)
+    except Problem as problem:
+        raise SpecError([problem.at(Location(str(path)))]) from None
+    if text is UNKNOWN:
+        raise SpecError(resolution.diagnostics if resolution.has_errors() else resolution.unchecked)
+    return str(text)
 
 
 def survey_programs(path: Path, request: Request) -> list[Surveyed]:

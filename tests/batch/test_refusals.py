@@ -1,3 +1,4 @@
+import h5py
 import numpy as np
 import pytest
 from batches import CARRY, GATHER, assert_cleaned, make_batch, run_json
@@ -108,3 +109,21 @@ def test_a_carried_buffer_cannot_change_shape(tmp_path):
     spec, _ = make_batch(tmp_path, [2], CARRY, shape=(3, 3))
     with pytest.raises(pipeline.SpecError, match="another type or shape"), pipeline.load(spec) as loaded:
         loaded.run(save=True)
+
+
+@pytest.mark.parametrize(
+    ("batch", "source"),
+    [
+        ("i = THOUSAND, j = THOUSAND, k = THOUSAND", 'input = "{i}_{j}_{k}.npy"'),
+        ('i = "slices"', 'input = "deep.h5", slice = "i"'),
+        ('i = "files", j = THOUSAND, k = THOUSAND', 'input = "x{i}.npy"'),
+    ],
+)
+def test_too_many_items_are_refused_before_any_is_looked_at(tmp_path, batch, source):
+    with h5py.File(tmp_path / "deep.h5", "w") as file:
+        file.create_dataset("data", (10**9, 1), "uint8", chunks=(1024, 1))
+    for number in range(11):
+        np.save(tmp_path / f"x{number}.npy", [1.0])
+    spec = copying(tmp_path, batch.replace("THOUSAND", str(list(range(1000)))), source, "carry = true, output = true")
+    assert "more than 10,000,000 items" in refusal(spec).message
+    assert [found.code for found in pipeline.check(spec)] == ["limit"]
