@@ -5,6 +5,7 @@ HDF5 does not say which files it opens, and gives zeros for much that it cannot 
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections import defaultdict
@@ -14,6 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import h5py
+
+from pipeline.dtypes import Shape
 
 _MOST_LINKS = 16  # as in HDF5
 _ORIGIN = "${ORIGIN}"
@@ -26,6 +29,14 @@ class Fault(NamedTuple):
 
     cause: str
     remedy: str
+
+
+class _Part(NamedTuple):
+    """What a virtual dataset takes from one source: `count_needed` values of the `selection`."""
+
+    member: str
+    selection: h5py.h5s.SpaceID
+    count_needed: int
 
 
 class Sources:
@@ -104,17 +115,24 @@ class Sources:
             self._visit_raw_files(dataset)
         self._ancestors.pop()
 
-    def _visit_parts(self, home: h5py.File, name: str, parts: set[str]) -> None:
+    def _visit_parts(self, home: h5py.File, name: str, parts: list[_Part]) -> None:
         with ExitStack() as opened:
             file = home if name == "." else self._open(home, name, "HDF5_VDS_PREFIX", opened, name)
             if file is None:
                 return
-            for member in sorted(parts):
-                source = self._follow(file, member, opened)
+            sources = {member: self._follow(file, member, opened) for member in {part.member for part in parts}}
+            for part in parts:
+                source = sources[part.member]
                 if not isinstance(source, h5py.Dataset):
-                    self._lacks(file, member)
+                    self._lacks(file, part.member)
                     continue
                 self._visit(source)
+                if not _is_held(part, source.shape):
+                    shape = list(source.shape or ())
+                    self._fault(
+                        f"its data is in {_name(source)}, whose shape {shape} does not fit what is taken from it",
+                        "wait until that dataset is complete, or make the virtual dataset again from what there is",
+                    )
 
     def _visit_raw_files(self, dataset: h5py.Dataset) -> None:
         folder = _prefix(Path(dataset.file.filename).absolute(), "HDF5_EXTFILE_PREFIX")
@@ -129,7 +147,11 @@ class Sources:
                 self._fault(f"its data is in {place}, which is missing", remedy)
                 continue
             self.files[place] = None
-            if (held := place.stat().st_size) < offset + taken:
+            beside = Path(dataset.file.filename).absolute().parent / name
+            if not folder and os.path.isfile(beside) and not beside.samefile(place):
+                remedy = f"set HDF5_EXTFILE_PREFIX to '{_ORIGIN}' for the second, or to '.' for the first"
+                self._fault(f"its data may be in {place} or in {beside}", remedy)
+            elif (held := place.stat().st_size) < offset + taken:
                 cause = f"its data is in {place}, which holds {held:,} bytes of the {offset + taken:,} needed"
                 self._fault(cause, "copy that file again; it may still have been being written")
 
@@ -164,14 +186,47 @@ def _prefix(holder: Path, variable: str) -> str:
     return f"{holder.parent}{os.sep}{prefix.removeprefix(_ORIGIN)}" if prefix.startswith(_ORIGIN) else prefix
 
 
-def _parts_by_file(dataset: h5py.Dataset, settings: h5py.h5p.PropDCID) -> dict[str, set[str]]:
-    parts: dict[str, set[str]] = defaultdict(set)
+def _parts_by_file(dataset: h5py.Dataset, settings: h5py.h5p.PropDCID) -> dict[str, list[_Part]]:
+    parts: dict[str, list[_Part]] = defaultdict(list)
     for index in range(settings.get_virtual_count()):
         file, member = settings.get_virtual_filename(index), settings.get_virtual_dsetname(index)
+        target = settings.get_virtual_vspace(index)
+        if target.get_select_type() == h5py.h5s.SEL_NONE:
+            continue
         is_numbered = "%b" in _PLACEHOLDER.findall(f"{file}/{member}")
-        for block in range(_block_count(dataset, settings.get_virtual_vspace(index)) if is_numbered else 1):
-            parts[_numbered(file, block)].add(_numbered(member, block))
+        blocks = _block_count(dataset, target) if is_numbered else 1
+        selection, needed = settings.get_virtual_srcspace(index), _count_within(target, dataset.shape)
+        for block in range(blocks):
+            parts[_numbered(file, block)].append(_Part(_numbered(member, block), selection, -(-needed // blocks)))
     return parts
+
+
+def _is_held(part: _Part, shape: Shape | None) -> bool:
+    if shape is None:
+        return False
+    if part.selection.get_select_type() == h5py.h5s.SEL_ALL:
+        return math.prod(shape) == part.count_needed
+    has_same_axes = part.selection.get_simple_extent_ndims() == len(shape)
+    return has_same_axes and _count_within(part.selection, shape) >= part.count_needed
+
+
+def _count_within(selection: h5py.h5s.SpaceID, shape: Shape) -> int:
+    """How many of the selected elements a dataset of this shape has. A selection may be unlimited."""
+    if selection.get_select_type() == h5py.h5s.SEL_ALL:
+        return math.prod(shape)
+    if not selection.is_regular_hyperslab():
+        blocks = selection.get_select_hyper_blocklist().tolist()
+        return sum(math.prod(map(_count_in_block, first, last, shape)) for first, last in blocks)
+    return math.prod(map(_count_on_axis, *selection.get_regular_hyperslab(), shape))
+
+
+def _count_in_block(first: int, last: int, length: int) -> int:
+    return len(range(first, min(last + 1, length)))
+
+
+def _count_on_axis(start: int, stride: int, count: int, block: int, length: int) -> int:
+    begun = min(count, len(range(start, length, stride)))
+    return begun and (begun - 1) * block + min(block, length - start - (begun - 1) * stride)
 
 
 def _numbered(pattern: str, block: int) -> str:
