@@ -1,10 +1,14 @@
-"""Moving plain bytes between files and arrays, by position, so that threads can share a descriptor."""
+"""Moving plain bytes between files and arrays."""
 
 from __future__ import annotations
 
 import math
 import os
-from typing import IO
+from contextlib import suppress
+from io import FileIO
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import IO, Literal
 
 import numpy as np
 
@@ -18,17 +22,50 @@ _BLOCK_BYTES = 1 << 22
 _LONGEST_TRANSFER = 1 << 30
 
 
+class SharedFile:
+    """A file that threads use at once. Each borrows a handle, and so a position, of its own."""
+
+    def __init__(self, file: Path, mode: Literal["r", "r+"]) -> None:
+        self._handles = [FileIO(file.absolute(), mode)]
+        self._idle: SimpleQueue[FileIO] = SimpleQueue()
+        self._idle.put(self._handles[0])
+
+    def borrow(self) -> FileIO:
+        try:
+            return self._idle.get_nowait()
+        except Empty:
+            return self._another() or self._idle.get()
+
+    def give_back(self, handle: FileIO) -> None:
+        self._idle.put(handle)
+
+    def _another(self) -> FileIO | None:
+        """None if no more files can be opened, or if the name has passed to another file."""
+        first = self._handles[0]
+        with suppress(OSError):
+            handle = FileIO(first.name, first.mode)
+            if os.path.sameopenfile(handle.fileno(), first.fileno()):
+                self._handles.append(handle)
+                return handle
+            handle.close()
+        return None
+
+    def close(self) -> None:
+        for handle in self._handles:
+            handle.close()
+
+
 def read_extent(path: DataPath, extent: Extent) -> Array:
     out = np.empty(extent.shape, extent.dtype)
     with path.file.open("rb", buffering=0) as file:
-        _read_bytes(path, file.fileno(), extent.offset, out)
+        _read_bytes(path, file, extent.offset, out)
     return out
 
 
-def read_extent_into(path: DataPath, descriptor: int, extent: Extent, out: Array, origin: str) -> None:
+def read_extent_into(path: DataPath, file: FileIO, extent: Extent, out: Array, origin: str) -> None:
     """Fill `out`, which has the extent's size: directly if the bytes are right, else block by block."""
     if extent.dtype == out.dtype and out.flags.c_contiguous:
-        _read_bytes(path, descriptor, extent.offset, out)
+        _read_bytes(path, file, extent.offset, out)
         return
     rows = out.reshape(-1) if out.flags.c_contiguous else out
     row_size = math.prod(rows.shape[1:])
@@ -44,16 +81,16 @@ def read_extent_into(path: DataPath, descriptor: int, extent: Extent, out: Array
     for start in range(0, len(rows), step):
         target = rows[start : start + step]
         source = block[: len(target)]
-        _read_bytes(path, descriptor, extent.offset + done * extent.dtype.itemsize, source)
+        _read_bytes(path, file, extent.offset + done * extent.dtype.itemsize, source)
         convert_into(source, target, origin, place)
         done += source.size
 
 
-def write_extent(descriptor: int, offset: int, array: Array) -> None:
+def write_extent(file: FileIO, offset: int, array: Array) -> None:
     remaining = as_bytes(np.ascontiguousarray(array)).data
+    file.seek(offset)
     while remaining:
-        count = os.pwrite(descriptor, remaining[:_LONGEST_TRANSFER], offset)
-        remaining, offset = remaining[count:], offset + count
+        remaining = remaining[file.write(remaining[:_LONGEST_TRANSFER]) :]
 
 
 def write_elements(file: IO[bytes], array: Array) -> None:
@@ -63,10 +100,11 @@ def write_elements(file: IO[bytes], array: Array) -> None:
         file.write(content[start : start + LONGEST_WRITE])
 
 
-def _read_bytes(path: DataPath, descriptor: int, offset: int, out: Array) -> None:
+def _read_bytes(path: DataPath, file: FileIO, offset: int, out: Array) -> None:
     remaining = as_bytes(out).data
+    file.seek(offset)
     while remaining:
-        count = os.preadv(descriptor, [remaining[:_LONGEST_TRANSFER]], offset)
+        count = file.readinto(remaining[:_LONGEST_TRANSFER]) or 0
         if count == 0:
             check_length(path, offset + len(remaining), offset)
         remaining, offset = remaining[count:], offset + count

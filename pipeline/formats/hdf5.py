@@ -26,6 +26,7 @@ from pipeline.formats.base import (
     choose_member,
     unreadable,
 )
+from pipeline.formats.drafts import drafting
 from pipeline.formats.extents import write_extent
 from pipeline.formats.hdf5_sources import Sources
 from pipeline.formats.npy import describable
@@ -63,32 +64,31 @@ class Hdf5(Format):
             return Sources(file, _member(path, file)).files
 
     def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
-        with _updated_copy(outputs[0].path, temporary) as file:
-            extents = [_allocate(file, out.path, Header.of(out.array.dtype, out.array.shape)) for out in outputs]
-        # The library reports a full disk poorly, so it only lays the file out.
+        if (earlier := outputs[0].path.file).is_file():
+            shutil.copyfile(earlier, temporary)
+        extents = _lay_out(temporary, [(out.path, Header.of(out.array.dtype, out.array.shape)) for out in outputs])
         with temporary.open("rb+", buffering=0) as plain:
             for output, extent in zip(outputs, extents, strict=True):
-                write_extent(plain.fileno(), extent.offset, output.array.astype(extent.dtype, copy=False))
+                write_extent(plain, extent.offset, output.array.astype(extent.dtype, copy=False))
 
     def create_stack(self, path: DataPath, partial: Path, header: Header) -> Extent:
         # As slices never touch the file's structure, a kill cannot damage it.
-        with h5py.File(partial, "w") as file:
-            return _allocate(file, path, header)
+        return _lay_out(partial, [(path, header)])[0]
 
     def publish_stack(self, path: DataPath, partial: Path) -> None:
-        name = path.member or DEFAULT_MEMBER
         with locked(lock_for(path.file)):
             if not path.file.exists():
                 publish(partial, path.file)
                 return
-            with (
-                replacing(path.file) as temporary,
-                _updated_copy(path, temporary) as file,
-                h5py.File(partial, "r") as stack,
-            ):
-                _make_room(file, path)
-                file.copy(stack[name], name)
+            with replacing(path.file) as temporary:
+                self.write(temporary, [Output(path, self._mapped(DataPath(partial, path.member or DEFAULT_MEMBER)))])
         partial.unlink()
+
+    def _mapped(self, path: DataPath) -> Array:
+        extent = self.extent(path)
+        if extent is None or 0 in extent.shape:
+            return self.read(path)
+        return np.memmap(path.file, extent.dtype, "r", extent.offset, extent.shape)
 
 
 @contextmanager
@@ -116,43 +116,50 @@ def _dataset_names(file: h5py.File) -> list[str]:
     return [f"/{name}" for name in names if isinstance(file[name], h5py.Dataset)]
 
 
-@contextmanager
-def _updated_copy(path: DataPath, temporary: Path) -> Iterator[h5py.File]:
-    """`temporary` opened for writing, with everything that the file at `path` already holds."""
-    exists = path.file.is_file() and path.file.stat().st_size > 0
-    if exists:
-        shutil.copyfile(path.file, temporary)
-    try:
-        with h5py.File(temporary, "r+" if exists else "w") as file:
-            yield file
-    except (OSError, RuntimeError, ValueError, TypeError) as error:
-        if getattr(error, "errno", None):
-            raise
+def _lay_out(temporary: Path, members: Sequence[tuple[DataPath, Header]]) -> list[Extent]:
+    """Make room for the members in `temporary`, which is empty or a copy of the file that they go into."""
+    is_copy = temporary.stat().st_size > 0
+    with drafting(temporary) as draft:
+        try:
+            if is_copy:
+                with h5py.File(temporary, "r", locking=False) as file:
+                    for path, _ in members:
+                        _check_replaceable(file, path)
+            with h5py.File(draft, "r+" if is_copy else "w") as file:
+                return [_allocate(file, path, header) for path, header in members]
+        except (OSError, RuntimeError, ValueError, TypeError, KeyError) as error:
+            raise Problem(
+                "output-write",
+                f"cannot write {members[0][0]}: {error}",
+                "if the file is damaged, delete it; otherwise check the member's name",
+            ) from error
+
+
+def _check_replaceable(file: h5py.File, path: DataPath) -> None:
+    name = (path.member or DEFAULT_MEMBER).rstrip("/")
+    group = Sources(file, name.rpartition("/")[0])
+    if group.files or group.faults:
         raise Problem(
             "output-write",
-            f"cannot write {path}: {error}",
-            "if the file is damaged, delete it; otherwise check the member's name and the free space",
-        ) from error
-
-
-def _make_room(file: h5py.File, path: DataPath) -> None:
-    name = path.member or DEFAULT_MEMBER
-    if isinstance(file.get(name), h5py.Group):
+            f"cannot write {path}: its group is a link to another file",
+            "name that file, or a group that this one holds itself",
+        )
+    if isinstance(file.get(name or "/"), h5py.Group):
         raise Problem(
             "output-write",
             f"cannot write {path}: it is a group, whose members would be lost",
-            f'name a dataset in it, as in "{name.rstrip("/")}/{DEFAULT_MEMBER}"',
+            f'name a dataset in it, as in "{name}/{DEFAULT_MEMBER}"',
         )
-    if name in file:
-        del file[name]
 
 
 def _allocate(file: h5py.File, path: DataPath, header: Header) -> Extent:
-    _make_room(file, path)
+    name = path.member or DEFAULT_MEMBER
+    if name in file:
+        del file[name]
     settings = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     settings.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     dtype = describable(header.dtype)
-    dataset = file.create_dataset(path.member or DEFAULT_MEMBER, header.shape, dtype, dcpl=settings, track_times=False)
+    dataset = file.create_dataset(name, header.shape, dtype, dcpl=settings, track_times=False)
     if not header.shape:
         # h5py ignores the settings for a single value, which gets its place only when written.
         dataset[()] = np.zeros((), dtype)

@@ -13,7 +13,7 @@ from pipeline.diagnostics import Problem, did_you_mean
 from pipeline.dtypes import Array, DType, Shape
 from pipeline.formats.base import DataPath, Extent, Format, Header, unreadable
 from pipeline.formats.convert import convert_into
-from pipeline.formats.extents import read_extent_into
+from pipeline.formats.extents import SharedFile, read_extent_into
 from pipeline.formats.registry import can_name_other_files, format_of
 
 # Looking for a similar name among more files than this would delay the message.
@@ -75,7 +75,7 @@ def read_into(path: DataPath, out: Array, extent: Extent | None = None) -> None:
         if extent := extent or file_format.extent(path, Header(out.dtype, out.shape)):
             check_shape(path, extent.shape, out.shape)
             with path.file.open("rb", buffering=0) as file:
-                read_extent_into(path, file.fileno(), extent, out, str(path))
+                read_extent_into(path, file, extent, out, str(path))
         else:
             check_shape(path, _header(path, out.dtype).shape, out.shape)
             file_format.read_into(path, out)
@@ -101,7 +101,7 @@ class StackReader:
         with _reading(path) as file_format:
             self._extent = file_format.extent(path)
             self._slices = None if self._extent else file_format.open_slices(path)
-            self._file = path.file.open("rb", buffering=0)
+            self._file = SharedFile(path.file, "r")
 
     def read_into(self, index: int, out: Array) -> None:
         if not 0 <= index < self.header.shape[0]:
@@ -110,7 +110,11 @@ class StackReader:
         check_shape(self.path, found, out.shape)
         with _read_errors(self.path):
             if self._extent:
-                read_extent_into(self.path, self._file.fileno(), self._extent.slice(index), out, origin)
+                file = self._file.borrow()
+                try:
+                    read_extent_into(self.path, file, self._extent.slice(index), out, origin)
+                finally:
+                    self._file.give_back(file)
             elif self._slices:
                 convert_into(np.asarray(self._slices.read(index)).reshape(out.shape), out, origin)
 

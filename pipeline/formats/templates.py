@@ -130,7 +130,8 @@ class _OpenFile:
     def part(self, start: int, stop: int) -> bytes:
         if self.content or start >= stop:
             return self.content[start:stop]
-        return os.pread(self._descriptor, stop - start, start)
+        os.lseek(self._descriptor, start, os.SEEK_SET)
+        return os.read(self._descriptor, stop - start)
 
     def template(self, extent: Extent) -> Template:
         return Template(self.part(0, extent.offset), extent, self.part(extent.end, self.length))

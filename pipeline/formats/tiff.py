@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import logging
 import math
 import re
 import threading
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 from contextvars import ContextVar
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -19,153 +19,153 @@ import tifffile
 
 from pipeline.diagnostics import Problem
 from pipeline.dtypes import Array, DType, Shape
-from pipeline.formats.base import DataPath, Extent, Format, Header, Output, Slices, check_length, unreadable
-from pipeline.formats.extents import write_extent
+from pipeline.files import file_version
+from pipeline.formats.base import DataPath, Extent, Format, Header, Output, Slices
+from pipeline.formats.drafts import drafting
+from pipeline.formats.extents import read_extent, write_extent
+from pipeline.formats.tiff_pages import Page, is_one_run, own_pictures, planes_described
 
-# The most that any of the usual codecs shrinks a page by; Zstandard on zeros comes closest.
-_BEST_RATIO = 50_000
-_STANDARD_CODECS = {tifffile.COMPRESSION[name] for name in ("NONE", "ADOBE_DEFLATE", "DEFLATE", "LZMA")}
-_OME_FILE_NAME = re.compile(r"""<(?:\w+:)?UUID\s+FileName=(?:"[^"]*"|'[^']*')""")
+_OME_FILE_NAME = re.compile(r"""<(?:[\w.-]+:)?UUID\s+FileName\s*=\s*("[^"]*"|'[^']*')""")
+_OME_FILE_REFERENCE = re.compile(r"<((?:[\w.-]+:)?UUID)\b[^<]*?(?:/>|</\1\s*>)")
+# The kinds of metadata that arrange pages along several axes.
+_ARRANGING = ("shaped", "ome", "imagej", "stk", "lsm", "fluoview", "sis", "scanimage", "scn")
+_MANY_PAGES = 256
 
-# tifffile only logs that a file is damaged, and then returns the pages that it could find.
-_complaints: ContextVar[list[logging.LogRecord]] = ContextVar("complaints")
-
-
-def _collect_complaint(record: logging.LogRecord) -> bool:
-    collected = _complaints.get(None)
-    if collected is not None:
-        collected.append(record)
-    return collected is None
-
-
-logging.getLogger("tifffile").addFilter(_collect_complaint)
+# tifffile logs every flaw of a file. Those that matter are found and reported here.
+_is_surveying = ContextVar("is_surveying", default=False)
+logging.getLogger("tifffile").addFilter(lambda record: not _is_surveying.get())
 
 
 def _open_alone(file: Path) -> tifffile.TiffFile:
-    """For OME and Micro-Manager sets tifffile would read the neighbouring files too, unknown to make and --resume."""
-    opened = tifffile.TiffFile(file, is_mmstack=False, is_ndtiff=False)
-    if len(set(_OME_FILE_NAME.findall(opened.ome_metadata or ""))) < 2:
+    """tifffile would open the files that the metadata names, even where that is this file's earlier name."""
+    open_file = functools.partial(tifffile.TiffFile, file, is_mmstack=False, is_ndtiff=False)
+    opened = open_file()
+    description = opened.ome_metadata or ""
+    unnamed, references = _OME_FILE_REFERENCE.subn("", description)
+    if not references:
         return opened
     opened.close()
-    return tifffile.TiffFile(file, is_mmstack=False, is_ndtiff=False, is_ome=False)
+    is_one_of_a_set = len(set(_OME_FILE_NAME.findall(description))) > 1
+    return open_file(is_ome=False) if is_one_of_a_set else open_file(omexml=unnamed)
+
+
+def _arranged(file: tifffile.TiffFile, pages: list[Page]) -> tuple[Shape, list[Page]] | None:
+    """The shape that the metadata gives, and the pages to fill it, if it describes exactly these pages."""
+    layout, by_place = pages[0].keyframe, {page.offset: page for page in pages}
+    try:
+        if not any(getattr(file, f"is_{kind}") for kind in _ARRANGING):
+            return None
+        series = [each for each in file.series if each.keyframe.offset in by_place]
+    except Exception:
+        return None  # the pages are whole, whatever is wrong with the metadata
+    if not series or any(each.shape != series[0].shape or each.kind in ("generic", "uniform") for each in series):
+        return None
+    shape = series[0].shape if len(series) == 1 else (len(series), *series[0].shape)
+    if not _is_made_of(shape, len(pages), layout):
+        return None
+    if series[0].kind in ("ome", "lsm"):  # these say which page is which plane
+        planes = [by_place.pop(page.offset, None) for each in series for page in each if page is not None]
+        return (shape, planes) if len(planes) == len(pages) and not by_place else None
+    starts = [page.offset for page in pages[:: len(pages) // len(series)]]
+    return (shape, pages) if [each.keyframe.offset for each in series] == starts else None
+
+
+def _is_made_of(shape: Shape, count: int, layout: Page) -> bool:
+    axes, page_axes = ([size for size in sizes if size != 1] for sizes in (shape, layout.shape))
+    return math.prod(shape) == count * layout.size and axes[len(axes) - len(page_axes) :] == page_axes
+
+
+def _long_run(file: tifffile.TiffFile) -> Extent | None:
+    """A long stack that was written in one piece. A look at each page would take longer than reading it."""
+    with suppress(Exception):  # the look at each page says what is wrong
+        first = file.pages.first
+        if (count := planes_described(first)) >= _MANY_PAGES and is_one_run(file, count):
+            (series,) = file.series
+            if _is_made_of(series.shape, count, first):
+                return Extent(first.dataoffsets[0], series.dtype.newbyteorder(file.byteorder), series.shape)
+    return None
 
 
 class _Stack:
-    """An open TIFF file as one array: its only series, or all its pictures if they are alike."""
+    """An open TIFF file as one array."""
 
     def __init__(self, path: DataPath) -> None:
-        self._path = path
         self._lock = threading.RLock()
         self._whole: Array | None = None
-        complaints: list[logging.LogRecord] = []
-        collecting = _complaints.set(complaints)
-        try:
-            self._file = _open_alone(path.file)
+        self.pages: list[Page] = []
+        with ExitStack() as on_failure:
+            surveying = _is_surveying.set(True)
             try:
-                self._survey()
-                for record in complaints:
-                    if record.levelno >= logging.ERROR or "corrupt" in record.getMessage():
-                        raise unreadable(path, f"it is damaged or truncated ({record.getMessage()})")
-            except BaseException:
-                self.close()
-                raise
-        finally:
-            _complaints.reset(collecting)
+                self._file = on_failure.enter_context(_open_alone(path.file))
+                self.header, self.extent = self._survey(path)
+            finally:
+                _is_surveying.reset(surveying)
+            on_failure.pop_all()
 
-    def _survey(self) -> None:
-        # A thumbnail beside the picture is no part of the data.
-        series = [each for each in self._file.series if not each.keyframe.is_reduced] or self._file.series
-        if not series:
-            raise unreadable(self._path, "it is damaged or truncated: it has no page")
-        first = series[0]
-        for other in series:
-            if (other.shape, other.dtype) != (first.shape, first.dtype):
-                raise unreadable(
-                    self._path,
-                    f"its pages differ: {first.dtype} of shape {list(first.shape)}, "
-                    f"and {other.dtype} of shape {list(other.shape)}",
-                    "save pictures of one type and size in each file",
-                )
-        self.header = Header.of(first.dtype, first.shape if len(series) == 1 else (len(series), *first.shape))
-        self.extent: Extent | None = None
-        self._pages: list[Any] = []
-        length = self._file.filehandle.size
-        if len(series) == 1 and first.dataoffset is not None:
-            stored = first.dtype.newbyteorder(self._file.byteorder)
-            self.extent = Extent(first.dataoffset, stored, self.header.shape)
-            check_length(self._path, self.extent.end, length)
-            return
-        self._pages = [page for each in series for page in each]
-        for number, page in enumerate(self._pages, 1):
-            if page is None or not page.dataoffsets:
-                raise unreadable(self._path, f"it is damaged or truncated: page {number} is missing")
-            ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
-            check_length(self._path, max(ends), page.parent.filehandle.size)
-            ratio = 8 if page.keyframe.compression == tifffile.COMPRESSION.NONE else _BEST_RATIO
-            if page.nbytes > page.parent.filehandle.size * ratio:
-                raise unreadable(self._path, f"it is truncated: too short for a page of {list(page.shape)}")
+    def _survey(self, path: DataPath) -> tuple[Header, Extent | None]:
+        if extent := _long_run(self._file):
+            return Header.of(extent.dtype, extent.shape), extent
+        pages = own_pictures(path, self._file)
+        layout = pages[0].keyframe
+        plain_shape = layout.shape if len(pages) == 1 else (len(pages), *layout.shape)
+        shape, self.pages = _arranged(self._file, pages) or (plain_shape, pages)
+        header, start = Header.of(layout.dtype, shape), self.pages[0].dataoffsets[0]
+        for number, page in enumerate(self.pages):
+            if not page.keyframe.is_final or page.dataoffsets[0] != start + number * layout.nbytes:
+                return header, None
+        return header, Extent(start, header.dtype.newbyteorder(self._file.byteorder), header.shape)
 
     def read(self) -> Array:
-        if self.extent:
-            return self._file.asarray().reshape(self.header.shape)
-        return self._read_pages(self._pages).reshape(self.header.shape)
+        return self._read_pages(self.pages).reshape(self.header.shape)
 
     def read_slice(self, index: int) -> Array:
         count, rest = self.header.shape[0], self.header.shape[1:]
-        if len(self._pages) % count == 0:
-            step = len(self._pages) // count
-            return self._read_pages(self._pages[index * step : (index + 1) * step]).reshape(rest)
+        if len(self.pages) % count == 0:
+            step = len(self.pages) // count
+            return self._read_pages(self.pages[index * step : (index + 1) * step]).reshape(rest)
         # The slices are parts of a page, and a page is decoded whole.
         with self._lock:
             if self._whole is None:
                 self._whole = self.read()
         return np.asarray(self._whole[index])
 
-    def _read_pages(self, pages: Sequence[Any]) -> Array:
+    def _read_pages(self, pages: Sequence[Page]) -> Array:
         if len(pages) == 1:
-            return self._read_page(pages[0])
-        out = np.empty((len(pages), math.prod(pages[0].shape)), self.header.dtype)
+            return np.asarray(pages[0].asarray(lock=self._lock))
+        out = np.empty((len(pages), pages[0].keyframe.size), self.header.dtype)
         for row, page in zip(out, pages, strict=True):
-            row[:] = self._read_page(page).reshape(-1)
+            row[:] = page.asarray(lock=self._lock).reshape(-1)
         return out
-
-    def _read_page(self, page: Any) -> Array:
-        if _tifffile_decodes(page.keyframe):
-            data: Array = page.asarray(lock=self._lock)
-            return data
-        # Imported here, so that most TIFF files never load Pillow.
-        from pipeline.formats.tiff_codecs import decode_page
-
-        return decode_page(self._path, page, self._lock)
 
     def close(self) -> None:
         self._file.close()
 
 
-def _tifffile_decodes(page: tifffile.TiffPage) -> bool:
-    """Without imagecodecs, tifffile decodes only what the standard library can."""
-    is_simple = page.compression in _STANDARD_CODECS and page.predictor != tifffile.PREDICTOR.FLOATINGPOINT
-    return is_simple or _has_imagecodecs()
-
-
-def _has_imagecodecs() -> bool:
-    return find_spec("imagecodecs") is not None
-
-
 class Tiff(Format):
     has_templates = True
 
+    def __init__(self) -> None:
+        self._last_long: tuple[object, tuple[Header, Extent | None]] | None = None
+
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
-        with closing(_Stack(path)) as stack:
-            return stack.header
+        return self._layout(path)[0]
 
     def extent(self, path: DataPath, wanted: Header | None = None) -> Extent | None:
+        return self._layout(path)[1]
+
+    def _layout(self, path: DataPath) -> tuple[Header, Extent | None]:
+        """A run asks several times, and a file of many pages is slow to go through."""
+        version, last = (path.text, file_version(path.file)), self._last_long
+        if last and last[0] == version:
+            return last[1]
         with closing(_Stack(path)) as stack:
-            return stack.extent
+            if len(stack.pages) >= _MANY_PAGES:
+                self._last_long = version, (stack.header, stack.extent)
+            return stack.header, stack.extent
 
     def read(self, path: DataPath) -> Array:
         with closing(_Stack(path)) as stack:
-            return stack.read()
+            return read_extent(path, stack.extent) if stack.extent else stack.read()
 
     def open_slices(self, path: DataPath) -> Slices:
         stack = _Stack(path)
@@ -179,25 +179,27 @@ class Tiff(Format):
     def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
         array = np.atleast_1d(outputs[0].array)
         if array.dtype == np.bool_:
-            tifffile.imwrite(temporary, np.atleast_2d(array), photometric="minisblack", **_shape_tags(array.shape))
+            with drafting(temporary) as draft:
+                tifffile.imwrite(draft, np.atleast_2d(array), photometric="minisblack", **_shape_tags(array.shape))
             return
         extent = self.create_stack(outputs[0].path, temporary, Header.of(array.dtype, array.shape))
         with temporary.open("rb+", buffering=0) as file:
-            write_extent(file.fileno(), extent.offset, array.astype(extent.dtype, copy=False))
+            write_extent(file, extent.offset, array.astype(extent.dtype, copy=False))
 
     def create_stack(self, path: DataPath, partial: Path, header: Header) -> Extent:
         # Booleans would be packed into bits, which slices cannot address.
         dtype = np.dtype(np.uint8) if header.dtype == np.bool_ else header.dtype
         is_colour = len(header.shape) >= 3 and header.shape[-1] in (3, 4)
-        place = tifffile.imwrite(
-            partial,
-            shape=header.shape if len(header.shape) > 1 else (1, *header.shape),
-            dtype=dtype,
-            photometric="rgb" if is_colour else "minisblack",
-            bigtiff=Extent(0, dtype, header.shape).end > 2**31,
-            returnoffset=True,
-            **_shape_tags(header.shape),
-        )
+        with drafting(partial) as draft:
+            place = tifffile.imwrite(
+                draft,
+                shape=header.shape if len(header.shape) > 1 else (1, *header.shape),
+                dtype=dtype,
+                photometric="rgb" if is_colour else "minisblack",
+                bigtiff=Extent(0, dtype, header.shape).end > 2**31,
+                returnoffset=True,
+                **_shape_tags(header.shape),
+            )
         assert place is not None, "uncompressed pages are contiguous"
         return Extent(place[0], dtype, header.shape)
 

@@ -12,9 +12,9 @@ import numpy as np
 from pipeline.diagnostics import Problem
 from pipeline.dtypes import Array, DType, Shape
 from pipeline.files import Replacement, file_version, flush_to_disk, replacing, write_errors, write_problem
-from pipeline.formats.base import DEFAULT_MEMBER, DataPath, Extent, Header, Output
+from pipeline.formats.base import DEFAULT_MEMBER, DataPath, Extent, Format, Header, Output
 from pipeline.formats.convert import convert_into
-from pipeline.formats.extents import write_extent
+from pipeline.formats.extents import SharedFile, write_extent
 from pipeline.formats.registry import format_of
 from pipeline.formats.templates import WrittenTemplates
 from pipeline.locks import lock_for, locked
@@ -119,22 +119,24 @@ class StackWriter:
     """Gathers slices along the first axis in the file `partial`, in any order and from any thread.
 
     With `resume`, the slices already in `partial` are kept; `resumed` says whether there was such a file.
+    For a format that cannot grow in place, `partial` is a .npy file.
     """
 
     def __init__(self, path: DataPath, dtype: DType, shape: Shape, partial: Path, resume: bool) -> None:
-        check_storable(path, dtype, shape)
+        grows_in_place = type(format_of(path)).create_stack is not Format.create_stack
+        self._format = format_of(path if grows_in_place else DataPath("stack.npy"))
+        self._format.check_storable(path, np.dtype(dtype), shape)
         self.path = path
         self.header = Header.of(np.dtype(dtype), shape)
         self._partial = partial
-        self._format = format_of(path)
         with write_errors(path.file):
             self.resumed = resume and partial.exists()
             if self.resumed:
                 self._extent = self._earlier_extent()
             else:
-                with replacing(partial) as temporary:
+                with replacing(partial) as temporary, write_errors(path.file):
                     self._extent = self._format.create_stack(path, temporary, self.header)
-            self._file = partial.open("rb+", buffering=0)
+            self._file = SharedFile(partial, "r+")
 
     def write(self, index: int, array: Array) -> None:
         if not 0 <= index < self.header.shape[0]:
@@ -146,8 +148,13 @@ class StackWriter:
                 f"slice {index} of {self.path} has shape {list(array.shape)}, not {list(part.shape)}",
                 "items of different shapes need a file each: name the batch key in the output's path",
             )
-        with write_errors(self.path.file):
-            write_extent(self._file.fileno(), part.offset, _as_type(array, part.dtype, self.path))
+        file = self._file.borrow()
+        try:
+            write_extent(file, part.offset, _as_type(array, part.dtype, self.path))
+        except OSError as error:
+            raise write_problem(self.path.file, error) from error
+        finally:
+            self._file.give_back(file)
 
     def flush(self) -> None:
         """Put the slices written so far on disk, even after `close`."""

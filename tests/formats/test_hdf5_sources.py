@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pipeline.diagnostics import Problem
-from pipeline.formats import DataPath, StackReader, files_behind, probe, read, read_into
+from pipeline.formats import DataPath, StackReader, files_behind, probe, read, read_into, save
 
 ROW = np.arange(1, 5, dtype=np.int32)
 
@@ -144,3 +144,61 @@ def test_asking_what_is_behind_a_picture_imports_no_library():
         "print({'h5py', 'tifffile'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def test_a_raw_file_that_could_be_either_of_two_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "scan").mkdir()
+    monkeypatch.chdir(tmp_path)
+    ROW.tofile("a.raw")
+    (ROW * 2).tofile("scan/a.raw")
+    assert_refused(external(tmp_path / "scan/all.h5", ("a.raw", 0, 16)), "may be in .*a.raw or in .*scan/a.raw")
+
+
+@pytest.mark.parametrize("taken", [np.s_[...], np.s_[1:4], np.s_[::3, 1::2], np.s_[3, 2:], np.s_[[0, 1, 3]]])
+@pytest.mark.parametrize("shape", [(3, 4), (4, 3), (0, 4), (8,), (8, 2)])
+def test_a_source_that_is_short_is_refused(tmp_path, taken, shape):
+    full = np.arange(1, 17, dtype=ROW.dtype).reshape(4, 4)
+    part = store(tmp_path / "part.h5", rows=full)
+    layout = h5py.VirtualLayout((2, *full[taken].shape), ROW.dtype)
+    layout[0] = h5py.VirtualSource("part.h5", "rows", full.shape)[taken]
+    with h5py.File(tmp_path / "all.h5", "w") as opened:
+        opened.create_virtual_dataset("data", layout, fillvalue=-1)
+    path = DataPath(tmp_path / "all.h5")
+    np.testing.assert_array_equal(read(path), [full[taken], np.full_like(full[taken], -1)])
+    part.unlink()
+    store(part, rows=np.ones(shape, ROW.dtype))
+    if (taken, shape) != (np.s_[...], (8, 2)):  # taken whole, a source needs only the right size
+        assert_refused(path, "part.h5::/rows, whose shape .* does not fit")
+
+
+@pytest.mark.parametrize(("lengths", "is_whole"), [((3, 3), True), ((3, 2), True), ((3, 1), False), ((2, 3), False)])
+def test_growing_sources_must_keep_up_with_each_other(tmp_path, lengths, is_whole):
+    layout = h5py.VirtualLayout((2, 4), ROW.dtype, maxshape=(None, 4))
+    for first, length in enumerate(lengths):
+        store(tmp_path / f"{first}.h5", rows=np.tile(ROW, (length, 1)))
+        source = h5py.VirtualSource(f"{first}.h5", "rows", (1, 4), maxshape=(None, 4))
+        layout[first : h5py.h5s.UNLIMITED : 2] = source[: h5py.h5s.UNLIMITED]
+    with h5py.File(tmp_path / "all.h5", "w") as opened:
+        opened.create_virtual_dataset("data", layout)
+    if is_whole:
+        np.testing.assert_array_equal(read(DataPath(tmp_path / "all.h5")), np.tile(ROW, (sum(lengths), 1)))
+    else:
+        assert_refused(DataPath(tmp_path / "all.h5"), "does not fit")
+
+
+def test_a_numbered_source_that_is_short_is_refused(tmp_path):
+    store(tmp_path / "0.h5", row=ROW)
+    store(tmp_path / "1.h5", row=ROW[:3])
+    assert_refused(numbered(tmp_path / "all.h5", "%b.h5"), "1.h5::/row, whose shape")
+
+
+def test_a_write_never_goes_through_a_link_into_another_file(tmp_path):
+    other = store(tmp_path / "other.h5", **{"group/row": ROW})
+    links = {"group": h5py.ExternalLink("other.h5", "group"), "row": h5py.ExternalLink("other.h5", "group/row")}
+    file, before = store(tmp_path / "a.h5", soft=h5py.SoftLink("group"), **links), other.read_bytes()
+    for member in ("group/row", "/soft/new/row"):
+        with pytest.raises(Problem, match="a link to another file"):
+            save([(DataPath(file, member), ROW * 2)])
+    save([(DataPath(file, "row"), ROW * 2)])
+    assert (read(DataPath(file, "row"))[0], read(DataPath(file, "group/row"))[0]) == (2, 1)
+    assert other.read_bytes() == before

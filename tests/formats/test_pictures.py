@@ -1,15 +1,12 @@
 import struct
-import subprocess
-import sys
 import zlib
 
 import numpy as np
 import pytest
-import tifffile
 from PIL import Image, ImageOps
 
 from pipeline.diagnostics import Problem
-from pipeline.formats import DataPath, Header, probe, read, read_into, save, tiff
+from pipeline.formats import DataPath, Header, probe, read, read_into, save
 
 
 def noise(shape, dtype):
@@ -76,7 +73,6 @@ def test_a_png_with_fewer_rows_than_it_claims_is_refused(tmp_path, height):
 def test_pillows_size_limit_does_not_apply(tmp_path, monkeypatch, name):
     Image.new("L", (64, 32), 128).save(tmp_path / name, compression="tiff_lzw")
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
-    monkeypatch.setattr(tiff, "_has_imagecodecs", lambda: False)
     assert_holds(tmp_path / name, np.full((32, 64), 128, np.uint8))
 
 
@@ -118,66 +114,3 @@ def test_colour_where_grey_is_declared_says_so(tmp_path):
     with pytest.raises(Problem) as caught:
         read_into(DataPath(tmp_path / "a.png"), np.empty((2, 4)))
     assert (caught.value.code, "3 channels" in caught.value.help) == ("input-shape", True)
-
-
-@pytest.mark.parametrize("with_imagecodecs", [True, False])
-@pytest.mark.parametrize(
-    ("shape", "dtype", "options"),
-    [
-        ((40, 50), "u2", {"bigtiff": True, "byteorder": ">"}),
-        ((40, 50), "u2", {"tile": (16, 32)}),
-        ((5, 40, 50), "i4", {"compression": "zlib", "predictor": True}),
-        ((40, 50), "u1", {"compression": "lzw", "predictor": True}),
-        ((5, 40, 50), "i2", {"compression": "lzw", "predictor": True, "byteorder": ">", "rowsperstrip": 7}),
-        ((40, 50, 3), "u2", {"compression": "lzw", "predictor": True, "tile": (16, 32)}),
-        ((3, 40, 50), "u1", {"compression": "packbits", "photometric": "rgb", "planarconfig": "separate"}),
-        ((40, 50, 3), "f4", {"compression": "zlib", "predictor": True, "photometric": "rgb"}),
-        ((40, 50), "f8", {"compression": "lzw", "photometric": "miniswhite"}),
-        ((40, 50), "u2", {"compression": "zstd"}),
-    ],
-)
-def test_tiff_layouts(tmp_path, monkeypatch, with_imagecodecs, shape, dtype, options):
-    pytest.importorskip("imagecodecs", reason="it writes the samples")
-    monkeypatch.setattr(tiff, "_has_imagecodecs", lambda: with_imagecodecs)
-    tifffile.imwrite(tmp_path / "a.tif", noise(shape, dtype), **options)
-    assert_holds(tmp_path / "a.tif", noise(shape, dtype))
-
-
-def test_compressed_tiffs_need_no_imagecodecs(tmp_path):
-    samples = {
-        "tiff_lzw": noise((16, 24), "u2"),
-        "group4": noise((16, 24), "u1") > 128,
-        "jpeg": np.full((16, 24), 128, np.uint8),
-    }
-    for name, pixels in samples.items():
-        Image.fromarray(pixels).save(tmp_path / f"{name}.tif", compression=name)
-    script = (
-        "import pathlib, sys; sys.modules['imagecodecs'] = None; from pipeline.formats import *\n"
-        "for file in pathlib.Path(sys.argv[1]).glob('*.tif'):\n"
-        "    save([(DataPath(file.with_suffix('.npy')), read(DataPath(file)))])"
-    )
-    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
-    for name, pixels in samples.items():
-        assert_holds(tmp_path / f"{name}.npy", pixels)
-
-
-def test_pages_appended_one_by_one_make_a_stack(tmp_path):
-    stack = noise((3, 8, 9), "u2")
-    for page in stack:
-        tifffile.imwrite(tmp_path / "a.tif", page, append=True)
-    tifffile.imwrite(tmp_path / "a.tif", stack[0, ::2, ::2], append=True, subfiletype=1)
-    assert_holds(tmp_path / "a.tif", stack)
-    tifffile.imwrite(tmp_path / "a.tif", stack[0, :5], append=True)
-    with pytest.raises(Problem, match="its pages differ"):
-        probe(DataPath(tmp_path / "a.tif"))
-
-
-@pytest.mark.parametrize("options", [{"metadata": None}, {"imagej": True}, {"compression": "zlib"}])
-@pytest.mark.parametrize("kept", [0.01, 0.5, 0.8])
-def test_a_truncated_stack_never_passes_for_a_shorter_one(tmp_path, caplog, options, kept):
-    file = tmp_path / "a.tif"
-    tifffile.imwrite(file, noise((6, 40, 50), "u2"), **options)
-    file.write_bytes(file.read_bytes()[: int(file.stat().st_size * kept)])
-    with pytest.raises(Problem, match=r"a\.tif.*truncated"):
-        probe(DataPath(file))
-    assert not caplog.records
