@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import errno
 import os
 import stat
@@ -18,6 +17,7 @@ Content: TypeAlias = Sequence[bytes | memoryview]  # a file's bytes, in parts
 
 # A thread waits for the interpreter after each write, and Ctrl-C waits for the write.
 LONGEST_WRITE = 64 << 20
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _WRITE_REMEDIES = {
     errno.ENOSPC: "free some space, or write to another disk",
@@ -30,15 +30,18 @@ _WRITE_REMEDIES = {
 
 
 def read_text(path: Path) -> str:
-    """The file's text with "\\n" line ends, from UTF-8, UTF-16 or a Western Windows code page."""
-    data = path.read_bytes()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252", "latin-1"):
-        with suppress(UnicodeDecodeError):
-            text = data.decode(encoding)
-            if "\0" not in text:
-                return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise Problem("text-encoding", f"{path} is not text in a known encoding", "save it as UTF-8 text")
+    """The file's text with "\\n" line ends, from the first of the known encodings in which it is valid."""
+    from charset_normalizer import from_bytes
+
+    # An empty sample: code and numbers are no prose, and judged as prose some valid UTF-8 loses to a code page.
+    match = from_bytes(
+        path.read_bytes(), steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if match is None or "\0" in (text := str(match)):
+        raise Problem("text-encoding", f"{path} is not text in a known encoding", "save it as UTF-8 text")
+    del match  # it holds the bytes, and a table may be large
+    text = text.replace("\r\n", "\n")
+    return text.replace("\r", "\n")
 
 
 def file_version(file: Path) -> tuple[int, ...] | None:

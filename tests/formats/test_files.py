@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from pipeline.diagnostics import Problem
@@ -17,7 +18,36 @@ def test_text_is_the_same_however_it_was_saved(tmp_path, encoding, line_end):
     assert read_text(tmp_path / "a") == "café €\nend"
 
 
-@pytest.mark.parametrize("content", [b"a\0b\0", b"\xff\xfea"])
+ODD_TEXTS = [
+    "",
+    "é",
+    "Ã©",
+    "µ°±",
+    "\x01é",
+    "+/v8 é",
+    "# coding: latin-1 é",
+    "╔═╗▓░",
+    "🙂",
+    "aБc中" * 999,
+    "1\n" * 9999 + "é",
+]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_valid_unicode_is_never_misread(tmp_path, encoding):
+    random = np.random.default_rng(0)
+    noise = ["".join(map(chr, random.integers(14, top, 6))) for top in (0x100, 0x800, 0xD800) for _ in range(50)]
+    for text in ODD_TEXTS + noise:
+        (tmp_path / "a").write_bytes(text.encode(encoding))
+        assert read_text(tmp_path / "a") == text
+
+
+def test_a_comment_in_another_code_page_does_not_spoil_the_code(tmp_path):
+    (tmp_path / "a").write_bytes("// 合計、平均\nint a;".encode("shift-jis"))
+    assert read_text(tmp_path / "a").endswith("\nint a;")
+
+
+@pytest.mark.parametrize("content", [b"a\0b\0", b"\xff\xfea\0b", "a".encode("utf-32")])
 def test_binary_and_cut_off_text_are_refused(tmp_path, content):
     (tmp_path / "a").write_bytes(content)
     with pytest.raises(Problem) as caught:
