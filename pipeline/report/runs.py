@@ -15,6 +15,9 @@ from pipeline.dtypes import Array
 from pipeline.ir.plan import Plan
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.report.diagnostics import short_path
+from pipeline.report.long_arrays import long_array_text
+
+_ABRIDGED_ABOVE = 1000
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,10 @@ def printed_outputs(record: RunRecord, whole: bool) -> list[str]:
 
 
 def array_text(name: str, array: Array, whole: bool) -> str:
-    prefix, threshold = f"{name} = ", sys.maxsize if whole else 1000
+    prefix = f"{name} = "
+    if whole and array.size > _ABRIDGED_ABOVE:
+        return prefix + long_array_text(array, len(prefix))
+    threshold = sys.maxsize if whole else _ABRIDGED_ABOVE
     return prefix + np.array2string(array, separator=", ", prefix=prefix, floatmode="unique", threshold=threshold)
 
 
