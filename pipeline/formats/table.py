@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-import csv
+import hashlib
+import logging
 import math
 import threading
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from decimal import Decimal
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -17,8 +20,10 @@ from pipeline.dtypes import Array, DType, Shape
 from pipeline.files import read_text
 from pipeline.formats.base import DataPath, Format, Header, Output, unreadable
 from pipeline.formats.convert import changed_value, convert_into
+from pipeline.formats.table_names import find_column, header_line
 from pipeline.formats.table_parser import Table, parse_table
-from pipeline.formats.table_text import is_value, python_spelling
+from pipeline.formats.table_source import Row
+from pipeline.formats.table_text import python_spelling
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
 _CELLS_A_WRITE = 1 << 16
@@ -30,18 +35,18 @@ class TextTable(Format):
     """Probing a table means parsing it, so the result is kept until the table is read."""
 
     def __init__(self) -> None:
-        self._probed: dict[tuple[Path, int, int], Table] = {}
+        self._probed: dict[tuple[Path, bytes], Table] = {}
         self._lock = threading.Lock()
 
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
         table = self._table(path, keep=True)
         if wanted is not None and wanted.names is not None:
             return Header(wanted, table.values.shape[:1])
-        return Header(table.values.dtype, _shape(table))
+        return Header(table.dtype, _shape(table))
 
     def read(self, path: DataPath) -> Array:
         table = self._table(path, keep=False)
-        return table.values.reshape(_shape(table))
+        return table.values.astype(table.dtype, copy=False).reshape(_shape(table))
 
     def fits(self, found: Shape, wanted: Shape) -> bool:
         return super().fits(found, wanted) or (len(found) == 1 and found[0] == math.prod(wanted))
@@ -49,15 +54,15 @@ class TextTable(Format):
     def read_into(self, path: DataPath, out: Array) -> None:
         table = self._table(path, keep=False)
         if out.dtype.names is None:
-            _convert_columns(table, slice(0, table.values.shape[1]), out)
+            _convert_columns(path, table, slice(0, table.values.shape[1]), out)
             return
         fields = dict(_fields(out))
+        names = max(table.names, key=lambda line: len(fields.keys() & line), default=())
         for name, field in fields.items():
-            if table.names.count(name) != 1:
-                cause = f'it needs one column named "{name}", and has: {listing(table.names)}'
+            if (column := find_column(name, names)) is None:
+                cause = f'it needs one column named "{name}", and has: {listing(names)}'
                 raise unreadable(path, cause, f"give it a header with the names {listing(fields)}")
-            column = table.names.index(name)
-            _convert_columns(table, slice(column, column + 1), field)
+            _convert_columns(path, table, slice(column, column + 1), field)
 
     def check_storable(self, path: DataPath, dtype: DType, shape: Shape) -> None:
         most_axes = 1 if dtype.names else 2
@@ -76,21 +81,22 @@ class TextTable(Format):
         step = max(1, _CELLS_A_WRITE // max(1, sum(block.shape[1] for block in blocks)))
         with temporary.open("w", encoding="utf-8", newline="") as file:
             if names:
-                # Bare, a name such as "2" or "nan" would read back as data.
-                file.write("# " if any(is_value(name) or name[:1].isdigit() for name in names) else "")
-                csv.writer(file, delimiter=separator, lineterminator="\n").writerow(names)
+                file.write(header_line(names, separator) + "\n")
             for start in range(0, len(blocks[0]), step):
                 parts = [_texts(block[start : start + step], separator) for block in blocks]
                 file.write("\n".join(map(separator.join, zip(*parts, strict=True))) + "\n")
 
     def _table(self, path: DataPath, keep: bool) -> Table:
         # Time stamps are too coarse to tell that a file has changed, and reading costs little beside parsing.
-        text = read_text(path.file)
-        key = (path.file, len(text), hash(text))
+        with path.file.open("rb") as file:
+            key = (path.file, hashlib.file_digest(file, "sha256").digest())
         with self._lock:
             table = self._probed.pop(key, None)
         if table is None:
-            table = parse_table(text, str(path), path.file.suffix.lower())
+            table = parse_table(read_text(path.file), str(path), path.file.suffix.lower())
+            table = replace(table, source=replace(table.source, text=""))  # large, and seldom needed again
+            for note in table.notes:
+                _tell(f"note: {note.message}\n  help: {note.help}", key[1])
         if keep:
             with self._lock:
                 self._probed[key] = table
@@ -99,36 +105,46 @@ class TextTable(Format):
         return table
 
 
+@lru_cache(maxsize=4096)
+def _tell(note: str, digest: bytes) -> None:
+    """Once for each state of a file, however often it is parsed."""
+    logging.getLogger("pipeline").warning(note)
+
+
 def _shape(table: Table) -> Shape:
     """One column is 1-D, and so is a single row with no header."""
     rows, columns = table.values.shape
-    return (rows * columns,) if columns == 1 or (rows == 1 and not table.names) else (rows, columns)
+    return (rows * columns,) if columns == 1 or (rows == 1 and not table.is_named) else (rows, columns)
 
 
-def _convert_columns(table: Table, columns: slice, out: Array) -> None:
+def _rows(path: DataPath, table: Table) -> Iterator[Row]:
+    """The cells as they are written."""
+    return replace(table.source, text=read_text(path.file)).rows()
+
+
+def _convert_columns(path: DataPath, table: Table, columns: slice, out: Array) -> None:
     source, values = table.source, table.values[:, columns]
 
     def place(flat: int) -> str:
         index, column = divmod(flat, values.shape[1])
-        line = next(islice(source.rows(), index, None)).line
+        line = next(islice(_rows(path, table), index, None)).line
         return f"line {line}, column {source.margin + columns.start + column + 1}"
 
-    rounded = np.zeros(0, bool)
-    if values.dtype.kind == "f" and out.dtype.kind in "iu" and out.itemsize == 8:
-        rounded = np.isfinite(values) & (np.abs(values) >= _FLOAT64_EXACT_BELOW)
-    if not rounded.any():
+    may_be_rounded = values.dtype.kind == "f" and out.dtype.kind in "iu" and out.itemsize == 8 and values.size
+    if not may_be_rounded or max(values.max(), -values.min()) < _FLOAT64_EXACT_BELOW:
         convert_into(values.reshape(out.shape), out, source.name, place)
         return
     # float64 may have rounded these integers, so they are taken from the text again.
+    rounded = np.isfinite(values) & (np.abs(values) >= _FLOAT64_EXACT_BELOW)
     convert_into(np.where(rounded, 0, values).reshape(out.shape), out, source.name, place)
-    rows, limits = list(source.rows()), np.iinfo(out.dtype)
-    for flat in np.flatnonzero(rounded).tolist():
-        index, column = divmod(flat, values.shape[1])
-        cell = rows[index].cells[columns.start + column]
-        exact = Decimal(python_spelling(cell))
-        if exact != int(exact) or not limits.min <= exact <= limits.max:
-            raise changed_value(source.name, cell, place(flat), out.dtype)
-        out[np.unravel_index(flat, out.shape)] = int(exact)
+    limits = np.iinfo(out.dtype)
+    for index, row in enumerate(_rows(path, table)):
+        for column in rounded[index].nonzero()[0].tolist():
+            cell, flat = row.cells[columns.start + column], index * values.shape[1] + column
+            exact = Decimal(python_spelling(cell))
+            if exact != int(exact) or not limits.min <= exact <= limits.max:
+                raise changed_value(source.name, cell, place(flat), out.dtype)
+            out.flat[flat] = int(exact)
 
 
 def _fields(records: Array, prefix: str = "") -> Iterator[tuple[str, Array]]:
