@@ -149,9 +149,9 @@ def _not_empty(size: int, reduction: str) -> int:
     return size
 
 
-def _required(holds: Any, message: str, remedy: str) -> bool:
+def _required(holds: Any, message: str, remedy: str, code: str = "requirement") -> bool:
     if not holds:
-        raise Problem("requirement", message, remedy)
+        raise Problem(code, message, remedy)
     return True
 
 

@@ -149,6 +149,11 @@ class Let(Operation):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
+class Check(Let):
+    """Reads what the device has found wrong with the data, if anything, and then fails the run."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
 class HostCall(Operation):
     function: FunctionName
     buffers: tuple[tuple[str, Memory], ...]

@@ -30,7 +30,9 @@ def merge_lets(draft: Draft) -> Draft:
 
 def _go_together(first: op.Let, second: op.Let) -> bool:
     return (
-        first.origin.when is True
+        not isinstance(first, op.Check)  # its failure must point to its own task
+        and not isinstance(second, op.Check)
+        and first.origin.when is True
         and second.origin.when is True
         and first.origin.device == second.origin.device
         and len(first.assignments) < _MOST_ASSIGNMENTS

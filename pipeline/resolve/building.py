@@ -20,7 +20,7 @@ from pipeline.resolve.declarations import close_scope, loaded_spec, open_scope
 from pipeline.resolve.definitions import Key
 from pipeline.resolve.lints import warn_of_oddities
 from pipeline.resolve.request import Outcome, Request
-from pipeline.resolve.requirements import check_requirements
+from pipeline.resolve.requirements import check_requirements, check_results
 from pipeline.resolve.resolution import Resolution, Widened
 from pipeline.resolve.results import find_expectations, find_outputs, find_row_counts
 from pipeline.resolve.samples import item_samples
@@ -84,15 +84,17 @@ def _in_reading_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ..
 def _build(scope: Scope, batch: Batch | None) -> Graph | None:
     resolution, root = scope.resolution, op.Origin("", scope.place)
     resolution.target(DEFAULT_DEVICE)
-    check_requirements(scope, root, scope.place / "params" / "_requires")
+    required = check_requirements(scope, replace(root, name="_requires"), scope.place / "params" / "_requires")
     tasks = lower_tasks(scope, scope.spec.tasks, scope.place / "tasks", root)
     body = [operation for task in tasks for operation in task.operations]
+    body += check_results(scope, root, scope.place / "params" / "_ensures")
     row_counts = find_row_counts(scope)
-    body += [
+    counting = [
         op.Let(op.Origin(f"{name} rows", place), ((_ROWS + name, count),))
         for name, (count, place) in row_counts.items()
     ]
     starts = close_scope(scope, root)
+    body += [*resolution.checks, *counting]
     if batch is not None:
         _check_carried_starts(scope, batch, starts)
     outputs = find_outputs(scope)
@@ -129,7 +131,7 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
         outputs=outputs,
         expectations=tuple(expectations),
         tasks=tuple(tasks),
-        operations=(*resolution.constants, *starts, *body, *downloads),
+        operations=(*resolution.constants, *starts, *required, *body, *downloads),
         files=tuple(resolution.files),
         preamble=len(resolution.constants) + len(starts),
         item=current_item(scope, batch) if batch is not None else {},

@@ -18,6 +18,7 @@ from pipeline.resolve.contents import initialise
 from pipeline.resolve.definitions import BATCH, Key
 from pipeline.resolve.element_reads import reads_elements
 from pipeline.resolve.programs import define_program
+from pipeline.resolve.requirements import ENSURES
 from pipeline.resolve.resolution import Resolution, Undetermined
 from pipeline.resolve.scope import Bindings, Scope, known_now
 from pipeline.resolve.variables import check_name
@@ -115,6 +116,8 @@ def _define_param(scope: Scope, name: str) -> Value:
         return (scope.bindings.params or {})[name]
     if ("params", name) in scope.loaded.damaged or ("batch", name) in scope.loaded.damaged:
         raise Undetermined
+    if name == ENSURES:
+        return UNKNOWN  # its conditions are on arrays, and have no value on the host
     if name in scope.spec.batch:
         return batch.define_key(scope, name)
     if scope.is_root and name in scope.resolution.request.params:

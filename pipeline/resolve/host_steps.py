@@ -11,6 +11,7 @@ from pipeline.expr.values import UNKNOWN
 from pipeline.ir import operations as op
 from pipeline.ir.views import View
 from pipeline.resolve.binding import Binder, short_name
+from pipeline.resolve.checks import after_checks
 from pipeline.resolve.programs import existing_file
 from pipeline.resolve.python_files import find_function, keyword_problems
 from pipeline.resolve.python_imports import module_files, with_imports
@@ -91,4 +92,5 @@ def lower_python(scope: Scope, task: models.Task, origin: op.Origin, place: Spec
         written.update(meant)
     buffers = tuple((name, op.Memory(view, "update" if name in written else "read")) for name, view in views.items())
     values = tuple((name, value) for name, value in given.items() if name not in views)
-    return [op.HostCall(origin, function, buffers, values, task.on_device)]
+    call = op.HostCall(origin, function, buffers, values, task.on_device)
+    return [call] if scope.is_standard else after_checks(scope.resolution, call)

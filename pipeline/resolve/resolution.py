@@ -14,7 +14,7 @@ from pipeline.dtypes import ElementType, Shape, Struct
 from pipeline.expr.functions import weight_of
 from pipeline.expr.values import UNKNOWN, Kind
 from pipeline.ir.graph import Buffer, Data, Program
-from pipeline.ir.operations import Operation
+from pipeline.ir.operations import Check, Operation
 from pipeline.ir.target import DeviceFilter, Target
 from pipeline.ir.usage import EVERYTHING
 from pipeline.ir.views import View
@@ -65,7 +65,8 @@ class Resolution:
         self.filters: dict[str, tuple[DeviceFilter, Place]] = {}
         self.targets: dict[str, Target] = {}
         self.data: dict[str, Data] = {}
-        self.constants: list[Operation] = []  # uploads that happen once, before every task
+        self.constants: list[Operation] = []  # uploads and zeros that come once, before every task
+        self.checks: list[Check] = []  # these come after every task
         self.files: dict[Path, None] = {}
         self.python_files: set[Path] = set()  # whose imports are among the files
         self.specs: dict[Path, LoadedSpec] = {}

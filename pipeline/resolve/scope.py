@@ -17,7 +17,7 @@ from pipeline.expr.syntax import Attribute, Call, Name, Syntax, names_in, nodes_
 from pipeline.expr.text import fill_text, parse_text
 from pipeline.expr.values import UNKNOWN, Late, Value, describe, fold, is_list, items_of, substitute, walk
 from pipeline.ir.graph import Buffer
-from pipeline.ir.target import DEFAULT_DEVICE
+from pipeline.ir.target import DEFAULT_DEVICE, Target
 from pipeline.ir.views import View
 from pipeline.resolve.binding import Binder, check_attribute, check_call
 from pipeline.resolve.definitions import BATCH, Definitions, Key
@@ -27,7 +27,12 @@ from pipeline.spec.fields import is_text_table
 from pipeline.spec.loading import LoadedSpec
 from pipeline.spec.positions import SpecPlace
 
+STANDARD_LIBRARY = Path(__file__).parent.parent / "std"
 _CONTROL = re.compile("[\x00-\x1f\ud800-\udc7f\udd00-\udfff]")  # the other surrogates are a file name's raw bytes
+
+
+def is_standard(path: Path) -> bool:
+    return path.absolute().is_relative_to(STANDARD_LIBRARY.absolute())
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,10 @@ class Scope:
     @property
     def is_root(self) -> bool:
         return not self.prefix
+
+    @property
+    def is_standard(self) -> bool:
+        return is_standard(self.loaded.path)
 
     def _define(self, define: Callable[[Scope, Key], Any], key: Key) -> Any:
         # Every buffer is made if its spec runs at all, even one that a task which is switched off names first.
@@ -160,6 +169,8 @@ class Scope:
 
     def device_fact(self, fact: str, place: SpecPlace) -> Value:
         target = self.resolution.target(self.bindings.device if self.definitions.busy else self.device)
+        if target is None and self.is_standard:
+            target = Target()  # the library suits every device, so any will do for a check
         if target is None:
             self.resolution.incomplete = True
             self.resolution.leave(Problem("device-missing", f"device.{fact} needs a device", "use --build"), place)

@@ -14,7 +14,7 @@ from pipeline.expr import syntax as tree
 from pipeline.expr.functions import REDUCTIONS, shown
 from pipeline.expr.values import UNKNOWN, Late, Size, fold, is_list, kind_of
 from pipeline.ir import operations as op
-from pipeline.ir.arrays import Load, Map, Statement, Term, loaded_views
+from pipeline.ir.arrays import Load, Map, Statement, Term, loaded_views, maps_bottom_up
 from pipeline.ir.graph import Values
 from pipeline.ir.usage import host_values
 from pipeline.ir.views import View, dense_strides, known_factor
@@ -137,6 +137,9 @@ class ArrayBinder(Binder):
         compute = op.Compute(self.origin, shape, (statement,))
         for value in host_values(compute):
             self.scope.try_out(value)
+        # A result of another type may still pass through float64, as that of `counts > 0.5` does.
+        if any(term.scalar == "float64" for part in maps_bottom_up(statement.value) for term in part.operands):
+            self.held("float64")
         self.operations.append(compute)
 
     def assign(self, target: View, bound: Any) -> None:

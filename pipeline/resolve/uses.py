@@ -24,10 +24,11 @@ from pipeline.resolve.element_reads import reads_elements
 from pipeline.resolve.host_steps import named_arguments, view_or_value
 from pipeline.resolve.loops import LowerInner
 from pipeline.resolve.programs import existing_file
-from pipeline.resolve.requirements import STANDARD_LIBRARY, check_requirements, check_standard_buffers, is_standard
+from pipeline.resolve.requirements import check_requirements, check_results
 from pipeline.resolve.resolution import UNKNOWN_TYPE, Resolution, Undetermined, is_vague
 from pipeline.resolve.results import has_output
-from pipeline.resolve.scope import Bindings, Scope
+from pipeline.resolve.scope import STANDARD_LIBRARY, Bindings, Scope, is_standard
+from pipeline.resolve.standard import check_fit, check_standard_buffers, warn_of_lost_precision
 from pipeline.resolve.statements import ArrayBinder, awaits_value, declare_like
 from pipeline.resolve.wrapping import NARROW_INTEGERS
 from pipeline.spec import models
@@ -60,7 +61,7 @@ def lower_use(
     }
     params |= _output_types(scope, spec, args, declared)
     if is_standard(loaded.path):
-        check_standard_buffers(str(task.use), inputs | declared, place / "args")
+        check_standard_buffers(scope, str(task.use), inputs | declared, place / "args")
         if resolution.dormant and not any(_is_new(scope, args[name]) for name in args if name in spec.buffers):
             return []  # nothing in the library needs checking, and no buffer waits for its shape
     caller = Note((place / "use").locate(), f'"{task.use}" is used here')
@@ -76,7 +77,10 @@ def lower_use(
     inner.samples = [dict(sample) for sample in scope.sure_passes()]
     operations += check_requirements(inner, origin, place / "use")
     body = lower_inner(inner, spec.tasks, inner.place / "tasks", origin)
+    body += check_results(inner, origin, place / "use")
     starts = close_scope(inner, origin, skip=inputs)
+    if inner.is_standard and not scope.is_standard:
+        warn_of_lost_precision(inner, place / "use")
 
     written = {use.buffer for operation in body for use in uses(operation) if use.writes}
     # Data that nothing changes is uploaded once, not on every pass. An output may become the caller's to change.
@@ -268,6 +272,11 @@ def _connected(
             before += [op.Fill(origin, own), *_copy(scope, name, outer, own, origin, place / name)]
         if name in outputs:
             after += _copy(scope, name, own, outer, origin, place / name)
+        if name in outputs and inner.is_standard:
+            after += check_fit(inner, name, own, outer, origin, place / name)
+        else:
+            for source, target in [(outer, own)] * (name in inputs) + [(own, outer)] * (name in outputs):
+                _warn_of_narrowing(scope, name, source, target, place / name)
     return [*before, *(renamed(operation, aliases) for operation in body), *after]
 
 
@@ -290,11 +299,17 @@ def _copy(
             problem = Problem("argument-type", message, "use a buffer of that dtype, and cast it with compute")
         problem.place = place
         raise problem from None
+    return binder.operations
+
+
+def _warn_of_narrowing(scope: Scope, name: str, source: View, target: View, place: SpecPlace) -> None:
     if _narrows(source.element, target.element):
-        message = f'"{names[0]}" holds {source.element}, which can wrap around in the {target.element} of "{names[1]}"'
+        message = (
+            f'"{source.buffer}" holds {source.element}, '
+            f'which can wrap around in the {target.element} of "{target.buffer}"'
+        )
         remedy = f'give "{name}" a buffer of its own dtype, and cast with compute'
         scope.resolution.report(Problem("integer-wrap", message, remedy), place, "warning")
-    return binder.operations
 
 
 def _narrows(source: ElementType, target: ElementType) -> bool:

@@ -13,6 +13,7 @@ from pipeline.expr.values import Variables
 from pipeline.ir import operations as op
 from pipeline.ir.plan import Lane, Plan, Step, all_steps
 from pipeline.ir.target import DEFAULT_DEVICE
+from pipeline.ir.usage import uses
 from pipeline.observers import announce
 from pipeline.pauses import no_garbage_collection
 from pipeline.runtime.boundaries import bind_download, bind_move, bind_upload
@@ -148,6 +149,7 @@ class Executor:
             outputs = self._outputs.collect(ring, self.submission.cells if overtakes else ())
             succeeded = True
         except StepFailure as failure:
+            failure = self._failed_check(failure) or failure
             raise self._explain(failure.cause, failure.step) from failure.cause.__cause__
         except (Problem, cl.Error, MemoryError) as error:
             raise self._explain(error, None) from None
@@ -159,6 +161,26 @@ class Executor:
             self._inputs.release(succeeded)
         counts = state.counts
         return Result(outputs, counts.launches, counts.to_device, counts.to_host, time.perf_counter() - started)
+
+    def _failed_check(self, failure: StepFailure) -> StepFailure | None:
+        """Bad data may make a later step fail before its own check is read. It is the cause, and so the one to tell."""
+        if not isinstance(failure.cause, Problem) or isinstance(failure.step.operation, op.Check):
+            return None
+        steps = self.plan.steps
+        checks = [step for step in steps if isinstance(step.operation, op.Check)]
+        if not checks:
+            return None
+        self.submission.abandon()
+        submitted = [step for step in steps if step.number < self.submission.position]
+        started = {use.buffer for step in submitted for use in uses(step.operation) if use.writes}
+        for step in checks:
+            # The memory of a verdict that has been read, or not yet cleared, may be another buffer's.
+            if step.number > self.submission.position and all(use.buffer in started for use in uses(step.operation)):
+                try:
+                    self._device_work[step.number](None)
+                except Problem as problem:
+                    return StepFailure(step, problem)
+        return None
 
     def _explain(self, error: BaseException, step: Step | None) -> PipelineError:
         if isinstance(error, cl.Error) and _code(error) not in (*_REFUSALS, *_OUT_OF_MEMORY):

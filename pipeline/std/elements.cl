@@ -1,4 +1,5 @@
 // What the library's kernels share. SRC and DST are the element types of `src` and `dst`.
+// ITEMS is the size of a work-group, a power of two that the device allows.
 
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -15,6 +16,13 @@
 #define FLOAT_BITS(type) JOIN(FLOAT_BITS_, type)
 #define FLOAT_BITS_float 32
 #define FLOAT_BITS_double 64
+
+// The most precise float that the device has.
+#ifdef cl_khr_fp64
+typedef double wide;
+#else
+typedef float wide;
+#endif
 
 // SciPy adds up in double. A float result does not need that.
 #if defined(cl_khr_fp64) && FLOAT_BITS(DST) != 32

@@ -1,5 +1,3 @@
-#define ITEMS 64
-
 // One work-group an axis fills a row of `weights` with a sampled Gaussian whose sum is 1.
 __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
 kernel void gaussian_weights(global real *weights, int room, real sigma0, real sigma1, real sigma2, int4 radii)

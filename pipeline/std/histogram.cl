@@ -2,15 +2,8 @@
 
 #pragma OPENCL FP_CONTRACT OFF
 
-#define ITEMS 256
 #define ELEMENTS_AN_ITEM 128
 #define LOCAL_BINS 4096
-
-#ifdef cl_khr_fp64
-typedef double wide;
-#else
-typedef float wide;
-#endif
 
 // Rounds as numpy.linspace does, so that a value on an edge falls in the same bin.
 kernel void histogram_edges(global const SRC *least, global const SRC *most, global real *edges, int bins, int measured,

@@ -2,7 +2,7 @@
 // word is one node. Nodes are numbered in raster order and only ever point to lower ones, so each root is its
 // component's first run.
 
-#define ITEMS 256
+#define BLOCK (ITEMS < 16 ? ITEMS : 16)
 #define OUTPUTS 4
 
 // Where a work-item's word lies.
@@ -92,12 +92,12 @@ int sum_before(local int *sums, int own)
     int item = get_local_id(0);
     sums[item] = own;
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (item < 16)
-        for (int at = 16 * item + 1; at < 16 * item + 16; at++)
+    if (item < ITEMS / BLOCK)
+        for (int at = BLOCK * item + 1; at < BLOCK * item + BLOCK; at++)
             sums[at] += sums[at - 1];
     barrier(CLK_LOCAL_MEM_FENCE);
     int before = sums[item] - own;
-    for (int at = 15; at < item / 16 * 16; at += 16)
+    for (int at = BLOCK - 1; at < item / BLOCK * BLOCK; at += BLOCK)
         before += sums[at];
     return before;
 }
@@ -232,7 +232,7 @@ kernel void label_number(global const uint *words, global int *parents, global c
 
 // 32 work-items unpack a word at a time.
 kernel void label_unpack(global const uint *restrict words, global const int *restrict parents,
-                         global int *restrict dst, int lines, int width)
+                         global DST *restrict dst, int lines, int width)
 {
     uint spans = (words_in(width) + OUTPUTS - 1) / OUTPUTS;
     uint piece = get_global_id(0) / 32, bit = get_global_id(0) % 32;

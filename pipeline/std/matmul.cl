@@ -1,6 +1,5 @@
 // dst[rows, columns] = src[rows, depth] times other[depth, columns], for each of a stack.
 
-#define ITEMS 256
 #define SIDE 16  // work-items along each side of a tile
 #define TILE 128 // outputs along each side of a tile, so that a work-item keeps 8 by 8 in registers
 #define SLAB 8   // how much of the depth is in local memory at a time
@@ -66,7 +65,8 @@ kernel void matmul_tiles(global const SRC *restrict src, global const OTHER *res
     }
 }
 
-// For a result too thin to fill tiles. `lanes` neighbouring work-items, a power of two, share each sum.
+// For a result too thin to fill tiles, or a device whose groups are too small for them.
+// `lanes` neighbouring work-items, a power of two, share each sum.
 __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
 kernel void matmul_thin(global const SRC *restrict src, global const OTHER *restrict other, global DST *restrict dst,
                         int size, int rows, int columns, int depth, int src_step, int other_step, int lanes)

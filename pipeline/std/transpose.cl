@@ -1,7 +1,7 @@
 // `shape` is dst's, and `strides` are the distances in src along each of dst's axes.
 
 #define TILE 32
-#define ROWS 8
+#define ROWS (ITEMS / TILE)
 
 // For a last axis that stays last, so that reads and writes both run along lines.
 kernel void transpose_lines(global const SRC *restrict src, global SRC *restrict dst, int4 shape, int4 strides)
@@ -12,7 +12,7 @@ kernel void transpose_lines(global const SRC *restrict src, global SRC *restrict
 }
 
 // A tile is read along src's lines and written along dst's. src's last axis becomes dst's axis `moved`, 0 or 1.
-__attribute__((reqd_work_group_size(TILE * ROWS, 1, 1)))
+__attribute__((reqd_work_group_size(ITEMS, 1, 1)))
 kernel void transpose_tiles(global const SRC *restrict src, global SRC *restrict dst, int4 shape, int4 strides,
                             int moved)
 {

@@ -11,7 +11,13 @@ def _toml(value):
 
 
 @pytest.fixture
-def library(tmp_path):
+def device():
+    """What `library` runs on. A module may choose another than the default."""
+    return
+
+
+@pytest.fixture
+def library(tmp_path, device):
     """Call a step of the library on arrays. Gives `dst`, or a tuple if more outputs are named."""
 
     def call(step, src, dtype=None, outputs=("dst",), **arguments):
@@ -21,7 +27,7 @@ def library(tmp_path):
             buffers["dst"]["dtype"] = dtype
         lines = ["[buffers]", *(f"{name} = {_toml(keys)}" for name, keys in buffers.items())]
         lines += ["[[tasks]]", f'use = "std:{step}"', f"args = {_toml(arguments | {name: name for name in buffers})}"]
-        results = run_spec(tmp_path, "\n".join(lines), arrays)
+        results = run_spec(tmp_path, "\n".join(lines), arrays, device=device)
         return results["dst"] if len(outputs) == 1 else tuple(results[name] for name in outputs)
 
     return call

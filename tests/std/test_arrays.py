@@ -107,28 +107,3 @@ def test_histogram(library, size, options):
 def test_histogram_of_other_types(library, dtype):
     src = noise((3, 41, 43), dtype)
     assert_array_equal(library("histogram", src, bins=51), np.histogram(src, 51)[0], strict=True)
-
-
-def otsu_by_definition(src):
-    """The level that leaves the least variance within the two classes."""
-    if src.dtype.kind == "f":
-        counts, edges = np.histogram(src, 256)
-        levels = (edges[:-1] + edges[1:]) / 2
-    else:
-        levels, counts = np.unique(src, return_counts=True)
-
-    def spread(part):
-        return counts[part] @ (levels[part] - np.average(levels[part], weights=counts[part])) ** 2
-
-    return levels[np.argmin([spread(slice(cut)) + spread(slice(cut, None)) for cut in range(1, len(levels))])]
-
-
-@pytest.mark.parametrize(("dtype", "scale", "shift"), [("float32", 1, -3), ("uint8", 15, 60), ("int16", 200, -900)])
-def test_otsu(library, dtype, scale, shift):
-    src = (np.concatenate([noise(3001), 5 + noise(997)]) * scale + shift).astype(dtype)
-    assert_allclose(library("otsu", src), [otsu_by_definition(src)], rtol=1e-6)
-
-
-@pytest.mark.parametrize("dtype", ["float32", "uint8"])
-def test_otsu_finds_no_foreground_in_constant_data(library, dtype):
-    assert library("otsu", np.full((3, 5), 7, dtype)) == [7]

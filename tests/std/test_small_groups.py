@@ -1,0 +1,34 @@
+"""The library on devices whose work-groups are small."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
+from skimage.filters import threshold_otsu
+
+from pipeline.runtime.machine import OpenCLMachine
+
+
+@pytest.mark.parametrize("limit", [1, 8, 100])
+def test_every_step(library, monkeypatch, limit):
+    real_target = OpenCLMachine.target
+
+    def small_target(*arguments):
+        return replace(real_target(*arguments), max_work_group_size=limit, max_work_item_sizes=(limit,) * 3)
+
+    monkeypatch.setattr(OpenCLMachine, "target", small_target)
+    src = np.random.default_rng(0).normal(size=(70, 131)).astype("float32")
+    counts = (src * 100).astype("int32")
+    assert_allclose(library("gaussian", src), ndimage.gaussian_filter(src, 1), atol=1e-6)
+    assert_allclose(library("convolve", src, weights=src[:3, :3]), ndimage.convolve(src, src[:3, :3]), atol=1e-5)
+    assert_allclose(library("matmul", src, other=src.T.copy()), src @ src.T, atol=1e-3)
+    assert_array_equal(library("median", src), ndimage.median_filter(src, 3))
+    assert_array_equal(library("maximum", src, size=9), ndimage.maximum_filter(src, 9))
+    assert_array_equal(library("label", src > 0), ndimage.label(src > 0)[0])
+    assert_array_equal(library("histogram", src), np.histogram(src)[0])
+    assert_array_equal(library("transpose", src), src.T)
+    assert_array_equal(library("sort", src), np.sort(src))
+    assert library("otsu", src) == [threshold_otsu(src)]
+    assert library("otsu", counts) == [threshold_otsu(counts)]
