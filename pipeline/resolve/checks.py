@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pipeline.diagnostics import Place, Problem
 from pipeline.dtypes import Numeric
@@ -12,7 +12,9 @@ from pipeline.expr.values import Element, Variable, both, fold
 from pipeline.ir import operations as op
 from pipeline.resolve.promotion import Array, Operand, as_array, cast, elementwise
 from pipeline.resolve.resolution import Resolution
-from pipeline.resolve.statements import ArrayBinder
+
+if TYPE_CHECKING:
+    from pipeline.resolve.statements import ArrayBinder
 
 
 class Fault(NamedTuple):

@@ -3,33 +3,26 @@
 from __future__ import annotations
 
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from pipeline import formats
 from pipeline.diagnostics import Problem, listing
 from pipeline.dtypes import Array, ElementType, Numeric, Shape, Struct, host_layout, host_view, stored_layout
-from pipeline.expr import syntax as tree
 from pipeline.expr.functions import whole_number
 from pipeline.expr.values import UNKNOWN
 from pipeline.ir import operations as op
-from pipeline.ir.arrays import Position
 from pipeline.ir.graph import Buffer, Data, Input, Random, Values
 from pipeline.ir.packing import pack
-from pipeline.ir.usage import uses
-from pipeline.ir.views import View
 from pipeline.resolve import promotion
 from pipeline.resolve.buffers import Source, has_input
 from pipeline.resolve.by_value import by_value
 from pipeline.resolve.definitions import Key
+from pipeline.resolve.fills import lower_fill
 from pipeline.resolve.resolution import UNKNOWN_TYPE, Undetermined
 from pipeline.resolve.scope import Scope, known_now
-from pipeline.resolve.statements import ArrayBinder
 from pipeline.spec import models
 from pipeline.spec.positions import SpecPlace
-
-_INDICES = ("i", "j", "k")
 
 
 def initial_keys(model: models.Buffer) -> list[str]:
@@ -53,7 +46,7 @@ def initialise(scope: Scope, name: str, origin: op.Origin) -> list[op.Operation]
     if not keys:
         return [op.Fill(origin, view)]
     if keys == ["fill"]:
-        filled = resolution.attempt(place / "fill", _fill, scope, view, model.fill, origin, place / "fill")
+        filled = resolution.attempt(place / "fill", lower_fill, scope, view, model.fill, origin, place / "fill")
         return [op.Fill(origin, view), *([op.Unresolved(origin, (), (view.buffer,))] if filled is UNKNOWN else filled)]
     data = resolution.attempt(place / keys[0], _data, scope, name, buffer, place / keys[0])
     if data is not UNKNOWN:
@@ -157,43 +150,3 @@ def _random(scope: Scope, model: models.Random, element: ElementType, place: Spe
     pack(low, Numeric(element.scalar), "the least random value")
     pack(high - 1, Numeric(element.scalar), "the greatest random value")
     return Random(seed, "integers", (low, high))
-
-
-def _fill(scope: Scope, view: View, raw: Any, origin: op.Origin, place: SpecPlace) -> list[op.Operation]:
-    syntax = tree.parse_expression(raw) if isinstance(raw, str) else tree.Literal(raw)
-    scope.used.update(tree.names_in(syntax))
-    name = view.buffer.rpartition("/")[2]
-    indices = _positions(scope, view, set(tree.names_in(syntax)))
-    binder = ArrayBinder(scope, origin, place, f"{name} = {raw}", indices)
-    value = binder.bind_checked(syntax)
-    if isinstance(value, int | float):
-        if value == 0 and not np.signbit(float(value)):
-            return []
-        if isinstance(view.element, Numeric) and not promotion.is_float(view.scalar):
-            value = whole_number(value, f"the fill of a buffer of {view.scalar}")
-    binder.assign(view, value)
-    for use in (use for operation in binder.operations for use in uses(operation)):
-        if use.reads and not use.buffer.startswith("$"):
-            message = f'fill reads the contents of "{use.buffer.rpartition("/")[2]}"'
-            raise Problem("not-constant", message, f'assign it in a task instead: compute = "{name} = ..."')
-    return binder.operations
-
-
-def _positions(scope: Scope, view: View, names: set[str]) -> dict[str, Any]:
-    positions: dict[str, Any] = {}
-    for axis, index in enumerate(_INDICES):
-        if index not in names:
-            continue
-        if index in scope.spec.params or index in scope.spec.buffers:
-            message = f'inside fill, "{index}" is the element\'s index, but the spec also declares it'
-            raise Problem("name-clash", message, f'rename the {scope.kind_of_name(index)} "{index}"')
-        if view.offset is UNKNOWN:
-            positions[index] = promotion.Array(Position(axis), None)
-        elif axis >= len(view.shape):
-            message = f'"{index}" is the index along axis {axis}, but the buffer is {len(view.shape)}-D'
-            raise Problem("unknown-name", message, f"use {listing(_INDICES[: len(view.shape)])}")
-        else:
-            shape = view.as_scalars().shape
-            along = tuple(size if other == axis else 1 for other, size in enumerate(shape))
-            positions[index] = promotion.Array(Position(axis), along)
-    return positions

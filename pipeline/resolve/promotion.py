@@ -96,6 +96,8 @@ def elementwise(operation: str, operands: list[Operand]) -> Array:
             raise Problem("compute-type", f'"{operation}" is for host values, not arrays', "write (a == 1) | (a == 2)")
         case "not":
             return _ufunc("~", [cast(first, "bool")])
+        case "and" | "or" if _gives_a_number(operation, operands):
+            return chosen_operand(operation, operands)
         case "and" | "or":
             truths = [cast(operand, "bool") for operand in operands]
             return reduce(lambda left, right: _ufunc("&" if operation == "and" else "|", [left, right]), truths)
@@ -116,6 +118,23 @@ def elementwise(operation: str, operands: list[Operand]) -> Array:
     if operation not in _UFUNCS:
         raise Problem("compute-type", "a list of arrays has no meaning in compute", "assign each part to a slice")
     return _compare(operation, *operands) if operation in COMPARISONS else _ufunc(operation, operands)
+
+
+def _gives_a_number(operation: str, operands: list[Operand]) -> bool:
+    """Between arrays, `and` and `or` are logical. But `counts or 1` can only be meant as in Python."""
+    last = operands[-1]
+    if isinstance(last, Array) or kind_of(last) == "bool":
+        return False
+    has_numbers = any(isinstance(one, Array) and one.scalar != "bool" for one in operands)
+    return last not in (0, 1) or (operation == "or" and has_numbers)
+
+
+def chosen_operand(operation: str, operands: list[Operand]) -> Array:
+    """Python's `and` or `or`, element by element: the operand that settles the matter."""
+    result = operands[-1]
+    for operand in reversed(operands[:-1]):
+        result = _where(operand, *((result, operand) if operation == "and" else (operand, result)))
+    return as_array(result)
 
 
 def _pair(operation: str, left: Operand, right: Operand) -> Operand:

@@ -20,10 +20,12 @@ from pipeline.ir.usage import host_values
 from pipeline.ir.views import View, dense_strides, known_factor
 from pipeline.resolve.binding import Binder, short_name
 from pipeline.resolve.buffers import declare_from_value, numbers_array
+from pipeline.resolve.checks import Fault, check_on_device
+from pipeline.resolve.integer_faults import as_faults, wrong_elements
 from pipeline.resolve.promotion import Array, Operand, as_array, converted, elementwise, is_float, shape_text
 from pipeline.resolve.resolution import UNKNOWN_TYPE, Undetermined, is_vague
 from pipeline.resolve.scope import Scope
-from pipeline.resolve.wrapping import can_wrap
+from pipeline.resolve.wrapping import Intervals, can_wrap
 from pipeline.spec.positions import SpecPlace
 
 
@@ -117,6 +119,7 @@ class ArrayBinder(Binder):
         return "float32"
 
     def _reduce(self, reduction: str, array: Array) -> Array:
+        self._check(array, None)
         scalar = array.scalar
         if reduction in ("any", "all"):
             result = "bool"
@@ -132,6 +135,18 @@ class ArrayBinder(Binder):
         total = self.scope.resolution.temporary(reduction, Numeric(result), (1,), self.place)
         self._emit(shape, Statement(total, value, self.text, reduction))
         return Array(Load(total), (1,))
+
+    def faults(self, value: Array, target: View | None) -> list[Fault]:
+        """What can be wrong with a value on its way to `target`, or into a reduction."""
+        if not any(part.operation == "power" for part in maps_bottom_up(value.term)):
+            return []
+        return as_faults(wrong_elements(value, Intervals(value.term), as_python=False), self.text)
+
+    def _check(self, value: Array, target: View | None) -> None:
+        if faults := self.faults(value, target):
+            checker = _Checker(self.scope, self.origin, self.place, f"check {self.text}")
+            check_on_device(checker, faults, self.place)
+            self.operations += checker.operations
 
     def _emit(self, shape: tuple[Size, ...], statement: Statement) -> None:
         compute = op.Compute(self.origin, shape, (statement,))
@@ -155,6 +170,8 @@ class ArrayBinder(Binder):
                 f"write the cast, which truncates and saturates: {target.scalar}(...); round first if you want that",
             )
         term = converted(value, target.scalar)
+        if isinstance(value, Array):
+            self._check(value, target)
         shape = target.shape if vague or not isinstance(value, Array) else _fit(value, target)
         if self._redirect_reduction(target, term):
             return
@@ -200,6 +217,13 @@ class ArrayBinder(Binder):
         most = target.size if isinstance(target.size, int) else (target.span[1] - target.span[0]) // itemsize
         spare = self.scope.resolution.temporary("spare", target.element, (most,), self.place)
         return replace(spare, shape=target.shape, strides=dense_strides(target.shape, itemsize))
+
+
+class _Checker(ArrayBinder):
+    """Binds the masks of faults, which hold the very terms that they are about."""
+
+    def faults(self, value: Array, target: View | None) -> list[Fault]:
+        return []
 
 
 def _scalar_of(value: Operand) -> str:
