@@ -17,7 +17,7 @@ import numpy as np
 
 from pipeline.diagnostics import Problem
 from pipeline.dtypes import Array, DType, Shape
-from pipeline.files import write_errors
+from pipeline.files import replacing, write_errors
 from pipeline.formats import DataPath, Header, StackReader, StackWriter, save
 from pipeline.formats.base import Format
 from pipeline.formats.registry import format_of
@@ -40,10 +40,8 @@ def partial_path(path: DataPath) -> Path:
 
 def reopen(path: DataPath) -> None:
     """Make a finished stack a partial one again, so that some of its slices can be written anew."""
-    with write_errors(path.file):
-        copy = partial_path(path).with_suffix(".copy")
+    with replacing(partial_path(path)) as copy, write_errors(path.file):
         shutil.copyfile(path.file, copy)
-        copy.replace(partial_path(path))
 
 
 def grows_in_place(path: DataPath) -> bool:
@@ -121,8 +119,7 @@ class Writers(OpenFiles[StackWriter]):
         return writer
 
     def _writer(self, path: DataPath, dtype: DType, shape: Shape) -> StackWriter:
-        gathered = path if grows_in_place(path) else DataPath(path.file.with_suffix(".npy"))
-        writer = StackWriter(gathered, dtype, shape, partial_path(path), self._begun is None or path in self._begun)
+        writer = StackWriter(path, dtype, shape, partial_path(path), self._begun is None or path in self._begun)
         if self._begun is not None:
             self._begun.add(path)
         return writer
