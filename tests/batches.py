@@ -1,9 +1,17 @@
 """A folder of frames and a spec over it, for the tests of batches."""
 
 import json
+from contextlib import closing
 
 import numpy as np
 from support import cli, write_spec
+
+from pipeline.batch.local import LocalCrew
+from pipeline.batch.opening import open_batch
+from pipeline.batch.running import batch_run
+from pipeline.planner import Options
+from pipeline.resolve import Request
+from pipeline.runtime.machine import OpenCLMachine
 
 SPEC = """
     params.gain = 2
@@ -100,6 +108,17 @@ def seen(folder):
     lines = (folder / "seen").read_text().splitlines() if (folder / "seen").exists() else []
     (folder / "seen").unlink(missing_ok=True)
     return [line.split()[0] for line in lines]
+
+
+def resume(spec, **request):
+    """`run --resume` in this process, which is much quicker. Gives the tally."""
+    with closing(OpenCLMachine(())) as machine:
+        assignment, graph, _ = open_batch(spec, Request(**request), machine)
+        with (
+            closing(LocalCrew(assignment, [machine], Options())) as crew,
+            batch_run(assignment, graph, resume=True, machine=machine) as run,
+        ):
+            return run.run(crew)
 
 
 def run_json(spec, *options, status=0, **how):

@@ -6,7 +6,7 @@ import hashlib
 import json
 import time
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -34,25 +34,32 @@ class Checkpoints:
 
     @cached_property
     def _history(self) -> Any:
-        """Begun at its first use, since reading the journal can change the fingerprint."""
-        return hashlib.sha256(json.dumps(self._journal.fingerprint, sort_keys=True).encode())
+        """Begun at its first use, which is after the journal is read."""
+        batch = self._journal.assignment.batch
+        streams = [batch.outputs.get(name) for name in batch.carried]
+        state_keys = [sorted(stream.path.keys) if stream and stream.path else [] for stream in streams]
+        return _history_of([self._journal.stamps.shared, state_keys])
 
     def restore(self, items: Sequence[Item], standing: int) -> int:
         """Take up the stored states if they cover no more than the first `standing` items. Gives how many."""
+        assignment, first_record = self._journal.assignment, self._journal.first_record
         try:
             with np.load(str(self._path), allow_pickle=False) as stored:
                 about = json.loads(stored["about"].item())
-                count, history = about["items"], self._history.copy()
-                for item in items[:count]:
-                    history.update(_line(item, self._journal.input_stamps(item)))
-                if about["version"] != VERSION or count > standing or about["history"] != history.hexdigest():
+                covered = items[: about["items"]]
+                history = expected = _extended(self._history, covered, self._journal.stamps.read_by)
+                if about["version"] == 1 and first_record:
+                    expected = _extended(_history_of(first_record.depends_on), covered, first_record.input_stamps)
+                if about["version"] > VERSION or about["items"] > standing or about["history"] != expected.hexdigest():
                     return 0
                 states = {
                     (name, _hashable(values)): stored[f"state{n}"] for n, (name, values) in enumerate(about["states"])
                 }
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
             return 0
-        self.states, self._count, self._history = states, int(count), history
+        if states.keys() != {assignment.state_key(name, item) for item in covered for name in assignment.batch.carried}:
+            return 0
+        self.states, self._count, self._history = states, len(covered), history
         return self._count
 
     def advance(self, item: Item, input_stamps: Mapping[str, Any], states: Mapping[StateKey, Any]) -> None:
@@ -75,6 +82,17 @@ class Checkpoints:
             np.savez(file, about=np.array(json.dumps(about)), **arrays)
         now = time.monotonic()
         self._due = now + max(_LEAST_SECONDS, (now - started) / _SHARE_OF_TIME)
+
+
+def _history_of(shared: object) -> Any:
+    return hashlib.sha256(json.dumps(shared, sort_keys=True).encode())
+
+
+def _extended(history: Any, items: Sequence[Item], stamps_of: Callable[[Item], Mapping[str, Any]]) -> Any:
+    history = history.copy()
+    for item in items:
+        history.update(_line(item, stamps_of(item)))
+    return history
 
 
 def _line(item: Item, input_stamps: Mapping[str, Any]) -> bytes:

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from pipeline.batch.assignment import Assignment
+from pipeline.batch.accounts import Accounts
 from pipeline.batch.engine import problems_at
+from pipeline.batch.real_files import RealFile, RealFiles
 from pipeline.diagnostics import Place, Problem, SpecError
 from pipeline.files import check_writable
 from pipeline.formats import DataPath
+from pipeline.formats.registry import can_name_other_files
 from pipeline.ir.batch import Batch, Item, label
 from pipeline.ir.graph import Graph
 from pipeline.resolve.batch_files import variants
-
-_File: TypeAlias = tuple[str, str]  # a folder and a name, behind every link
+from pipeline.resolve.batch_results import names_matching
 
 
 class Footprint(NamedTuple):
     folders: set[str]  # that are written to
     rewritten: dict[str, bool]  # input files that are written too, and whether the input in each is lost by it
+    lookalikes: dict[str, list[str]]  # by input, the results that its path will match
 
 
 class _Writer(NamedTuple):
@@ -30,43 +31,53 @@ class _Writer(NamedTuple):
     member: str | None
 
 
-class _RealFiles:
-    """`realpath` for thousands of files, with one look at each folder."""
-
-    def __init__(self) -> None:
-        self._folders: dict[str, tuple[str, set[str]]] = {}
-
-    def of(self, path: DataPath) -> _File:
-        written, separator, name = path.text.rpartition("/")
-        if written + separator not in self._folders:
-            folder, links = os.path.realpath(written + separator), set()
-            with suppress(OSError), os.scandir(folder) as entries:
-                links = {entry.name for entry in entries if entry.is_symlink()}
-            self._folders[written + separator] = folder, links
-        folder, links = self._folders[written + separator]
-        return os.path.split(os.path.realpath(path.text)) if name in links else (folder, name)
+class _Reader(NamedTuple):
+    path: DataPath
+    item: Item  # the keys that the path names
+    place: Place
 
 
-def check_outputs(assignment: Assignment, graph: Graph) -> Footprint:
+def check_outputs(accounts: Accounts, graph: Graph) -> Footprint:
     """Refuse two items at one path, an output that another item reads, and unwritable folders."""
-    batch, real = assignment.batch, _RealFiles()
+    batch, real = accounts.assignment.batch, RealFiles()
     writers = _writers(batch, real)
-    rewritten: dict[str, bool] = {}
-    for path, reader, place in _inputs(assignment, graph):
-        file = real.of(path)
-        for writer in writers.get(file, ()):
-            updates_it = batch.outputs[writer.name].slice or (reader is None and writer.name in batch.carried)
-            if writer.item != reader and not updates_it:
-                message = f'{path} is an input, and another item writes "{writer.name}" to it'
-                raise SpecError([Problem("output-clash", message, "write the outputs to another folder").at(place)])
-            is_lost = _overlap(writer.member, path.member)
-            rewritten[os.path.join(*file)] = is_lost or rewritten.get(os.path.join(*file), False)
-    return Footprint({folder for folder, _ in writers}, rewritten)
+    rewritten: dict[RealFile, bool] = {}
+    for reader in _readers(accounts, graph):
+        for writer in writers.get(file := real.of(reader.path.text), ()):
+            _check_in_place(batch, reader, writer)
+            rewritten[file] = _overlap(writer.member, reader.path.member) or rewritten.get(file, False)
+        # Which members of these are read is not known, so the input may be lost.
+        for behind in map(DataPath, accounts.behind(reader.path)):
+            for writer in writers.get(file := real.of(behind.text), ()):
+                if not can_name_other_files(behind):
+                    _check_in_place(batch, reader._replace(path=behind), writer)
+                rewritten[file] = True
+    results = writers.keys() - rewritten.keys()
+    lookalikes = {
+        name: [*stream.passed_over, *names_matching(stream.path, results)]
+        for name, stream in batch.inputs.items()
+        if stream.path and any(batch.keys[key].kind == "files" for key in stream.path.keys)
+    }
+    files = {os.path.join(*file): is_lost for file, is_lost in rewritten.items()}
+    return Footprint({folder for folder, _ in writers}, files, lookalikes)
 
 
-def _writers(batch: Batch, real: _RealFiles) -> dict[_File, list[_Writer]]:
-    writers: dict[_File, list[_Writer]] = {}
-    members: set[tuple[_File, str]] = set()
+def _check_in_place(batch: Batch, reader: _Reader, writer: _Writer) -> None:
+    """A file may be replaced by the one item that reads it, or at the end by the result of those that do."""
+    if batch.is_written_last(writer.name):
+        is_own = all(key in writer.item and writer.item[key] == value for key, value in reader.item.items())
+        is_safe = is_own or not _overlap(writer.member, reader.path.member)
+    else:
+        is_safe = writer.item == reader.item
+    if not is_safe:
+        message = f'{reader.path} is an input, and another item writes "{writer.name}" to it'
+        remedy = "write the outputs to another folder; if that file is an earlier result, delete it"
+        raise SpecError([Problem("output-clash", message, remedy).at(reader.place)])
+
+
+def _writers(batch: Batch, real: RealFiles) -> dict[RealFile, list[_Writer]]:
+    writers: dict[RealFile, list[_Writer]] = {}
+    members: set[tuple[RealFile, str]] = set()
     folders: set[str] = set()
     for name, stream in batch.outputs.items():
         if stream.path is None:
@@ -74,7 +85,7 @@ def _writers(batch: Batch, real: _RealFiles) -> dict[_File, list[_Writer]]:
         try:
             for item in variants(stream.path, batch.values):
                 path = stream.path.at(item)
-                file, writer = real.of(path), _Writer(name, item, path.member and path.member.strip("/"))
+                file, writer = real.of(path.text), _Writer(name, item, path.member and path.member.strip("/"))
                 sharers = writers.setdefault(file, [])
                 if writer.member and (file, writer.member) in members:
                     raise _clash(path, next(other for other in sharers if other.member == writer.member), writer)
@@ -91,16 +102,16 @@ def _writers(batch: Batch, real: _RealFiles) -> dict[_File, list[_Writer]]:
     return writers
 
 
-def _inputs(assignment: Assignment, graph: Graph) -> Iterator[tuple[DataPath, Item | None, Place]]:
-    """Each input file, with its item if only one reads it."""
-    batch = assignment.batch
+def _readers(accounts: Accounts, graph: Graph) -> Iterator[_Reader]:
+    batch = accounts.assignment.batch
     for stream in batch.inputs.values():
         assert stream.path is not None
         with problems_at(stream.path.place):
             for item in variants(stream.path, batch.values):
-                yield stream.path.at(item), item if len(item) == len(batch.keys) else None, stream.path.place
-    for name, path in assignment.shared_inputs(graph).items():
-        yield path, None, graph.buffers[name].place if name in graph.buffers else graph.place
+                yield _Reader(stream.path.at(item), item, stream.path.place)
+    for plan in accounts.plans:
+        for name, path in plan.inputs.items():
+            yield _Reader(path, {}, graph.buffers[name].place if name in graph.buffers else graph.place)
 
 
 def _can_share(batch: Batch, first: _Writer, second: _Writer) -> bool:

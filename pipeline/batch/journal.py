@@ -1,61 +1,38 @@
 """The record of what a batch has written, from which `--resume` learns what is left.
 
 It is a file of JSON lines beside the outputs. The first has the format's version, and what all items
-depend on. Each other line is a finished item or stack, added after its files are in place, or an input file
-that the batch writes to, added before and after that.
+depend on. Each other line is a finished item, added after its files are in place; or a stack, or an input file
+that the batch writes to, added before and after it is replaced.
 """
 
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
-import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
+from pipeline.batch.accounts import Accounts
 from pipeline.batch.assignment import Assignment
-from pipeline.batch.rewrites import Rewrites, stamp
-from pipeline.batch.stacks import partial_path
+from pipeline.batch.first_records import FirstRecord
+from pipeline.batch.opening import input_header
+from pipeline.batch.partials import Partials
+from pipeline.batch.rewrites import Entry, Rewrites, stamp
+from pipeline.batch.stamps import OWN_PLAN, Stamps, first_change
 from pipeline.diagnostics import Problem
-from pipeline.expr.values import Late
 from pipeline.files import replacing, write_errors, write_problem
 from pipeline.formats import DataPath
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
+from pipeline.resolve.batch_results import parsed_line, record_path
 
-VERSION = 1
+VERSION = 2
 _to_json = json.JSONEncoder(check_circular=False).encode
 
 
 def journal_path(assignment: Assignment) -> Path | None:
-    """In the folder of the first output."""
-    folders = []
-    for stream in assignment.batch.outputs.values():
-        if stream.path:
-            steady = "".join(piece if isinstance(piece, str) else "\0" for piece in stream.path.file).partition("\0")[0]
-            folders.append(
-                os.path.realpath(stream.path.base / (steady.rpartition("/")[0] or "/" * steady.startswith("/")))
-            )
-    return Path(folders[0], f".{assignment.spec.stem}.resume.jsonl") if folders else None
-
-
-def fingerprint(assignment: Assignment, graph: Graph, rewrites: Rewrites) -> dict[str, Any]:
-    """What every item depends on, by the words that say what has changed."""
-    parts: dict[str, Any] = {}
-    for file in graph.files:
-        with contextlib.suppress(OSError):
-            name = "the spec" if file == assignment.spec else file.name
-            parts[name] = _digest(str(parts.get(name, "")).encode() + file.read_bytes())
-    for name, value in graph.params.items():
-        if not isinstance(value, Late) and name not in assignment.batch.keys and name in assignment.request.params:
-            parts[f"the param {name}"] = repr(value)
-    for name, path in assignment.shared_inputs(graph).items():
-        parts[f"the input {name}"] = [path.file.name, path.member, rewrites.original_stamp(path)]
-    for key in assignment.batch.gathering_keys:
-        parts[f"the values of {key}"] = _digest(repr(list(assignment.batch.keys[key].values)).encode())
-    return parts
+    return record_path(assignment.spec, assignment.batch.outputs)
 
 
 def item_key(item: Item) -> str:
@@ -63,85 +40,99 @@ def item_key(item: Item) -> str:
 
 
 class Journal:
-    def __init__(self, assignment: Assignment, graph: Graph, rewrites: Rewrites) -> None:
-        self.assignment = assignment
-        self._graph = graph
+    def __init__(self, accounts: Accounts, rewrites: Rewrites) -> None:
+        self.assignment = accounts.assignment
+        self.path = journal_path(self.assignment)
+        self.stamps = Stamps(accounts, rewrites, self.path.parent if self.path else Path())
+        self.partials = Partials(self.path or Path())
+        self.first_record: FirstRecord | None = None
+        self._accounts = accounts
         self._rewrites = rewrites
-        self.path = journal_path(assignment)
-        self.fingerprint = fingerprint(assignment, graph, rewrites)
-        self.changed: str | None = "there is no record of an earlier run"  # why no item can be kept
-        self._items: dict[str, dict[str, Any]] = {}
-        self._stacks: dict[str, dict[str, Any]] = {}
+        self._changed: str | None = "there is no record of an earlier run"  # why no item can be kept
+        self._items: dict[str, Entry] = {}
+        self._stacks: dict[str, Entry] = {}
+        self._unsealed: list[DataPath] = []
         self._file: IO[bytes] | None = None
 
-    def read(self) -> None:
+    def read(self, graph: Graph) -> None:
+        """Comes before any use of `stamps`, which go by the inputs that the record says were replaced."""
+        if self.path is None:
+            return
         try:
-            lines = self.path.read_bytes().splitlines() if self.path else []
+            lines = [parsed_line(line) for line in self.path.read_bytes().splitlines()]
         except OSError:
             return
-        header, *entries = [_parsed(line) for line in lines] or [{}]
+        header, *entries = lines or [{}]
         if isinstance(header.get("version"), int) and header["version"] > VERSION:
             message = f"{self.path} was written by a later release"
             raise Problem("version", message, "upgrade pipeline, or run without --resume")
-        earlier = header.get("depends_on")
-        if not isinstance(earlier, dict):
+        if not isinstance(header.get("depends_on"), dict):
             return
         self._rewrites.take_up(entries)
-        if cut_short := self._rewrites.end():
+        cut_short = self._rewrites.end()
+        if header.get("version") == 1:
+            self.first_record = FirstRecord(self.path, lines, self._accounts, graph, self._rewrites)
+            self._changed = self.first_record.change()
+        else:
+            self._changed = first_change(header["depends_on"], self.stamps.shared)
+        if cut_short:
             self._open()
             self.add([{}, *cut_short])  # the empty entry ends a line that the kill may have cut
-        if self._rewrites.entries:  # a shared input may be among them
-            self.fingerprint = fingerprint(self.assignment, self._graph, self._rewrites)
-        differing = [
-            name for name in {**self.fingerprint, **earlier} if earlier.get(name) != self.fingerprint.get(name)
-        ]
-        self.changed = f"{differing[0]} changed" if differing else None
-        for entry in () if differing else entries:
+        for entry in () if self._changed else entries:
             if "item" in entry:
                 self._items[str(entry["item"])] = entry
-            elif "stack" in entry:
+            elif "stack" in entry and not self.first_record:
                 self._stacks[str(entry["stack"])] = entry
-
-    def input_stamps(self, item: Item) -> dict[str, Any]:
-        paths, stamp_of = self.assignment.inputs(item), self._rewrites.original_stamp
-        return {name: [os.path.basename(path.text), stamp_of(path)] for name, path in paths.items()}
-
-    def _output_stamps(self, item: Item) -> dict[str, Any]:
-        return {name: stamp(path.text) for name, path in self.assignment.own_files(item).items()}
 
     def staleness(self, item: Item) -> str | None:
         """Why an item has to run, or None if its outputs stand."""
         entry = self._items.get(item_key(item))
-        if self.changed or entry is None:
-            return self.changed or "no result is on record"
-        if entry.get("inputs") != self.input_stamps(item):
-            return "the input changed"
-        paths, stacks = self.assignment.own_files(item), self.assignment.stacks(item)
-        stamps = self._output_stamps(item)
-        if None in stamps.values() or not all(self.is_whole(path) or self.is_begun(path) for path in stacks):
-            return "the output is missing"
-        # A file with members may have been written to again since.
-        written = entry.get("outputs", {})
-        altered = any(stamps[name] != written.get(name) for name in stamps if not paths[name].member)
-        return "the output was changed" if altered else None
+        if self._changed or entry is None:
+            return self._changed or "no result is on record"
+        if self.first_record:
+            self._stacks |= self.first_record.stack_entries(item, self.stamps)
+            if doubt := self.first_record.doubt(item, entry):
+                return doubt
+            entry = self._items[item_key(item)] = self.first_record.upgraded(item, entry, self.stamps)
+        earlier, now = entry.get("inputs", {}), self.stamps.read_by(item)
+        if earlier != now:
+            return first_change(earlier.get(OWN_PLAN, {}), now.get(OWN_PLAN, {})) or "the input changed"
+        return self._output_fault(item, entry.get("outputs", {}))
 
-    def is_begun(self, stack: DataPath) -> bool:
-        return partial_path(stack).exists()
+    def _output_fault(self, item: Item, written: Mapping[str, Any]) -> str | None:
+        for name, path in self.assignment.outputs(item).items():
+            place, earlier = written.get(name) or (None, None)
+            if place != self.stamps.name(path):
+                return "the output has another path"
+            if self.assignment.batch.outputs[name].slice:
+                if not (self.partials.is_begun(path) or self._is_whole(path)):
+                    return "the output is missing"
+            elif (now := stamp(path.text)) is None:
+                return "the output is missing"
+            # Other members may have been written to the file since.
+            elif now != earlier and (not path.member or input_header(path) is None):
+                return "the output was changed"
+        return None
 
-    def is_whole(self, stack: DataPath) -> bool:
-        entry = self._stacks.get(_stack_key(stack))
-        return entry is not None and not self.is_begun(stack) and entry.get("stamp") == stamp(stack.text)
+    def _is_whole(self, stack: DataPath) -> bool:
+        entry, now = self._stacks.get(self.stamps.name(stack)), stamp(stack.text)
+        if entry is None or now is None:
+            return False
+        return bool(now != entry["replaces"] if "replaces" in entry else now == entry.get("stamp"))
 
-    def start(self, kept: list[Item]) -> None:
-        """Begin the record anew, with the items that stand."""
+    def start(self, kept: list[Item], unfinished: Collection[DataPath]) -> None:
+        """Begin the record anew, with the items and stacks that stand."""
         if self.path is None:
             return
+        for stack in unfinished:
+            self._stacks.pop(self.stamps.name(stack), None)
         entries = [
-            {"version": VERSION, "depends_on": self.fingerprint},
+            {"version": VERSION, "depends_on": self.stamps.shared},
             *(self._items[item_key(item)] for item in kept),
             *self._stacks.values(),
             *self._rewrites.entries.values(),
         ]
+        self.close()  # Windows replaces no open file
         with replacing(self.path) as temporary:
             temporary.write_text("".join(json.dumps(entry) + "\n" for entry in entries))
         self._open()
@@ -149,16 +140,24 @@ class Journal:
 
     def _open(self) -> None:
         assert self.path is not None
-        self.close()
         with write_errors(self.path):
             self._file = self.path.open("ab")
 
-    def add_item(self, item: Item, input_stamps: Mapping[str, Any]) -> None:
-        """`input_stamps` are from before the inputs were read."""
-        self._add({"item": item_key(item), "inputs": input_stamps, "outputs": self._output_stamps(item)})
+    def add_item(self, item: Item, read: Mapping[str, Any]) -> None:
+        """`read` is from before the inputs were read."""
+        self._add({"item": item_key(item), "inputs": read, "outputs": self.stamps.written_by(item)})
 
-    def add_stack(self, stack: DataPath) -> None:
-        self._add({"stack": _stack_key(stack), "stamp": stamp(stack.text)})
+    def expect_stack(self, stack: DataPath) -> None:
+        """Note a stack whose file is about to be written. After a kill, it is whole if its partial file is gone."""
+        self._unsealed.append(stack)
+        replaced = stamp(stack.text) if self.partials.is_begun(stack) else None
+        self._add({"stack": self.stamps.name(stack), "replaces": replaced})
+
+    def seal_stacks(self) -> None:
+        """Comes last, since other outputs may be members of the same files."""
+        while self._unsealed:
+            if not self.partials.is_begun(stack := self._unsealed.pop()):
+                self._add({"stack": self.stamps.name(stack), "stamp": stamp(stack.text)})
 
     def add(self, entries: Iterable[Mapping[str, Any]]) -> None:
         for entry in entries:
@@ -176,20 +175,4 @@ class Journal:
         if self._file:
             with contextlib.suppress(OSError):
                 self._file.close()
-
-
-def _stack_key(stack: DataPath) -> str:
-    return f"{os.path.abspath(stack.file)}::{stack.member or ''}"
-
-
-def _parsed(line: bytes) -> dict[str, Any]:
-    """A kill may have cut the last line short."""
-    try:
-        entry = json.loads(line)
-    except ValueError:
-        return {}
-    return entry if isinstance(entry, dict) else {}
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+            self._file = None

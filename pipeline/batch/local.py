@@ -124,7 +124,10 @@ def run_locally(
 ) -> dict[str, Array]:
     """Run a whole batch, raising the first failure. Gives the carried outputs that have no path."""
     assignment, graph, _ = open_batch(spec, request, machine, tuned=tuned)
-    with closing(LocalCrew(assignment, [machine], options)) as crew, batch_run(assignment, graph) as run:
+    with (
+        closing(LocalCrew(assignment, [machine], options)) as crew,
+        batch_run(assignment, graph, machine=machine) as run,
+    ):
         tally = run.run(crew)
     for _item, error in tally.failures:
         raise error

@@ -26,10 +26,7 @@ def open_batch(
 ) -> tuple[Assignment, Graph, list[Diagnostic]]:
     """The batch, the graph of its first sound item, and the spec's warnings."""
     request = replace(request, needs_inputs=True)
-    if tuned and isinstance(machine, OpenCLMachine):
-        outcome = resolve_tuned(machine, spec, request)
-    else:
-        outcome = resolve(spec, replace(request, machine=machine))
+    outcome = resolve_for(machine, spec, request, tuned)
     if outcome.errors and outcome.batch and (keep_going or not _blames_input(outcome)):
         # If another item is sound, the first is only a bad item, which fails in its turn and is named.
         later = replace(request, machine=machine, batch=outcome.batch)
@@ -41,6 +38,12 @@ def open_batch(
     return Assignment(spec, replace(request, batch=outcome.batch), tuned), graph, outcome.warnings
 
 
+def resolve_for(machine: Machine, spec: Path, request: Request, tuned: bool) -> Outcome:
+    if tuned and isinstance(machine, OpenCLMachine):
+        return resolve_tuned(machine, spec, request)
+    return resolve(spec, replace(request, machine=machine))
+
+
 def _blames_input(outcome: Outcome) -> bool:
     return all(error.code.startswith("input-") for error in outcome.errors)
 
@@ -50,13 +53,14 @@ def _unlike_the_first(batch: Batch) -> Iterator[Item]:
     seen = set()
     with suppress(Problem):  # a bad name is refused later, whichever item has it
         for number, item in enumerate(islice(batch.items(), _BAD_ITEMS_PASSED)):
-            headers = tuple(_header(stream.path.at(item)) for stream in batch.inputs.values() if stream.path)
+            headers = tuple(input_header(stream.path.at(item)) for stream in batch.inputs.values() if stream.path)
             if number and headers not in seen and None not in headers:
                 yield item
             seen.add(headers)
 
 
-def _header(path: DataPath) -> Hashable:
+def input_header(path: DataPath) -> Hashable:
+    """None if it cannot be read."""
     try:
         return formats.layout(path)
     except Problem:

@@ -6,27 +6,30 @@ import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
 from pipeline import formats
+from pipeline.batch.accounts import Accounts
 from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.checkpoints import Checkpoints
-from pipeline.batch.clashes import check_outputs
+from pipeline.batch.clashes import Footprint, check_outputs
 from pipeline.batch.engine import problems_at
 from pipeline.batch.flow import Done
 from pipeline.batch.journal import Journal, item_key
 from pipeline.batch.rewrites import Rewrites
-from pipeline.batch.stacks import Writers, grows_in_place, partial_path, publish, reopen
+from pipeline.batch.stacks import Writers, grows_in_place, publish
 from pipeline.batch.turns import turn_to_gather
 from pipeline.diagnostics import PipelineError, Problem
 from pipeline.dtypes import Array
 from pipeline.formats import DataPath
 from pipeline.ir.batch import Item
-from pipeline.ir.graph import Graph, Input
+from pipeline.ir.graph import Graph
+from pipeline.resolve import Machine, NominalMachine
 from pipeline.resolve.batch_files import variants
+from pipeline.resolve.batch_results import list_results
 from pipeline.runtime.held import on_host
 from pipeline.temporaries import remove_leftovers
 
@@ -79,34 +82,44 @@ class Tally:
 
 @contextmanager
 def batch_run(
-    assignment: Assignment, graph: Graph, resume: bool = False, on_wait: Callable[[DataPath], None] = lambda stack: None
+    assignment: Assignment,
+    graph: Graph,
+    resume: bool = False,
+    on_wait: Callable[[DataPath], None] = lambda stack: None,
+    machine: Machine | None = None,
 ) -> Iterator[BatchRun]:
-    """Refuses what would go wrong, and waits for any other run that gathers the same stacks."""
-    folders, rewritten = check_outputs(assignment, graph)
+    """Refuses what would go wrong, and waits for any other run that gathers the same stacks.
+
+    `machine` is the one that `graph` was resolved for.
+    """
     with ExitStack() as stack:
         with problems_at(graph.place):
+            accounts = Accounts(assignment, graph, machine or NominalMachine())
+            footprint = check_outputs(accounts, graph)
             stack.enter_context(turn_to_gather(assignment.batch, on_wait))
-            run = stack.enter_context(closing(BatchRun(assignment, graph, folders, Rewrites(rewritten))))
+            run = stack.enter_context(closing(BatchRun(accounts, graph, footprint)))
             if resume:
                 run.find_what_stands()
         yield run
 
 
 class BatchRun:
-    def __init__(self, assignment: Assignment, graph: Graph, folders: set[str], rewrites: Rewrites) -> None:
-        self.assignment = assignment
-        self.batch = assignment.batch
+    def __init__(self, accounts: Accounts, graph: Graph, footprint: Footprint) -> None:
+        self.accounts = accounts
+        self.assignment = accounts.assignment
+        self.batch = self.assignment.batch
         self.graph = graph
         self.tally = Tally(self.batch.count)
-        self._folders = folders
-        self._rewrites = rewrites
-        self._journal = Journal(assignment, graph, rewrites)
+        self._footprint = footprint
+        self._rewrites = Rewrites(footprint.rewritten)
+        self._journal = Journal(accounts, self._rewrites)
+        self._partials = self._journal.partials
         self._checkpoints = Checkpoints(self._journal)
         self._kept: list[Item] = []
         self._stamps: dict[str, dict[str, Any]] = {}
 
     def find_what_stands(self) -> None:
-        self._journal.read()
+        self._journal.read(self.graph)
         items = list(self.batch.items())
         reasons = [self._journal.staleness(item) for item in items]
         stale = {
@@ -115,7 +128,7 @@ class BatchRun:
             if reason
             for stack in self.assignment.stacks(item)
         }
-        if lost := {stack for stack in stale if not grows_in_place(stack) and not self._journal.is_begun(stack)}:
+        if lost := {stack for stack in stale if not grows_in_place(stack) and not self._partials.is_begun(stack)}:
             for number, item in enumerate(items):
                 if not reasons[number] and not lost.isdisjoint(self.assignment.stacks(item)):
                     reasons[number] = "the table or archive must be gathered anew"
@@ -125,9 +138,10 @@ class BatchRun:
             reasons[start:] = [reason or "the carried buffers must be built again" for reason in reasons[start:]]
         self._kept = [item for item, reason in zip(items, reasons, strict=True) if reason is None]
         self.tally.kept, self.tally.reasons = len(self._kept), Counter(filter(None, reasons))
-        if self.tally.reasons:
-            own = (path for item in self._to_do() for path in self.assignment.inputs(item).values())
-            self._rewrites.check_not_lost(chain(self.assignment.shared_inputs(self.graph).values(), own))
+        if self._rewrites.files:
+            paths = {path for item in self._to_do() for path in self.accounts.of(item).inputs.values()}
+            behind = (DataPath(file) for path in paths for file in self.accounts.behind(path))
+            self._rewrites.check_not_lost(sorted(chain(paths, behind), key=str))
 
     def _to_do(self) -> Iterator[Item]:
         kept = {item_key(item) for item in self._kept}
@@ -144,39 +158,44 @@ class BatchRun:
                     on_item(self.tally)
             writers.close()
             self._tidy()  # after any worker that died
+            self._checkpoints.save()
             last = filter(self.batch.is_written_last, self.batch.outputs)
             self._journal.add(self._rewrites.begin(path for name in last for _, path in self._results(name)))
-            stacks = self._finish_stacks(keep_going)
+            self._finish_stacks(keep_going)
             self._finish_carried()
-            for stack in stacks:  # only now, since other outputs may be members of the same file
-                self._journal.add_stack(stack)
+            self._journal.seal_stacks()
         self.tally.seconds = time.perf_counter() - started
         return self.tally
 
     def close(self) -> None:
         with suppress(Problem):  # the next run then takes them as cut short
             self._journal.add(self._rewrites.end())
+            self._journal.seal_stacks()
         self._journal.close()
+        self._partials.close()
 
     def _tidy(self) -> None:
-        for folder in self._folders:
+        for folder in self._footprint.folders:
             remove_leftovers(Path(folder))
 
     def _begin(self) -> set[DataPath]:
         """Start the record, and give the stacks that hold slices to keep."""
-        self._journal.start(self._kept)
+        for name, results in self._footprint.lookalikes.items():
+            if pattern := self.batch.inputs[name].path:
+                list_results(self.assignment.spec, pattern, results)
         begun = {stack for item in self._kept for stack in self.assignment.stacks(item)}
-        if self.batch.gathering_keys:
-            for stack in {stack for item in self._to_do() for stack in self.assignment.stacks(item)}:
-                if stack not in begun:
-                    partial_path(stack).unlink(missing_ok=True)
-                elif not self._journal.is_begun(stack):
-                    reopen(stack)
+        to_do = self._to_do() if self.batch.gathering_keys else ()
+        unfinished = {stack for item in to_do for stack in self.assignment.stacks(item)}
+        for stack in unfinished:
+            self._partials.claim(stack, keeps_slices=stack in begun)
+        if self._journal.first_record:
+            self._checkpoints.save()  # the new record could not vouch for the old checkpoint
+        self._journal.start(self._kept, unfinished)
         return begun
 
     def _stamped(self, items: Iterator[Item]) -> Iterator[Item]:
         for item in items:
-            self._stamps[repr(item)] = self._journal.input_stamps(item)
+            self._stamps[repr(item)] = self._journal.stamps.read_by(item)
             if self._rewrites.files:
                 self._journal.add(self._rewrites.begin(self.assignment.own_files(item).values()))
             yield item
@@ -199,21 +218,24 @@ class BatchRun:
         pattern = self.batch.outputs[name].path
         return ((item, pattern.at(item)) for item in variants(pattern, self.batch.values)) if pattern else iter(())
 
-    def _finish_stacks(self, keep_going: bool) -> list[DataPath]:
+    def _finish_stacks(self, keep_going: bool) -> None:
         spoilt = {stack for item, _ in self.tally.failures for stack in self.assignment.stacks(item)}
-        whole = []
+        begun: dict[DataPath, str] = {}
         for name, stream in self.batch.outputs.items():
             for _, stack in self._results(name) if stream.slice else ():
                 if stack in spoilt or (spoilt and not keep_going):
                     self.tally.withheld.append(str(stack))
-                    continue
-                if self._journal.is_begun(stack):
-                    publish(stack, self.graph.outputs[name].columns)
-                whole.append(stack)
-        return whole
+                elif self._partials.is_begun(stack):
+                    begun[stack] = name
+                else:
+                    self._journal.expect_stack(stack)  # it is whole, but its file may get other members
+                    self._partials.release(stack)
+        for stack, name in begun.items():
+            self._journal.expect_stack(stack)
+            publish(stack, self.graph.outputs[name].columns)
+            self._partials.release(stack)
 
     def _finish_carried(self) -> None:
-        self._checkpoints.save()
         states = self._checkpoints.states
         files: list[tuple[DataPath, Array]] = []
         columns: dict[DataPath, tuple[str, ...]] = {}
@@ -230,16 +252,3 @@ class BatchRun:
 
     def output_files(self) -> dict[str, list[str]]:
         return {name: [str(path) for _, path in self._results(name)] for name in self.batch.outputs}
-
-    def item_graphs(self) -> list[Graph]:
-        """For a depfile: the graph with each item's own input and output paths."""
-        graph, graphs = self.graph, []
-        for item in self.batch.items():
-            data = {name: Input(path) for name, path in self.assignment.inputs(item).items()}
-            outputs = {
-                name: replace(graph.outputs[name], path=stream.path.at(item))
-                for name, stream in self.batch.outputs.items()
-                if stream.path
-            }
-            graphs.append(replace(graph, data={**graph.data, **data}, outputs=outputs))
-        return graphs

@@ -6,6 +6,7 @@ from typing import Any
 
 from pipeline.batch.running import Effort, Tally
 from pipeline.diagnostics import PipelineError, listing
+from pipeline.ir.batch import Batch
 from pipeline.report.diagnostics import short_path
 from pipeline.report.runs import array_text, counted, json_values, seconds_text
 
@@ -18,6 +19,14 @@ def resume_text(tally: Tally) -> str:
     lines = [f"resuming: {tally.kept:,} of {counted(tally.total, 'item')} are up to date"]
     lines += [f"  {counted(count, 'item')} to run, because {reason}" for reason, count in tally.reasons.items()]
     return "\n".join(lines)
+
+
+def passed_over_notes(batch: Batch) -> list[str]:
+    return [
+        f'note: "{name}" passes over the results of an earlier run: {listing(sorted(stream.passed_over), 3)}'
+        for name, stream in batch.inputs.items()
+        if stream.passed_over
+    ]
 
 
 def printed_outputs(tally: Tally) -> list[str]:

@@ -9,13 +9,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import typer
 
 from pipeline.batch import summary
-from pipeline.batch.assignment import Assignment
+from pipeline.batch.accounts import Accounts
 from pipeline.batch.local import LocalCrew, machines_for
 from pipeline.batch.opening import open_batch
 from pipeline.batch.running import Crew, Tally, batch_run
@@ -55,20 +55,22 @@ def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Opt
     assignment, graph, warnings = open_batch(spec, request, judge, wishes.keep_going, wishes.tuned)
     common.tell_diagnostics(warnings)
     with ExitStack() as stack:
-        run = stack.enter_context(batch_run(assignment, graph, wishes.resume, _tell_of_waiting))
-        graphs = run.item_graphs() if wishes.depfile else []
+        run = stack.enter_context(batch_run(assignment, graph, wishes.resume, _tell_of_waiting, judge))
+        accounts = list(map(run.accounts.of, assignment.batch.items())) if wishes.depfile else []
         if wishes.depfile:
-            check_side_files({"--depfile": wishes.depfile}, graphs, tuning_path(spec))
+            check_side_files({"--depfile": wishes.depfile}, graph, accounts, tuning_path(spec))
+        for line in summary.passed_over_notes(assignment.batch):
+            common.tell(line)
         if wishes.resume:
             common.tell(summary.resume_text(run.tally))
-        crew = _crew(stack, assignment, graph, machines, devices, options, wishes)
+        crew = _crew(stack, run.accounts, graph, machines, devices, options, wishes)
         with _progress(run.tally) as on_item:
             tally = run.run(crew, wishes.keep_going, on_item)
         effort = crew.effort()
     if wishes.depfile and not tally.failures:
-        from pipeline.cli.depfile import write_depfile
+        from pipeline.cli.depfile import write_rules
 
-        write_depfile(wishes.depfile, graphs, tuning_path(spec) if wishes.tuned else None)
+        write_rules(wishes.depfile, accounts, graph.place)
     _tell_failures(tally)
     if wishes.as_json:
         common.print_json(summary.batch_json(tally, effort, run.output_files()))
@@ -87,13 +89,14 @@ def _tell_of_waiting(stack: DataPath) -> None:
 
 def _crew(
     stack: ExitStack,
-    assignment: Assignment,
+    accounts: Accounts,
     graph: Graph,
     machines: list[OpenCLMachine],
     devices: Sequence[str],
     options: Options,
     wishes: BatchOptions,
 ) -> Crew:
+    assignment = accounts.assignment
     on_cluster = bool(wishes.workers or wishes.scheduler) and wishes.machine is None
     if assignment.batch.carried and (on_cluster or len(machines) > 1):
         common.tell(f'note: "{assignment.batch.carried[0]}" has carry, so the items run in order, on one device here')
@@ -103,7 +106,7 @@ def _crew(
     from pipeline.batch.cluster import ClusterCrew, connect
 
     client = stack.enter_context(connect(wishes.workers, wishes.scheduler))
-    crew = ClusterCrew(client, assignment, graph, options, tuple(devices))
+    crew = ClusterCrew(client, assignment, replace(graph, files=accounts.spec_files), options, tuple(devices))
     if not crew.worker_count():
         common.tell("note: the cluster has no workers yet; waiting for one")
     return crew

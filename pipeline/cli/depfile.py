@@ -5,10 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
-from pipeline.diagnostics import Location, Problem, RunError
+from pipeline.diagnostics import Place, Problem, RunError
 from pipeline.files import replacing
+from pipeline.formats import DataPath
+from pipeline.ir.account import Account, files_of
 from pipeline.ir.graph import Graph
 from pipeline.report.diagnostics import short_path
 from pipeline.spec.loading import shown_path
@@ -20,31 +23,44 @@ _UNWRITABLE = re.compile(r"[\x00-\x1f;]|\\$|\(.*\)$")
 
 
 def write_depfile(path: Path, graphs: Sequence[Graph], tuning: Path | None = None) -> None:
-    """One rule for each graph. A graph that writes no file gives its rule to the depfile itself."""
+    write_rules(path, [Account.of(graph, tuning) for graph in graphs], graphs[0].place)
+
+
+def write_rules(path: Path, accounts: Sequence[Account], place: Place) -> None:
+    """One rule for each account. One that writes no file gives its rule to the depfile itself."""
     try:
         with replacing(path) as temporary:
-            temporary.write_bytes(os.fsencode(_rules(path, graphs, [tuning] if tuning and tuning.exists() else [])))
+            temporary.write_bytes(os.fsencode(_rules(path, accounts)))
     except Problem as problem:
-        raise RunError([problem.at(graphs[0].place if graphs else Location(str(path)))]) from None
+        raise RunError([problem.at(place)]) from None
 
 
-def _rules(depfile: Path, graphs: Sequence[Graph], others: list[Path]) -> str:
+def _rules(depfile: Path, accounts: Sequence[Account]) -> str:
+    # The items that share their targets, as those of a stack do, share one rule.
+    reads: dict[tuple[Path, ...], dict[Path | DataPath, None]] = {}
+    for account in accounts:
+        written = tuple(account.output_files or [depfile])
+        reads.setdefault(written, {}).update(dict.fromkeys([*account.sources, *account.inputs.values()]))
     rules: dict[str, None] = {}
     every_source: dict[str, None] = {}
-    for graph in graphs:
-        written = graph.output_files or [depfile]
+    names_of = cache(_names_of)
+    for written, read in reads.items():
         # make matches targets by their text, and a Makefile may have named them in full.
         in_full = [str(file) for file in written if file.is_absolute() and not _UNWRITABLE.search(str(file))]
         targets = list(dict.fromkeys([*_names(written), *in_full]))
-        inputs = [path.file for path in graph.input_paths.values()]
         # A file that is updated in place would depend on itself.
-        sources = [name for name in _names([*graph.files, *others, *inputs]) if name not in targets]
-        every_source.update(dict.fromkeys(sources))
+        sources = dict.fromkeys(name for part in read for name in names_of(part) if name not in targets)
+        every_source.update(sources)
         head = " ".join(_escaped(name, is_target=True) for name in targets)
         rules[" \\\n  ".join([f"{head}:", *(_escaped(name, is_target=False) for name in sources)])] = None
     # An empty rule for each source keeps make going when one has been renamed or removed.
     empty_rules = [f"{_escaped(name, is_target=True)}:" for name in every_source]
     return "\n\n".join([*rules, *empty_rules]) + "\n"
+
+
+def _names_of(part: Path | DataPath) -> list[str]:
+    # To make, a file that is not there is always new.
+    return _names(filter(Path.exists, files_of(part) if isinstance(part, DataPath) else [part]))
 
 
 def _names(paths: Iterable[Path]) -> list[str]:

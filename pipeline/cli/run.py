@@ -91,8 +91,10 @@ def command(
         check_outputs_writable(graph)
         if trace or report or depfile:
             from pipeline.cli.side_files import check_side_files
+            from pipeline.ir.account import Account
 
-            check_side_files({"--trace": trace, "--report": report, "--depfile": depfile}, [graph], tuning_path(spec))
+            side_files = {"--trace": trace, "--report": report, "--depfile": depfile}
+            check_side_files(side_files, graph, [Account.of(graph)], tuning_path(spec))
         recording = None
         if trace or report:
             from pipeline.cli.recording import Recording

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from pipeline.diagnostics import Problem, SpecError
 from pipeline.files import check_writable
 from pipeline.formats import DataPath
+from pipeline.ir.account import Account, files_of
 from pipeline.ir.graph import Graph
 from pipeline.resolve import Request
 from pipeline.resolve.survey import fill_path
@@ -19,10 +20,12 @@ def side_file(spec: Path, request: Request, given: Path) -> Path:
     return Path(fill_path(spec, request, str(given)))
 
 
-def check_side_files(options: Mapping[str, Path | None], graphs: Iterable[Graph], tuning: Path) -> None:
+def check_side_files(
+    options: Mapping[str, Path | None], graph: Graph, accounts: Sequence[Account], tuning: Path
+) -> None:
     """Refuse a path that cannot be written, that the spec uses, or that two options share."""
     given = {option: path for option, path in options.items() if path is not None}
-    uses = {tuning: "the spec's tuning file"} | {file: use for graph in graphs for file, use in _uses(graph).items()}
+    uses = _uses(graph, accounts) | {tuning: "the spec's tuning file"}
     taken = {os.path.realpath(file): use for file, use in uses.items()}
     for option, path in given.items():
         _check_writable(option, path)
@@ -49,11 +52,13 @@ def _check_writable(option: str, path: Path) -> None:
         raise SpecError(f"{option}: {problem.message}\n  help: {problem.help}") from None
 
 
-def _uses(graph: Graph) -> dict[Path, str]:
+def _uses(graph: Graph, accounts: Sequence[Account]) -> dict[Path, str]:
     references = [expectation.reference for expectation in graph.expectations]
+    sources = {file for account in accounts for file in account.sources}
+    inputs = {path for account in accounts for path in account.inputs.values()}
     files = {
-        "a file of the spec": [*graph.files, *(path.file for path in references if isinstance(path, DataPath))],
-        "an input of the spec": [path.file for path in graph.input_paths.values()],
-        "an output of the spec": graph.output_files,
+        "a file of the spec": [*sources, *(path.file for path in references if isinstance(path, DataPath))],
+        "an input of the spec": [file for path in inputs for file in files_of(path)],
+        "an output of the spec": [file for account in accounts for file in account.output_files],
     }
     return {file: use for use, some in files.items() for file in some}

@@ -55,6 +55,25 @@ class PathPattern:
     def _start(self) -> str:
         return "" if self.is_absolute else os.path.join(self.base, "")
 
+    @cached_property
+    def _steady_start(self) -> tuple[str, ...]:
+        return tuple(map(str, itertools.takewhile(lambda piece: isinstance(piece, str), self.file)))
+
+    @cached_property
+    def folder(self) -> str:
+        """The deepest folder that all its paths share, with a separator at its end."""
+        folder, separator, _ = "".join(self._steady_start).rpartition("/")
+        return os.path.join(self.base, folder + separator)
+
+    @property
+    def within_folder(self) -> Pieces:
+        return "".join(self._steady_start).rpartition("/")[2], *self.file[len(self._steady_start) :]
+
+    @property
+    def wildcard(self) -> str:
+        """Its files within its folder, as a shell would name them."""
+        return "".join(piece if isinstance(piece, str) else "*" for piece in self.within_folder)
+
     def at(self, item: Item) -> DataPath:
         name, is_doubtful = "", False
         for piece in self.file:
@@ -104,6 +123,7 @@ class Stream:
 
     path: PathPattern | None
     slice: str | None = None
+    passed_over: frozenset[str] = frozenset()  # files that an input's path matches, but that are earlier results
 
 
 @dataclass(frozen=True)

@@ -141,7 +141,3 @@ class Graph:
     @property
     def input_paths(self) -> dict[str, DataPath]:
         return {name: data.path for name, data in self.data.items() if isinstance(data, Input) and data.path}
-
-    @property
-    def output_files(self) -> list[Path]:
-        return [output.path.file for output in self.outputs.values() if output.path]

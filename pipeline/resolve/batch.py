@@ -16,6 +16,7 @@ from pipeline.expr.values import UNKNOWN, Element, Late, Value, Variable, kind_o
 from pipeline.formats import DataPath
 from pipeline.ir.batch import Batch, BatchKey, Hole, Item, PathPattern, Pieces, Stream
 from pipeline.resolve import batch_files
+from pipeline.resolve.batch_results import EarlierResults
 from pipeline.resolve.binding import Binder
 from pipeline.resolve.definitions import BATCH, Key
 from pipeline.resolve.given_paths import as_in_a_spec, has_braces, names_a_key, plain_input
@@ -110,7 +111,9 @@ def define_batch(scope: Scope) -> Batch:
         if name not in scope.spec.buffers:
             outputs[name] = Stream(_given_pattern(scope, request.outputs[name], scope.place / "buffers"))
     carried = tuple(name for name, model in scope.spec.buffers.items() if model.carry)
-    batch = Batch(_keys(scope, inputs), inputs, outputs, carried)
+    batch = Batch(
+        _keys(scope, inputs, EarlierResults(scope.loaded.path, scope.spec.batch, outputs)), inputs, outputs, carried
+    )
     for name in dict.fromkeys([*outputs, *carried]):
         scope.resolution.attempt(scope.place / "buffers" / name / "output", _check_result, scope, batch, name)
     return batch
@@ -191,7 +194,7 @@ def _bound(scope: Scope, hole: holes.Hole, place: SpecPlace) -> str | Hole:
     return Hole(value, layout) if isinstance(value, Late) else holes.format_value(value, layout)
 
 
-def _keys(scope: Scope, inputs: dict[str, Stream]) -> dict[str, BatchKey]:
+def _keys(scope: Scope, inputs: dict[str, Stream], earlier: EarlierResults) -> dict[str, BatchKey]:
     kinds: dict[str, Any] = {name: raw if raw in _FOUND_ON_DISK else "sweep" for name, raw in scope.spec.batch.items()}
     values: dict[str, Sequence[Any]] = {name: _sweep(scope, name) for name in kinds if kinds[name] == "sweep"}
     place: SpecPlace = scope.place / "batch"
@@ -199,7 +202,7 @@ def _keys(scope: Scope, inputs: dict[str, Stream]) -> dict[str, BatchKey]:
         _check_count(values)
         for name in (name for name in kinds if kinds[name] == "files"):
             place = scope.place / "batch" / name
-            values[name] = batch_files.file_values(name, inputs)
+            values[name] = batch_files.file_values(name, inputs, earlier)
             _check_count(values)
         for name in (name for name in kinds if kinds[name] == "slices"):
             place = scope.place / "batch" / name

@@ -6,12 +6,14 @@ import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from pipeline import formats
 from pipeline.diagnostics import Problem, listing
 from pipeline.expr.values import Variable
 from pipeline.ir.batch import Hole, Item, PathPattern, Stream
+from pipeline.resolve.batch_results import EarlierResults
 
 _Step: TypeAlias = tuple[str, str | None, bool]  # a path, the key's value in it, and whether it is known to be a file
 _DIGITS = re.compile(r"([0-9]+)")
@@ -24,13 +26,18 @@ def natural_order(text: str) -> tuple[list[Any], str]:
     return parts, text
 
 
-def file_values(key: str, inputs: Mapping[str, Stream]) -> list[str]:
-    """Every text that makes an input's path name a file. All the inputs that have the key must agree."""
-    found = {
-        name: (stream.path, set(_matches(stream.path, key)))
-        for name, stream in inputs.items()
-        if stream.path and any(_is_key(piece, key) for piece in stream.path.file)
-    }
+def file_values(key: str, inputs: dict[str, Stream], earlier: EarlierResults) -> list[str]:
+    """Every text that makes an input's path name a file. All the inputs that have the key must agree.
+
+    Each of `inputs` is given the files that it passes over.
+    """
+    found: dict[str, tuple[PathPattern, set[str]]] = {}
+    for name, stream in inputs.items():
+        if stream.path and any(_is_key(piece, key) for piece in stream.path.file):
+            matches = _matches(stream.path, key)
+            results = frozenset(earlier.among(stream.path, matches))
+            inputs[name] = replace(stream, passed_over=results)
+            found[name] = stream.path, {value for file, value in matches.items() if file not in results}
     if not found:
         message = f'no input path has {{{key}}} in it, so there are no files for "{key}"'
         raise Problem("batch-key", message, f'name it in an input, as in "frames/{{{key}}}.tif"')
@@ -49,17 +56,21 @@ def _is_key(piece: str | Hole, key: str) -> bool:
     return isinstance(piece, Hole) and isinstance(piece.value, Variable) and piece.value.name == key
 
 
-def _matches(pattern: PathPattern, key: str) -> Iterator[str]:
+def _matches(pattern: PathPattern, key: str) -> dict[str, str]:
+    """The key's value in each file, by the file's name from the pattern's folder."""
     components: list[list[str | Hole]] = [[]]
-    for piece in pattern.file:
+    for piece in pattern.within_folder:
         first, *rest = piece.split("/") if isinstance(piece, str) else [piece]
         components[-1].append(first)
         components += [[text] for text in rest]
-    start = "/" if isinstance(pattern.file[0], str) and pattern.file[0].startswith("/") else str(pattern.base)
-    reached: list[_Step] = [(start, None, False)]
+    reached: list[_Step] = [(pattern.folder, None, False)]
     for component in components:
         reached = [step for path, value, _ in reached for step in _descend(path, value, component, key)]
-    return (value for path, value, is_file in reached if value is not None and (is_file or _is_meant_as_file(path)))
+    return {
+        path.removeprefix(pattern.folder).replace(os.sep, "/"): value
+        for path, value, is_file in reached
+        if value is not None and (is_file or _is_meant_as_file(path))
+    }
 
 
 def _is_meant_as_file(path: str) -> bool:

@@ -85,12 +85,12 @@ def test_a_record_that_is_cut_short_or_from_the_future(tmp_path):
     spec, frames = make_batch(tmp_path, [1, 2, 3])
     run_json(spec)
     record = tmp_path / "clean/.spec.resume.jsonl"
-    assert json.loads(record.read_text().splitlines()[0])["version"] == 1
+    assert json.loads(record.read_text().splitlines()[0])["version"] == 2
     record.write_bytes(record.read_bytes()[:-9])
     assert run_json(spec, "--resume")["items"]["done"] == 1
     assert_cleaned(tmp_path, frames)
 
-    record.write_text('{"version": 2}\n')
+    record.write_text('{"version": 3}\n')
     result = cli("run", spec, "--resume")
     assert result.returncode != 0
     assert "later release" in result.stderr

@@ -63,7 +63,7 @@ def test_a_name_that_the_spec_lacks_is_told_of():
 def test_a_folder_that_exists_keeps_its_name(name, text, meant):
     Path(name).mkdir()
     outcome = resolved(text, outputs={"y": name + "/y_{sigma}.npy"})
-    assert (outcome.complete().output_files, outcome.warnings) == ([Path(name, f"y_{meant}.npy")], [])
+    assert (outcome.complete().outputs["y"].path.file, outcome.warnings) == (Path(name, f"y_{meant}.npy"), [])
 
 
 def test_every_path_of_a_run_is_filled():

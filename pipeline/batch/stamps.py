@@ -1,0 +1,108 @@
+"""Accounts as the record holds them: each part with a stamp that changes when the part does."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from pipeline.batch.accounts import Accounts
+from pipeline.batch.real_files import RealFiles
+from pipeline.batch.rewrites import Rewrites, stamp
+from pipeline.formats import DataPath
+from pipeline.ir.account import Account
+from pipeline.ir.batch import Item
+
+OWN_PLAN = "$plan"
+
+
+class Stamps:
+    """Files are named from `home`, the record's folder, so that a project can be moved whole.
+
+    What several items read is stamped once, before the first of them reads it.
+    """
+
+    def __init__(self, accounts: Accounts, rewrites: Rewrites, home: Path) -> None:
+        self._accounts = accounts
+        self._assignment = accounts.assignment
+        self._rewrites = rewrites
+        self._real = RealFiles()
+        self._folder_name = cache(lambda folder: name_from(home, folder))
+        self._behind = cache(self._stamp_behind)
+        self._plans: dict[int, dict[str, Any]] = {}
+
+    @cached_property
+    def shared(self) -> dict[str, Any]:
+        """What every item depends on, by the words that say what has changed."""
+        batch = self._assignment.batch
+        parts = self._of_plan(self._accounts.shared)
+        for key in batch.gathering_keys:
+            parts[f"the values of {key}"] = values_digest(batch.keys[key].values)
+        return parts
+
+    def read_by(self, item: Item) -> dict[str, Any]:
+        """What the item depends on besides."""
+        read: dict[str, Any] = {name: self._input(path) for name, path in self._assignment.inputs(item).items()}
+        if (plan := self._accounts.plan_of(item)) is not self._accounts.shared:
+            if id(plan) not in self._plans:
+                parts = self._of_plan(plan).items()
+                self._plans[id(plan)] = {name: part for name, part in parts if part != self.shared.get(name)}
+            read[OWN_PLAN] = self._plans[id(plan)]
+        return read
+
+    def written_by(self, item: Item) -> dict[str, list[Any]]:
+        """A stack has a stamp of its own, once it is whole."""
+        streams = self._assignment.batch.outputs
+        return {
+            name: [self.name(path), None if streams[name].slice else stamp(path.text)]
+            for name, path in self._assignment.outputs(item).items()
+        }
+
+    def name(self, path: DataPath) -> str:
+        folder, name = self._real.of(path.text)
+        return self._folder_name(folder) + (f"{name}::{path.member.strip('/')}" if path.member else name)
+
+    def _of_plan(self, plan: Account) -> dict[str, Any]:
+        parts: dict[str, Any] = source_digests(plan.sources, self._assignment.spec)
+        parts |= {f"the param {name}": setting for name, setting in plan.settings.items()}
+        return parts | {f"the input {name}": self._input(path) for name, path in plan.inputs.items()}
+
+    def _input(self, path: DataPath) -> list[Any]:
+        own = [self.name(path), self._rewrites.original_stamp(path)]
+        return [*own, self._behind(path)] if self._accounts.behind(path) else own
+
+    def _stamp_behind(self, path: DataPath) -> str:
+        files = map(DataPath, self._accounts.behind(path))
+        return _digest(ascii([(self.name(file), self._rewrites.original_stamp(file)) for file in files]).encode())
+
+
+def source_digests(files: Iterable[Path], spec: Path) -> dict[str, str]:
+    """Files of one name share a digest."""
+    digests: dict[str, str] = {}
+    for file in files:
+        with suppress(OSError):
+            name = "the spec" if file == spec else file.name
+            digests[name] = _digest(digests.get(name, "").encode() + file.read_bytes())
+    return digests
+
+
+def values_digest(values: Iterable[Any]) -> str:
+    return _digest(repr(list(values)).encode())
+
+
+def first_change(earlier: dict[str, Any], now: dict[str, Any]) -> str | None:
+    return next((f"{name} changed" for name in now | earlier if earlier.get(name) != now.get(name)), None)
+
+
+def name_from(home: Path, folder: str) -> str:
+    with suppress(ValueError):  # on another drive
+        folder = os.path.relpath(folder, home)
+    return "" if folder == os.curdir else os.path.join(folder, "").replace(os.sep, "/")
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
