@@ -17,11 +17,14 @@ import numpy as np
 
 from pipeline import formats
 from pipeline.diagnostics import Diagnostic, PipelineError, Problem, SpecError
+from pipeline.files import file_version
 from pipeline.formats import DataPath, Header
+from pipeline.ir.account import Account
 from pipeline.ir.graph import Graph, is_device_array
 from pipeline.planner import Options
 from pipeline.resolve import Outcome, Request, resolve
 from pipeline.resolve.given_paths import plain_input
+from pipeline.resolve.scope import is_standard
 from pipeline.resolve.survey import fill_path
 
 if TYPE_CHECKING:
@@ -76,7 +79,6 @@ class Pipeline:
         tuned: bool,
     ) -> None:
         # Imported here, so that `check` works where pyopencl does not.
-        from pipeline.job import resolve_on
         from pipeline.runtime.machine import OpenCLMachine
 
         self._path = path.absolute()
@@ -85,13 +87,43 @@ class Pipeline:
         self._tuned = tuned
         self._machine = OpenCLMachine(choices, queue)
         self._jobs: OrderedDict[Hashable, tuple[Job, Hashable]] = OrderedDict()
+        self._sources: dict[Path, object] = {}  # the version of each file that the graphs were made from
         self._lock = threading.RLock()
         self._closed = False
-        outcome = resolve_on(self._machine, self._path, request, tuned)
+        self._load()
+
+    def _load(self) -> None:
+        """Raises before it lets go of anything, so a faulty edit fails every run until it is mended."""
+        from pipeline.job import resolve_on
+
+        outcome = resolve_on(self._machine, self._path, self._request, self._tuned)
+        self._drop_jobs()
         self._is_batch = outcome.batch is not None
-        _warn_of_tuning(outcome)
         self._as_loaded = None if outcome.unchecked else outcome.graph
         self._files_as_loaded = self._as_loaded and _file_headers(self._as_loaded, {})
+        self._sources = {self._path: file_version(self._path)}
+        self._note(outcome)
+
+    def _note(self, outcome: Outcome) -> None:
+        from pipeline.job import tuning_path
+
+        _warn_of_tuning(outcome)
+        if outcome.graph:
+            account = Account.of(outcome.graph, tuning_path(self._path) if self._tuned else None)
+            # The library's files change only with the installation, and each look costs every run its time.
+            files = {file: file_version(file) for file in account.sources if not is_standard(file)}
+            self._sources = files | self._sources
+
+    def _follow_edits(self) -> None:
+        """A file that is gone is no edit: a spec may be loaded from a temporary folder."""
+        for file, version in self._sources.items():
+            if file_version(file) not in (version, None):
+                self._load()
+                return
+
+    def _drop_jobs(self) -> None:
+        while self._jobs:
+            self._jobs.popitem()[1][0].close()
 
     def run(
         self, inputs: Mapping[str, Any] | None = None, *, save: bool = False, to_host: bool = True
@@ -102,9 +134,10 @@ class Pipeline:
         paths are written too. With `to_host=False` they stay on the device, as pyopencl arrays.
         """
         inputs = {} if inputs is None else inputs
-        if self._is_batch:
-            return self._run_batch(_as_inputs(inputs), save)
         with self._turn():
+            self._follow_edits()
+            if self._is_batch:
+                return self._run_batch(_as_inputs(inputs), save)
             given = self._given(inputs)
             job = self._job_for(given)
             return _run_and_save(job, given, to_host) if save else job.run(given, to_host).outputs
@@ -117,6 +150,8 @@ class Pipeline:
         from pipeline.batch.engine import Engine
         from pipeline.batch.streaming import stream
 
+        with self._turn():
+            self._follow_edits()
         if self._is_batch:
             raise SpecError(f"{self._path} has its own [batch]\n  help: use run(save=True), or remove [batch]")
         # The caller's items may come slowly, and none should wait for those after it.
@@ -144,10 +179,7 @@ class Pipeline:
         if not save or not all(isinstance(value, str) for value in given.values()):
             remedy = "call run(save=True), with paths as inputs; stream() takes arrays, on a spec with no [batch]"
             raise SpecError(f"{self._path} is a batch, which goes from files to files\n  help: {remedy}")
-        with self._turn():
-            return run_locally(
-                self._path, replace(self._request, inputs=given), self._machine, self._options, self._tuned
-            )
+        return run_locally(self._path, replace(self._request, inputs=given), self._machine, self._options, self._tuned)
 
     def _job_for(self, given: dict[str, Any]) -> Job:
         key = _plan_key(given)
@@ -172,15 +204,14 @@ class Pipeline:
             return self._as_loaded
         request = replace(self._request, inputs=_described(given), needs_inputs=True)
         outcome = resolve_on(self._machine, self._path, request, self._tuned)
-        _warn_of_tuning(outcome)
+        self._note(outcome)
         return outcome.complete()
 
     def close(self) -> None:
         """Free the device's memory. Arrays that `run` returned stay valid."""
         with self._lock:
             self._closed = True
-            while self._jobs:
-                self._jobs.popitem()[1][0].close()
+            self._drop_jobs()
             self._machine.close()
 
     def __enter__(self) -> Self:

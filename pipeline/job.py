@@ -18,6 +18,7 @@ from pipeline.resolve import Outcome, Request, resolve
 from pipeline.runtime.executor import Executor, Result
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.state import Watcher
+from pipeline.user_code import forget_edited
 
 
 def tuning_path(spec: Path) -> Path:
@@ -55,6 +56,7 @@ class Job:
     def __init__(self, graph: Graph, machine: OpenCLMachine, options: Options, watcher: Watcher | None = None) -> None:
         started = time.perf_counter()
         _check_choices(graph, machine)
+        forget_edited(graph.files)
         self.graph = graph
         self.plan = make_plan(graph, options)
         self.executor = Executor(self.plan, machine, watcher)

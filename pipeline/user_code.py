@@ -9,7 +9,9 @@ import os
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -47,6 +49,19 @@ class _Neighbours:
             sys.modules.update(self._aside.setdefault(folder, {}))
             self._aside[folder].clear()
 
+    def forget(self, files: Container[str]) -> None:
+        """Have the modules of some files imported anew."""
+        for modules in (sys.modules, *self._aside.values()):
+            for name, module in list(modules.items()):
+                # A lazy module would take a question as its cue to load.
+                known = vars(module) if type(module) is ModuleType else {}
+                if name != "__main__" and os.path.abspath(known.get("__file__") or "") in files:
+                    del modules[name]
+                    # Compiled code is taken as current after an edit that keeps the size, within one second.
+                    with suppress(OSError):
+                        os.unlink(known.get("__cached__") or "")
+        importlib.invalidate_caches()
+
     def _set_aside(self, other: str, folder: str) -> None:
         for name in _importable(other) & _importable(folder):
             module, own = sys.modules.get(name), os.path.join(other, name)
@@ -64,6 +79,21 @@ def _importable(folder: str) -> set[str]:
 
 
 _neighbours = _Neighbours()
+_texts: dict[str, bytes] = {}  # of the users' Python files, as the latest plan found them
+_OWN_FILES = os.path.join(os.path.dirname(__file__), "std", "")
+
+
+def forget_edited(files: Iterable[Path]) -> None:
+    """Python imports a module once. If one of a spec's files has been edited since, all of them start afresh."""
+    texts = {}
+    for file in (os.path.abspath(file) for file in files if file.suffix.lower() == ".py"):
+        if not file.startswith(_OWN_FILES):
+            with suppress(OSError):
+                texts[file] = Path(file).read_bytes()
+    with _lock:
+        if any(_texts.get(file, text) != text for file, text in texts.items()):
+            _neighbours.forget(texts)
+        _texts.update(texts)
 
 
 def import_function(name: FunctionName) -> Callable[..., Any]:

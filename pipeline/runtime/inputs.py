@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,13 @@ import pyopencl as cl
 
 from pipeline.diagnostics import Problem
 from pipeline.dtypes import host_layout
+from pipeline.files import file_version
 from pipeline.ir import operations as op
-from pipeline.ir.graph import is_device_array
+from pipeline.ir.account import files_of
+from pipeline.ir.graph import Input, is_device_array
 from pipeline.planner.costs import THREADED_BYTES
 from pipeline.runtime.feeds import ArrayFeed, Feed, feed_for
+from pipeline.runtime.freshness import will_show_changes
 from pipeline.runtime.held import Held
 from pipeline.runtime.memory import Allocation, over_host_array
 from pipeline.runtime.state import OnDevice, State
@@ -71,18 +75,21 @@ class _Input:
         self.resident: object = None  # the key of the feed that a constant slot holds
         self.arriving: object = None
         self.lent = False
+        self._files: tuple[Path, ...] = ()  # that the latest feed reads
 
     def supply(self, given: Any, events: list[cl.Event]) -> None:
         state = self.state
         feed: Feed | OnDevice
         lent: Allocation | None
+        key = None
         if isinstance(given, Held):
             feed, lent = OnDevice(given.allocation.handle, 0), given.allocation
         elif is_device_array(given):
             feed, lent = OnDevice(given.base_data, given.offset), self._borrowed(given, events)
         else:
             feed = given if isinstance(given, Feed) else feed_for(self.buffer, state.plan.graph.data[self.name], given)
-            if feed.key is not None and feed.key == self.resident:
+            key = self._key(feed, given)
+            if key is not None and key == self.resident:
                 return
             lent = self._over_host_memory(feed)
             if lent is not None:
@@ -93,7 +100,16 @@ class _Input:
             self.lent = True
         else:
             state.feeds[self.name] = feed
-            self.arriving = feed.key if self.constant and isinstance(feed, Feed) else None
+            self.arriving = key if key is not None and will_show_changes(self._files) else None
+
+    def _key(self, feed: Feed, given: Any) -> object:
+        """Equal only for the same contents. None where they are not to be kept for a later run."""
+        if feed.key is None or not self.constant or given is feed:
+            return None
+        data = self.state.plan.graph.data[self.name]
+        path = given or (data.path if isinstance(data, Input) else None)
+        self._files = files_of(path) if path else ()
+        return feed.key, [(file, file_version(file)) for file in self._files]
 
     def release(self, succeeded: bool) -> None:
         if self.lent:
