@@ -20,6 +20,10 @@ from pipeline.formats import DataPath
 from pipeline.ir.account import FORMULA
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
+from pipeline.resolve.scope import is_standard
+
+# The library's steps that could give a wrong result when such records were written. The others give the same.
+_CORRECTED_STEPS = ("histogram.toml", "label.toml", "otsu.toml")
 
 
 class FirstRecord:
@@ -36,7 +40,9 @@ class FirstRecord:
             if "stack" in line
         }
         self._last_change_behind = cache(lambda path: self._last_change(accounts.behind(path)))
-        self._plans = {id(plan): self._last_change({*plan.sources} - {*graph.files}) for plan in accounts.plans}
+        self._plans = {
+            id(plan): self._last_change(filter(_counts, {*plan.sources} - {*graph.files})) for plan in accounts.plans
+        }
 
     def change(self) -> str | None:
         """Why no item stands."""
@@ -59,7 +65,8 @@ class FirstRecord:
         for name, path in self._accounts.shared.inputs.items():
             now[f"the input {name}"] = [path.file.name, path.member, self._rewrites.original_stamp(path)]
         now |= {f"the values of {key}": values_digest(batch.keys[key].values) for key in batch.gathering_keys}
-        return first_change(self.depends_on, now)
+        harmless = {file.name for file in graph.files} - {file.name for file in graph.files if _counts(file)}
+        return first_change(self.depends_on | {name: now.get(name) for name in harmless}, now)
 
     def input_stamps(self, item: Item) -> dict[str, Any]:
         paths, stamp_of = self._assignment.inputs(item), self._rewrites.original_stamp
@@ -96,6 +103,11 @@ class FirstRecord:
     def _last_change(self, files: Iterable[Path]) -> int:
         stamps = [self._rewrites.original_stamp(DataPath(file)) for file in files]
         return max((found[1] for found in stamps if found), default=0)
+
+
+def _counts(source: Path) -> bool:
+    """An upgrade changes the library's files, and should not undo a batch."""
+    return not is_standard(source) or source.name in _CORRECTED_STEPS
 
 
 def _stack_mark(stack: DataPath, found: object) -> str:

@@ -93,3 +93,10 @@ def test_a_file_behind_a_link_counts_if_it_is_newer_than_the_result(restore):
 def test_what_the_record_cannot_vouch_for_is_done_again(restore, given):
     restore("linked")
     assert (counts(**given), np.load("results/1_1.npy")[0]) == ((0, 1), 5)
+
+
+def test_a_newer_library_undoes_only_the_results_of_steps_that_were_corrected(restore):
+    restore("library")
+    assert [resume(Path("smooth.toml")).kept for _ in range(2)] == [1, 1]
+    assert resume(Path("count.toml")).reasons == {"label.toml changed": 1}
+    assert np.load("labels/1.npy").tolist() == [[1, 0, 2]]
