@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -43,12 +42,11 @@ def _acquire(lock: Path, on_wait: Callable[[], None]) -> int:
 
 
 def _wait_for(descriptor: int, on_wait: Callable[[], None]) -> None:
-    if sys.platform != "win32":
+    with suppress(ImportError, OSError):  # Windows and some network mounts have no such locks
         import fcntl
 
-        with suppress(OSError):  # some network mounts have no locks
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                on_wait()
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            on_wait()
+            fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -9,8 +9,12 @@ import traceback
 
 from pipeline._version import __version__
 
-if sys.platform != "win32":
-    import resource
+try:
+    import resource  # now, since it cannot be loaded once memory has run out
+except ImportError:
+    _HAS_LIMITS = False
+else:
+    _HAS_LIMITS = True
 
 _MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO, errno.EMFILE, errno.ENFILE)
 # How a lack of address space shows when a thread is started or a library is loaded.
@@ -23,7 +27,7 @@ def surprise_text(error: Exception) -> str:
 
 
 def _is_lack_of_memory(error: Exception) -> bool:
-    if isinstance(error, SystemError) and sys.platform != "win32":
+    if isinstance(error, SystemError) and _HAS_LIMITS:
         # The interpreter itself loses track of some failed allocations.
         return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
     return isinstance(error, MemoryError) or any(sign in str(error) for sign in _NO_MEMORY)
