@@ -1,4 +1,4 @@
-"""Items on a Dask cluster, in chunks. Dask does the scheduling, and gives a dead worker's chunks to others."""
+"""Items on a Dask cluster, in chunks. Dask does the scheduling."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ import contextlib
 import logging
 import os
 import pickle
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
 from pipeline.batch import worker
 from pipeline.batch.assignment import Assignment, StateKey
+from pipeline.batch.chunks import Chunk, Marks
 from pipeline.batch.flow import Done
-from pipeline.batch.parcel import pack
+from pipeline.batch.parcel import Parcel, pack
 from pipeline.batch.running import Effort
 from pipeline.batch.stacks import Writers
 from pipeline.diagnostics import PipelineError, RunError, SpecError
@@ -26,6 +27,7 @@ from pipeline.temporaries import scratch_folder
 _CHUNKS_A_WORKER = 8
 _LARGEST_CHUNK = 256
 _WORKERS_TO_COME = 8  # a guess, for a cluster whose jobs are all still queued
+_ROUNDS_IN_VAIN = 3
 _LOOPBACK = "127.0.0.1"
 
 
@@ -42,7 +44,9 @@ def connect(workers: int | None, scheduler: str | None) -> Iterator[Any]:
     with contextlib.ExitStack() as stack:
         if not scheduler:
             scratch = stack.enter_context(scratch_folder())
-            stack.enter_context(dask_config.set({"temporary-directory": str(scratch)}))
+            # Dask would give a worker up for good if it were down again 15 s after a crash.
+            settings = {"temporary-directory": str(scratch), "distributed.deploy.lost-worker-timeout": "365d"}
+            stack.enter_context(dask_config.set(settings))
             # Killed workers leave semaphores, which Python's tracker removes, and would warn of.
             quiet = [os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker"]
             os.environ["PYTHONWARNINGS"] = ",".join(filter(None, quiet))
@@ -65,7 +69,7 @@ def connect(workers: int | None, scheduler: str | None) -> Iterator[Any]:
             remedy = "check the address, and for tls:// Dask's distributed.comm.tls settings"
             raise RunError(f'cannot join the scheduler at "{scheduler}": {error}\n  help: {remedy}') from None
         if not scheduler:
-            client.run(worker.die_quietly_on_interrupt)
+            client.register_worker_callbacks(worker.die_quietly_on_interrupt)  # in restarted workers too
         yield client
 
 
@@ -91,51 +95,23 @@ class ClusterCrew:
     def run(
         self, items: Iterable[Item], writers: Writers, states: dict[StateKey, Any], keep_going: bool
     ) -> Generator[Done, None, None]:
-        import distributed
-
-        dask: Any = distributed
-        waiting, token = list(items), self._parcel.token
+        waiting = list(items)
         self._create_stacks(waiting, writers)
         size = max(
             1, min(_LARGEST_CHUNK, len(waiting) // (_CHUNKS_A_WORKER * (self.worker_count() or _WORKERS_TO_COME)))
         )
-        # As a task's result it is sent to each worker once, and is made again if its holder dies.
-        parcel = self._client.submit(bytes, pickle.dumps(self._parcel), key=f"pipeline-parcel-{token}")
-        chunks = {}
-        for start in range(0, len(waiting), size):
-            chunk, key = waiting[start : start + size], f"pipeline-items-{token}-{start}"
-            future = self._client.submit(
-                worker.run_chunk, token, parcel, pickle.dumps(chunk), keep_going, key=key, priority=-start
-            )
-            chunks[future] = chunk
-        try:
-            for future in dask.as_completed(list(chunks), loop=self._client.loop):
-                results = self._results(future, chunks.pop(future))
+        with contextlib.closing(_Tasks(self._client, self._parcel, keep_going)) as tasks:
+            for start in range(0, len(waiting), size):
+                tasks.submit(Chunk(self._assignment, start, waiting[start : start + size]))
+            for results in tasks.results(self._note_effort):
                 yield from results
                 if not keep_going and any(done.error for done in results):
                     return
-        finally:
-            with contextlib.suppress(Exception):  # the cluster may be the very thing that failed
-                self._client.cancel(list(chunks))
-                self._client.run(worker.forget, token, on_error="ignore")
 
-    def _results(self, future: Any, chunk: list[Item]) -> list[Done]:
-        import distributed
-
-        try:
-            result = future.result()
-        except distributed.KilledWorker:
-            error = RunError("every worker that ran these items died\n  help: run them without a cluster to see why")
-            return [Done(item, None, error) for item in chunk]
-        except Exception as failure:
-            remedy = "see that every worker has the same release of pipeline"
-            raise RunError(f"the cluster failed: {failure!r}\n  help: {remedy}") from None
-        if isinstance(result, PipelineError):
-            raise result
+    def _note_effort(self, result: worker.ChunkResult) -> None:
         earlier = self._efforts.get(result.worker)
         if earlier is None or earlier.devices.total() <= result.effort.devices.total():
             self._efforts[result.worker] = result.effort
-        return list(result.done)
 
     def _create_stacks(self, items: list[Item], writers: Writers) -> None:
         """Workers write their slices into files that must be there already."""
@@ -152,3 +128,70 @@ class ClusterCrew:
         for effort in self._efforts.values():
             total.add(effort)
         return total
+
+
+class _Tasks:
+    """The chunks of one batch that are on the cluster."""
+
+    def __init__(self, client: Any, parcel: Parcel, keep_going: bool) -> None:
+        import distributed
+
+        self._dask: Any = distributed
+        self._client = client
+        self._parcel = parcel
+        self._keep_going = keep_going
+        self._sent: Any = None
+        self._keys: list[str] = []
+        self._pending: dict[Any, Chunk] = {}
+        self._completed = self._dask.as_completed(loop=client.loop)
+
+    def submit(self, chunk: Chunk) -> None:
+        token, number = self._parcel.token, len(self._keys)
+        if self._sent is None or self._sent.status == "error":
+            # As a task's result it is sent to each worker once, and is made again if its holder dies.
+            self._sent = self._client.submit(bytes, pickle.dumps(self._parcel), key=f"pipeline-parcel-{token}-{number}")
+        self._keys.append(f"pipeline-items-{token}-{number}")
+        arguments = (token, self._sent, pickle.dumps(chunk.items), self._keep_going)
+        future = self._client.submit(worker.run_chunk, *arguments, key=self._keys[-1], priority=-chunk.start)
+        self._pending[future] = chunk
+        self._completed.add(future)
+
+    def results(self, on_result: Callable[[worker.ChunkResult], None]) -> Iterator[list[Done]]:
+        unbegun = 0  # tasks in a row that were lost while they waited
+        for future in self._completed:
+            chunk, result = self._pending.pop(future), self._result(future)
+            marks = Marks(self._client, future.key)
+            is_begun = result is not None or marks.begun.is_set()
+            unbegun = 0 if is_begun else unbegun + 1
+            if result is not None:
+                on_result(result)
+                yield result.done
+            elif is_begun:
+                settled, again = chunk.salvage(was_running=not marks.ended.is_set())
+                yield settled
+                for part in again:
+                    self.submit(part)
+            elif unbegun <= _ROUNDS_IN_VAIN * (len(self._pending) + 1):
+                self.submit(chunk)
+            else:
+                raise RunError("the workers die before they begin any item\n  help: see the workers' logs")
+
+    def _result(self, future: Any) -> worker.ChunkResult | None:
+        """None if a worker died with the task."""
+        try:
+            result: worker.ChunkResult | PipelineError | None = future.result()
+        except self._dask.KilledWorker:
+            return None
+        except Exception as failure:
+            remedy = "see that every worker has the same release of pipeline"
+            raise RunError(f"the cluster failed: {failure!r}\n  help: {remedy}") from None
+        if isinstance(result, PipelineError):
+            raise result
+        return result
+
+    def close(self) -> None:
+        with contextlib.suppress(Exception):  # the cluster may be the very thing that failed
+            self._client.cancel(list(self._pending))
+            self._client.run(worker.forget, self._parcel.token, on_error="ignore")
+            for key in self._keys:
+                Marks(self._client, key).clear()

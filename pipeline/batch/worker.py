@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import pickle
 import signal
 import socket
 import tempfile
 import threading
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from pipeline.batch.chunks import Marks
 from pipeline.batch.flow import Done
 from pipeline.batch.local import LocalCrew, machines_for
 from pipeline.batch.parcel import Parcel
@@ -23,6 +27,7 @@ from pipeline.diagnostics import PipelineError, RunError
 from pipeline.ir.batch import Item
 
 _BATCHES_KEPT = 2  # a client that was killed never says that it has finished
+_TOKENS_KEPT = 64
 
 
 class ChunkResult(NamedTuple):
@@ -46,7 +51,7 @@ class _Station:
         self.machines = [machines[name % len(machines)]] if isinstance(name, int) else machines
         self.crew = LocalCrew(parcel.unpack(Path(self.folder.name)), self.machines, parcel.options)
 
-    def run(self, items: list[Item], keep_going: bool) -> ChunkResult:
+    def run(self, items: Iterable[Item], keep_going: bool) -> ChunkResult:
         with closing(Writers(None)) as writers:
             done = [
                 Done(item, None, error and self._as_sender_sees(error))
@@ -72,25 +77,41 @@ class _Station:
 
 
 _stations: dict[str, _Station] = {}
+_forgotten: deque[str] = deque(maxlen=_TOKENS_KEPT)
 _lock = threading.Lock()
 
 
-def run_chunk(token: str, parcel: bytes, items: bytes, keep_going: bool) -> ChunkResult | PipelineError:
-    """Items travel pickled, since Dask would take a name or a tuple among their values for one of its keys."""
-    from distributed import get_worker
+def run_chunk(token: str, parcel: bytes, items: bytes, keep_going: bool) -> ChunkResult | PipelineError | None:
+    """None if this task was begun before, by a worker that has died.
+
+    Items travel pickled, since Dask would take a name or a tuple among their values for one of its keys.
+    """
+    from distributed import get_client, get_worker
 
     with _lock:
+        marks = Marks(get_client(), str(get_worker().get_current_task()))
+        if token in _forgotten or marks.begun.is_set():
+            return None
+        marks.begun.set()
         try:
             if token not in _stations:
                 while len(_stations) >= _BATCHES_KEPT:
                     _stations.pop(next(iter(_stations))).close()
                 _stations[token] = _Station(pickle.loads(parcel), get_worker().name, get_worker().local_directory)
-            return _stations[token].run(pickle.loads(items), keep_going)
+            return _stations[token].run(takewhile(lambda _: token not in _forgotten, pickle.loads(items)), keep_going)
         except PipelineError as error:
             return error  # raised, it would be logged with a traceback
+        finally:
+            marks.ended.set()
 
 
-def forget(token: str) -> None:
+async def forget(token: str) -> None:
+    """Stop the batch, and free what it holds. This runs on the event loop, which must stay free for heartbeats."""
+    _forgotten.append(token)
+    await asyncio.to_thread(_close, token)
+
+
+def _close(token: str) -> None:
     with _lock:
         if token in _stations:
             _stations.pop(token).close()
