@@ -12,12 +12,21 @@ _LITERAL_OR_COMMENT = re.compile(r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|/
 _DIRECTIVE = re.compile(r"^[^\S\n]*(?:#|%:)[^\S\n]*(\w+)(.*)", re.MULTILINE)
 
 
-def directives(text: str) -> list[tuple[str, str]]:
-    """Each directive's keyword and the rest of its line, in every branch."""
+def plain_text(text: str) -> str:
+    """Without comments, and with continued lines joined."""
     text = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
     text = _CONTINUATION.sub("", text)
-    text = _LITERAL_OR_COMMENT.sub(lambda match: match[1] or " ", text)
-    return [(keyword, rest.strip()) for keyword, rest in _DIRECTIVE.findall(text)]
+    return _LITERAL_OR_COMMENT.sub(lambda match: match[1] or " ", text)
+
+
+def directives(text: str) -> list[tuple[str, str]]:
+    """Each directive's keyword and the rest of its line, in every branch."""
+    return [(keyword, rest.strip()) for keyword, rest in _DIRECTIVE.findall(plain_text(text))]
+
+
+def code_of(plain: str) -> str:
+    """Plain text without its directives and its quoted literals."""
+    return _LITERAL_OR_COMMENT.sub(" ", _DIRECTIVE.sub("", plain))
 
 
 def macro_bodies(found: Iterable[tuple[str, str]], given: Iterable[tuple[str, str | None]]) -> dict[str, list[str]]:

@@ -73,7 +73,7 @@ def _struct(record: Type) -> Struct | None:
     for member, offset in _members(record, 0):
         inner, shape = innermost(member.type)
         # A pointer means nothing to the host, but it takes up room.
-        element = Numeric("uint64") if kind_of(inner) == POINTER else element_type(inner)
+        element = Numeric(f"uint{8 * inner.get_size()}") if kind_of(inner) == POINTER else element_type(inner)
         if element is None or member.is_bitfield():
             return None
         fields.append(Field(member.spelling, element, offset, shape))

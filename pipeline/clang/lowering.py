@@ -11,6 +11,7 @@ from clang.cindex import CursorKind, TypeKind
 from pipeline.clang import library
 from pipeline.clang.layouts import ARRAYS, POINTER, RECORD, VECTORS, element_type, innermost, scalar_name
 from pipeline.clang.library import Cursor, Space, Type, identity, kind_of
+from pipeline.clang.parse import PRELUDE_FILE
 from pipeline.clang.tree import CType, Function, Kind, Node, Variable
 
 _VOID = CType("void")
@@ -79,6 +80,7 @@ class Lowering:
         self._functions: dict[int, Function] = {}
         self._variables: dict[int, Variable] = {}
         self._types: dict[int, CType] = {}
+        self._vendors: dict[int, bool] = {}
         self._waiting: list[tuple[Function, Cursor]] = []
 
     def lower(self, declaration: Cursor) -> Function:
@@ -157,15 +159,23 @@ class Lowering:
     def _describe_name(self, node: Node, declaration: Cursor) -> None:
         if kind_of(declaration) == CursorKind.ENUM_CONSTANT_DECL.value:
             node.kind = "constant"
-            node.value = declaration.enum_value
+            node.value = None if self._is_vendors(declaration) else declaration.enum_value
         elif kind_of(declaration) in _VARIABLES:
             if _is_named_constant(declaration):
                 node.kind = "constant"
-                node.value = library.integer_value(declaration)
+                node.value = None if self._is_vendors(declaration) else library.integer_value(declaration)
             else:
                 node.kind = "variable"
                 node.variable = self._variable(declaration)
                 node.variable.uses.append(node)
+
+    def _is_vendors(self, constant: Cursor) -> bool:
+        # An enumerator may follow from the one before it, so an enum is judged whole.
+        if kind_of(constant) == CursorKind.ENUM_CONSTANT_DECL.value:
+            constant = constant.semantic_parent
+        if (key := identity(constant)) not in self._vendors:
+            self._vendors[key] = _rests_on_the_prelude(constant)
+        return self._vendors[key]
 
     def _describe_call(self, node: Node, operands: list[Cursor]) -> list[Cursor]:
         target = operands[0]
@@ -233,6 +243,23 @@ def _has_no_initializer(loop: Cursor) -> bool:
 def _is_named_constant(variable: Cursor) -> bool:
     type = variable.type.get_canonical()
     return library.address_space(type) == Space.CONSTANT and scalar_name(type) is not None
+
+
+def _rests_on_the_prelude(declaration: Cursor) -> bool:
+    """Whether its value follows from a constant, such as CLK_FILTER_LINEAR, that each vendor chooses."""
+    pending, seen = [declaration], set()
+    while pending:
+        cursor = pending.pop()
+        if kind_of(cursor) == CursorKind.DECL_REF_EXPR.value:
+            cursor = cursor.referenced
+            cursor = cursor.semantic_parent if kind_of(cursor) == CursorKind.ENUM_CONSTANT_DECL.value else cursor
+            if identity(cursor) in seen:
+                continue
+            seen.add(identity(cursor))
+        if kind_of(cursor) == CursorKind.ENUM_DECL.value and library.presumed(cursor.location).file == PRELUDE_FILE:
+            return True
+        pending.extend(cursor.get_children())
+    return False
 
 
 def _member_offset(member: Cursor, base: Cursor) -> int | None:

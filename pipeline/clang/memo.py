@@ -31,15 +31,15 @@ class _Entry:
 _remembered: dict[str, _Entry] = {}
 
 
-def read_program(source: Source, extensions: frozenset[str] | None) -> ProgramInfo:
+def read_program(source: Source, extensions: frozenset[str] | None, address_bits: int = 64) -> ProgramInfo:
     """Read a program as a device with `extensions` would, or a usual desktop device if None.
 
     Bad source never raises: its mistakes are in the result's `errors`.
     """
-    key = _key(source, extensions)
+    key = _key(source, extensions, address_bits)
     entry = _remembered.get(key) or _stored(key)
     if entry is None or not entry.is_current():
-        entry = _read(source, extensions)
+        entry = _read(source, extensions, address_bits)
         if not entry.program.errors:
             cache.store(_KIND, key, pickle.dumps(entry))
     if len(_remembered) >= _MOST_REMEMBERED:
@@ -48,12 +48,12 @@ def read_program(source: Source, extensions: frozenset[str] | None) -> ProgramIn
     return entry.program
 
 
-def _read(source: Source, extensions: frozenset[str] | None) -> _Entry:
+def _read(source: Source, extensions: frozenset[str] | None, address_bits: int) -> _Entry:
     from pipeline.clang.reader import analyse  # slow to import
 
     # Headers are hashed before the parse, so that an edit made during it spoils the entry.
     contents = includes.search(source)
-    program = analyse(source, extensions, masked=list(filter(includes.could_block, contents)))
+    program = analyse(source, extensions, address_bits, masked=list(filter(includes.could_block, contents)))
     if unforeseen := [header for header in program.headers if header not in contents]:
         for path in {*unforeseen, *includes.rivals(program.headers, options_of(source).include)}:
             contents.setdefault(path, includes.content_of(path))
@@ -65,10 +65,10 @@ def _stored(key: str) -> _Entry | None:
     return None if data is None else pickle.loads(data)
 
 
-def _key(source: Source, extensions: frozenset[str] | None) -> str:
+def _key(source: Source, extensions: frozenset[str] | None, address_bits: int) -> str:
     folders = [os.path.abspath(folder) for folder in options_of(source).include]
     device = None if extensions is None else sorted(extensions)
-    settings = (source.defines, source.options, folders, device)
+    settings = (source.defines, source.options, folders, device, address_bits)
     return cache.key_of(_analysis_identity(), source.text, repr(settings))
 
 

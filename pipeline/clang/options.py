@@ -19,6 +19,7 @@ class Options:
     include: tuple[str, ...]
     standard: str | None
     flags: tuple[str, ...]
+    address_bits: int = 64
 
 
 def options_of(source: Source) -> Options:

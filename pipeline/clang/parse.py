@@ -21,6 +21,7 @@ STANDARDS = ("CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0")
 PRELUDE_FILE = "/<pipeline>/prelude.h"
 MAIN_FILE = "/<pipeline>/source"
 
+# Compilers define the macro of each of these exactly if the device lists it. Of other extensions, not all do.
 DESKTOP_EXTENSIONS = frozenset(
     {
         "cl_khr_3d_image_writes",
@@ -48,7 +49,7 @@ _FEATURES = (
 )
 _FEATURE_OF_EXTENSION = {"cl_khr_fp64": "fp64", "cl_khr_3d_image_writes": "3d_image_writes"}
 _FIXED_ARGUMENTS = (
-    "-x cl -target spir64 -nostdinc -cl-no-stdinc -Xclang -fdeclare-opencl-builtins"
+    "-x cl -nostdinc -cl-no-stdinc -Xclang -fdeclare-opencl-builtins"
     " -Xclang -disable-pragma-debug-crash -ferror-limit=0 -fbracket-depth=1024"
     # Recent releases of clang make errors of what most drivers only warn about.
     " -Wno-int-conversion -Wno-implicit-int -Wno-incompatible-function-pointer-types"
@@ -70,6 +71,7 @@ class ParseFailure(Exception):
 def parse(text: str, options: Options, extensions: frozenset[str], masked: Iterable[str]) -> Any:
     """A translation unit. The paths in `masked` are never opened: including one is an error."""
     arguments = [*_FIXED_ARGUMENTS.split(), "-include", PRELUDE_FILE, *options.flags]
+    arguments += ["-target", "spir64" if options.address_bits == 64 else "spir"]
     standard = options.standard if options.standard in STANDARDS else "CL1.2"
     arguments.append(f"-cl-std={standard}")
     arguments += _extension_arguments(extensions)
@@ -83,6 +85,11 @@ def parse(text: str, options: Options, extensions: frozenset[str], masked: Itera
         return cindex.Index.create().parse(MAIN_FILE, [_encoded(each) for each in arguments], files)
     except cindex.TranslationUnitLoadError as error:
         raise ParseFailure from error
+
+
+def users_declarations(unit: Any) -> list[Any]:
+    everything = unit.cursor.get_children()
+    return [cursor for cursor in everything if library.presumed(cursor.location).file not in ("", PRELUDE_FILE)]
 
 
 def errors_of(unit: Any) -> list[Any]:

@@ -1,6 +1,7 @@
 /* The types and macros that the OpenCL C specification predefines. libclang declares the built-in
  * functions itself, and prelude.py adds the families of names that follow a pattern.
- * Where the specification leaves a constant's value to the vendor, any distinct value serves. */
+ * Where the specification leaves a constant's value to the vendor, any distinct value serves. Such a
+ * constant is an enumerator here, which tells the analyses not to believe its value. */
 
 typedef unsigned char uchar;
 typedef unsigned short ushort;
@@ -68,22 +69,28 @@ int printf(__constant const char *format, ...);
 #define HUGE_VAL (__builtin_inf())
 #define INFINITY (__builtin_inff())
 #define NAN (__builtin_nanf(""))
-#define FP_ILOGB0 INT_MIN
-#define FP_ILOGBNAN INT_MAX
+enum {
+    FP_ILOGB0 = INT_MIN,
+    FP_ILOGBNAN = INT_MAX
+};
 
-#define CLK_LOCAL_MEM_FENCE 1
-#define CLK_GLOBAL_MEM_FENCE 2
-#define CLK_IMAGE_MEM_FENCE 4
+enum {
+    CLK_LOCAL_MEM_FENCE = 1,
+    CLK_GLOBAL_MEM_FENCE = 2,
+    CLK_IMAGE_MEM_FENCE = 4
+};
 
-#define CLK_NORMALIZED_COORDS_FALSE 0
-#define CLK_NORMALIZED_COORDS_TRUE 1
-#define CLK_ADDRESS_NONE 0
-#define CLK_ADDRESS_CLAMP_TO_EDGE 2
-#define CLK_ADDRESS_CLAMP 4
-#define CLK_ADDRESS_REPEAT 6
-#define CLK_ADDRESS_MIRRORED_REPEAT 8
-#define CLK_FILTER_NEAREST 16
-#define CLK_FILTER_LINEAR 32
+enum {
+    CLK_NORMALIZED_COORDS_FALSE = 0,
+    CLK_NORMALIZED_COORDS_TRUE = 1,
+    CLK_ADDRESS_NONE = 0,
+    CLK_ADDRESS_CLAMP_TO_EDGE = 2,
+    CLK_ADDRESS_CLAMP = 4,
+    CLK_ADDRESS_REPEAT = 6,
+    CLK_ADDRESS_MIRRORED_REPEAT = 8,
+    CLK_FILTER_NEAREST = 16,
+    CLK_FILTER_LINEAR = 32
+};
 
 #if __OPENCL_C_VERSION__ >= 200
 typedef enum memory_scope {
@@ -113,23 +120,25 @@ typedef struct {
     size_t offset[3], global_size[3], local_size[3];
 } ndrange_t;
 
-#define CL_COMPLETE 0
-#define CL_RUNNING 1
-#define CL_SUBMITTED 2
-#define CL_QUEUED 3
-#define CLK_SUCCESS 0
-#define CLK_ENQUEUE_FAILURE (-101)
-#define CLK_INVALID_QUEUE (-102)
-#define CLK_INVALID_NDRANGE (-160)
-#define CLK_INVALID_EVENT_WAIT_LIST (-57)
-#define CLK_DEVICE_QUEUE_FULL (-161)
-#define CLK_INVALID_ARG_SIZE (-51)
-#define CLK_EVENT_ALLOCATION_FAILURE (-100)
-#define CLK_OUT_OF_RESOURCES (-5)
-#define CLK_ENQUEUE_FLAGS_NO_WAIT 0
-#define CLK_ENQUEUE_FLAGS_WAIT_KERNEL 1
-#define CLK_ENQUEUE_FLAGS_WAIT_WORK_GROUP 2
-#define CLK_PROFILING_COMMAND_EXEC_TIME 1
+enum {
+    CL_COMPLETE = 0,
+    CL_RUNNING = 1,
+    CL_SUBMITTED = 2,
+    CL_QUEUED = 3,
+    CLK_SUCCESS = 0,
+    CLK_ENQUEUE_FAILURE = -101,
+    CLK_INVALID_QUEUE = -102,
+    CLK_INVALID_NDRANGE = -160,
+    CLK_INVALID_EVENT_WAIT_LIST = -57,
+    CLK_DEVICE_QUEUE_FULL = -161,
+    CLK_INVALID_ARG_SIZE = -51,
+    CLK_EVENT_ALLOCATION_FAILURE = -100,
+    CLK_OUT_OF_RESOURCES = -5,
+    CLK_ENQUEUE_FLAGS_NO_WAIT = 0,
+    CLK_ENQUEUE_FLAGS_WAIT_KERNEL = 1,
+    CLK_ENQUEUE_FLAGS_WAIT_WORK_GROUP = 2,
+    CLK_PROFILING_COMMAND_EXEC_TIME = 1
+};
 #define CLK_NULL_QUEUE 0
 #define CLK_NULL_EVENT (__builtin_astype((void *)ULONG_MAX, clk_event_t))
 #define CLK_NULL_RESERVE_ID (__builtin_astype((void *)ULONG_MAX, reserve_id_t))

@@ -73,4 +73,4 @@ def _constants() -> Iterator[str]:
             yield f"#define {prefix}_{name} {value}"
     for first, names in ((0x10B0, _CHANNEL_ORDERS), (0x10D0, _CHANNEL_TYPES)):
         for code, name in enumerate(names.split(), first):
-            yield f"#define CLK_{name} {code}"
+            yield f"enum {{ CLK_{name} = {code} }};"

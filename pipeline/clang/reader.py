@@ -26,8 +26,10 @@ from pipeline.clang.parse import (
     errors_of,
     parse,
     source_error,
+    users_declarations,
 )
 from pipeline.clang.signatures import is_kernel, signature
+from pipeline.clang.sizes import MEASURES, contrary, measures_in
 from pipeline.clang.splitting import is_splittable
 from pipeline.clang.tracing import footprint_of
 from pipeline.clang.tree import Function, reachable
@@ -47,29 +49,32 @@ _TAGS = {
 }
 
 
-def analyse(source: Source, extensions: frozenset[str] | None, masked: list[str]) -> ProgramInfo:
-    options = options_of(source)
+def analyse(source: Source, extensions: frozenset[str] | None, address_bits: int, masked: list[str]) -> ProgramInfo:
+    options = replace(options_of(source), address_bits=address_bits)
+    assumed = DESKTOP_EXTENSIONS if extensions is None else extensions
     first_file = _FIRST_FILE.search(source.text)
     start = Location(first_file[1] if first_file else "<source>")
     try:
-        unit = parse(source.text, options, DESKTOP_EXTENSIONS if extensions is None else extensions, masked)
+        unit = parse(source.text, options, assumed, masked)
         if extensions is None and errors_of(unit):
             # The program may be meant for a device that has more, and then it says so.
             enabled = _ENABLED_EXTENSION.findall("\n".join(_texts(source, unit)))
             if not DESKTOP_EXTENSIONS.issuperset(enabled):
-                unit = parse(source.text, options, DESKTOP_EXTENSIONS.union(enabled), masked)
+                assumed = DESKTOP_EXTENSIONS.union(enabled)
+                unit = parse(source.text, options, assumed, masked)
+        texts = _texts(source, unit)
+        # C++ for OpenCL has references and constructors, which the analyses do not follow.
+        is_plain_c = options.standard in (None, *STANDARDS)
+        vendor_dependent = not is_plain_c or depends_on_vendor(texts, options)
+        if not vendor_dependent and MEASURES.search("\n".join([*texts, repr(options.macros)])):
+            vendor_dependent = measures_in(unit) != measures_in(parse(source.text, contrary(options), assumed, masked))
     except ParseFailure:
         remedy = "check that it is OpenCL C, and that its `defines` are well formed"
         return ProgramInfo({}, errors=(source_error(start, "the program could not be parsed", remedy),))
 
     errors = errors_of(unit)
     headers = _headers(unit)
-    texts = _texts(source, unit)
-    # C++ for OpenCL has references and constructors, which the analyses do not follow.
-    is_plain_c = options.standard in (None, *STANDARDS)
-    vendor_dependent = not is_plain_c or depends_on_vendor(texts, options, extensions is not None)
-
-    declarations = [cursor for cursor in unit.cursor.get_children() if _is_users(cursor)]
+    declarations = users_declarations(unit)
     functions = [cursor for cursor in declarations if kind_of(cursor) == CursorKind.FUNCTION_DECL.value]
     lowering = Lowering({function.spelling for function in functions})
     access = AccessAnalysis()
@@ -80,6 +85,8 @@ def analyse(source: Source, extensions: frozenset[str] | None, masked: list[str]
         kernels[name] = signature(group)
         if not errors and not vendor_dependent:
             kernels[name] = _with_body(kernels[name], lowering.lower(group[0]), access)
+        if address_bits != 64:  # footprints work out addresses in 64 bits
+            kernels[name] = replace(kernels[name], footprint=None)
 
     diagnostics = dict.fromkeys(diagnostic_of(error, start, source.text) for error in errors[:_MOST_ERRORS])
     return ProgramInfo(kernels, dict(_named_types(declarations)), headers, tuple(diagnostics), vendor_dependent)
@@ -119,10 +126,6 @@ def _headers(unit: Any) -> tuple[str, ...]:
 
 def _texts(source: Source, unit: Any) -> list[str]:
     return [source.text, *((content_of(header) or b"").decode(errors="replace") for header in _headers(unit))]
-
-
-def _is_users(declaration: Cursor) -> bool:
-    return library.presumed(declaration.location).file not in ("", PRELUDE_FILE)
 
 
 def _kernel_declarations(functions: list[Cursor]) -> dict[str, list[Cursor]]:

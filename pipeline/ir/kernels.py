@@ -69,5 +69,5 @@ class ProgramInfo:
     types: Mapping[str, ElementType] = field(default_factory=dict)  # structs and typedefs, by name
     headers: tuple[str, ...] = ()  # every file that was included
     errors: tuple[Diagnostic, ...] = ()
-    # A branch hangs on a macro that only the device's compiler knows, so it may see other signatures.
+    # It hangs on a macro or a size that only the device's compiler knows, which may see other signatures.
     vendor_dependent: bool = False

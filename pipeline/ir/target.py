@@ -27,6 +27,7 @@ class Target:
     max_constant_size: int = 1 << 62
     alignment: int = 512  # of a sub-buffer, in bytes
     vector_width: int = 4  # floats in one instruction
+    address_bits: int = 64
     has_double: bool = True
     exact_division: bool = False  # it can round float division and sqrt correctly
     extensions: frozenset[str] | None = None

@@ -15,6 +15,7 @@ from pipeline.files import read_text
 from pipeline.ir.binaries import read_binary
 from pipeline.ir.graph import Program
 from pipeline.ir.kernels import Kernel, ProgramInfo, Source
+from pipeline.ir.target import Target
 from pipeline.resolve.definitions import Key
 from pipeline.resolve.resolution import Undetermined
 from pipeline.resolve.scope import Scope
@@ -140,20 +141,22 @@ def define_program(scope: Scope, name: str, device: str) -> ProgramInfo:
         message = "signatures are for a program that has no source"
         raise Problem("conflicting-keys", message, "remove them", place=(place / "signatures").key)
 
-    target = scope.resolution.target(device)
-    extensions = target.extensions if target else None
+    target = scope.resolution.target(device) or Target()
     program = Program(scope.prefix + name, place.key)
     if has_source:
         files = _files(scope, model.file, place / "file")
         parts = [_inline(model.source, place / "source")] if model.source is not None else []
         parts += [_file_text(path, place / "file") for path in files]
         source = _source(scope, model, "".join(parts), files, place)
-        program, info = replace(program, source=source), clang.read_program(source, extensions)
+        program, info = (
+            replace(program, source=source),
+            clang.read_program(source, target.extensions, target.address_bits),
+        )
         scope.resolution.files.update(dict.fromkeys(map(Path, (*clang.header_files(source), *info.headers))))
         trusted = not info.errors and not info.vendor_dependent
     else:
         program = _sourceless(scope, model, program, place)
-        info, trusted = _stated_kernels(scope, model, program, extensions, place)
+        info, trusted = _stated_kernels(scope, model, program, target, place)
     scope.resolution.programs[program.name] = program
     if trusted and not scope.resolution.request.builds:
         return info
@@ -171,7 +174,7 @@ def _sourceless(scope: Scope, model: models.Program, program: Program, place: Sp
 
 
 def _stated_kernels(
-    scope: Scope, model: models.Program, program: Program, extensions: frozenset[str] | None, place: SpecPlace
+    scope: Scope, model: models.Program, program: Program, target: Target, place: SpecPlace
 ) -> tuple[ProgramInfo, bool]:
     """The kernels of a program that has no source, and whether they are known without a device."""
     saved = scope.resolution.attempt(place / "binary", read_binary, program.binary) if program.binary else None
@@ -182,7 +185,8 @@ def _stated_kernels(
     prototypes = [
         _inline(text.rstrip().removesuffix(";") + ";", at) for text, at in _each(model.signatures, place / "signatures")
     ]
-    info = clang.read_program(_source(scope, model, "".join(prototypes), [], place), extensions)
+    source = _source(scope, model, "".join(prototypes), [], place)
+    info = clang.read_program(source, target.extensions, target.address_bits)
     if info.errors:
         scope.resolution.diagnostics.update(dict.fromkeys(info.errors))
         raise Undetermined
@@ -206,7 +210,7 @@ def _ask_compiler(scope: Scope, program: Program, device: str, parsed: ProgramIn
         raise Undetermined
     if parsed.errors and parsed.vendor_dependent:
         resolution.incomplete = True
-        message = f'"{program.name}" hangs on macros that only a device\'s compiler defines'
+        message = f'"{program.name}" hangs on macros or sizes that only a device\'s compiler knows'
         resolution.leave(Problem("device-missing", message, "use --build"), program.place)
         raise Undetermined
     resolution.diagnostics.update(dict.fromkeys(parsed.errors))

@@ -96,6 +96,7 @@ class Device:
             max_constant_size=handle.max_constant_buffer_size,
             alignment=handle.mem_base_addr_align // 8,
             vector_width=max(handle.preferred_vector_width_float, self.ask("native_vector_width_float", 1)),
+            address_bits=handle.address_bits,
             has_double="cl_khr_fp64" in self.extensions,
             exact_division=bool(handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
             extensions=self.extensions,

@@ -108,11 +108,16 @@ def test_partial_writes_are_not_proved(kernel_of, body):
 def test_the_device_agrees_with_the_proofs():
     import pyopencl as cl
 
+    from pipeline.ir.target import DeviceFilter
+    from pipeline.runtime.machine import OpenCLMachine
+
+    machine = OpenCLMachine({})
+    machine.target("default", DeviceFilter())
+    context = machine.context("default")
     # One kernel holds every case, since the driver takes long over each kernel that it launches.
     cases = "".join(source(body, f"case{number}") for number, (body, _, _) in enumerate(WHOLE))
     calls = "".join(f"if (which == {number}) case{number}(dst, src, 10, 6);" for number in range(len(WHOLE)))
     entry = f"kernel void f(global float *dst, global float *src, int which) {{ {calls} }}"
-    context = cl.create_some_context(interactive=False)
     queue = cl.CommandQueue(context)
     kernel = cl.Kernel(cl.Program(context, HELPERS + cases.replace("kernel ", "") + entry).build(), "f")
     flags = cl.mem_flags.COPY_HOST_PTR

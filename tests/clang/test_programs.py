@@ -145,7 +145,8 @@ def test_extension_macros_are_exactly_the_devices(extension):
     text = f"#ifdef {extension}\nkernel void has() {{}}\n#else\nkernel void lacks() {{}}\n#endif"
     for extensions, name in ((frozenset({extension}), "has"), (frozenset(), "lacks")):
         program = read(text, extensions)
-        assert (list(program.kernels), program.errors, program.vendor_dependent) == ([name], (), False)
+        assert (list(program.kernels), program.errors) == ([name], ())
+        assert program.vendor_dependent == (extension != "cl_khr_fp64")
 
 
 @pytest.mark.parametrize(
