@@ -107,7 +107,7 @@ class Pipeline:
     def _note(self, outcome: Outcome) -> None:
         from pipeline.job import tuning_path
 
-        _warn_of_tuning(outcome)
+        _warn_of_what_check_misses(outcome)
         if outcome.graph:
             account = Account.of(outcome.graph, tuning_path(self._path) if self._tuned else None)
             # The library's files change only with the installation, and each look costs every run its time.
@@ -223,10 +223,10 @@ class Pipeline:
         self.close()
 
 
-def _warn_of_tuning(outcome: Outcome) -> None:
-    """`check` gives the spec's own warnings, but knows nothing of a tuning file that was passed over."""
+def _warn_of_what_check_misses(outcome: Outcome) -> None:
+    """`check` gives the spec's own warnings, but knows nothing of the device, or of a tuning file passed over."""
     for warning in outcome.warnings:
-        if warning.code == "tuning-ignored":
+        if warning.code in ("tuning-ignored", "no-double"):
             warnings.warn(str(warning), stacklevel=1)
 
 

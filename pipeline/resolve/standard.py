@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import Numeric
+from pipeline.dtypes import ElementType, Numeric
 from pipeline.expr.values import UNKNOWN
 from pipeline.ir import operations as op
 from pipeline.ir.views import View
@@ -24,19 +24,23 @@ _MOST_ELEMENTS = 2**31 - 2**20
 _WANTS_DOUBLE = "_wants_double"
 
 
-def check_standard_buffers(scope: Scope, name: str, views: Mapping[str, View], place: SpecPlace) -> None:
+def check_standard_type(scope: Scope, name: str, held: str, element: ElementType, place: SpecPlace) -> None:
+    if element is UNKNOWN_TYPE:
+        return
+    if not isinstance(element, Numeric) or element.lanes > 1 or element.scalar == "float16":
+        message = f'{name} takes integers, bool, float32 and float64, but "{held}" holds {element}'
+        remedy = "convert it with compute, as in plain = float32(a); a vector's lanes become the last axis"
+        raise Problem("argument-type", message, remedy, place=place)
     target = scope.resolution.target(scope.device)
+    if element.scalar == "float64" and target and not target.has_double:
+        message = f'"{held}" holds float64, but {target.name} has no double'
+        raise Problem("no-double", message, 'use dtype = "float32"', place=place)
+
+
+def check_standard_buffers(scope: Scope, name: str, views: Mapping[str, View], place: SpecPlace) -> None:
     for argument, view in views.items():
-        element, held = view.element, short_name(view.buffer)
-        if element is UNKNOWN_TYPE:
-            continue
-        if not isinstance(element, Numeric) or element.lanes > 1 or element.scalar == "float16":
-            message = f'{name} takes integers, bool, float32 and float64, but "{held}" holds {element}'
-            remedy = "convert it with compute, as in plain = float32(a); a vector's lanes become the last axis"
-            raise Problem("argument-type", message, remedy, place=place / argument)
-        if element.scalar == "float64" and target and not target.has_double:
-            message = f'"{held}" holds float64, but {target.name} has no double'
-            raise Problem("no-double", message, 'use dtype = "float32"', place=place / argument)
+        held = short_name(view.buffer)
+        check_standard_type(scope, name, held, view.element, place / argument)
         if isinstance(view.size, int) and view.size > _MOST_ELEMENTS:
             message = f'{name} takes up to {_MOST_ELEMENTS:,} elements, but "{held}" has {view.size:,}'
             raise Problem("limit", message, "work on a part at a time", place=place / argument)

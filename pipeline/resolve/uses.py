@@ -28,7 +28,7 @@ from pipeline.resolve.requirements import check_requirements, check_results
 from pipeline.resolve.resolution import UNKNOWN_TYPE, Resolution, Undetermined, is_vague
 from pipeline.resolve.results import has_output
 from pipeline.resolve.scope import STANDARD_LIBRARY, Bindings, Scope, is_standard
-from pipeline.resolve.standard import check_fit, check_standard_buffers, warn_of_lost_precision
+from pipeline.resolve.standard import check_fit, check_standard_buffers, check_standard_type, warn_of_lost_precision
 from pipeline.resolve.statements import ArrayBinder, awaits_value, declare_like
 from pipeline.resolve.wrapping import NARROW_INTEGERS
 from pipeline.spec import models
@@ -59,9 +59,12 @@ def lower_use(
         for name, raw in args.items()
         if name in spec.buffers and has_output(spec.buffers[name]) and not _is_new(scope, raw)
     }
-    params |= _output_types(scope, spec, args, declared)
+    types = _output_types(scope, spec, args, declared)
+    params |= {param: UNKNOWN if element is UNKNOWN_TYPE else str(element) for param, element in types.values()}
     if is_standard(loaded.path):
         check_standard_buffers(scope, str(task.use), inputs | declared, place / "args")
+        for name in types.keys() - declared.keys():
+            check_standard_type(scope, str(task.use), args[name], types[name][1], place / "args" / name)
         if resolution.dormant and not any(_is_new(scope, args[name]) for name in args if name in spec.buffers):
             return []  # nothing in the library needs checking, and no buffer waits for its shape
     caller = Note((place / "use").locate(), f'"{task.use}" is used here')
@@ -216,7 +219,9 @@ def _is_new(scope: Scope, raw: Any) -> bool:
     return isinstance(raw, str) and raw.isidentifier() and awaits_value(scope, raw)
 
 
-def _output_types(scope: Scope, spec: models.Spec, args: dict[str, Any], declared: dict[str, View]) -> dict[str, Any]:
+def _output_types(
+    scope: Scope, spec: models.Spec, args: dict[str, Any], declared: dict[str, View]
+) -> dict[str, tuple[str, ElementType]]:
     """An output whose dtype is "{_name}" sets that private param to the type of the caller's buffer, if it has one."""
     types = {}
     for name, model in spec.buffers.items():
@@ -228,7 +233,7 @@ def _output_types(scope: Scope, spec: models.Spec, args: dict[str, Any], declare
         else:
             element = scope.definitions[Key("type", args[name])] if scope.is_buffer(args[name]) else None
         if element is not None:
-            types[dtype[1:-1]] = UNKNOWN if element is UNKNOWN or element is UNKNOWN_TYPE else str(element)
+            types[name] = dtype[1:-1], UNKNOWN_TYPE if element is UNKNOWN else element
     return types
 
 

@@ -1,8 +1,8 @@
 // dst[rows, columns] = src[rows, depth] times other[depth, columns], for each of a stack.
+// SLAB is how much of the depth is in local memory at a time.
 
 #define SIDE 16  // work-items along each side of a tile
 #define TILE 128 // outputs along each side of a tile, so that a work-item keeps 8 by 8 in registers
-#define SLAB 8   // how much of the depth is in local memory at a time
 #define LOADS (TILE * SLAB / ITEMS)
 
 #define DST4 JOIN(DST, 4)

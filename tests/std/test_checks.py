@@ -158,3 +158,8 @@ def test_the_main_job_reads_its_check_after_its_last_launch():
     kinds = [type(step.operation) for step in make_plan(graph, Options()).steps]
     assert kinds.count(op.Check) == 1
     assert not {op.Launch, op.Loop} & set(kinds[kinds.index(op.Check) :])
+
+
+def test_a_type_that_is_not_served_is_refused_before_dst_has_a_shape(library):
+    with pytest.raises(pipeline.SpecError, match=r'std:gaussian takes .* but "dst" holds float16'):
+        library("gaussian", GOOD, dtype="float16")

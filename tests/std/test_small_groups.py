@@ -1,4 +1,4 @@
-"""The library on devices whose work-groups are small."""
+"""The library on devices whose work-groups or local memory are small."""
 
 from dataclasses import replace
 
@@ -32,3 +32,12 @@ def test_every_step(library, monkeypatch, limit):
     assert_array_equal(library("sort", src), np.sort(src))
     assert library("otsu", src) == [threshold_otsu(src)]
     assert library("otsu", counts) == [threshold_otsu(counts)]
+
+
+def test_wide_types_in_little_local_memory(library, monkeypatch):
+    real_target = OpenCLMachine.target
+    monkeypatch.setattr(OpenCLMachine, "target", lambda *given: replace(real_target(*given), local_mem_size=32 << 10))
+    src = np.random.default_rng(0).integers(-(2**20), 2**20, (19, 2500))
+    assert_array_equal(library("matmul", src, other=src.T.copy()), src @ src.T)
+    for size in (3, 512, 513):
+        assert_array_equal(library("minimum", src, size=[1, size]), ndimage.minimum_filter(src, [1, size]))

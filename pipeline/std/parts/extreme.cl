@@ -1,7 +1,5 @@
 // The least or greatest of a sliding window along one axis. The array is seen as [lines or planes, length, stride].
 
-#define TILE 2048
-
 SRC better(SRC a, SRC b, int greatest)
 {
     return (greatest ? b > a : b < a) ? b : a;

@@ -1,0 +1,141 @@
+"""On a device with no double, each step is right, or says that it cannot be. Mesa's rusticl is such a device."""
+
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
+from skimage.filters import threshold_otsu
+from support import SPECS, choice_of, cli, run_spec, write_spec
+
+import pipeline
+from pipeline.resolve.uses import standard_specs
+from pipeline.runtime.devices import all_devices
+
+WEIGHTS = np.float32([[1, -2, 0.5], [0, 3, 0.25], [2, 1, -1]])
+REFERENCES = {
+    "convolve": lambda src: ndimage.convolve(src, WEIGHTS),
+    "cumsum": np.cumsum,
+    "gaussian": lambda src: ndimage.gaussian_filter(src, 1),
+    "histogram": lambda src: np.histogram(src)[0],
+    "label": lambda src: ndimage.label(src)[0],
+    "matmul": lambda src: src @ src.T,
+    "maximum": lambda src: ndimage.maximum_filter(src, 3),
+    "median": lambda src: ndimage.median_filter(src, 3),
+    "minimum": lambda src: ndimage.minimum_filter(src, 3),
+    "otsu": lambda src: np.array([threshold_otsu(src)]),
+    "sobel": ndimage.sobel,
+    "sort": np.sort,
+    "transpose": np.transpose,
+}
+# These work in float64 on other devices.
+WARNED = {
+    "float32": [],
+    "uint8": ["convolve", "gaussian", "histogram", "otsu"],
+    "int64": ["convolve", "gaussian", "histogram", "otsu", "sobel"],
+}
+
+
+@pytest.fixture
+def device():
+    found = [device for device in all_devices() if "cl_khr_fp64" not in device.extensions]
+    if not found:
+        pytest.skip("every device has double")
+    return choice_of(found[0])
+
+
+@pytest.fixture(autouse=True)
+def no_unexpected_warning():
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*no-double")
+        yield
+
+
+def picture(dtype):
+    """SciPy filters int64 as doubles, so its values are beyond float32's digits but within float64's."""
+    generator = np.random.default_rng(0)
+    top = {"float32": 1, "float64": 1, "uint8": 255, "int64": 2**28}[dtype]
+    return (generator.random((37, 70)) * (generator.random((37, 70)) < 0.6) * top).astype(dtype)
+
+
+def others(step, src):
+    return {"convolve": {"weights": WEIGHTS}, "matmul": {"other": src.T.copy()}}.get(step, {})
+
+
+def test_every_step_is_tried():
+    assert set(REFERENCES) == set(standard_specs())
+
+
+@pytest.mark.parametrize(
+    ("step", "dtype"), [(step, dtype) for dtype in WARNED for step in REFERENCES if step not in WARNED[dtype]]
+)
+def test_a_silent_step_is_right(library, step, dtype):
+    src = picture(dtype)
+    found, wanted = library(step, src, **others(step, src)), REFERENCES[step](src)
+    if dtype == "float32" and step in ("convolve", "cumsum", "gaussian", "matmul", "sobel"):
+        assert_allclose(found, wanted, rtol=1e-5, atol=1e-6, strict=True)
+    else:
+        assert_array_equal(found, wanted, strict=True)
+
+
+@pytest.mark.parametrize(("step", "dtype"), [(step, dtype) for dtype in WARNED for step in WARNED[dtype]])
+def test_a_step_that_wants_double_warns_and_comes_near(library, step, dtype):
+    src = picture(dtype) >> (8 if (step, dtype) == ("otsu", "int64") else 0)
+    with pytest.warns(UserWarning, match=f"no-double.* float32 stands in for float64 in std:{step}"):
+        found = library(step, src, **others(step, src))
+    assert_allclose(found.astype(float), REFERENCES[step](src), atol=2 + 1e-4 * src.max())
+
+
+@pytest.mark.parametrize("step", REFERENCES)
+def test_float64_is_refused(library, step):
+    src = picture("float64")
+    with pytest.raises(pipeline.SpecError, match=r'no-double.*"src" holds float64'):
+        library(step, src, **others(step, picture("float32")))
+    with pytest.raises(pipeline.SpecError, match=r'no-double.*"dst" holds float64'):
+        library(step, picture("float32"), dtype="float64", **others(step, picture("float32")))
+
+
+def test_a_product_that_would_be_float64_warns(library):
+    src, other = picture("int64"), picture("float32").T.copy()
+    with pytest.warns(UserWarning, match="no-double"):
+        assert_allclose(library("matmul", src, other=other), src @ other, rtol=1e-5)
+
+
+def test_a_threshold_that_float32_cannot_hold_fails(library):
+    src = np.int32([1, 2, 3, 10, 11, 12]) + 2**30
+    with pytest.warns(UserWarning, match="no-double"):
+        with pytest.raises(pipeline.RunError, match="the threshold does not fit"):
+            library("otsu", src)
+        assert library("otsu", src, dtype="int32") == [2**30 + 3]
+
+
+def test_nan_still_fails(library):
+    with pytest.raises(pipeline.RunError, match="src holds NaN"):
+        library("otsu", np.float32([1, np.nan, 9]))
+
+
+def test_fills(tmp_path, device):
+    text = 'buffers.a = {{ dtype = "{}", shape = 4, fill = "{}", output = true }}'
+    found = run_spec(tmp_path, text.format("int64", "2**60 + i"), device=device)["a"]
+    assert found.tolist() == [2**60 + i for i in range(4)]
+    with pytest.warns(UserWarning, match="no-double"):
+        assert_allclose(run_spec(tmp_path, text.format("float32", "2**-i"), device=device)["a"], 0.5 ** np.arange(4))
+    with pytest.raises(pipeline.SpecError, match="no-double"):
+        run_spec(tmp_path, text.format("float64", "i"), device=device)
+
+
+def test_the_command_line_warns(tmp_path, device):
+    text = """
+        buffers = { a = { dtype = "int32", shape = 9, fill = "i" }, b = { output = true } }
+        tasks = [{ use = "std:gaussian", args = { src = "a", dst = "b" } }]
+    """
+    done = cli("run", write_spec(tmp_path, text), "--device", device)
+    assert done.returncode == 0
+    assert "spec.toml:2:18: warning[no-double]" in done.stderr
+
+
+def test_the_main_job_needs_no_double(tmp_path, device):
+    done = cli("run", SPECS / "segment.toml", "--device", device, "--out-dir", tmp_path)
+    assert "count = [24]" in done.stdout
+    assert "no-double" not in done.stderr
