@@ -6,6 +6,8 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import EllipsisType
+from typing import NamedTuple
 
 import h5py
 import numpy as np
@@ -26,6 +28,7 @@ from pipeline.formats.base import (
     choose_member,
     unreadable,
 )
+from pipeline.formats.convert import convert_into
 from pipeline.formats.drafts import drafting
 from pipeline.formats.extents import write_extent
 from pipeline.formats.hdf5_sources import Sources
@@ -33,15 +36,39 @@ from pipeline.formats.npy import describable
 from pipeline.locks import lock_for, locked
 
 
+class _Opened(NamedTuple):
+    path: DataPath
+    dataset: h5py.Dataset
+    source_dtypes: set[DType]
+
+    def read(self, index: int | EllipsisType = ...) -> Array:
+        """HDF5 would clip or truncate a source's values to fit a virtual dataset of a narrower integer type."""
+        dtype = self.dataset.dtype
+        wider = [other for other in self.source_dtypes if other.kind in "iuf" and not np.can_cast(other, dtype)]
+        if dtype.kind not in "iu" or not wider:
+            return np.asarray(self.dataset[index])
+        common = np.result_type(dtype, *wider)
+        is_exact = common.kind != "f" or dtype.itemsize < common.itemsize
+        values = np.asarray(self.dataset.astype(common if is_exact else np.longdouble)[index])
+        out = np.empty(values.shape, dtype.newbyteorder("="))
+        try:
+            convert_into(values, out, f"a source of {'it' if index is ... else f'slice {index}'}")
+        except Problem as problem:
+            raise unreadable(
+                self.path, problem.message, "make the virtual dataset again in its sources' type"
+            ) from None
+        return out
+
+
 class Hdf5(Format):
     has_members = True
 
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
-        with _open_dataset(path) as dataset:
+        with _open_dataset(path) as (_, dataset, _):
             return Header.of(dataset.dtype, dataset.shape)
 
     def extent(self, path: DataPath, wanted: Header | None = None) -> Extent | None:
-        with _open_dataset(path) as dataset:
+        with _open_dataset(path) as (_, dataset, _):
             offset = dataset.id.get_offset() if dataset.id.get_storage_size() else None
             is_linked = Path(dataset.file.filename) != path.file
             is_plain = dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype, logical=True)
@@ -52,12 +79,12 @@ class Hdf5(Format):
         return extent
 
     def read(self, path: DataPath) -> Array:
-        with _open_dataset(path) as dataset:
-            return np.asarray(dataset[...])
+        with _open_dataset(path) as opened:
+            return opened.read()
 
     def open_slices(self, path: DataPath) -> Slices:
         opened = ExitStack()
-        return Slices(opened.enter_context(_open_dataset(path)).__getitem__, opened.close)
+        return Slices(opened.enter_context(_open_dataset(path)).read, opened.close)
 
     def files_behind(self, path: DataPath) -> Iterable[Path]:
         with h5py.File(path.file, "r") as file:
@@ -92,18 +119,32 @@ class Hdf5(Format):
 
 
 @contextmanager
-def _open_dataset(path: DataPath) -> Iterator[h5py.Dataset]:
-    with h5py.File(path.file, "r") as file:
+def _open_dataset(path: DataPath) -> Iterator[_Opened]:
+    with _open_file(path) as file:
         member = _member(path, file)
-        if faults := Sources(file, member).faults:
-            raise unreadable(path, *faults[0])
+        sources = Sources(file, member)
+        if sources.faults:
+            raise unreadable(path, *sources.faults[0])
         dataset = file.get(member)
         if not isinstance(dataset, h5py.Dataset):
             dataset = file[choose_member(path, _dataset_names(file))]
         if dataset.shape is None:
             raise unreadable(path, "the dataset has no shape and no values", "pick another dataset")
-        check_numbers(path, dataset.dtype)
-        yield dataset
+        try:
+            check_numbers(path, dataset.dtype)
+        except (TypeError, ValueError) as error:
+            raise unreadable(path, f"NumPy has no type for its values ({error})", "save them in another type") from None
+        yield _Opened(path, dataset, sources.dtypes)
+
+
+def _open_file(path: DataPath) -> h5py.File:
+    try:
+        return h5py.File(path.file, "r")
+    except OSError as error:
+        if isinstance(error, BlockingIOError) or "already open for write" in str(error):
+            remedy = 'close it in that program; if the program has crashed, run "h5clear -s" on the file'
+            raise unreadable(path, "another program has it open for writing", remedy) from None
+        raise
 
 
 def _member(path: DataPath, file: h5py.File) -> str:
@@ -111,9 +152,15 @@ def _member(path: DataPath, file: h5py.File) -> str:
 
 
 def _dataset_names(file: h5py.File) -> list[str]:
+    """The file's own datasets or, if it has none, its links to those of other files."""
     names: list[str] = []
     file.visit(names.append)
-    return [f"/{name}" for name in names if isinstance(file[name], h5py.Dataset)]
+    if own := [f"/{name}" for name in names if isinstance(file[name], h5py.Dataset)]:
+        return own
+    links: dict[str, object] = {}
+    file.visititems_links(links.__setitem__)
+    outside = [name for name, link in links.items() if isinstance(link, h5py.ExternalLink)]
+    return [f"/{name}" for name in outside if not isinstance(file.get(name), h5py.Group)]
 
 
 def _lay_out(temporary: Path, members: Sequence[tuple[DataPath, Header]]) -> list[Extent]:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import h5py
 
-from pipeline.dtypes import Shape
+from pipeline.dtypes import DType, Shape
 
 _MOST_LINKS = 16  # as in HDF5
 _ORIGIN = "${ORIGIN}"
@@ -40,11 +40,15 @@ class _Part(NamedTuple):
 
 
 class Sources:
-    """The `files` behind one member of an open file, and the `faults` met on the way to its values."""
+    """The `files` behind one member of an open file, and the `faults` met on the way to its values.
+
+    `dtypes` are those of the datasets that hold the values of a virtual one.
+    """
 
     def __init__(self, file: h5py.File, member: str) -> None:
         self.files: dict[Path, None] = {}
         self.faults: list[Fault] = []
+        self.dtypes: set[DType] = set()
         self._visited: set[tuple[str, str]] = set()
         self._ancestors: list[tuple[str, str]] = []
         with ExitStack() as opened:
@@ -127,6 +131,7 @@ class Sources:
                     self._lacks(file, part.member)
                     continue
                 self._visit(source)
+                self.dtypes.add(source.dtype)
                 if not _is_held(part, source.shape):
                     shape = list(source.shape or ())
                     self._fault(

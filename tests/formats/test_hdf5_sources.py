@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import closing
 
 import h5py
 import numpy as np
@@ -21,9 +22,9 @@ def store(file, **members):
     return file
 
 
-def virtual(file, *sources, name="data"):
+def virtual(file, *sources, name="data", dtype=ROW.dtype):
     """A virtual dataset with a row from each (file, member)."""
-    layout = h5py.VirtualLayout((len(sources), 4), ROW.dtype)
+    layout = h5py.VirtualLayout((len(sources), 4), dtype)
     for row, source in enumerate(sources):
         layout[row] = h5py.VirtualSource(*source, shape=(4,))
     with h5py.File(file, "a") as opened:
@@ -202,3 +203,57 @@ def test_a_write_never_goes_through_a_link_into_another_file(tmp_path):
     save([(DataPath(file, "row"), ROW * 2)])
     assert (read(DataPath(file, "row"))[0], read(DataPath(file, "group/row"))[0]) == (2, 1)
     assert other.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("stored", "declared", "unfit"),
+    [("u4", "u2", 70000), ("i2", ">u2", -1), ("f8", "i4", 0.5), ("f4", "u1", np.nan), ("u8", "i8", 2**63)],
+)
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_virtual_dataset_never_clips_its_sources(tmp_path, stored, declared, unfit, is_nested):
+    rows = {"fit": ROW.astype(stored), "unfit": np.array([1, 2, unfit, 4], stored)}
+    store(tmp_path / "rows.h5", **rows)
+    if is_nested:
+        (tmp_path / "rows.h5").rename(tmp_path / "inner.h5")
+        for name in rows:
+            virtual(tmp_path / "rows.h5", ("inner.h5", name), name=name, dtype=declared)
+    fit = read(virtual(tmp_path / "fit.h5", ("rows.h5", "fit"), dtype=declared))
+    assert (fit.tolist(), fit.dtype.name) == ([ROW.tolist()], np.dtype(declared).name)
+    path = virtual(tmp_path / "both.h5", ("rows.h5", "fit"), ("rows.h5", "unfit"), dtype=declared)
+    with pytest.raises(Problem, match=r"a source of it has the value .* at index \[1, 2\]"):
+        read(path)
+    with closing(StackReader(path)) as reader:
+        reader.read_into(0, out := np.zeros(4))
+        assert out.tolist() == ROW.tolist()
+        with pytest.raises(Problem, match="a source of slice 1"):
+            reader.read_into(1, out)
+
+
+def test_a_file_that_only_links_to_one_dataset_needs_no_member(tmp_path):
+    rows = store(tmp_path / "rows.h5", row=ROW)
+    links = {"entry/data": h5py.ExternalLink("rows.h5", "row"), "all": h5py.ExternalLink("rows.h5", "/")}
+    path = DataPath(store(tmp_path / "master.h5", **links))
+    np.testing.assert_array_equal(read(path), ROW)
+    assert files_behind(path) == (rows,)
+    rows.unlink()
+    with pytest.raises(Problem, match="which is missing"):
+        read(DataPath(store(tmp_path / "lone.h5", data=links["entry/data"])))
+
+
+@pytest.mark.parametrize("is_swmr", [False, True])
+def test_a_file_that_is_being_written_is_not_called_damaged(tmp_path, is_swmr):
+    code = "import h5py, sys; f = h5py.File(sys.argv[1], 'w', libver='latest'); f['a'] = [1]; f.flush()\n"
+    code += f"if {is_swmr}: f.swmr_mode = True\nprint(flush=True); sys.stdin.read()"
+    command = [sys.executable, "-c", code, tmp_path / "a.h5"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        with pytest.raises(Problem, match="another program has it open for writing"):
+            read(DataPath(tmp_path / "a.h5"))
+    assert read(DataPath(tmp_path / "a.h5")).tolist() == [1]
+
+
+def test_a_type_that_numpy_lacks_is_not_called_damaged(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        h5py.h5d.create(file.id, b"when", h5py.h5t.UNIX_D32LE, h5py.h5s.create_simple((2,)))
+    with pytest.raises(Problem, match="NumPy has no type"):
+        read(DataPath(tmp_path / "a.h5"))
