@@ -61,6 +61,7 @@ def test_a_full_disk_replaces_no_output(spec):
     assert run.status == 1
     assert "error[output-write]: cannot write" in run.stderr
     assert "large.npy: File too large" in run.stderr
+    assert "bug report" not in run.stderr
     assert (start_of(spec, "small"), start_of(spec, "large")) == (0, 0)
 
 

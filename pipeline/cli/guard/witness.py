@@ -90,10 +90,18 @@ def _hold_crashed_threads(outlet: int) -> None:
     for name in _CRASH_SIGNALS:
         libc.signal(getattr(signal, name).value, libc.pause)
     _enable_faulthandler(outlet, all_threads=False)
-    # The LLVM in a CPU runtime sets handlers of its own. They pass a fault on to ours, but not an abort.
-    on_abort = ctypes.create_string_buffer(_SIGACTION_BYTES)
-    libc.sigaction(signal.SIGABRT.value, None, on_abort)
-    observers.append(lambda executor: _keeper and libc.sigaction(signal.SIGABRT.value, on_abort, None))
+    # The LLVM in a CPU runtime sets handlers of its own. They pass a fault on to ours, but not an abort,
+    # and they ask for a bug report when a write meets ulimit -f.
+    ours = {number.value: ctypes.create_string_buffer(_SIGACTION_BYTES) for number in (signal.SIGABRT, signal.SIGXFSZ)}
+    for number, action in ours.items():
+        libc.sigaction(number, None, action)
+
+    def take_back(executor: Any) -> None:
+        if _keeper:
+            for number, action in ours.items():
+                libc.sigaction(number, action, None)
+
+    observers.append(take_back)
     # Some libraries call these on import. A crash would then sleep for ever, with nobody told.
     faulthandler.enable = faulthandler.disable = _do_nothing
 
