@@ -129,6 +129,8 @@ def _toml_remedy(line: str, column: int) -> str:
     if not character.isascii():
         # Word processors and web pages bring curly quotes and spaces that look like the real ones.
         return f"replace the {unicodedata.name(character, 'odd character').lower()} here with plain ASCII"
+    if line.lstrip().startswith("```"):
+        return "delete the lines of ```, which only fence the code in Markdown"
     if "\\" in line:
         return "write a path with / or in 'single quotes'"
     return "check the quotes, commas and brackets; expressions and paths go in quotes"
