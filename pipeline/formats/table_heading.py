@@ -79,22 +79,23 @@ def numbered_header(source: Source) -> tuple[Row | None, list[Problem]]:
     """
     above, rows = rows_above(source), list(islice(source.rows(), _INDEX_SAMPLE))
     header = above.pop() if above and any(map(is_number, above[-1].cells)) else rows.pop(0)
-    corner, *cells = header.cells
-    is_first = not any(filled_width(row.cells) == len(header.cells) for row in above)
-    if not rows or not is_first or stands_for_value(corner) or len(header.cells) != filled_width(rows[0].cells):
+    width = filled_width(header.cells)
+    corner, cells = header.cells[0], header.cells[1:width]
+    is_first = not any(filled_width(row.cells) == width for row in above)
+    if not rows or not is_first or stands_for_value(corner) or width != max(filled_width(row.cells) for row in rows):
         return None, []
     labels, index = _numbers(cells), _numbers([row.cells[0] for row in rows])
-    if (
-        not labels
-        or len(index) < len(rows)
-        or not all(cell and (is_number(cell) or cell[0].isalpha()) for cell in cells)
-    ):
+    if not labels or not all(cell and (is_number(cell) or cell[0].isalpha()) for cell in cells):
         return None, []
     counts_rows = index == list(range(len(index))) or index == list(range(1, len(index) + 1))
     counts_columns = labels == list(range(len(labels)))
+    if len(index) < len(rows):
+        # An index of text is refused, and the message should name its line. An empty one is a margin.
+        is_text_index = not corner and counts_columns and all(row.cells[0] for row in rows)
+        return header if is_text_index else None, []
     if not corner and counts_rows and counts_columns and index[0] == 0:
         return header, []
-    steps, steps_below = _steps(labels), _steps(_numbers(rows[0].cells[-len(labels) :]))
+    steps, steps_below = _steps(labels), _steps(_numbers(rows[0].cells[width - len(labels) : width]))
     are_years = all(label in range(1900, 2100) for label in labels)
     is_even = len(labels) > 2 and len(steps) == 1 and steps != steps_below
     is_series = (steps and (counts_columns or are_years or is_even)) or (counts_rows and len(index) > 1)
@@ -123,7 +124,8 @@ def read_heading(source: Source, above: Sequence[Row], width: int, is_numbered: 
         rows[-1] = Row(rows[-1].line, ["", *rows[-1].cells], rows[-1].text)
     top = next((row for row in rows if len(row.cells) == width), None)
     for row in reversed(rows):
-        if _may_be_data(row, width, above_header=bool(candidates), is_top=row is top) or not row.text.strip("\"' "):
+        is_empty_cell = not candidates and not row.text.strip("\"' ")
+        if is_empty_cell or _may_be_data(row, width, above_header=bool(candidates), is_top=row is top):
             raise _damaged_row(source, row)
         if len(row.cells) == width and not any(map(is_number, row.cells)):
             # With numbers in it, a line between the header and the data is no title.
@@ -224,8 +226,11 @@ def _is_real_header(row: Row, earlier: Row | None, candidates: Sequence[Row]) ->
 
 def _numbered_columns(source: Source) -> Iterator[Problem]:
     """pandas writes "0,1,2" above unnamed columns, which floats below it give away."""
-    first, *others = islice(source.rows(), 2)
-    counts = len(first.cells) > 1 and all(cell == str(number) for number, cell in enumerate(first.cells))
-    if counts and others and all("." in cell for cell in others[0].cells):
+    rows = source.rows()
+    first = next(rows)
+    if any(cell != str(number) for number, cell in enumerate(first.cells)):
+        return
+    below = [cell for row in islice(rows, _INDEX_SAMPLE) for cell in row.cells]
+    if below and all("." in cell for cell in below):
         cause = f"{quoted(first.text)} is taken for a row, though it may number the columns"
         yield source.problem(first.line, cause, 'if it is a header, start it with "# "; if not, write 0.0')

@@ -65,6 +65,7 @@ def parse_table(text: str, name: str, extension: str) -> Table:
         if source.separator is None and values.shape[1] > 1 and named_once:
             _refuse_spaced_thousands(source)
     notes += [*heading.notes, *check_gaps(source, values.shape, heading.header, nearest, extension)]
+    notes += _commas_for_tabs(source, nearest) if extension == ".tsv" and values.shape[1] == 1 else []
     notes += _points_for_thousands(source) if dtype.kind == "f" and source.separator != "," else []
     return Table(source, values, dtype, heading.names, heading.is_named, tuple(notes[:_MOST_NOTES]))
 
@@ -127,6 +128,15 @@ def _refuse_spaced_thousands(source: Source) -> None:
             f"{quoted(next(_contents(source)).strip())} may be several numbers, or one with spaces in it",
             "name each column, or save the numbers without thousands separators",
         )
+
+
+def _commas_for_tabs(source: Source, header: Row | None) -> list[Problem]:
+    """In a .tsv file "1,5" is one number, but two columns of integers may have been saved under the wrong name."""
+    if (header and "," not in header.text) or not all("," in text for text in _contents(source)):
+        return []
+    cause = "is read as one number with a decimal comma, though it may be two"
+    remedy = "if it is two, name the file .csv; if not, put one name above the column"
+    return [source.cell_problem(next(source.rows()), 0, cause, remedy)]
 
 
 def _points_for_thousands(source: Source) -> list[Problem]:

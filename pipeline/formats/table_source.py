@@ -73,10 +73,12 @@ class Source:
         cell = row.cells[column] if column < len(row.cells) else ""
         if not cell or is_value(cell):
             usual = "write a number there, or nan for a missing value"
+            if cell and row.line == 1:
+                usual += '; if the line is a header, start it with "# "'
         elif _GROUPED_DIGITS.fullmatch(cell):
             usual = "save the numbers without thousands separators"
         else:
-            usual = 'a table holds only numbers below its header: correct the cell, or start the line with "# "'
+            usual = 'a table holds only numbers: correct the cell, delete its column, or start the line with "# "'
         return self.cell_problem(row, column, "is not a number" if cell else "is empty", remedy or usual)
 
 

@@ -102,6 +102,8 @@ class _Parser:
         """The values at NumPy's speed, or None unless every line is a full row of plain numbers."""
         if not text or text.isspace():
             return None
+        if separator := self._source.separator:
+            text = text.replace(f'{separator} "', f'{separator}"')  # NumPy sees a quote only at a cell's start
         pointed = self._with_decimal_points(text)
         lines = pointed.replace("D", "e").split("\n")
         dtype = np.float64 if as_floats or any(mark in pointed for mark in ".eEnND") else np.int64

@@ -67,6 +67,8 @@ def test_no_row_is_dropped_in_silence(cell, separator, point, extension):
         ("x,2,3,4\n5,6,7,8\n", 1),
         ("a,b,c\nx,0,1\n0,5,6\n1,7,8\n", 2),
         ("NA,0,1\n0,5,6\n1,7,8\n", 1),
+        (",0,1\n0,1.5,\n1,2.5,5.0\n", 2),
+        (",0,1\na,1.5,4.0\nb,2.5,5.0\n", 2),
     ],
 )
 def test_what_is_shaped_like_a_row_is_refused(text, line):
@@ -85,14 +87,17 @@ def test_ordinary_headers_need_no_word(header):
     assert parsed(f"{header}\n0,1.5\n1,2.5\n") == ([[0, 1.5], [1, 2.5]], [])
 
 
-@pytest.mark.parametrize("header", ["Na", "nA", "Nb", "time (s)", "CO2", "rate\n1/s", "% yield", "No."])
+@pytest.mark.parametrize(
+    "header", ["Na", "nA", "Nb", "time (s)", "CO2", "rate\n1/s", "% yield", "No.", 'My report\n""\nNa']
+)
 def test_ordinary_names_of_a_single_column(header):
     assert parsed(f"{header}\n1.5\n2.5\n") == ([[1.5], [2.5]], [])
 
 
 @pytest.mark.parametrize("separator", ",;\t")
-def test_a_data_frame_with_its_index(separator):
-    text = ",0,1\n0,1.5,4.0\n1,2.5,5.0\n".replace(",", separator)
+@pytest.mark.parametrize("end", ["\n", ",\n"])
+def test_a_data_frame_with_its_index(separator, end):
+    text = f",0,1{end}0,1.5,4.0{end}1,2.5,5.0{end}".replace(",", separator)
     assert parsed(text) == ([[0, 1.5, 4], [1, 2.5, 5]], [])
 
 
@@ -105,6 +110,7 @@ def test_a_data_frame_with_its_index(separator):
         ("400nm,500nm\n1,2\n", [[1, 2]], 1),
         ("2theta\n1\n", [[1]], 1),
         ("0,1\n1.5,2.5\n", [[0, 1], [1.5, 2.5]], 1),
+        ("0\n1.5\n2.0\n", [[0], [1.5], [2]], 1),
         ("x;y\nvakat;vakat\n1;2\n", [[1, 2]], 2),
         ("x,y\n1,2\n,\n,\n", [[1, 2]], 3),
         ("x\n1\n#Error\n2\n", [[1], [2]], 3),
@@ -114,6 +120,15 @@ def test_a_data_frame_with_its_index(separator):
 )
 def test_a_likely_reading_is_noted(text, rows, line):
     assert parsed(text) == (rows, [line])
+
+
+@pytest.mark.parametrize(("header", "lines"), [("", [1]), ("x,y\n", [2]), ("x\n", [])])
+def test_commas_in_a_tsv_file_are_noted_unless_one_name_settles_it(header, lines):
+    assert parsed(f"{header}1,5\n2,25\n", ".tsv") == ([[1.5], [2.25]], lines)
+
+
+def test_a_space_before_a_quoted_cell():
+    assert parsed('"x", "y"\n"1,5", "2"\n"3", "4,25"\n') == ([[1.5, 2], [3, 4.25]], [])
 
 
 def test_a_note_is_given_once(tmp_path, caplog):
