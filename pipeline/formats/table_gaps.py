@@ -13,6 +13,7 @@ from pipeline.formats.table_text import content, is_comment, is_number, resemble
 
 _NO_PLAIN_ROW = re.compile(r'^(?![ \t,;]*+"?[-+.]?\d).*', re.M)
 _REMARK = re.compile(r"#+(?:\s|$)|%(?!\d)|//")
+_PLAIN_WORD = re.compile(r"#[A-Z][A-Z\d_:=.-]+")  # as in #END, which is more often a comment than an error
 _ERROR_REMEDY = 'write a number there, or nan; if the line is a comment, start it with "# "'
 _GAP_REMEDY = "write nan for each missing value, or delete the line"
 
@@ -114,6 +115,7 @@ def _check_comment(table: _Table, line: int, text: str) -> Problem | None:
         is_row = is_number(mark[1:]) and (source.separator == ";" or (table.width == 1 and not table.is_plain_text))
     elif resembles_sheet_error(mark):
         is_row = bool(others) or not _is_banner(table, line, mark)
+        is_doubtful = is_doubtful or (not others and _PLAIN_WORD.fullmatch(mark) is not None)
     else:
         is_row = mark[1:].isalpha() and not is_number(mark[1:]) and line > table.top  # as in #Error
         is_doubtful = is_doubtful or not any(map(is_number, others))
@@ -141,10 +143,10 @@ def _check_empty_row(table: _Table, line: int, text: str) -> Problem | None:
     if cells == 1 or (source.separator is None and cells != table.width):
         return None
     if cells == source.margin + table.width and source.separator is not None:
-        is_lone_end = line == table.bottom.line + 1 and not any(after.strip() for _, after in source.lines(line + 1))
+        is_lone_end = line == table.bottom.line + 1 and not any(after for _, after in source.lines(line + 1))
         is_edge = is_lone_end or line == 1 == source.start - 1
-        # Once a value is missing, pandas writes every number with a point.
-        if table.encloses(line) or (is_edge and all("." in cell for cell in table.bottom.cells)):
+        # Once a value is missing, pandas writes whole numbers as 4.0, which a spreadsheet seldom does.
+        if table.encloses(line) or (is_edge and all(cell.endswith(".0") for cell in table.bottom.cells)):
             raise source.problem(line, "every cell of the row is empty", _GAP_REMEDY)
     return source.problem(line, "rows of empty cells are skipped, and this is the first", _GAP_REMEDY)
 

@@ -73,7 +73,7 @@ class Source:
         cell = row.cells[column] if column < len(row.cells) else ""
         if not cell or is_value(cell):
             usual = "write a number there, or nan for a missing value"
-            if cell and row.line == 1:
+            if cell and row.line == self.start:
                 usual += '; if the line is a header, start it with "# "'
         elif _GROUPED_DIGITS.fullmatch(cell):
             usual = "save the numbers without thousands separators"

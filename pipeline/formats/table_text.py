@@ -11,7 +11,7 @@ _CELL_END = r"""(?="?[ ]*(?:[,;\t]|$)|[ ]+[-+.\d])"""
 # The errors that no comment resembles: #SPILL!, #ИМЯ?, #N/D. A number too wide for its column shows as ####.
 _SHEET_ERROR = (
     r"#(?:n/a|div/0!|value!|ref!|name\?|num!|null!"
-    rf"|(?-i:[¡¿]?[^\W\d_a-z][^\sa-z,;]*[!?]|[^\W\d_a-z]/[^\W\d_a-z]|NV){_CELL_END}|##+(?=[,;\t]\s*[-+.\d]))"
+    rf"|(?-i:[¡¿]?[^\W\d_a-z][^\sa-z,;]*[!?]|[^\W\d_a-z]/[^\W\d_a-z]|NV|YOK|BRAK|SAKNAS){_CELL_END}|##+(?=[,;\t]\s*[-+.\d]))"
 )
 # What programs write for a missing value. Such a cell is data, though it looks like a name or a comment.
 # Letter case tells NA from sodium and from nanoamperes. LibreOffice translates the word of its Err:502.
@@ -21,8 +21,11 @@ _MISSING = re.compile(
 _COMMENT_LINE = re.compile(rf"""\s*"?(?:(?!{_SHEET_ERROR})#|%|//)""", re.I)
 _TRAILING_COMMENT = re.compile(rf"(?<=\s)(?!{_SHEET_ERROR}|#[a-z/0]+[!?])#", re.I)
 _MARKED_CELL = re.compile(r"#[^\s,;]+(?= *(?:[,;\t]|$))")
-# A number among signs, as in <0.1, $5 and 12%, or a truth value.
-_DRESSED_VALUE = re.compile(r"[^\w\[]*\d|#{3,}$|\*+$|(?:TRUE|FALSE|True|False|true|false)$")
+# A number among signs, as in <0.1, $5, R$5 and 12%, or a truth value.
+_DRESSED_VALUE = re.compile(
+    r"[^\w\[]*\d|[^\W\d]{1,3}(?:\$|[^\w\0-\x7f])+[-+]?\d[-+\d.,eE]*$"
+    r"|#{3,}$|\*+$|(?:TRUE|FALSE|True|False|true|false)$"
+)
 _EMPTY_ROW = re.compile(r'[\s,;\x1a]*|(?=.*[,;\t])(?:[\s,;]|"")*')
 _WORD = re.compile(r"""[^\s,;"']+""")
 _SPACED_CELL = re.compile(r'(?:"[^"]*")+|\S+')
@@ -34,7 +37,6 @@ _FOREIGN_SIGNS = {
     "\N{ARABIC DECIMAL SEPARATOR}": ".",
     "\N{FULLWIDTH FULL STOP}": ".",
     "\N{FULLWIDTH PLUS SIGN}": "+",
-    "ï»¿": "",  # a byte-order mark that was once taken for Windows-1252
 }
 
 

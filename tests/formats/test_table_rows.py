@@ -29,6 +29,7 @@ NO_NUMBERS = [
     *("", '""', "NA", "<NA>", "n/a", "NULL", "None", "-", "\N{EN DASH}", "?", ".", "k.A.", "n.d.", "н/д", "欠損"),
     *("#N/A", "#NV", "#Н/Д", "#YOK", "#HIÁNYZIK", "#PUUTTUU!", "#¡DIV/0!", "#DEEL/0!", "#名称?", "#ΤΙΜΗ!", "#####"),
     *("Err:502", "Fehler:502", "TRUE", "FALSCH", "ИСТИНА", "5%", "<5", "$5", "(5)", "5-", "1'234", "∞", "***", "1O0"),
+    *("R$5", "#SAKNAS", "#ONBEKEND", "\ufeff5".encode().decode("cp1252")),
     "#ЧИСЛО!".encode("cp1251").decode("cp1252"),
 ]
 
@@ -64,6 +65,7 @@ def test_no_row_is_dropped_in_silence(cell, separator, point, extension):
         ("x;y\nk.A.;k.A.\n7;3\n", 2),
         ("x,y\n1,2\n#Error,3\n", 3),
         ("x\n#N/B\n", 2),
+        ("x\n1\n#YOK\n2\n", 3),
         ("x,2,3,4\n5,6,7,8\n", 1),
         ("a,b,c\nx,0,1\n0,5,6\n1,7,8\n", 2),
         ("NA,0,1\n0,5,6\n1,7,8\n", 1),
@@ -113,7 +115,10 @@ def test_a_data_frame_with_its_index(separator, end):
         ("0\n1.5\n2.0\n", [[0], [1.5], [2]], 1),
         ("x;y\nvakat;vakat\n1;2\n", [[1, 2]], 2),
         ("x,y\n1,2\n,\n,\n", [[1, 2]], 3),
+        ("x,y\n1.5,2.25\n,\n", [[1.5, 2.25]], 3),
+        ("x\ty\n1.0\t2.0\n\t\n\t\n", [[1, 2]], 3),
         ("x\n1\n#Error\n2\n", [[1], [2]], 3),
+        ("x\n1\n2\n#END\n", [[1], [2]], 4),
         ("x;y\n3;4\n1.234;5\n", [[3, 4], [1.234, 5]], 3),
         ("x\n950\n1.250\n", [[950], [1.25]], 3),
     ],
