@@ -42,4 +42,4 @@ def _without_guards(name: str) -> list[str]:
 
 def _may_pass_for_data(name: str) -> bool:
     words = re.findall(r"""[^\s,;"']+""", in_ascii_notation(name))
-    return not words or stands_for_value(words[0])
+    return not name.startswith("=") and (not words or stands_for_value(words[0]))

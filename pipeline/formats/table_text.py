@@ -23,7 +23,7 @@ _TRAILING_COMMENT = re.compile(rf"(?<=\s)(?!{_SHEET_ERROR}|#[a-z/0]+[!?])#", re.
 _MARKED_CELL = re.compile(r"#[^\s,;]+(?= *(?:[,;\t]|$))")
 # A number among signs, as in <0.1, $5, R$5 and 12%, or a truth value.
 _DRESSED_VALUE = re.compile(
-    r"[^\w\[]*\d|[^\W\d]{1,3}(?:\$|[^\w\0-\x7f])+[-+]?\d[-+\d.,eE]*$"
+    r"(?!'=)[^\w\[]*\d|[^\W\d]{1,3}(?:\$|[^\w\0-\x7f])+[-+]?\d[-+\d.,eE]*$"
     r"|#{3,}$|\*+$|(?:TRUE|FALSE|True|False|true|false)$"
 )
 _EMPTY_ROW = re.compile(r'[\s,;\x1a]*|(?=.*[,;\t])(?:[\s,;]|"")*')
@@ -121,8 +121,8 @@ def _unquoted(cell: str) -> str:
 
 
 def _without_apostrophes(cell: str) -> str:
-    """They quote a cell, or one at its start marks it as text for a spreadsheet."""
-    return cell[1:].removesuffix("'").strip() if cell.startswith("'") else cell
+    """They quote a cell, or one at its start marks it as text for a spreadsheet. "'=1" keeps it, to stay a name."""
+    return cell[1:].removesuffix("'").strip() if cell.startswith("'") and not cell.startswith("'=") else cell
 
 
 def filled_width(cells: Sequence[str]) -> int:

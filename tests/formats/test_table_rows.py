@@ -151,6 +151,7 @@ def test_digits_and_signs_of_other_scripts(row):
 NAMES = [
     *("=1+1", "+1", "-1", "-x", "@SUM(A1)", "\t=1", "\r=1", " =1", "\tx", "＝1", "a,=1", "a;=1", "a\t=1", '"=1', "'x"),
     *('=HYPERLINK("a","b")', "a\n=1", "2020", "nan", "NA", "k.A.", "#x", "%x", "a b", "400nm", "x'", "µ", "a #1"),
+    *("=1,5", "=1 2 3", "=1;2", "="),
 ]
 
 
@@ -170,6 +171,12 @@ def test_a_name_stays_text_and_reads_back(tmp_path, caplog, name, extension):
         assert records[name].tolist() == values[:, names.index(name)].tolist()
         assert read(path).reshape(3, -1).tolist() == values.tolist()
     assert not caplog.text
+
+
+def test_a_formula_gets_an_apostrophe_and_nothing_else(tmp_path):
+    path = DataPath(tmp_path / "t.csv")
+    save([(path, np.array([[1, 2]]))], {path: ["=1+1", "b"]})
+    assert path.file.read_text() == "'=1+1,b\n1,2\n"
 
 
 @pytest.mark.parametrize("row", ['"{0}","{0}"\n', '"{0},5";"{0}"\r\n', '"{0}"\n'])
