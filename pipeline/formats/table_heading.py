@@ -231,6 +231,6 @@ def _numbered_columns(source: Source) -> Iterator[Problem]:
     if any(cell != str(number) for number, cell in enumerate(first.cells)):
         return
     below = [cell for row in islice(rows, _INDEX_SAMPLE) for cell in row.cells]
-    if below and all("." in cell for cell in below):
+    if below and all("." in cell or "," in cell for cell in below):
         cause = f"{quoted(first.text)} is taken for a row, though it may number the columns"
         yield source.problem(first.line, cause, 'if it is a header, start it with "# "; if not, write 0.0')
