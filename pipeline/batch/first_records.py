@@ -86,11 +86,13 @@ class FirstRecord:
         return "a file of the spec changed" if self._plans[id(plan)] > finished else None
 
     def upgraded(self, item: Item, entry: Entry, stamps: Stamps) -> Entry:
-        """An output with a member gets no stamp, so that the member is looked for."""
+        """A member is taken as it is now, if it is there."""
         paths, written = self._assignment.outputs(item), entry.get("outputs", {})
-        outputs = {
-            name: [stamps.name(path), None if path.member else written.get(name)] for name, path in paths.items()
-        }
+        outputs = {name: [stamps.name(path), written.get(name)] for name, path in paths.items()}
+        for name, path in self._assignment.own_files(item).items():
+            if path.member:
+                place, now, digest = stamps.output(path)
+                outputs[name] = [place, now if digest else None, digest]
         return {"item": entry["item"], "inputs": stamps.read_by(item), "outputs": outputs}
 
     def stack_entries(self, item: Item, stamps: Stamps) -> dict[str, Entry]:

@@ -16,10 +16,9 @@ from typing import IO, Any
 from pipeline.batch.accounts import Accounts
 from pipeline.batch.assignment import Assignment
 from pipeline.batch.first_records import FirstRecord
-from pipeline.batch.opening import input_header
 from pipeline.batch.partials import Partials
 from pipeline.batch.rewrites import Entry, Rewrites, stamp
-from pipeline.batch.stamps import OWN_PLAN, Stamps, first_change
+from pipeline.batch.stamps import OWN_PLAN, Stamps, first_change, member_digest
 from pipeline.diagnostics import Problem
 from pipeline.files import replacing, write_errors, write_problem
 from pipeline.formats import DataPath
@@ -101,7 +100,7 @@ class Journal:
 
     def _output_fault(self, item: Item, written: Mapping[str, Any]) -> str | None:
         for name, path in self.assignment.outputs(item).items():
-            place, earlier = written.get(name) or (None, None)
+            place, earlier, *digest = written.get(name) or (None, None)
             if place != self.stamps.name(path):
                 return "the output has another path"
             if self.assignment.batch.outputs[name].slice:
@@ -109,8 +108,7 @@ class Journal:
                     return "the output is missing"
             elif (now := stamp(path.text)) is None:
                 return "the output is missing"
-            # Other members may have been written to the file since.
-            elif now != earlier and (not path.member or input_header(path) is None):
+            elif now != earlier and not (any(digest) and digest == [member_digest(path)]):
                 return "the output was changed"
         return None
 
@@ -143,9 +141,9 @@ class Journal:
         with write_errors(self.path):
             self._file = self.path.open("ab")
 
-    def add_item(self, item: Item, read: Mapping[str, Any]) -> None:
+    def add_item(self, item: Item, read: Mapping[str, Any], digests: Mapping[str, str]) -> None:
         """`read` is from before the inputs were read."""
-        self._add({"item": item_key(item), "inputs": read, "outputs": self.stamps.written_by(item)})
+        self._add({"item": item_key(item), "inputs": read, "outputs": self.stamps.written_by(item, digests)})
 
     def expect_stack(self, stack: DataPath) -> None:
         """Note a stack whose file is about to be written. After a kill, it is whole if its partial file is gone."""

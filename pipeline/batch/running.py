@@ -208,7 +208,7 @@ class BatchRun:
             # Its traceback would keep the item's buffers alive.
             self.tally.failures.append((done.item, done.error.with_traceback(None)))
             return
-        self._journal.add_item(done.item, stamps)
+        self._journal.add_item(done.item, stamps, done.result.digests if done.result else {})
         self.tally.done += 1
         if self.batch.carried and not self.tally.failures:
             self._checkpoints.advance(done.item, stamps, done.result.states)

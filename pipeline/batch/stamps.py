@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from pipeline import formats
 from pipeline.batch.accounts import Accounts
 from pipeline.batch.real_files import RealFiles
 from pipeline.batch.rewrites import Rewrites, stamp
+from pipeline.diagnostics import Problem
+from pipeline.dtypes import Array, as_bytes
 from pipeline.formats import DataPath
 from pipeline.ir.account import Account
 from pipeline.ir.batch import Item
@@ -54,13 +60,18 @@ class Stamps:
             read[OWN_PLAN] = self._plans[id(plan)]
         return read
 
-    def written_by(self, item: Item) -> dict[str, list[Any]]:
-        """A stack has a stamp of its own, once it is whole."""
+    def written_by(self, item: Item, digests: Mapping[str, str]) -> dict[str, list[Any]]:
+        """A stack has a stamp of its own, once it is whole. A member that `digests` lacks is read."""
         streams = self._assignment.batch.outputs
         return {
-            name: [self.name(path), None if streams[name].slice else stamp(path.text)]
+            name: [self.name(path), None] if streams[name].slice else self.output(path, digests.get(name))
             for name, path in self._assignment.outputs(item).items()
         }
+
+    def output(self, path: DataPath, digest: str | None = None) -> list[Any]:
+        """A member has a digest too, since its file's stamp changes when other members are written."""
+        own = [self.name(path), stamp(path.text)]
+        return [*own, digest or member_digest(path)] if path.member else own
 
     def name(self, path: DataPath) -> str:
         folder, name = self._real.of(path.text)
@@ -88,6 +99,18 @@ def source_digests(files: Iterable[Path], spec: Path) -> dict[str, str]:
             name = "the spec" if file == spec else file.name
             digests[name] = _digest(digests.get(name, "").encode() + file.read_bytes())
     return digests
+
+
+def member_digest(path: DataPath) -> str | None:
+    """None if it cannot be read."""
+    try:
+        return array_digest(formats.read(path))
+    except Problem:
+        return None
+
+
+def array_digest(array: Array) -> str:
+    return f"{array.dtype.str} {array.shape} {zlib.crc32(as_bytes(np.ascontiguousarray(array)).data):08x}"
 
 
 def values_digest(values: Iterable[Any]) -> str:

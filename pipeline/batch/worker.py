@@ -54,8 +54,8 @@ class _Station:
     def run(self, items: Iterable[Item], keep_going: bool) -> ChunkResult:
         with closing(Writers(None)) as writers:
             done = [
-                Done(item, None, error and self._as_sender_sees(error))
-                for item, _, error in self.crew.run(items, writers, {}, keep_going)
+                Done(item, written, error and self._as_sender_sees(error))
+                for item, written, error in self.crew.run(items, writers, {}, keep_going)
             ]
         effort = self.crew.effort()
         effort.devices = Counter({f"{device} (worker {self.name})": count for device, count in effort.devices.items()})

@@ -9,6 +9,7 @@ from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.engine import Engine, error_at, problems_at
 from pipeline.batch.flow import Bundle, Done, attempt
 from pipeline.batch.stacks import Writers
+from pipeline.batch.stamps import array_digest
 from pipeline.diagnostics import Place, Problem
 from pipeline.dtypes import Array
 from pipeline.formats import DataPath, Saving, StackWriter, WrittenTemplates
@@ -22,6 +23,11 @@ class Computed(NamedTuple):
     states: Mapping[StateKey, Any]  # of the carried buffers, as this item left them
 
 
+class Written(NamedTuple):
+    states: Mapping[StateKey, Any]
+    digests: dict[str, str]  # of the outputs that are members of a file
+
+
 class ItemWriter:
     """With no `stacks`, nothing is written and each item's results are given as arrays."""
 
@@ -30,6 +36,11 @@ class ItemWriter:
         self._assignment = assignment
         self._engine = engine
         self._names = list(assignment.written)
+        self._members = [
+            name
+            for name, path in assignment.written.items()
+            if path.member and not assignment.batch.outputs[name].slice
+        ]
         self._templates = WrittenTemplates()
 
     def store(self, bundle: Bundle) -> Bundle:
@@ -40,10 +51,12 @@ class ItemWriter:
         savings: list[Saving] = []
         grown: set[StackWriter] = set()
 
-        def write(item: Item, computed: Computed) -> tuple[Computed, Saving]:
+        def write(item: Item, computed: Computed) -> tuple[Written, Saving, Graph]:
             savings.append(saving := Saving(self._templates))
-            self._write(item, computed.graph, {name: next(arrays) for name in self._names}, saving, grown)
-            return Computed(computed.graph, {}, computed.states), saving
+            own = {name: next(arrays) for name in self._names}
+            self._write(item, computed.graph, own, saving, grown)
+            digests = {name: array_digest(own[name]) for name in self._members}
+            return Written(computed.states, digests), saving, computed.graph
 
         try:
             with self._engine.opened(results, self._place(sound[0].graph)) as opened:
@@ -89,7 +102,7 @@ class ItemWriter:
             try:
                 step(written.result[1])
             except Problem as problem:
-                return Done(written.item, None, error_at(problem, self._place(written.result[0].graph)))
+                return Done(written.item, None, error_at(problem, self._place(written.result[2])))
         return written
 
     def _place(self, graph: Graph) -> Place:

@@ -137,6 +137,22 @@ def test_another_output_is_written():
     assert results("out/copy*") == [1, 2]
 
 
+@pytest.mark.parametrize("kind", ["h5", "npz"])
+def test_a_member_that_was_overwritten_is_written_again(kind):
+    text = SCALE.replace("out/{id}.npy", f"out/{{id}}.{kind}::y")
+    spec, other = spec_of(text), write_spec(Path(), text, name="other.toml")
+    resume(spec)
+    resume(other, params={"gain": 5})
+    assert resume(spec).reasons == {"the output was changed": 2}
+    assert pipeline.formats.read(pipeline.formats.DataPath(Path(f"out/2.{kind}"), "y")) == 2
+
+
+def test_two_specs_that_share_a_file_leave_each_other_done():
+    text = SCALE.replace("out/{id}.npy", "out/{id}.h5::MEMBER")
+    specs = [write_spec(Path(), text.replace("MEMBER", name), name=f"{name}.toml") for name in "ab"]
+    assert [resume(spec).kept for spec in specs * 2] == [0, 0, 2, 2]
+
+
 @INDIRECT
 def test_resume_and_the_depfile_know_the_files_behind_an_input(store):
     for name, value in (("in1", 1), ("in2", 2), ("dark", 0)):

@@ -177,9 +177,9 @@ def test_a_slice_is_on_disk_before_it_is_recorded(tmp_path, monkeypatch):
                 on_disk.update(np.flatnonzero(np.load(partial).any(axis=(1, 2))))
         fsync(descriptor)
 
-    def note_record(journal, item, stamps):
+    def note_record(journal, item, *stamps):
         recorded.append(int(item["id"]) in on_disk)
-        add_item(journal, item, stamps)
+        add_item(journal, item, *stamps)
 
     monkeypatch.setattr(os, "fsync", note_slices)
     monkeypatch.setattr(Journal, "add_item", note_record)
