@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
+CONDA ?= micromamba
 BIN := $(VENV)/bin
 INSTALL := -m pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: run test lint check examples bench test-intel fuzz lock clean
+.PHONY: run test lint check examples bench test-pocl test-rusticl run-oldest fuzz lock clean
 
 # The main job: find the coins in a photograph.
 run: $(VENV)/.product
@@ -29,11 +30,24 @@ examples: $(VENV)/.product
 bench: $(VENV)/.tools
 	$(BIN)/python -m benchmarks $(BENCH)
 
-# Intel's CPU runtime shows missing waits that PoCL hides. Once installed it is the default CPU device,
-# so it has an environment of its own. x86-64 only.
-test-intel: $(VENV)-intel/.tools
-	$(VENV)-intel/bin/pytest --numprocesses auto --dist loadfile \
-		tests/graphs tests/features tests/api
+# The tests that launch kernels, on conda-forge's PoCL. Needs micromamba, or CONDA=conda.
+test-pocl: $(VENV)/.tools $(VENV)-pocl/lib/libpocl.so
+	OCL_ICD_FILENAMES=$(abspath $(VENV)-pocl/lib/libpocl.so) PIPELINE_DEVICE=cpu- $(MAKE) test \
+		TESTS="tests/graphs tests/features tests/api tests/launches tests/examples"
+
+# The library on a device that has no double. Needs Mesa's rusticl, which Debian calls mesa-opencl-icd.
+test-rusticl: $(VENV)/.tools
+	RUSTICL_ENABLE=llvmpipe $(BIN)/pipeline run specs/saxpy.toml --device rusticl
+	RUSTICL_ENABLE=llvmpipe $(BIN)/pytest tests/std/test_no_double.py
+
+# The main job, with each dependency at its lower bound.
+run-oldest:
+	$(PYTHON) -m venv --clear $(VENV)-oldest
+	$(PYTHON) .ci/lower-bounds.py > $(VENV)-oldest/constraints.txt
+	$(VENV)-oldest/bin/python -m pip install --quiet --constraint $(VENV)-oldest/constraints.txt .
+	$(VENV)-oldest/bin/pipeline run --help > /dev/null
+	$(VENV)-oldest/bin/pipeline run specs/segment.toml --out-dir $(VENV)-oldest
+	$(VENV)-oldest/bin/pipeline test specs/segment.toml
 
 fuzz: $(VENV)/.tools
 	PIPELINE_FUZZ_EXAMPLES=20000 $(BIN)/pytest tests/fuzz
@@ -44,7 +58,7 @@ lock:
 		--quiet --output-file requirements.lock
 
 clean:
-	rm -rf $(VENV) $(VENV)-intel out specs/out
+	rm -rf $(VENV) $(VENV)-pocl $(VENV)-oldest out specs/out
 
 # A rule to copy. `make out/heat.npy` writes the buffer RESULT of specs/heat.toml, and does so again only
 # when the spec, a kernel, a header or an input has changed.
@@ -58,14 +72,11 @@ out/heat.npy: RESULT = u
 $(VENV)/.product: pyproject.toml requirements.lock
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python $(INSTALL) .
-	sh .ci/mend-runtime $(BIN)
 	touch $@
 
 $(VENV)/.tools: $(VENV)/.product
 	$(BIN)/python $(INSTALL) '.[dev]'
 	touch $@
 
-$(VENV)-intel/.tools: pyproject.toml requirements.lock
-	$(PYTHON) -m venv $(VENV)-intel
-	$(VENV)-intel/bin/python $(INSTALL) '.[intel,hdf5]' hypothesis pytest pytest-xdist scipy
-	touch $@
+$(VENV)-pocl/lib/libpocl.so:
+	$(CONDA) create --quiet --yes --prefix $(abspath $(VENV)-pocl) --override-channels --channel conda-forge pocl-cpu

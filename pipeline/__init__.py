@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from pipeline._loader import register_intel_runtime as _register_intel_runtime
 from pipeline._version import __version__
 
 if TYPE_CHECKING:
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
     from pipeline.diagnostics import Diagnostic, PipelineError, RunError, SpecError
 
 __all__ = ["Diagnostic", "Pipeline", "PipelineError", "RunError", "SpecError", "__version__", "check", "load"]
+
+# Now, since the caller may ask pyopencl for its platforms before loading a spec.
+_register_intel_runtime()
 
 
 def __getattr__(name: str) -> Any:

@@ -204,7 +204,6 @@ class Pipeline:
             return self._as_loaded
         request = replace(self._request, inputs=_described(given), needs_inputs=True)
         outcome = resolve_on(self._machine, self._path, request, self._tuned)
-        self._note(outcome)
         return outcome.complete()
 
     def close(self) -> None:
@@ -226,7 +225,7 @@ class Pipeline:
 def _warn_of_what_check_misses(outcome: Outcome) -> None:
     """`check` gives the spec's own warnings, but knows nothing of the device, or of a tuning file passed over."""
     for warning in outcome.warnings:
-        if warning.code in ("tuning-ignored", "no-double"):
+        if warning.code in ("tuning-ignored", "no-double", "slow-build"):
             warnings.warn(str(warning), stacklevel=1)
 
 

@@ -16,6 +16,8 @@ from pipeline.ir.graph import Graph
 from pipeline.planner import Options, make_plan
 from pipeline.resolve import Outcome, Request, resolve
 from pipeline.runtime.executor import Executor, Result
+from pipeline.runtime.group_limits import exceeded_limits
+from pipeline.runtime.launches import GroupTooLarge
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.state import Watcher
 from pipeline.user_code import forget_edited
@@ -25,10 +27,26 @@ def tuning_path(spec: Path) -> Path:
     return spec.parent / f"{spec.stem}.tuning.json"
 
 
+def _resolve_to_fit(machine: OpenCLMachine, path: Path, request: Request) -> Outcome:
+    """Lowers `device.max_work_group_size` where that mends a group which is too large for its kernel."""
+    request, before = replace(request, machine=machine), machine.group_limits
+    first = outcome = resolve(path, request)
+    while machine.launching and outcome.graph:
+        limits = exceeded_limits(outcome.graph, machine)
+        if not limits:
+            return outcome
+        if any(limit >= outcome.graph.targets[name].max_work_group_size for name, limit in limits.items()):
+            break
+        machine.group_limits = machine.group_limits | limits
+        outcome = resolve(path, request)
+    machine.group_limits = before
+    return first
+
+
 def resolve_tuned(machine: OpenCLMachine, path: Path, request: Request) -> Outcome:
     """Resolve a spec with what `pipeline tune` has stored beside it. Errors stay in the outcome."""
     request = replace(request, machine=machine)
-    outcome, file = resolve(path, request), tuning_path(path)
+    outcome, file = _resolve_to_fit(machine, path, request), tuning_path(path)
     if outcome.graph is None or not os.path.exists(file):
         return outcome
     from pipeline.resolve.tuned import with_tuning
@@ -43,7 +61,7 @@ def device_keys(machine: OpenCLMachine, graph: Graph) -> dict[str, str]:
 
 def resolve_on(machine: OpenCLMachine, path: Path, request: Request, tuned: bool = True) -> Outcome:
     """Raises SpecError for the spec's mistakes, and RunError if the machine has no working runtime."""
-    outcome = resolve_tuned(machine, path, request) if tuned else resolve(path, replace(request, machine=machine))
+    outcome = resolve_tuned(machine, path, request) if tuned else _resolve_to_fit(machine, path, request)
     if outcome.errors:
         spec_is_fine = all(error.code == "no-runtime" for error in outcome.errors)
         raise (RunError if spec_is_fine else SpecError)(outcome.diagnostics)
@@ -58,8 +76,8 @@ class Job:
         _check_choices(graph, machine)
         forget_edited(graph.files)
         self.graph = graph
-        self.plan = make_plan(graph, options)
-        self.executor = Executor(self.plan, machine, watcher)
+        self.executor = _executor(graph, machine, options, watcher)
+        self.plan = self.executor.plan
         self.build_seconds = time.perf_counter() - started
 
     def run(self, inputs: Mapping[str, Any], to_host: bool = True) -> Result:
@@ -67,6 +85,16 @@ class Job:
 
     def close(self) -> None:
         self.executor.close()
+
+
+def _executor(graph: Graph, machine: OpenCLMachine, options: Options, watcher: Watcher | None) -> Executor:
+    """Only a built kernel says how large its groups may be, so a plan may have to be made again for smaller ones."""
+    while True:
+        try:
+            return Executor(make_plan(graph, options), machine, watcher)
+        except GroupTooLarge as found:
+            smaller = replace(graph.targets[found.device], max_work_group_size=found.largest)
+            graph = replace(graph, targets={**graph.targets, found.device: smaller})
 
 
 def _check_choices(graph: Graph, machine: OpenCLMachine) -> None:

@@ -38,6 +38,14 @@ def cli(*arguments, cwd=None, env=None, timeout=300):
     )
 
 
+def working_devices():
+    """A machine may list runtimes that cannot run kernels on it."""
+    from pipeline.runtime.devices import all_devices
+    from pipeline.runtime.health import known_fault
+
+    return [device for device in all_devices() if not known_fault(device)]
+
+
 def choice_of(device):
     """What `--device` takes for a device. A simulator answers only to its name."""
     return device.name if device.is_simulator else device.address

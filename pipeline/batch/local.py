@@ -19,12 +19,12 @@ from pipeline.batch.running import Effort, batch_run
 from pipeline.batch.stacks import Writers
 from pipeline.dtypes import Array
 from pipeline.ir.batch import Item
-from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
+from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.job import Job
 from pipeline.planner import Options
 from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine
-from pipeline.runtime.selection import matching, parse_choices
+from pipeline.runtime.selection import every_working, parse_choices
 
 EVERY_DEVICE = "all"
 
@@ -34,7 +34,7 @@ def machines_for(choices: Sequence[str]) -> list[OpenCLMachine]:
     defaults = [choice for choice in choices if DEFAULT_DEVICE in parse_choices([choice])]
     others = [choice for choice in choices if choice not in defaults]
     if any(parse_choices([choice])[DEFAULT_DEVICE].lower() == EVERY_DEVICE for choice in defaults):
-        defaults = [device.address for device in matching(DeviceFilter())]
+        defaults = [device.address for device in every_working()]
     return [OpenCLMachine([*others, choice]) for choice in defaults] or [OpenCLMachine(others)]
 
 

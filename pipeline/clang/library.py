@@ -16,6 +16,7 @@ Cursor: TypeAlias = Any
 Type: TypeAlias = Any
 
 _EVALUATED_TO_INTEGER = 1
+_EVALUATED_TO_FLOAT = 2
 _TERSE_OUTPUT = 17
 
 
@@ -58,6 +59,7 @@ _dispose_string = _function("disposeString", None, _String)
 _evaluate = _function("Cursor_Evaluate", _handle, cindex.Cursor)
 _result_kind = _function("EvalResult_getKind", ctypes.c_int, _handle)
 _result_integer = _function("EvalResult_getAsLongLong", ctypes.c_longlong, _handle)
+_result_float = _function("EvalResult_getAsDouble", ctypes.c_double, _handle)
 _dispose_result = _function("EvalResult_dispose", None, _handle)
 _printing_policy = _function("getCursorPrintingPolicy", _handle, cindex.Cursor)
 _set_policy = _function("PrintingPolicy_setProperty", None, _handle, ctypes.c_int, _unsigned)
@@ -94,6 +96,16 @@ def integer_value(cursor: Cursor) -> int | None:
     if not result:
         return None
     value = _result_integer(result) if _result_kind(result) == _EVALUATED_TO_INTEGER else None
+    _dispose_result(result)
+    return value
+
+
+def float_value(cursor: Cursor) -> float | None:
+    """The value of a constant floating-point expression."""
+    result = _evaluate(cursor)
+    if not result:
+        return None
+    value = _result_float(result) if _result_kind(result) == _EVALUATED_TO_FLOAT else None
     _dispose_result(result)
     return value
 

@@ -17,14 +17,18 @@ def command(as_json: common.Json = False) -> None:
     from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
     from pipeline.runtime.devices import all_devices
     from pipeline.runtime.facts import device_facts
-    from pipeline.runtime.selection import candidates
+    from pipeline.runtime.health import remembered_fault
+    from pipeline.runtime.selection import candidates, first_working
 
     try:
-        default = candidates(DEFAULT_DEVICE, DeviceFilter(), {})[0]
+        default = first_working(candidates(DEFAULT_DEVICE, DeviceFilter(), {}))
     except Problem as problem:
         default = None
         common.tell(f"{problem.message}\n  help: {problem.help}")
-    found = [device_facts(device) | {"default": device == default} for device in all_devices()]
+    found = [
+        device_facts(device) | {"default": device == default, "fault": remembered_fault(device)}
+        for device in all_devices()
+    ]
     if as_json:
         common.print_json(found)
     elif found:
@@ -52,6 +56,8 @@ def _text(facts: dict[str, Any]) -> str:
         "built-ins": " ".join(facts["builtin_kernels"]) or "none",
         "extensions": " ".join(facts["extensions"]),
     }
+    if facts["fault"]:
+        rows = {"not used": facts["fault"], **rows}
     lines = [f"{facts['id']}  {facts['name']}" + ("  (the default)" if facts["default"] else "")]
     lines += [
         textwrap.fill(text, 110, initial_indent=f"  {key:<12} ", subsequent_indent=" " * 15)

@@ -10,13 +10,14 @@ from pipeline.cli import common
 
 
 def command() -> None:
-    """Try a real launch on each device, and say how to mend what fails.
+    """Run trial kernels on each device, and say how to mend what fails.
 
     Example: pipeline doctor
     """
     try:
         from pipeline.runtime.devices import all_devices
-        from pipeline.runtime.health import remedy, try_launch
+        from pipeline.runtime.health import try_launch
+        from pipeline.runtime.remedies import remedy
     except ImportError as error:
         print(f"failed  pyopencl cannot be imported: {error}")
         print(f"help: run: {sys.executable} -m pip install --force-reinstall pyopencl")
@@ -26,7 +27,9 @@ def command() -> None:
     for device in all_devices():
         if fault := try_launch(device):
             faults[device] = fault
-        outcome = fault or "it built and ran a kernel" + (", but it is only a simulator" if device.is_simulator else "")
+        outcome = fault or "it ran the trial kernels rightly" + (
+            ", but it is only a simulator" if device.is_simulator else ""
+        )
         print(f"{'failed' if fault else 'ok':<7} {device.address} {device.name} ({device.platform}): {outcome}")
     real = [device for device in all_devices() if not device.is_simulator]
     if any(device not in faults for device in real):

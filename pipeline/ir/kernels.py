@@ -62,6 +62,14 @@ class Kernel:
 
 
 @dataclass(frozen=True, slots=True)
+class Negations:
+    """What a program does to floating-point values at places that a barrier may follow."""
+
+    subtracts: bool = False  # it subtracts or negates
+    written: Location | None = None  # of the first -x, or product with -1
+
+
+@dataclass(frozen=True, slots=True)
 class ProgramInfo:
     """The result of reading a program. With `errors`, the kernels may be missing or wrong."""
 

@@ -36,8 +36,8 @@ class Piece(NamedTuple):
 class Freedom:
     """What a launch allows. `fits` says whether its local memory is enough for a work-group size."""
 
-    target: Target
-    largest_group: int
+    target: Target  # its limit on a group's size is the kernel's own
+    largest_group: int  # as the driver reports it; only tuning goes beyond, since NVIDIA understates it
     splittable: bool = False
     has_local_memory: bool = False
     varies: bool = False  # the range changes from pass to pass
@@ -121,7 +121,6 @@ def _ranked(sizes: Sizes, most: int, freedom: Freedom) -> list[Sizes]:
 
 
 def _allows(local: Sizes, sizes: Sizes, freedom: Freedom) -> bool:
-    """A tuned size has run before, so it may exceed the limit for the kernel, which NVIDIA understates."""
     target = freedom.target
     return (
         len(local) == len(sizes)

@@ -158,7 +158,11 @@ def define_program(scope: Scope, name: str, device: str) -> ProgramInfo:
         program = _sourceless(scope, model, program, place)
         info, trusted = _stated_kernels(scope, model, program, target, place)
     scope.resolution.programs[program.name] = program
-    if trusted and not scope.resolution.request.builds:
+    request = scope.resolution.request
+    # The kernel is right, so `check --build --strict` must not fail over it.
+    if target and request.machine and not request.builds and (slow := request.machine.slow_build(program, device)):
+        scope.resolution.report(slow, program.place, "warning")
+    if trusted and not request.builds:
         return info
     compiled = _ask_compiler(scope, program, device, info, trusted)
     return info if trusted else compiled

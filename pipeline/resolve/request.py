@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from pipeline.diagnostics import Diagnostic, SpecError
+from pipeline.diagnostics import Diagnostic, Problem, SpecError
 from pipeline.formats import DataPath, Header
 from pipeline.ir.batch import Batch, Item
 from pipeline.ir.graph import Graph, Program
@@ -24,6 +24,9 @@ class Machine(Protocol):
     def compile(self, program: Program, device: str, parsed: ProgramInfo) -> ProgramInfo | None:
         """The kernels as the device's compiler sees them, or None if this machine compiles nothing."""
 
+    def slow_build(self, program: Program, device: str) -> Problem | None:
+        """Why the program must run unoptimised on the device, if it must."""
+
 
 class NominalMachine:
     """Stands in for a device, where a plan is only to be shown."""
@@ -32,6 +35,9 @@ class NominalMachine:
         return Target()
 
     def compile(self, program: Program, device: str, parsed: ProgramInfo) -> None:
+        return None
+
+    def slow_build(self, program: Program, device: str) -> None:
         return None
 
 

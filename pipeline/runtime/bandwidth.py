@@ -34,7 +34,8 @@ def copy_bandwidth(machine: OpenCLMachine, name: str) -> float | None:
         built = programs.build(Program("copy", Location("copy"), Source(_COPY), generated=True), device, context)
         kernel: Any = cl.Kernel(built, "copy")
         kernel.set_args(source, target)
-        group = 1 << (min(256, device.target.max_work_group_size).bit_length() - 1)
+        largest = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle)
+        group = 1 << (min(256, largest).bit_length() - 1)
         events: list[Any] = []
         for _ in range(_REPEATS):
             events.append(cl.enqueue_copy(queue, target, source))

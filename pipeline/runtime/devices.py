@@ -11,8 +11,10 @@ from typing import Any
 
 import pyopencl as cl
 
+from pipeline._loader import restore_driver_list
 from pipeline.ir.target import Target
 
+POCL_WHEEL = "PoCL 3.0-rc2"  # in the driver's versions
 _TYPES = ((cl.device_type.GPU, "gpu"), (cl.device_type.CPU, "cpu"), (cl.device_type.ACCELERATOR, "accelerator"))
 
 
@@ -43,6 +45,30 @@ class Device:
     @property
     def is_pocl(self) -> bool:
         return self.platform == "Portable Computing Language"
+
+    @property
+    def is_pocl_wheel(self) -> bool:
+        """Whether this is the runtime of the `pocl` extra."""
+        return self.is_pocl and POCL_WHEEL in self.driver
+
+    @property
+    def pocl_release(self) -> int:
+        """The major version of a PoCL that runs on the CPU, and 0 for any other device."""
+        version = re.search(r"PoCL (\d+)", self.driver, re.IGNORECASE)
+        return int(version[1]) if version and self.type == "cpu" else 0
+
+    @property
+    def is_intel_cpu(self) -> bool:
+        """Whether Intel's CPU runtime serves it, whoever made the processor."""
+        return self.type == "cpu" and self.platform.startswith("Intel")
+
+    @property
+    def is_nvidia(self) -> bool:
+        return "nvidia" in self.platform.lower()
+
+    @property
+    def is_rocm(self) -> bool:
+        return self.platform == "AMD Accelerated Parallel Processing"
 
     @cached_property
     def type(self) -> str:
@@ -107,10 +133,12 @@ class Device:
 def every_listing() -> tuple[Device, ...]:
     """The devices as the loader lists them. It lists a driver twice if two files name it."""
     found = []
+    restore_driver_list()
     with contextlib.suppress(cl.Error):
         for platform_index, platform in enumerate(cl.get_platforms()):
             with contextlib.suppress(cl.Error):
                 found += [Device(handle, platform_index, index) for index, handle in enumerate(platform.get_devices())]
+    restore_driver_list()
     return tuple(found)
 
 

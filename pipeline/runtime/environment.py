@@ -4,25 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import os
-import site
 import sys
 import tempfile
 from pathlib import Path
 
+from pipeline._loader import restore_driver_list
+
 
 def prepare_environment() -> None:
-    _find_intel_runtime()
+    restore_driver_list()
     _avoid_unwritable_caches()
-
-
-def _find_intel_runtime() -> None:
-    """The `intel` extra installs a driver, but does not register it with the loader."""
-    known = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if name]
-    for prefix in (sys.prefix, site.USER_BASE if site.ENABLE_USER_SITE else None):
-        library = os.path.join(prefix, "lib", "libintelocl.so") if prefix else ""
-        if os.path.isfile(library) and library not in known:
-            os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join([*known, library])
-            return
+    # Intel's runtime would answer a crash with pages of its own, and take the signal from the guard.
+    os.environ.setdefault("CL_DISABLE_STACK_TRACE", "1")
 
 
 def _can_write(folder: Path) -> bool:
@@ -35,6 +28,10 @@ def _can_write(folder: Path) -> bool:
 
 def private_folder(name: str) -> Path:
     """A folder under the temporary one that only this user can write to. Raises OSError if there can be none."""
+    if not hasattr(os, "getuid"):  # on Windows, each user has a temporary folder
+        folder = Path(tempfile.gettempdir(), f"opencl-pipeline-{name}")
+        folder.mkdir(exist_ok=True)
+        return folder
     folder = Path(tempfile.gettempdir(), f"opencl-pipeline-{name}-{os.getuid()}")
     with contextlib.suppress(OSError):
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -64,5 +61,6 @@ def _avoid_unwritable_caches() -> None:
     # pyopencl would raise on making its first kernel object.
     if not _can_write(_cache_home() / "pytools"):
         os.environ["PYOPENCL_NO_CACHE"] = "1"
-        if "pyopencl" in sys.modules:
-            vars(sys.modules["pyopencl"])["_PYOPENCL_NO_CACHE"] = True
+        if "pyopencl" in sys.modules:  # it has read that setting, but has yet to look for its folder
+            with contextlib.suppress(OSError):
+                os.environ["XDG_CACHE_HOME"] = str(private_folder("cache"))

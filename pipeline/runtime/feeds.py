@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any
@@ -97,7 +96,7 @@ class FileFeed(Feed):
 
     def has_parts(self) -> bool:
         # Bytes for a bool must still be checked to be 0 or 1.
-        if not self.padded and self.dtype.kind != "b" and hasattr(os, "preadv"):
+        if not self.padded and self.dtype.kind != "b":
             self._start = formats.plain_extent(self.path, self.dtype, self.shape)
         return self._start is not None
 
@@ -105,10 +104,9 @@ class FileFeed(Feed):
         assert self._start is not None
         try:
             with open(self.path.file, "rb", buffering=0) as file:
+                file.seek(self._start + offset)
                 done = 0
-                while done < out.size and (
-                    count := os.preadv(file.fileno(), [out[done:].data], self._start + offset + done)
-                ):
+                while done < out.size and (count := file.readinto(out[done:].data)):
                     done += count
         except OSError as error:
             raise Problem("input-format", f"cannot read {self.path}: {error.strerror}", "check the file") from None

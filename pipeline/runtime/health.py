@@ -1,99 +1,100 @@
-"""Whether a device can really launch a kernel, and the command that mends a machine on which none can."""
+"""Whether a device can really run kernels. Each CPU runtime is tried once, and the verdict is remembered."""
 
 from __future__ import annotations
 
+import contextlib
 import glob
-import importlib.util
 import os
 import platform
-import shlex
 import shutil
-import sys
-from collections.abc import Mapping
+from functools import cache as once
+from itertools import takewhile
 
 from pipeline import cache
-from pipeline.runtime.devices import Device
-from pipeline.runtime.environment import pocl_can_cache
+from pipeline.runtime.devices import Device, all_devices
+from pipeline.runtime.workarounds import driver_settings
 
 UNKNOWN_PROCESSOR = "this build of PoCL does not know this processor"
 NO_LINKER = "it cannot link kernels: there is no ld on the PATH"
 FAILED_LINK = "it cannot link kernels: ld is broken, or the development files of libgcc and libc are missing"
+BESIDE_POCL = "it crashes in a process that has also loaded PoCL; --sanitize loads it alone, and is not affected"
 
+_TRIED_TYPES = ("cpu", "simulator")
 _LINK_FILES = ("/usr/lib*/gcc/*/*/libgcc.a", "/usr/lib*/libc.so", "/usr/lib/*-linux-gnu/libc.so")
-_passed: set[str] = set()  # for a process whose cache cannot be written
-
-
-def is_bundled_pocl(device: Device) -> bool:
-    """Whether this is the runtime from the pocl-binary-distribution wheel."""
-    return device.is_pocl and "PoCL 3.0-rc2" in device.driver
+_PROCESSOR_FACTS = ("vendor_id", "cpu family", "model", "flags", "CPU part", "Features")
+_SHORTAGES = ("File too large", "No space left", "quota", "memory", "MemoryError", "bad_alloc", "temporarily")
+_verdicts: dict[str, str] = {}  # this process's own trials: a fault, or "" for none
 
 
 def try_launch(device: Device) -> str | None:
-    """Why the device cannot launch a kernel, or None if it can."""
-    from pipeline.runtime.trials import last_line, launch_failure
+    """Why the device fails a new trial, or None if it passes."""
+    from pipeline.runtime.trials import launch_failure
 
-    output = launch_failure(device)
-    if output is None:
-        return None
+    failure, key = launch_failure(device), _key(device)
+    fault = "" if failure is None else _explain(device, failure.output) or f"it failed a trial: {failure.last_line}"
+    _verdicts[key] = fault
+    is_passing = failure and (failure.interrupted or any(word in failure.output for word in _SHORTAGES))
+    if not is_passing and fault not in (NO_LINKER, FAILED_LINK):
+        cache.store("trials", key, fault.encode())
+    return fault or None
+
+
+def known_fault(device: Device) -> str | None:
+    """Why a CPU runtime cannot run kernels, by its remembered trial or else by a new one."""
+    verdict = _verdict(device)
+    return try_launch(device) if verdict is None else verdict or None
+
+
+def remembered_fault(device: Device) -> str | None:
+    """The same, but it makes no trial."""
+    return _verdict(device) or None
+
+
+def confirmed_fault(device: Device) -> str | None:
+    """A fault that this process has seen for itself: what an earlier one met may have been mended since."""
+    key = _key(device)
+    return _verdicts[key] or None if key in _verdicts else try_launch(device)
+
+
+def _verdict(device: Device) -> str | None:
+    if device.type not in _TRIED_TYPES or device.index < 0:
+        return ""
+    key = _key(device)
+    if key in _verdicts:
+        return _verdicts[key]
+    stored = cache.fetch("trials", key)
+    return None if stored is None else stored.decode()
+
+
+def _explain(device: Device, output: str) -> str | None:
     if device.is_pocl and (device.architecture == "generic" or "unknown target CPU" in output):
         return UNKNOWN_PROCESSOR
     if device.is_pocl and "link" in output.lower():
         return FAILED_LINK if shutil.which("ld") else NO_LINKER
-    return f"a trial launch failed: {last_line(output)}"
+    if device.is_simulator and any(other.pocl_release and not other.is_pocl_wheel for other in all_devices()):
+        return BESIDE_POCL
+    return None
 
 
-def known_fault(device: Device) -> str | None:
-    """Like `try_launch`, for the one runtime that needs it, and only until it has once succeeded."""
-    if not device.is_pocl or device.type != "cpu" or device.index < 0:
-        return None
-    # Other builds of PoCL bring their own linker or depend on one, though the PATH may still hide it.
-    if not is_bundled_pocl(device) and shutil.which("ld") and device.architecture != "generic":
-        return None
-    key = cache.key_of(device.name, device.driver, *_toolchain())
-    if key in _passed or cache.fetch("launches", key) is not None:
-        return None
-    fault = try_launch(device)
-    if fault is None:
-        _passed.add(key)
-        cache.store("launches", key, b"")
-    return fault
+def _key(device: Device) -> str:
+    """The nodes of a cluster share a home, and so a cache, but not always a processor or a linker."""
+    # Drivers in one process can break each other.
+    neighbours = sorted({other.driver for other in all_devices()})
+    variable = "POCL_WORK_GROUP_METHOD" if device.is_pocl else "CL_CONFIG_CPU_TARGET_ARCH"
+    setting = driver_settings(device).get(variable) or os.environ.get(variable, "")
+    toolchain = _toolchain() if device.is_pocl else []
+    return cache.key_of(device.name, device.driver, _processor(), setting, *neighbours, *toolchain)
+
+
+@once
+def _processor() -> str:
+    """A virtual machine's processors of different generations may have one name."""
+    with contextlib.suppress(OSError), open("/proc/cpuinfo", encoding="latin-1") as facts:
+        return "".join(line for line in takewhile(str.strip, facts) if line.startswith(_PROCESSOR_FACTS))
+    return platform.processor()
 
 
 def _toolchain() -> list[str]:
-    """What linking hangs on. The nodes of a cluster share a home, and so a cache, but not always these."""
     linker = shutil.which("ld")
     files = [path for pattern in _LINK_FILES for path in sorted(glob.glob(pattern))]
     return [linker, str(os.stat(linker).st_mtime_ns), *files] if linker else files
-
-
-def remedy(faults: Mapping[Device, str] | None = None) -> str:
-    """The one command that gives this machine a working CPU runtime, given why each device fails."""
-    faults = faults or {}
-    if not pocl_can_cache():
-        return "run: export POCL_CACHE_DIR=A_FOLDER_THAT_YOU_CAN_WRITE"
-    if any("File too large" in fault for fault in faults.values()):
-        return "raise the limit on file size, which the compiler needs: ulimit -f unlimited"
-    if any("No space left" in fault for fault in faults.values()):
-        return "free some space for the compiler, or run: export POCL_CACHE_DIR=A_FOLDER_ON_ANOTHER_DISK"
-    if os.environ.get("POCL_DEVICES") and not any(device.is_pocl for device in faults):
-        return "run: unset POCL_DEVICES"
-    # Debian's PoCL brings a linker, but may be built on an LLVM that does not know the processor either.
-    debian_would_do = (
-        shutil.which("apt-get")
-        and UNKNOWN_PROCESSOR not in faults.values()
-        and not any(device.is_pocl and not is_bundled_pocl(device) for device in faults)
-    )
-    if debian_would_do:
-        return f"run: {'' if os.geteuid() == 0 else 'sudo '}apt-get install pocl-opencl-icd"
-    if platform.machine().lower() in ("x86_64", "amd64") and sys.platform != "darwin":
-        return f"run: {install_command('intel-opencl-rt', 'intel-cmplr-lib-rt')}"
-    return "install a recent PoCL, with binutils, from your system's packages; or your GPU's OpenCL driver"
-
-
-def install_command(*packages: str) -> str:
-    """An environment that uv made has no pip."""
-    has_pip = importlib.util.find_spec("pip") is not None
-    start = (
-        [sys.executable, "-m", "pip", "install"] if has_pip else ["uv", "pip", "install", "--python", sys.executable]
-    )
-    return shlex.join([*start, *packages])

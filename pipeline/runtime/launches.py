@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache, partial
 from math import prod
 from typing import Any
@@ -22,8 +23,17 @@ from pipeline.planner.geometry import Freedom, Piece, Sizes, choose_pieces, fill
 from pipeline.runtime.images import create_sampler
 from pipeline.runtime.programs import Built, create_kernel
 from pipeline.runtime.state import NOTHING, State, Submit, WaitList
+from pipeline.runtime.workarounds import largest_group
 
 _Setter = Callable[[], None]
+
+
+class GroupTooLarge(Exception):
+    """A generated kernel came out too large for the work-groups that it was written for."""
+
+    def __init__(self, device: str, largest: int) -> None:
+        self.device = device
+        self.largest = largest
 
 
 class BoundLaunch:
@@ -41,6 +51,10 @@ class BoundLaunch:
             if isinstance(argument, op.Scratch)
         ]
         self._own_local_memory = self.info(cl.kernel_work_group_info.LOCAL_MEM_SIZE)
+        self._reported_group = self.info(cl.kernel_work_group_info.WORK_GROUP_SIZE)
+        self._largest_group = largest_group(
+            state.machine.devices[launch.origin.device], launch.kernel, self._reported_group
+        )
 
     def info(self, fact: Any) -> Any:
         return self.kernel.get_work_group_info(fact, self.state.machine.devices[self.launch.origin.device].handle)
@@ -134,8 +148,8 @@ class BoundLaunch:
 
     def freedom(self, sizes: Sizes | None, varies: bool) -> Freedom:
         return Freedom(
-            self.target,
-            self.info(cl.kernel_work_group_info.WORK_GROUP_SIZE),
+            replace(self.target, max_work_group_size=self._largest_group),
+            self._reported_group,
             self.launch.kernel.splittable and not any(map(_uses_launch_sizes, self._values())),
             bool(self._scratch) or self._own_local_memory > 8,  # NVIDIA counts a few bytes for any kernel
             varies,
@@ -152,9 +166,17 @@ class BoundLaunch:
             self._check_local_memory((), ())
 
     def _check_group(self, local: Sizes) -> None:
-        # NVIDIA runs groups beyond the limit that it reports for a kernel, so only the device's is held to.
-        target = self.target
-        if prod(local) > target.max_work_group_size or any(map(int.__gt__, local, target.max_work_item_sizes)):
+        target, largest = self.target, self._largest_group
+        if largest < prod(local) <= target.max_work_group_size:
+            if self.state.plan.graph.programs[self.launch.program].generated:
+                raise GroupTooLarge(self.launch.origin.device, largest)
+            raise Problem(
+                "device-limit",
+                f"work-groups of {list(local)} are too large for {self.launch.kernel.name}, which as built for "
+                f"{target.name} takes {largest} work-items",
+                "make local smaller, or leave it out",
+            )
+        if prod(local) > largest or any(map(int.__gt__, local, target.max_work_item_sizes)):
             raise Problem(
                 "device-limit",
                 f"work-groups of {list(local)} are too large for {target.name}, which takes "

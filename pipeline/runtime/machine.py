@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pyopencl as cl
 
@@ -15,10 +17,11 @@ from pipeline.ir.kernels import ProgramInfo
 from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter, Target
 from pipeline.runtime import programs
 from pipeline.runtime.devices import Device, device_of
-from pipeline.runtime.health import known_fault, remedy
+from pipeline.runtime.health import known_fault, remembered_fault
 from pipeline.runtime.held import Ring
-from pipeline.runtime.selection import candidates, parse_choices
+from pipeline.runtime.selection import candidates, first_working, parse_choices
 from pipeline.runtime.transfers import Direct, Staged
+from pipeline.runtime.workarounds import driver_settings
 
 _PARALLEL_BUILDS = 8
 
@@ -42,6 +45,7 @@ class OpenCLMachine:
         self._callers_context = None if queue is None else queue.context
         self.launching = launching
         self.devices: dict[str, Device] = {}
+        self.group_limits: dict[str, int] = {}  # lower than the devices' own, where a built kernel has shown the need
         self.build_seconds = 0.0
         self.ring = Ring(self)
         self._transfers: dict[str, Direct | Staged] = {}
@@ -51,21 +55,20 @@ class OpenCLMachine:
             if name == DEFAULT_DEVICE and self.queue is not None:
                 self.devices[name] = device_of(self.queue.device)
             else:
-                self.devices[name] = self._first_working(candidates(name, wanted, self.choices))
-        return self.devices[name].target
+                fault_of = known_fault if self.launching else remembered_fault
+                self.devices[name] = self._first_working(candidates(name, wanted, self.choices, fault_of))
+            os.environ.update(driver_settings(self.devices[name]))
+        target = self.devices[name].target
+        return replace(target, max_work_group_size=self.group_limits[name]) if name in self.group_limits else target
 
     def _first_working(self, devices: list[Device]) -> Device:
         if self.queue is not None:
             # Only the devices in the caller's context can share its memory.
             at_hand = self.queue.context.devices
             devices = sorted(devices, key=lambda device: device.handle not in at_hand)
-        faults = {}
-        for device in devices:
-            fault = known_fault(device) if self.launching else None
-            if fault is None:
-                return device
-            faults[device] = fault
-        raise Problem("no-runtime", f"{devices[0].name} cannot run kernels: {faults[devices[0]]}", remedy(faults))
+        if self.launching:
+            return first_working(devices)
+        return next((device for device in devices if not remembered_fault(device)), devices[0])
 
     def context(self, name: str) -> cl.Context:
         """The context of a device: that of all the spec's devices on its platform."""
@@ -103,6 +106,9 @@ class OpenCLMachine:
             return compiled_info(program, self.devices[device], self.context(device), parsed)
         finally:
             self.build_seconds += time.perf_counter() - started
+
+    def slow_build(self, program: Program, device: str) -> Problem | None:
+        return programs.slow_build(program, self.devices[device])
 
     def build_all(
         self, wanted: Iterable[tuple[str, str]], known: Mapping[str, Program]

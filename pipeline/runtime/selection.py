@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import fields
 from typing import NoReturn
 
 from pipeline.diagnostics import Problem, size_text
 from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
 from pipeline.runtime.devices import Device, all_devices, every_listing
-from pipeline.runtime.health import is_bundled_pocl, remedy
+from pipeline.runtime.health import confirmed_fault, known_fault, remembered_fault
+from pipeline.runtime.remedies import pocl_remedy, remedy
+
+FaultOf = Callable[[Device], str | None]
 
 _TYPE_RANKS = {"gpu": 3, "accelerator": 2, "cpu": 1}
 
@@ -36,8 +39,7 @@ def _from_environment(name: str) -> tuple[str, str] | None:
 def _strength(device: Device) -> tuple[int, ...]:
     handle, rank = device.handle, _TYPE_RANKS.get(device.type, 0)
     if device.type == "cpu":
-        # Any other CPU runtime was installed on purpose, perhaps because the bundled one cannot serve.
-        return (rank, not is_bundled_pocl(device))
+        return (rank, device.is_intel_cpu, not device.is_pocl_wheel, device.pocl_release)
     return (rank, not device.ask("host_unified_memory"), handle.max_compute_units * handle.max_clock_frequency)
 
 
@@ -57,14 +59,35 @@ def _passes(device: Device, wanted: DeviceFilter) -> bool:
     )
 
 
-def matching(wanted: DeviceFilter) -> list[Device]:
+def matching(wanted: DeviceFilter, fault_of: FaultOf = remembered_fault) -> list[Device]:
     """The devices that pass a filter, the strongest first."""
     found = sorted((device for device in all_devices() if _passes(device, wanted)), key=_strength, reverse=True)
-    return _at_index(found, wanted)
+    return _at_index(found, wanted, fault_of)
 
 
-def _at_index(found: list[Device], wanted: DeviceFilter) -> list[Device]:
-    return found if wanted.index is None else found[wanted.index : wanted.index + 1]
+def _at_index(found: list[Device], wanted: DeviceFilter, fault_of: FaultOf) -> list[Device]:
+    if wanted.index is None:
+        return found
+    counted = [device for device in found if not fault_of(device)] or found
+    return counted[wanted.index : wanted.index + 1]
+
+
+def first_working(devices: list[Device]) -> Device:
+    """Raises Problem if each of the devices fails its trial."""
+    for device in devices:
+        if not known_fault(device):
+            return device
+    faults = {}
+    for device in devices:
+        if not (fault := confirmed_fault(device)):
+            return device
+        faults[device] = fault
+    raise Problem("no-runtime", f"{devices[0].name} cannot run kernels: {faults[devices[0]]}", remedy(faults))
+
+
+def every_working() -> list[Device]:
+    """The devices of `--device all`."""
+    return [device for device in matching(DeviceFilter()) if not known_fault(device)]
 
 
 def selected(selector: str) -> list[Device]:
@@ -97,28 +120,33 @@ def _past_simulators(platform: int) -> int:
     return platform
 
 
-def candidates(name: str, wanted: DeviceFilter, choices: dict[str, str]) -> list[Device]:
+def candidates(
+    name: str, wanted: DeviceFilter, choices: dict[str, str], fault_of: FaultOf = remembered_fault
+) -> list[Device]:
     """The devices that may serve one of the spec's names. A choice replaces the spec's filter."""
     if name in choices:
-        return selected(choices[name]) or _refuse("unknown-device", f'"{choices[name]}"')
+        return selected(choices[name]) or _refuse("unknown-device", f'"{choices[name]}"', choices[name])
     if default := _from_environment(name):
         variable, selector = default
-        found = selected(selector) or _refuse("unknown-device", f'{variable}="{selector}"')
+        found = selected(selector) or _refuse("unknown-device", f'{variable}="{selector}"', selector)
         # The environment only sets a default, so it yields to a filter that it does not pass.
         if wanted != DeviceFilter():
-            found = _at_index([device for device in found if _passes(device, wanted)], wanted)
+            found = _at_index([device for device in found if _passes(device, wanted)], wanted, fault_of)
         if found:
             return found
     if wanted == DeviceFilter():
         return matching(wanted) or _no_runtime()
-    return matching(wanted) or _refuse("no-device", f"[devices.{name}] ({_filter_text(wanted)})")
+    return matching(wanted, fault_of) or _refuse("no-device", f"[devices.{name}] ({_filter_text(wanted)})", wanted.name)
 
 
 def _no_runtime() -> NoReturn:
     raise Problem("no-runtime", "this machine has no OpenCL device", remedy())
 
 
-def _refuse(code: str, asked: str) -> NoReturn:
+def _refuse(code: str, asked: str, name: str | None) -> NoReturn:
+    wants_pocl = (name or "").lower() == "pocl" and not any(device.is_pocl for device in all_devices())
+    if wants_pocl and (how := pocl_remedy()):
+        raise Problem(code, f"no device matches {asked}", how)
     if not matching(DeviceFilter()):
         _no_runtime()
     there = "; ".join(

@@ -195,7 +195,10 @@ def test_a_file_name_is_only_ever_a_name(tmp_path):
 def test_devices_share_the_items_and_write_the_same_bytes(tmp_path):
     spec, frames = make_batch(tmp_path, range(40))
     two = {"POCL_DEVICES": "pthread pthread"}
-    listed = [device for device in run_devices(two) if device["platform"] == "Portable Computing Language"]
+    cli("doctor", env=two)
+    listed = [device for device in run_devices(two) if not device["fault"] and device["type"] != "simulator"]
+    if len(listed) < 2:
+        pytest.skip("needs two devices, or PoCL, which can show one processor as two")
     choices = [word for device in listed[:2] for word in ("--device", device["id"])]
     result = run_json(spec, *choices, env=two)
     assert len(result["items"]["by_device"]) == 2

@@ -1,11 +1,12 @@
 """Every spec, program and command in the README and the manual works."""
 
+import os
 import re
 
 import numpy as np
 import pytest
 from doc_pages import FENCE, blocks_of, failures_of, save
-from support import ROOT, SPECS
+from support import ROOT, SPECS, working_devices
 
 import pipeline
 from pipeline.scaffold.first_spec import first_spec
@@ -19,6 +20,9 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    # pyopencl's own choice would be the first platform, which is a simulator once the test tools are installed.
+    default = next(device for device in working_devices() if not device.is_simulator)
+    monkeypatch.setenv("PYOPENCL_CTX", os.environ.get("PYOPENCL_CTX", default.address))
     return tmp_path
 
 

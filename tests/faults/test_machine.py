@@ -15,7 +15,7 @@ from support import write_spec
 
 from pipeline import formats
 from pipeline.diagnostics import Problem
-from pipeline.runtime import health
+from pipeline.runtime import remedies
 
 pytestmark = needs_linux
 
@@ -160,7 +160,7 @@ def test_an_early_end_under_a_limit_on_file_size_names_the_limit(spec):
     run = finished(spec.parent, "run", spec, "--device", "cpu", limits={resource.RLIMIT_FSIZE: 1 << 30})
     assert run.status == 1
     assert "ulimit -f is set" in run.stderr
-    assert "ulimit -f" in health.remedy({None: "LLVM ERROR: IO failure on output stream: File too large"})
+    assert "ulimit -f" in remedies.remedy({None: "LLVM ERROR: IO failure on output stream: File too large"})
 
 
 @pytest.mark.usefixtures("off_the_gpu")

@@ -1,7 +1,7 @@
 import pytest
+from support import working_devices
 
 from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
-from pipeline.runtime.devices import all_devices
 from pipeline.runtime.machine import OpenCLMachine
 
 
@@ -18,7 +18,7 @@ def find_device(device):
     """Gives the default device if it passes a test, else any that does, and else skips."""
 
     def find(what, passes):
-        for candidate in (device, *all_devices()):
+        for candidate in (device, *working_devices()):
             if passes(candidate):
                 return candidate
         pytest.skip(f"no device here {what}")

@@ -8,7 +8,7 @@ import numpy as np
 import pyopencl as cl
 import pytest
 from numpy.testing import assert_array_equal
-from support import choice_of, cli, run_spec, write_spec
+from support import choice_of, cli, run_spec, working_devices, write_spec
 
 import pipeline
 from pipeline.diagnostics import Problem
@@ -180,7 +180,7 @@ def test_two_pocl_devices_share_a_context(tmp_path, find_device):
 @pytest.mark.parametrize("order", [1, -1])
 def test_two_platforms_in_one_graph(tmp_path, order):
     """A GPU with a CPU where there is a GPU, and else any two platforms."""
-    ranked = [*selection.matching(DeviceFilter()), *all_devices()]
+    ranked = [*selection.every_working(), *working_devices()]
     others = [device for device in ranked if device.platform_index != ranked[0].platform_index]
     if not others:
         pytest.skip("this machine has one OpenCL platform")

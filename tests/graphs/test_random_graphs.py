@@ -10,10 +10,9 @@ import numpy as np
 import pytest
 from graphs.generator import Recipe, random_spec, write
 from graphs.interpreter import interpret, shape_of
-from support import ROOT
+from support import ROOT, working_devices
 
 import pipeline
-from pipeline.runtime.devices import all_devices
 from pipeline.runtime.machine import OpenCLMachine
 
 COUNT = int(os.environ.get("PIPELINE_RANDOM_GRAPHS", "6"))
@@ -79,13 +78,13 @@ def test_two_contexts(tmp_path, monkeypatch, seed):
 
 @seeds("platforms", share=2)
 def test_a_gpu_with_a_cpu(tmp_path, seed):
-    if not {"gpu", "cpu"} <= {device.type for device in all_devices() if not device.is_simulator}:
+    if not {"gpu", "cpu"} <= {device.type for device in working_devices() if not device.is_simulator}:
         pytest.skip("needs both a GPU and a CPU device")
     check(tmp_path, seed, Recipe(devices={"default": {"type": "gpu"}, "other": {"type": "cpu"}}))
 
 
 def test_two_devices_of_one_context(tmp_path):
-    if not any(device.is_pocl for device in all_devices()):
+    if not any(device.is_pocl for device in working_devices()):
         pytest.skip("needs PoCL, which can show one processor as two devices")
     env = {
         **os.environ,

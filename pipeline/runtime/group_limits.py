@@ -1,0 +1,43 @@
+"""Kernels that, once built, take smaller work-groups than their launches ask for."""
+
+from __future__ import annotations
+
+import contextlib
+from math import prod
+
+import pyopencl as cl
+
+from pipeline.diagnostics import SpecError
+from pipeline.ir import operations as op
+from pipeline.ir.graph import Graph
+from pipeline.runtime.devices import Device
+from pipeline.runtime.machine import OpenCLMachine
+from pipeline.runtime.programs import create_kernel
+from pipeline.runtime.workarounds import largest_group
+
+
+def _has_tight_limits(device: Device) -> bool:
+    return device.type not in ("cpu", "simulator") and not device.is_nvidia
+
+
+def exceeded_limits(graph: Graph, machine: OpenCLMachine) -> dict[str, int]:
+    """For each device, the least limit of those kernels whose launches go past it."""
+    launches = [
+        launch
+        for launch in op.flatten(graph.operations)
+        if isinstance(launch, op.Launch)
+        and launch.range.local
+        and _has_tight_limits(machine.devices[launch.origin.device])
+    ]
+    limits: dict[str, int] = {}
+    # A program that does not build is reported later, if the plan needs it.
+    with contextlib.suppress(SpecError, cl.Error):
+        built = machine.build_all([(launch.program, launch.origin.device) for launch in launches], graph.programs)
+        for launch in launches:
+            name, device = launch.origin.device, machine.devices[launch.origin.device]
+            kernel = create_kernel(built[launch.program, name], launch.kernel.name)
+            reported = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle)
+            largest = largest_group(device, launch.kernel, reported)
+            if prod(size for size in launch.range.local or () if isinstance(size, int)) > largest:
+                limits[name] = min(largest, limits.get(name, largest))
+    return limits

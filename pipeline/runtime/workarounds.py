@@ -1,0 +1,95 @@
+"""Ways round the faults of drivers that would otherwise give a wrong result in silence."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import re
+from math import prod
+
+from pipeline import cache
+from pipeline.diagnostics import Problem
+from pipeline.ir.graph import Program
+from pipeline.ir.kernels import Kernel, Negations
+from pipeline.runtime.devices import Device
+
+# Intel's compiler turns min(id, n) into a bound on its loop over work-items, and so skips those past n.
+# It leaves an id alone that an assumption also uses.
+_GUARDED_IDS = [
+    f"#define {query}(axis) ({{ size_t pipeline_id = {query}(axis); "
+    "__builtin_assume(pipeline_id < (1UL << 62)); pipeline_id; })"
+    for query in ("get_global_id", "get_local_id")
+]
+_NO_OPTIMISER = "-cl-opt-disable"
+_RELAXED_MATHS = re.compile(r"-cl-(fast-relaxed-math|unsafe-math-optimizations|no-signed-zeros|mad-enable)\b")
+_MAY_HAVE_BARRIER = re.compile(r"barrier|work_group_(?!size)|wait_group_events")
+_CONTRACTION_ON = re.compile(r"FP_CONTRACT\s+(ON|DEFAULT)")
+_FIRST_POCL_WITH_BAD_LOOPS = 7
+
+
+def driver_settings(device: Device) -> dict[str, str]:
+    """Environment variables that the device's compiler needs, and that the user has not set."""
+    # PoCL's usual way to run a group miscompiles a loop with barriers and a `break`.
+    needed = {"POCL_WORK_GROUP_METHOD": "cbs"} if device.pocl_release >= _FIRST_POCL_WITH_BAD_LOOPS else {}
+    return {name: value for name, value in needed.items() if name not in os.environ}
+
+
+def preamble_and_options(program: Program, device: Device, whole_text: str) -> tuple[list[str], list[str]]:
+    """The lines to put before a program, and the options to build it with. `whole_text` includes its headers."""
+    assert program.source
+    options = list(program.source.options)
+    if not device.is_intel_cpu:
+        return [], options
+    negations = _negations(program, device, whole_text)
+    if not negations.subtracts:
+        return _GUARDED_IDS, options
+    # Intel's compiler keeps one copy of a negated float for all the work-items at a barrier. Contraction
+    # and relaxed maths make negations out of subtractions; one that is written out is safe only unoptimised.
+    lines = [*_GUARDED_IDS, "#pragma OPENCL FP_CONTRACT OFF"]
+    if "-cl-fast-relaxed-math" in " ".join(options):
+        lines.append("#define __FAST_RELAXED_MATH__ 1")
+    options = [_RELAXED_MATHS.sub("", option) for option in options]
+    if negations.written or _CONTRACTION_ON.search(whole_text):
+        options.append(_NO_OPTIMISER)
+    return lines, options
+
+
+def slow_build(program: Program, device: Device, whole_text: str) -> Problem | None:
+    assert program.source
+    if _NO_OPTIMISER in " ".join(program.source.options):
+        return None
+    negations = _negations(program, device, whole_text)
+    if where := negations.written:
+        cause, remedy = f"the negation before a barrier at {where.file}:{where.line}", "write 0 - x for -x"
+    elif negations.subtracts and _CONTRACTION_ON.search(whole_text):
+        cause, remedy = "a contracted subtraction before a barrier", "remove the FP_CONTRACT pragma"
+    else:
+        return None
+    message = f'the program "{program.name}" runs unoptimised, since Intel\'s CPU runtime may miscompile {cause}'
+    return Problem("slow-build", message, f"for full speed, {remedy}, or choose another device")
+
+
+def _negations(program: Program, device: Device, whole_text: str) -> Negations:
+    # A generated kernel keeps nothing but indices across its barriers.
+    if program.generated or not _MAY_HAVE_BARRIER.search(whole_text):
+        return Negations()
+    source = program.source
+    assert source
+    key = cache.key_of(whole_text, repr((source.defines, source.options)), device.driver)
+    if stored := cache.fetch("negations", key):
+        found: Negations = pickle.loads(stored)
+        return found
+    from pipeline.clang.negations import negations_before_barriers  # slow to import
+
+    found = negations_before_barriers(source, device.extensions)
+    cache.store("negations", key, pickle.dumps(found))
+    return found
+
+
+def largest_group(device: Device, kernel: Kernel, reported: int) -> int:
+    """The most work-items that a group of this kernel can have, given its CL_KERNEL_WORK_GROUP_SIZE."""
+    if device.is_nvidia:
+        return device.target.max_work_group_size  # it runs groups beyond what it reports
+    if device.is_rocm and kernel.required_local:
+        return max(reported, prod(kernel.required_local))  # its limit of 256 is only for kernels that require no size
+    return reported
