@@ -23,6 +23,7 @@ class Assignment:
     spec: Path
     request: Request
     tuned: bool = True
+    told: frozenset[str] = frozenset()  # the warnings that the user has had already
 
     @cached_property
     def batch(self) -> Batch:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -53,7 +54,11 @@ class ItemReader:
 
         def resolve() -> Graph:
             request = replace(assignment.request, item=item)
-            return resolve_on(self._engine.machine, assignment.spec, request, assignment.tuned).complete()
+            outcome = resolve_on(self._engine.machine, assignment.spec, request, assignment.tuned)
+            # An item of another type than the first may be the first to lose precision.
+            for text in {str(one) for one in outcome.warnings if one.code == "no-double"} - assignment.told:
+                warnings.warn(text, stacklevel=1)
+            return outcome.complete()
 
         return self._engine.shaped((layouts, *[item[name] for name in assignment.batch.fixed]), paths, resolve)
 

@@ -135,6 +135,19 @@ def test_the_command_line_warns(tmp_path, device):
     assert "spec.toml:2:18: warning[no-double]" in done.stderr
 
 
+@pytest.mark.parametrize("dtypes", [("float32", "int64"), ("int64", "float32")])
+def test_a_batch_warns_once_whichever_item_wants_double(tmp_path, device, dtypes):
+    for number, dtype in enumerate(dtypes):
+        np.save(tmp_path / f"in{number}.npy", picture(dtype))
+    text = """
+        batch.n = "files"
+        buffers = { a = { input = "in{n}.npy" }, b = { output = "out{n}.npy" } }
+        tasks = [{ use = "std:gaussian", args = { src = "a", dst = "b" } }]
+    """
+    done = cli("run", write_spec(tmp_path, text), "--device", device)
+    assert (done.returncode, done.stderr.count("warning[no-double]")) == (0, 1)
+
+
 def test_the_main_job_needs_no_double(tmp_path, device):
     done = cli("run", SPECS / "segment.toml", "--device", device, "--out-dir", tmp_path)
     assert "count = [24]" in done.stdout
