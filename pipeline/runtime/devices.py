@@ -67,6 +67,10 @@ class Device:
         return "nvidia" in self.platform.lower()
 
     @property
+    def is_llvmpipe(self) -> bool:
+        return self.name.startswith("llvmpipe")
+
+    @property
     def is_rocm(self) -> bool:
         return self.platform == "AMD Accelerated Parallel Processing"
 

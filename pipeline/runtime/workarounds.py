@@ -88,8 +88,8 @@ def _negations(program: Program, device: Device, whole_text: str) -> Negations:
 
 def largest_group(device: Device, kernel: Kernel, reported: int) -> int:
     """The most work-items that a group of this kernel can have, given its CL_KERNEL_WORK_GROUP_SIZE."""
-    if device.is_nvidia:
-        return device.target.max_work_group_size  # it runs groups beyond what it reports
+    if device.is_nvidia or device.is_llvmpipe:
+        return device.target.max_work_group_size  # they run groups beyond what they report
     if device.is_rocm and kernel.required_local:
         return max(reported, prod(kernel.required_local))  # its limit of 256 is only for kernels that require no size
     return reported

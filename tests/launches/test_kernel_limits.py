@@ -76,9 +76,17 @@ def test_a_library_step_is_made_again_for_smaller_groups(tmp_path, groups):
 
 @pytest.mark.parametrize(
     ("vendor", "required", "largest"),
-    [("rocm", (32, 32, 1), 1024), ("rocm", None, 256), ("nvidia", None, 1024), ("other", (32, 32, 1), 256)],
+    [
+        ("rocm", (32, 32, 1), 1024),
+        ("rocm", None, 256),
+        ("nvidia", None, 1024),
+        ("llvmpipe", None, 1024),
+        ("other", (32, 32, 1), 256),
+    ],
 )
 def test_drivers_that_run_more_than_they_report(vendor, required, largest):
     target = SimpleNamespace(max_work_group_size=1024)
-    device = SimpleNamespace(is_nvidia=vendor == "nvidia", is_rocm=vendor == "rocm", target=target)
+    device = SimpleNamespace(
+        is_nvidia=vendor == "nvidia", is_rocm=vendor == "rocm", is_llvmpipe=vendor == "llvmpipe", target=target
+    )
     assert largest_group(device, SimpleNamespace(required_local=required), 256) == largest
