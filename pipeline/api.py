@@ -204,6 +204,7 @@ class Pipeline:
             return self._as_loaded
         request = replace(self._request, inputs=_described(given), needs_inputs=True)
         outcome = resolve_on(self._machine, self._path, request, self._tuned)
+        self._note(outcome)
         return outcome.complete()
 
     def close(self) -> None:
