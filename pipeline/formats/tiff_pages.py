@@ -229,6 +229,9 @@ def _check_decodable(path: DataPath, layout: TiffPage) -> None:
     remedy = "save it again, without compression or with LZW, Deflate or Zstandard, in 8, 16, 32 or 64 bits"
     if layout.dtype is None:
         raise unreadable(path, f"its samples of {layout.bitspersample} bits are of no known type", remedy)
+    if layout.bitspersample == 1 and layout.shaped[-1] > 1 and layout.software.startswith("tifffile"):
+        # It packs each sample's bits by themselves, and reads them back as the standard has them.
+        raise unreadable(path, "tifffile misplaces the bits of 1-bit pixels with several samples", remedy)
     is_packed = layout.compression != COMPRESSION.NONE
     if is_packed and layout.compression not in TIFF.DECOMPRESSORS:
         codec = getattr(layout.compression, "name", layout.compression)

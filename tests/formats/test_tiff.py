@@ -277,3 +277,12 @@ def test_a_long_stack_is_checked_like_a_short_one(file, options):
     assert_holds(file, np.concatenate([stack.reshape(-1, 5, 6), stack[0, :1]]))
     file.write_bytes(whole[: stack.nbytes])
     assert_refused(file, "truncated")
+
+
+def test_interleaved_bits_that_tifffile_misplaced_are_refused(file):
+    bits = noise((5, 11, 3)) % 2 == 0
+    tifffile.imwrite(file, bits, photometric="rgb")
+    if np.array_equal(tifffile.imread(file), bits):
+        pytest.skip("this tifffile writes them rightly")
+    with pytest.raises(Problem, match="1-bit pixels with several samples"):
+        read(DataPath(file))
