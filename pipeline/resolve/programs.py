@@ -160,7 +160,8 @@ def define_program(scope: Scope, name: str, device: str) -> ProgramInfo:
     scope.resolution.programs[program.name] = program
     request = scope.resolution.request
     # The kernel is right, so `check --build --strict` must not fail over it.
-    if target and request.machine and not request.builds and (slow := request.machine.slow_build(program, device)):
+    machine = request.machine if scope.resolution.target(device) and not request.builds else None
+    if machine and (slow := machine.slow_build(program, device)):
         scope.resolution.report(slow, program.place, "warning")
     if trusted and not request.builds:
         return info

@@ -30,6 +30,16 @@ _contexts: dict[tuple[Device, ...], cl.Context] = {}
 _lock = threading.Lock()
 
 
+def _context_of(queue: cl.CommandQueue) -> cl.Context:
+    try:
+        return queue.context
+    except cl.LogicError:
+        raise RunError(
+            "the queue's context has been released\n"
+            "  help: keep the context in a variable for as long as you use the queue"
+        ) from None
+
+
 class OpenCLMachine:
     """`choices` are `--device` values. With `queue`, the default device is the caller's, in its context.
 
@@ -42,7 +52,7 @@ class OpenCLMachine:
         self.choices = parse_choices(choices)
         self.queue = queue
         # On Intel's runtime a queue does not keep its context usable once the caller drops that.
-        self._callers_context = None if queue is None else queue.context
+        self._callers_context = None if queue is None else _context_of(queue)
         self.launching = launching
         self.devices: dict[str, Device] = {}
         self.group_limits: dict[str, int] = {}  # lower than the devices' own, where a built kernel has shown the need

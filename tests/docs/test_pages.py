@@ -78,7 +78,7 @@ def test_the_ported_spec_gives_what_its_host_program_gives(folder):
     import pyopencl
 
     # Rounding is the same only on the same device.
-    queue = pyopencl.CommandQueue(pyopencl.Context([host["queue"].device]))
+    queue = pyopencl.CommandQueue(host["context"])
     with pipeline.load("smooth.toml", queue=queue) as ported:
         np.testing.assert_array_equal(ported.run()["signal"], np.load("by_hand.npy"))
 

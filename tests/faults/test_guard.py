@@ -130,8 +130,7 @@ def test_every_command_that_launches_is_guarded(tmp_path, command):
 
 def test_a_crash_points_to_doctor_if_a_trial_launch_fails_too(spec):
     warm_up(spec, "--device", "cpu")
-    # Only the trial is run with -c.
-    broken = "import os, sys\nif '-c' in sys.orig_argv: os.abort()"
+    broken = "import os, sys\nif 'trial_child' in str(sys.orig_argv): os.abort()"
     write_spec(spec.parent, broken, name="site/sitecustomize.py")
     env = {"PYTHONPATH": os.pathsep.join([str(spec.parent / "site"), *sys.path])}
     run = finished(spec.parent, "run", spec, "--device", "cpu", "--set", "how=1", env=env)

@@ -10,7 +10,7 @@ import pyopencl as cl
 import pyopencl.array
 import pytest
 from numpy.testing import assert_array_equal
-from support import write_spec
+from support import SPECS, write_spec
 
 import pipeline
 from pipeline.runtime import transfers
@@ -159,3 +159,10 @@ def test_one_pipeline_takes_threads_in_turn(spec):
         results = threads.map(lambda n: loaded.run({"x": X[: sizes[n]], "y": X[: sizes[n]] * n})["y"], range(40))
         for n, found in enumerate(results):
             assert_array_equal(found, X[: sizes[n]] * (n + 1) + 1)
+
+
+def test_a_queue_whose_context_was_dropped_is_explained(find_device):
+    intel = find_device("is Intel's CPU runtime", lambda device: device.is_intel_cpu)
+    queue = cl.CommandQueue(cl.Context([intel.handle]))
+    with pytest.raises(pipeline.RunError, match="keep the context in a variable"):
+        pipeline.load(SPECS / "saxpy.toml", queue=queue)
