@@ -174,7 +174,8 @@ def test_rounding_happens_once(tmp_path):
 def test_float32_stands_in_where_there_is_no_double(tmp_path, monkeypatch):
     pretend(monkeypatch, has_double=False)
     n = np.arange(1, 40, dtype="int32")
-    found = results(tmp_path, ["n / 4", "sqrt(n) * 0.5", "mean(n)", "int32(n * 0.5)", "float16(n / 4)"], {"n": n})
+    with pytest.warns(UserWarning, match="no-double"):
+        found = results(tmp_path, ["n / 4", "sqrt(n) * 0.5", "mean(n)", "int32(n * 0.5)", "float16(n / 4)"], {"n": n})
     wanted = [n / 4, np.sqrt(n) * 0.5, [20], n // 2, n / 4]
     assert [array.dtype.name for array in found] == ["float32", "float32", "float32", "int32", "float16"]
     for ours, theirs in zip(found, wanted, strict=True):
