@@ -33,10 +33,20 @@ def try_launch(device: Device) -> str | None:
     failure, key = launch_failure(device), _key(device)
     fault = "" if failure is None else _explain(device, failure.output) or f"it failed a trial: {failure.last_line}"
     _verdicts[key] = fault
-    is_passing = failure and (failure.interrupted or any(word in failure.output for word in _SHORTAGES))
-    if not is_passing and fault not in (NO_LINKER, FAILED_LINK):
+    may_pass = failure and (failure.interrupted or _is_short_of_room(failure.output))
+    if not may_pass and fault not in (NO_LINKER, FAILED_LINK):
         cache.store("trials", key, fault.encode())
     return fault or None
+
+
+def _is_short_of_room(output: str) -> bool:
+    with contextlib.suppress(ImportError):
+        import resource
+
+        # Under ulimit -v, a compiler may crash without saying why.
+        if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+            return True
+    return any(word in output for word in _SHORTAGES)
 
 
 def known_fault(device: Device) -> str | None:

@@ -128,7 +128,8 @@ def test_every_command_that_launches_is_guarded(tmp_path, command):
     assert 'task "culprit" (kernel misbehave' in run.stderr
 
 
-def test_a_crash_points_to_doctor_if_a_trial_launch_fails_too(spec):
+def test_a_crash_points_to_doctor_if_a_trial_launch_fails_too(spec, monkeypatch):
+    monkeypatch.setenv("PIPELINE_CACHE_DIR", str(spec.parent / "cache"))  # the failed trial is remembered
     warm_up(spec, "--device", "cpu")
     broken = "import os, sys\nif 'trial_child' in str(sys.orig_argv): os.abort()"
     write_spec(spec.parent, broken, name="site/sitecustomize.py")
