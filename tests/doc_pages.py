@@ -23,6 +23,7 @@ from support import ROOT, cli
 
 import pipeline
 from pipeline.cli import COMMANDS
+from pipeline.runtime.devices import all_devices
 from pipeline.spec.loading import load_spec
 
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
@@ -180,7 +181,8 @@ def failure_of_command(settings, command, remark, folder):
     if not set(name) <= set(COMMANDS):
         return "no such command"
     # The first would change the reader's shell profile.
-    if "--install-completion" in words or re.search(r"(^|[;,:] )needs ", remark):
+    lacks_simulator = "--sanitize" in words and not any(device.is_simulator for device in all_devices())
+    if "--install-completion" in words or lacks_simulator or re.search(r"(^|[;,:] )needs ", remark):
         known = re.findall(r"(?<![\w-])--?[A-Za-z][\w-]*", help_of(*name).partition("Options:")[2])
         unknown = [word for word in words if re.match(r"--?[A-Za-z]", word) and word.partition("=")[0] not in known]
         return unknown and f"no such option: {unknown}"

@@ -40,8 +40,8 @@ kernel void otsu_bins(global const float *sizes, global const real *moments, glo
     int cut = -1;
     for (int bin = start; bin < stop; bin++) {
         float below = sizes[bin], above = sizes[bins + bin + 1];
-        // In `wide`, since a device may divide floats inexactly.
-        real gap = (real)((wide)moments[bin] / below) - (real)((wide)moments[bins + bin + 1] / above);
+        // In `wide`, since a device may divide floats inexactly. By integers, or its compiler narrows it again.
+        real gap = (real)((wide)moments[bin] / (long)below) - (real)((wide)moments[bins + bin + 1] / (long)above);
         real variance = below * above * (gap * gap);
         if (below > 0 && above > 0 && variance > best) {
             best = variance;
