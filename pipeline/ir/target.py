@@ -18,6 +18,7 @@ class Target:
     is_simulator: bool = False
     shares_host_memory: bool = False
     out_of_order: bool = True
+    concurrent_launches: bool = True
     compute_units: int = 32
     max_work_group_size: int = 256
     max_work_item_sizes: tuple[int, ...] = (256, 256, 64)

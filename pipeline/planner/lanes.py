@@ -28,6 +28,7 @@ class _Lane:
 
 
 def assign_lanes(draft: Draft, every: list[Node], overlap: bool) -> tuple[Lane, ...]:
+    overlapping = {device for device, target in draft.targets.items() if overlap and target.concurrent_launches}
     lanes: list[_Lane] = []
     ancestry = Ancestry()
     following: list[Node] = []
@@ -44,7 +45,8 @@ def assign_lanes(draft: Draft, every: list[Node], overlap: bool) -> tuple[Lane, 
             node.lane = host.number
             continue
         end = next((wait for wait in node.waits if wait in chain_ends), -1)
-        lane = _choose(lanes, node, ancestry, chain_ends.pop(end, None), _LANES_A_DEVICE if overlap else 1)
+        most = _LANES_A_DEVICE if operation.origin.device in overlapping else 1
+        lane = _choose(lanes, node, ancestry, chain_ends.pop(end, None), most)
         chain_ends[node.number] = lane
         lane.is_chain = lane.is_chain and (lane.tail < 0 or ancestry.precedes(lane.tail, node.number))
         lane.tail = node.number
@@ -53,10 +55,8 @@ def assign_lanes(draft: Draft, every: list[Node], overlap: bool) -> tuple[Lane, 
         node.lane = lane.number
     _follow_first_waiters(lanes, every, following)
     # On a chain, a wait list says nothing that an in-order queue does not, and adds a fifth to a tiny launch.
-    return tuple(
-        Lane(lane.device, not (overlap and draft.targets[lane.device].out_of_order) or (lane.is_chain and lane.loops))
-        for lane in lanes
-    )
+    out_of_order = {device for device in overlapping if draft.targets[device].out_of_order}
+    return tuple(Lane(lane.device, lane.device not in out_of_order or (lane.is_chain and lane.loops)) for lane in lanes)
 
 
 def _lane_of_latest_wait(lanes: list[_Lane], every: list[Node], node: Node) -> _Lane | None:

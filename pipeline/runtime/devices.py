@@ -117,6 +117,8 @@ class Device:
             is_simulator=self.is_simulator,
             shares_host_memory=self.type in ("cpu", "simulator") or bool(self.ask("host_unified_memory")),
             out_of_order=bool(handle.queue_properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE),
+            # Distributions' builds of an older PoCL abort if one kernel runs over two ranges at once.
+            concurrent_launches=self.is_pocl_wheel or not 0 < self.pocl_release < 6,
             compute_units=handle.max_compute_units,
             max_work_group_size=handle.max_work_group_size,
             max_work_item_sizes=tuple(handle.max_work_item_sizes),

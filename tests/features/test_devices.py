@@ -243,7 +243,7 @@ def test_inspect(tmp_path, device):
     assert flip["signature"] == "kernel void flip(global float *x, global float *y, global float *spare)"
     assert [parameter["access"] for parameter in flip["parameters"]] == ["read", "update", "unused"]
     assert flip["launches"][0]["ranges"] == [{"global": [64], "local": [8], "offset": None}]
-    assert flip["local_memory"] >= 32
+    assert flip["local_memory"] >= 32 or device.is_pocl  # some releases leave out a kernel's own arrays
     assert 1 <= bump["preferred_multiple"] <= bump["max_work_group_size"] <= device.handle.max_work_group_size
     (body, tail), varying = (launch["ranges"] for launch in bump["launches"])
     assert body["global"] == tail["offset"] == [100003 - tail["global"][0]]

@@ -304,3 +304,8 @@ def test_after_holds_through_a_task_that_does_nothing(tmp_path, between):
     tasks = [flip("a", "r"), between | {"name": "idle", "after": ["tor"]}, flip("a", "s", after=["idle"])]
     plan = plan_of(tmp_path, spec_of(tasks, outputs="r s", others="b"))
     assert follows(plan, launches(plan)["tos"], launches(plan)["tor"])
+
+
+def test_a_driver_that_cannot_overlap_launches_gets_one_ordered_lane(tmp_path):
+    plan = plan_of(tmp_path, independent_chains(8), Target(concurrent_launches=False))
+    assert [lane.in_order for lane in plan.lanes] == [True]

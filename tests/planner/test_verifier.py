@@ -14,11 +14,12 @@ from pipeline.ir import operations as op
 from pipeline.ir.target import Target
 from pipeline.planner import Options, make_plan
 
-COUNT = 5 * int(os.environ.get("PIPELINE_RANDOM_GRAPHS", "6"))
+COUNT = 6 * int(os.environ.get("PIPELINE_RANDOM_GRAPHS", "6"))
 FIRST = int(os.environ.get("PIPELINE_FIRST_SEED", "0"))
 MACHINES = [
     {},
     {"default": Target(is_cpu=True, out_of_order=False, alignment=128)},
+    {"default": Target(is_cpu=True, concurrent_launches=False)},
     {"default": Target(identity="one"), "other": Target(identity="two")},
     {"default": Target(identity="one"), "other": Target(identity="two", context=1)},
     {name: Target(identity=name, context=number) for number, name in enumerate(["default", "other", "third"])},

@@ -134,7 +134,7 @@ def test_tuned_params_serve_only_their_own_problem(probe):
 
     assert run(probe) == run(probe, n="512 * 2") == (8, [4, 1], [])
     tile, _, notes = run(probe, scale=0.5)
-    assert (tile, "other shapes or params" in notes[0]) == (256, True)
+    assert (tile, "other shapes or params" in notes[0]) == (run(probe, tuned=False, scale=0.5)[0], True)
     assert run(probe, n=2048) == (16, [2, 1], [])
     _, used, (note,) = run(probe, n=4096)
     assert used == [1, 1] and "other shapes" in note
