@@ -20,7 +20,6 @@ from pipeline.runtime.group_limits import exceeded_limits
 from pipeline.runtime.launches import GroupTooLarge
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.state import Watcher
-from pipeline.user_code import forget_edited
 
 
 def tuning_path(spec: Path) -> Path:
@@ -74,7 +73,10 @@ class Job:
     def __init__(self, graph: Graph, machine: OpenCLMachine, options: Options, watcher: Watcher | None = None) -> None:
         started = time.perf_counter()
         _check_choices(graph, machine)
-        forget_edited(graph.files)
+        if any(file.suffix.lower() == ".py" for file in graph.files):
+            from pipeline.user_code import forget_edited  # its import costs a command the quick way out
+
+            forget_edited(graph.files)
         self.graph = graph
         self.executor = _executor(graph, machine, options, watcher)
         self.plan = self.executor.plan
