@@ -15,11 +15,11 @@ from pipeline.files import check_writable
 from pipeline.ir.graph import Graph
 from pipeline.planner import Options, make_plan
 from pipeline.resolve import Outcome, Request, resolve
-from pipeline.runtime.executor import Executor, Result
+from pipeline.runtime.execute.executor import Executor, Result
+from pipeline.runtime.execute.launches import GroupTooLarge
+from pipeline.runtime.execute.state import Watcher
 from pipeline.runtime.group_limits import exceeded_limits
-from pipeline.runtime.launches import GroupTooLarge
 from pipeline.runtime.machine import OpenCLMachine
-from pipeline.runtime.state import Watcher
 
 
 def tuning_path(spec: Path) -> Path:

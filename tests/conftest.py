@@ -8,7 +8,7 @@ settings.load_profile("seeded")
 @pytest.fixture
 def off_the_gpu(monkeypatch):
     """For a test that crashes, hangs or kills a run: a GPU may be shared, and may not recover."""
-    from pipeline.runtime.devices import all_devices
+    from pipeline.runtime.device.devices import all_devices
 
     types = {device.type for device in all_devices()}
     if "cpu" not in types:

@@ -23,7 +23,7 @@ from support import ROOT, cli
 
 import pipeline
 from pipeline.cli import COMMANDS
-from pipeline.runtime.devices import all_devices
+from pipeline.runtime.device.devices import all_devices
 from pipeline.spec.loading import load_spec
 
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)

@@ -40,8 +40,8 @@ def cli(*arguments, cwd=None, env=None, timeout=300):
 
 def working_devices():
     """A machine may list runtimes that cannot run kernels on it."""
-    from pipeline.runtime.devices import all_devices
-    from pipeline.runtime.health import known_fault
+    from pipeline.runtime.device.devices import all_devices
+    from pipeline.runtime.device.health import known_fault
 
     return [device for device in all_devices() if not known_fault(device)]
 

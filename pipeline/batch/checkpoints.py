@@ -16,7 +16,7 @@ from pipeline.batch.assignment import StateKey
 from pipeline.batch.journal import VERSION, Journal, item_key
 from pipeline.files import replacing
 from pipeline.ir.batch import Item
-from pipeline.runtime.held import on_host
+from pipeline.runtime.memory.held import on_host
 
 _LEAST_SECONDS = 2.0
 _SHARE_OF_TIME = 0.02

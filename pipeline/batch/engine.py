@@ -20,12 +20,12 @@ from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.job import Job
 from pipeline.planner import Options
 from pipeline.planner.hoisting import Split, split_graph
-from pipeline.runtime.bundles import BUNDLE_BYTES, opened_bundle, upload_bundle
-from pipeline.runtime.executor import Holding, Result, error_for
-from pipeline.runtime.feeds import Feed
-from pipeline.runtime.held import Held, on_host
+from pipeline.runtime.execute.executor import Holding, Result, error_for
+from pipeline.runtime.execute.state import Counts
 from pipeline.runtime.machine import OpenCLMachine
-from pipeline.runtime.state import Counts
+from pipeline.runtime.memory.bundles import BUNDLE_BYTES, opened_bundle, upload_bundle
+from pipeline.runtime.memory.feeds import Feed
+from pipeline.runtime.memory.held import Held, on_host
 
 _MOST_JOBS = 32
 _FEW_JOBS = 8

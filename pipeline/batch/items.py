@@ -14,7 +14,7 @@ from pipeline.batch.writing import Computed, ItemWriter
 from pipeline.diagnostics import Problem
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
-from pipeline.runtime.held import Held
+from pipeline.runtime.memory.held import Held
 
 
 class ItemRunner:

@@ -23,8 +23,8 @@ from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.job import Job
 from pipeline.planner import Options
 from pipeline.resolve import Request
+from pipeline.runtime.device.selection import every_working, parse_choices
 from pipeline.runtime.machine import OpenCLMachine
-from pipeline.runtime.selection import every_working, parse_choices
 
 EVERY_DEVICE = "all"
 

@@ -18,7 +18,7 @@ from pipeline.formats import DataPath, TemplateReader
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
 from pipeline.job import resolve_on
-from pipeline.runtime.feeds import ContentFeed, Feed, FileFeed, SliceFeed
+from pipeline.runtime.memory.feeds import ContentFeed, Feed, FileFeed, SliceFeed
 
 
 class ItemReader:

@@ -30,7 +30,7 @@ from pipeline.ir.graph import Graph
 from pipeline.resolve import Machine, NominalMachine
 from pipeline.resolve.batch_files import variants
 from pipeline.resolve.batch_results import list_results
-from pipeline.runtime.held import on_host
+from pipeline.runtime.memory.held import on_host
 from pipeline.temporaries import remove_leftovers
 
 

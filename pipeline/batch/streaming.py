@@ -10,7 +10,7 @@ from pipeline.batch.engine import Engine, Loaded, Shaped, problems_at
 from pipeline.batch.flow import Flow, one_by_one
 from pipeline.formats import DataPath
 from pipeline.ir.graph import Graph, is_device_array
-from pipeline.runtime.feeds import feed_for
+from pipeline.runtime.memory.feeds import feed_for
 
 Given = Mapping[str, Any]
 

@@ -32,8 +32,8 @@ def command(
     from pipeline.ir.binaries import MAGIC, Binary, binary_bytes
     from pipeline.job import resolve_on
     from pipeline.resolve.survey import survey_programs
+    from pipeline.runtime.build.programs import binary_of
     from pipeline.runtime.machine import OpenCLMachine
-    from pipeline.runtime.programs import binary_of
 
     machine, request = OpenCLMachine(devices or ()), common.request_from(sets, inputs)
     common.tell_diagnostics(resolve_on(machine, spec, request, tuned=False).warnings)

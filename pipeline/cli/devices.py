@@ -15,10 +15,10 @@ def command(as_json: common.Json = False) -> None:
     Example: pipeline devices --json
     """
     from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
-    from pipeline.runtime.devices import all_devices
-    from pipeline.runtime.facts import device_facts
-    from pipeline.runtime.health import remembered_fault
-    from pipeline.runtime.selection import candidates, first_working
+    from pipeline.runtime.device.devices import all_devices
+    from pipeline.runtime.device.facts import device_facts
+    from pipeline.runtime.device.health import remembered_fault
+    from pipeline.runtime.device.selection import candidates, first_working
 
     try:
         default = first_working(candidates(DEFAULT_DEVICE, DeviceFilter(), {}))

@@ -15,9 +15,9 @@ def command() -> None:
     Example: pipeline doctor
     """
     try:
-        from pipeline.runtime.devices import all_devices
-        from pipeline.runtime.health import try_launch
-        from pipeline.runtime.remedies import remedy
+        from pipeline.runtime.device.devices import all_devices
+        from pipeline.runtime.device.health import try_launch
+        from pipeline.runtime.device.remedies import remedy
     except ImportError as error:
         print(f"failed  pyopencl cannot be imported: {error}")
         print(f"help: run: {sys.executable} -m pip install --force-reinstall pyopencl")

@@ -28,8 +28,8 @@ def command(
     """
     from pipeline.job import resolve_on
     from pipeline.resolve.survey import survey_programs
-    from pipeline.runtime.inspection import kernel_facts
     from pipeline.runtime.machine import OpenCLMachine
+    from pipeline.runtime.profile.inspection import kernel_facts
 
     machine, request = OpenCLMachine(devices or ()), common.request_from(sets, inputs)
     outcome = resolve_on(machine, spec, request)
@@ -60,7 +60,7 @@ def _add_launches(facts: _Facts, graph: Graph, machine: OpenCLMachine) -> None:
     """Also adds the kernels of used specs, and those that are generated from compute statements."""
     from pipeline.job import Job
     from pipeline.planner import Options
-    from pipeline.runtime.inspection import kernel_facts, launch_facts
+    from pipeline.runtime.profile.inspection import kernel_facts, launch_facts
 
     job = Job(graph, machine, Options())
     for bound in job.executor.launches.values():

@@ -13,7 +13,7 @@ from pipeline.report.figures import Figures
 from pipeline.report.page import page_html
 from pipeline.report.runs import RunRecord
 from pipeline.report.traces import trace_json
-from pipeline.runtime.timeline import Recorder
+from pipeline.runtime.profile.timeline import Recorder
 
 
 class Recording:

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pipeline.ir.graph import Graph
 from pipeline.job import Job
 from pipeline.planner import Options
+from pipeline.runtime.execute.state import Watcher
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.sanitizer.executor import SanitizingExecutor
-from pipeline.runtime.state import Watcher
 
 
 class SanitizedJob(Job):

@@ -10,10 +10,10 @@ import pyopencl as cl
 from pipeline.diagnostics import SpecError
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Graph
-from pipeline.runtime.devices import Device
+from pipeline.runtime.build.programs import create_kernel
+from pipeline.runtime.device.devices import Device
+from pipeline.runtime.device.workarounds import largest_group
 from pipeline.runtime.machine import OpenCLMachine
-from pipeline.runtime.programs import create_kernel
-from pipeline.runtime.workarounds import largest_group
 
 
 def _has_tight_limits(device: Device) -> bool:

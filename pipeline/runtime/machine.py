@@ -15,13 +15,13 @@ from pipeline.diagnostics import Problem, RunError
 from pipeline.ir.graph import Program
 from pipeline.ir.kernels import ProgramInfo
 from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter, Target
-from pipeline.runtime import programs
-from pipeline.runtime.devices import Device, device_of
-from pipeline.runtime.health import known_fault, remembered_fault
-from pipeline.runtime.held import Ring
-from pipeline.runtime.selection import candidates, first_working, parse_choices
-from pipeline.runtime.transfers import Direct, Staged
-from pipeline.runtime.workarounds import driver_settings
+from pipeline.runtime.build import programs
+from pipeline.runtime.device.devices import Device, device_of
+from pipeline.runtime.device.health import known_fault, remembered_fault
+from pipeline.runtime.device.selection import candidates, first_working, parse_choices
+from pipeline.runtime.device.workarounds import driver_settings
+from pipeline.runtime.memory.held import Ring
+from pipeline.runtime.memory.transfers import Direct, Staged
 
 _PARALLEL_BUILDS = 8
 
@@ -109,7 +109,7 @@ class OpenCLMachine:
     def compile(self, program: Program, device: str, parsed: ProgramInfo) -> ProgramInfo | None:
         if not self.launching:
             return None
-        from pipeline.runtime.signatures import compiled_info
+        from pipeline.runtime.build.signatures import compiled_info
 
         started = time.perf_counter()
         try:

@@ -19,9 +19,9 @@ from pipeline.job import Job
 from pipeline.pauses import no_garbage_collection
 from pipeline.planner import Options
 from pipeline.report.traffic import bytes_a_call
-from pipeline.runtime.bandwidth import copy_bandwidth
 from pipeline.runtime.machine import OpenCLMachine
-from pipeline.runtime.timeline import Recorder
+from pipeline.runtime.profile.bandwidth import copy_bandwidth
+from pipeline.runtime.profile.timeline import Recorder
 from pipeline.tuning.scratch import host_arrays
 
 _LEAST_REPEATS, _MOST_REPEATS = 5, 200

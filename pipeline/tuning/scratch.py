@@ -10,7 +10,7 @@ import numpy as np
 from pipeline.diagnostics import Problem, SpecError
 from pipeline.dtypes import Array, as_bytes, host_view, stored_layout
 from pipeline.ir.graph import Buffer, Graph, Input, Values
-from pipeline.runtime.feeds import feed_for
+from pipeline.runtime.memory.feeds import feed_for
 
 _INTEGERS_BELOW = 128  # every integer type holds these
 _ALIGNMENT = 4096

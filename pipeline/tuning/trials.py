@@ -20,9 +20,9 @@ from pipeline.planner import Options
 from pipeline.planner.geometry import UNBOUNDED, Sizes, choose_pieces, worth_trying
 from pipeline.resolve import Outcome, tuned
 from pipeline.resolve.tuning_file import Entry, TunedLocal
-from pipeline.runtime.launches import BoundLaunch
+from pipeline.runtime.execute.launches import BoundLaunch
 from pipeline.runtime.machine import OpenCLMachine
-from pipeline.runtime.timeline import Recorder
+from pipeline.runtime.profile.timeline import Recorder
 from pipeline.tuning.agreement import difference
 from pipeline.tuning.candidates import Candidate, OpenLaunch, Rejected, Setup, Survey
 from pipeline.tuning.scratch import Scratch, absent_inputs

@@ -17,7 +17,7 @@ from pipeline.batch.opening import open_batch
 from pipeline.batch.running import batch_run
 from pipeline.planner import Options
 from pipeline.resolve import Request
-from pipeline.runtime import held
+from pipeline.runtime.memory import held
 
 MANY = range(150)
 

@@ -10,8 +10,8 @@ from numpy.testing import assert_array_equal
 
 import pipeline
 from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
-from pipeline.runtime import held, windows
 from pipeline.runtime.machine import OpenCLMachine
+from pipeline.runtime.memory import held, windows
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from support import write_spec
 
 from pipeline import formats
 from pipeline.diagnostics import Problem
-from pipeline.runtime import remedies
+from pipeline.runtime.device import remedies
 
 pytestmark = needs_linux
 

@@ -9,7 +9,7 @@ import pytest
 from faults.watching import finished
 from support import SPECS, cli, run_spec, write_spec
 
-from pipeline.runtime.devices import all_devices
+from pipeline.runtime.device.devices import all_devices
 
 needs_simulator = pytest.mark.skipif(
     not any(device.is_simulator for device in all_devices()), reason="Oclgrind is not installed"

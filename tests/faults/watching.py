@@ -19,7 +19,7 @@ needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="processes are 
 
 
 def has_cpu_device():
-    from pipeline.runtime.devices import all_devices
+    from pipeline.runtime.device.devices import all_devices
 
     return any(device.type == "cpu" for device in all_devices())
 

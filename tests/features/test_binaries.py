@@ -11,7 +11,7 @@ from support import SPECS, choice_of, cli, run_spec, write_spec
 
 import pipeline
 from pipeline.ir.binaries import binary_bytes, read_binary
-from pipeline.runtime.facts import builtin_kernels
+from pipeline.runtime.device.facts import builtin_kernels
 
 MODULES = Path(__file__).with_name("modules")
 SCALE = """

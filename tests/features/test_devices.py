@@ -13,9 +13,9 @@ from support import choice_of, cli, run_spec, working_devices, write_spec
 import pipeline
 from pipeline.diagnostics import Problem
 from pipeline.ir.target import DeviceFilter
-from pipeline.runtime import selection
-from pipeline.runtime.devices import Device, all_devices
-from pipeline.runtime.facts import device_facts
+from pipeline.runtime.device import selection
+from pipeline.runtime.device.devices import Device, all_devices
+from pipeline.runtime.device.facts import device_facts
 
 
 def listed(address, name, platform, kind, memory=8, units=8, extensions=""):
@@ -210,7 +210,7 @@ def test_an_nvidia_gpu_has_an_architecture(find_device):
 
 def test_a_platform_that_is_listed_twice_shows_once(monkeypatch):
     again = [replace(device, platform_index=device.platform_index + 4) for device in WORKSTATION]
-    monkeypatch.setattr("pipeline.runtime.devices.every_listing", lambda: (*WORKSTATION, *again))
+    monkeypatch.setattr("pipeline.runtime.device.devices.every_listing", lambda: (*WORKSTATION, *again))
     assert all_devices.__wrapped__() == WORKSTATION
 
 
@@ -258,7 +258,7 @@ def test_inspect_without_the_inputs(tmp_path):
 
 
 def test_a_number_never_means_the_simulator(find_device):
-    from pipeline.runtime.selection import selected
+    from pipeline.runtime.device.selection import selected
 
     simulator = find_device("is a simulator", lambda device: device.is_simulator)
     assert simulator not in selected(simulator.address) + selected(str(simulator.platform_index))

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from support import SPECS, write_spec
 
 import pipeline
-from pipeline.runtime import transfers
+from pipeline.runtime.memory import transfers
 
 SPEC = '''
 params.amount = 1

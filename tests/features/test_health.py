@@ -12,8 +12,8 @@ from support import SPECS, cli
 import pipeline
 from pipeline import _loader
 from pipeline.diagnostics import Problem
-from pipeline.runtime import health, remedies, selection, trials
-from pipeline.runtime.devices import all_devices
+from pipeline.runtime.device import health, remedies, selection, trials
+from pipeline.runtime.device.devices import all_devices
 
 
 @pytest.fixture

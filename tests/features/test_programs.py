@@ -9,7 +9,7 @@ import pytest
 from support import cli, run_spec, write_spec
 
 import pipeline
-from pipeline.runtime import programs
+from pipeline.runtime.build import programs
 
 ANSWER = """
 kernels.main = { file = "main.cl" }
@@ -239,7 +239,8 @@ def test_the_cache_serves_until_something_changes(tmp_path, compiled, own_cache)
 def test_processes_share_a_cold_cache(tmp_path, own_cache):
     spec = write_spec(tmp_path, ANSWER, {"main.cl": MAIN, "value.h": "#define VALUE 42"})
     script = (
-        "import sys, pipeline; from pipeline.runtime import programs; programs._has_own_cache = lambda device: False\n"
+        "import sys, pipeline; from pipeline.runtime.build import programs\n"
+        "programs._has_own_cache = lambda device: False\n"
         "print(pipeline.load(sys.argv[1]).run()['out'][0])"
     )
     children = [
@@ -252,7 +253,7 @@ def test_processes_share_a_cold_cache(tmp_path, own_cache):
 def test_a_log_that_ignores_line_directives_still_points_at_the_users_file(tmp_path):
     from pipeline.diagnostics import Location
     from pipeline.ir.graph import Program
-    from pipeline.runtime.build_logs import explain_log
+    from pipeline.runtime.build.build_logs import explain_log
 
     (tmp_path / "b.cl").write_text("")
     code = f'#define N 4\n#line 1 "a.cl"\nint a;\n#line 7 "{tmp_path}/b.cl"\nint b;\nint c = d;\n'

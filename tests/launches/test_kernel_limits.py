@@ -11,8 +11,9 @@ from scipy import ndimage
 from support import run_spec
 
 import pipeline
-from pipeline.runtime import group_limits, launches
-from pipeline.runtime.workarounds import largest_group
+from pipeline.runtime import group_limits
+from pipeline.runtime.device.workarounds import largest_group
+from pipeline.runtime.execute import launches
 
 LIMIT = 16
 

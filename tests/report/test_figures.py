@@ -13,7 +13,7 @@ from pipeline.report.page import page_html
 from pipeline.report.runs import RunRecord
 from pipeline.report.traces import trace_json
 from pipeline.report.wording import Wording
-from pipeline.runtime.tally import Tally
+from pipeline.runtime.profile.tally import Tally
 
 BYTES = 4 * 300007
 

@@ -13,8 +13,8 @@ from pipeline.job import Job, resolve_on
 from pipeline.planner import Options
 from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine
-from pipeline.runtime.tally import MOST_SPANS, Tally
-from pipeline.runtime.timeline import Recorder
+from pipeline.runtime.profile.tally import MOST_SPANS, Tally
+from pipeline.runtime.profile.timeline import Recorder
 
 LANES = [Track("lane", number) for number in range(3)]
 LOOP = """

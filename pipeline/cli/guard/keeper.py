@@ -180,8 +180,8 @@ def _try_devices(addresses: list[str], ledger: str) -> None:
         import tempfile
 
         with scratch_folder() as scratch:
-            from pipeline.runtime.devices import every_listing
-            from pipeline.runtime.health import try_launch
+            from pipeline.runtime.device.devices import every_listing
+            from pipeline.runtime.device.health import try_launch
 
             used = [device for device in every_listing() if device.address in addresses]
             tempfile.tempdir = scratch

@@ -13,12 +13,12 @@ from pipeline.diagnostics import RunError
 from pipeline.dtypes import Array
 from pipeline.ir import operations as op
 from pipeline.ir.plan import Step
-from pipeline.runtime.executor import Executor
+from pipeline.runtime.execute.executor import Executor
+from pipeline.runtime.execute.state import NOTHING, Submit, WaitList
 from pipeline.runtime.sanitizer import findings
 from pipeline.runtime.sanitizer.reports import read_reports
 from pipeline.runtime.sanitizer.shadows import Shadow, is_shadowed, shadows_of
 from pipeline.runtime.sanitizer.simulator import Simulator
-from pipeline.runtime.state import NOTHING, Submit, WaitList
 
 # As numbers: NaN or -1, zero, and a very large one. No sum, product, minimum or maximum hides all three.
 _POISONS = (0xFF, 0x00, 0x7F)

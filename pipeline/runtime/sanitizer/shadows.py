@@ -16,7 +16,7 @@ from pipeline.dtypes import Array, ElementType, as_bytes, host_view, stored_layo
 from pipeline.expr.values import evaluator
 from pipeline.ir import operations as op
 from pipeline.ir.kernels import Parameter
-from pipeline.runtime.state import State
+from pipeline.runtime.execute.state import State
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from pipeline._loader import DRIVERS_VARIABLE
 from pipeline.diagnostics import SpecError
 from pipeline.ir.graph import Program
 from pipeline.ir.target import DeviceFilter, Target
-from pipeline.runtime.devices import Device, all_devices
+from pipeline.runtime.build.programs import Built
+from pipeline.runtime.device.devices import Device, all_devices
+from pipeline.runtime.device.remedies import install_command
 from pipeline.runtime.machine import OpenCLMachine
-from pipeline.runtime.programs import Built
-from pipeline.runtime.remedies import install_command
 from pipeline.runtime.sanitizer.reports import SUPPRESSING
 from pipeline.temporaries import scratch_folder
 

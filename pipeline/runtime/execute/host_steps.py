@@ -15,8 +15,8 @@ from pipeline.expr.values import Variables, evaluator
 from pipeline.ir import operations as op
 from pipeline.ir.usage import mapped_ranges
 from pipeline.ir.views import View
-from pipeline.runtime.state import Prepare, State
-from pipeline.runtime.transfers import mapped
+from pipeline.runtime.execute.state import Prepare, State
+from pipeline.runtime.memory.transfers import mapped
 from pipeline.user_code import call_function, import_function
 
 

@@ -19,11 +19,11 @@ from pipeline.diagnostics import Problem, SpecError, did_you_mean, listing
 from pipeline.ir.binaries import read_binary
 from pipeline.ir.graph import Program
 from pipeline.ir.kernels import Source
-from pipeline.runtime import workarounds
-from pipeline.runtime.build_logs import explain_log
-from pipeline.runtime.devices import POCL_WHEEL, Device, all_devices
-from pipeline.runtime.environment import private_folder
-from pipeline.runtime.facts import builtin_kernels
+from pipeline.runtime.build.build_logs import explain_log
+from pipeline.runtime.device import workarounds
+from pipeline.runtime.device.devices import POCL_WHEEL, Device, all_devices
+from pipeline.runtime.device.environment import private_folder
+from pipeline.runtime.device.facts import builtin_kernels
 
 # pyopencl's wrapper would add a cache that raises on a read-only home, and warnings about the log.
 Built: TypeAlias = Any
@@ -129,7 +129,7 @@ def _try_foreign_code(program: Program, code: str | bytes, options: list[str], d
     path = program.spirv or program.binary
     if path is None or cache.fetch("loads", key) is not None or read_binary(path).info is not None:
         return
-    from pipeline.runtime.trials import load_failure
+    from pipeline.runtime.device.trials import load_failure
 
     assert isinstance(code, bytes)
     if failure := load_failure(device, code, program.spirv is not None, " ".join(options)):

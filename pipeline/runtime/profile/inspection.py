@@ -10,9 +10,9 @@ from pipeline.diagnostics import Problem
 from pipeline.expr.values import Late
 from pipeline.ir import operations as op
 from pipeline.ir.kernels import Kernel, Parameter
-from pipeline.runtime.devices import Device
-from pipeline.runtime.launches import BoundLaunch
-from pipeline.runtime.programs import Built, create_kernel
+from pipeline.runtime.build.programs import Built, create_kernel
+from pipeline.runtime.device.devices import Device
+from pipeline.runtime.execute.launches import BoundLaunch
 
 _LIMITS = {
     "max_work_group_size": cl.kernel_work_group_info.WORK_GROUP_SIZE,

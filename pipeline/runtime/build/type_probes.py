@@ -11,8 +11,8 @@ import pyopencl as cl
 from pipeline.diagnostics import SpecError
 from pipeline.dtypes import ElementType, Field, Numeric, Struct
 from pipeline.ir.graph import Program
-from pipeline.runtime.devices import Device
-from pipeline.runtime.programs import build
+from pipeline.runtime.build.programs import build
+from pipeline.runtime.device.devices import Device
 
 # Each question is a C expression with a whole number for its answer.
 _Answers = Iterator[int]

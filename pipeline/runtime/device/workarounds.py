@@ -11,7 +11,7 @@ from pipeline import cache
 from pipeline.diagnostics import Problem
 from pipeline.ir.graph import Program
 from pipeline.ir.kernels import Kernel, Negations
-from pipeline.runtime.devices import Device
+from pipeline.runtime.device.devices import Device
 
 # Intel's compiler turns min(id, n) into a bound on its loop over work-items, and so skips those past n.
 # It leaves an id alone that an assumption also uses.

@@ -10,9 +10,9 @@ from typing import NoReturn
 
 from pipeline.diagnostics import Problem, size_text
 from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
-from pipeline.runtime.devices import Device, all_devices, every_listing
-from pipeline.runtime.health import confirmed_fault, known_fault, remembered_fault
-from pipeline.runtime.remedies import pocl_remedy, remedy
+from pipeline.runtime.device.devices import Device, all_devices, every_listing
+from pipeline.runtime.device.health import confirmed_fault, known_fault, remembered_fault
+from pipeline.runtime.device.remedies import pocl_remedy, remedy
 
 FaultOf = Callable[[Device], str | None]
 

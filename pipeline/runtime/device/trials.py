@@ -10,9 +10,9 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.runtime.devices import Device
-from pipeline.runtime.environment import pocl_cache_folder
-from pipeline.runtime.workarounds import driver_settings
+from pipeline.runtime.device.devices import Device
+from pipeline.runtime.device.environment import pocl_cache_folder
+from pipeline.runtime.device.workarounds import driver_settings
 from pipeline.temporaries import temporary_name
 
 _PATIENCE_SECONDS = 60

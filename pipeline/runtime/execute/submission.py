@@ -18,8 +18,8 @@ from pipeline.expr.functions import shown
 from pipeline.expr.values import evaluator
 from pipeline.ir import operations as op
 from pipeline.ir.plan import Step, all_steps
-from pipeline.runtime.state import NOTHING, Prepare, State, Submit, WaitList
-from pipeline.runtime.until import UntilTest
+from pipeline.runtime.execute.state import NOTHING, Prepare, State, Submit, WaitList
+from pipeline.runtime.execute.until import UntilTest
 
 _IN_FLIGHT = 1024  # steps between two checkpoints; the host runs at most two checkpoints ahead
 _LONGEST_WAIT_LIST = 64  # PoCL takes quadratic time over a long one

@@ -14,7 +14,7 @@ import numpy as np
 import pyopencl as cl
 
 from pipeline.dtypes import Array
-from pipeline.runtime.feeds import Feed
+from pipeline.runtime.memory.feeds import Feed
 
 _CHUNK = 4 << 20
 _THREADS = min(8, os.cpu_count() or 1)

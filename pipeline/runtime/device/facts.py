@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from pipeline.runtime.devices import Device
+from pipeline.runtime.device.devices import Device
 
 
 def device_facts(device: Device) -> dict[str, Any]:

@@ -11,9 +11,9 @@ import pyopencl as cl
 
 from pipeline.ir import operations as op
 from pipeline.planner.costs import on_host_thread
-from pipeline.runtime.feeds import Feed
-from pipeline.runtime.state import Prepare, State
-from pipeline.runtime.transfers import enqueue_copy, mapped
+from pipeline.runtime.execute.state import Prepare, State
+from pipeline.runtime.memory.feeds import Feed
+from pipeline.runtime.memory.transfers import enqueue_copy, mapped
 
 
 def bind_upload(state: State, upload: op.Upload) -> Prepare:

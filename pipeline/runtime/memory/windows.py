@@ -10,7 +10,7 @@ from typing import Any
 import pyopencl as cl
 
 from pipeline.dtypes import Array
-from pipeline.runtime.transfers import enqueue_read, enqueue_write, mapped, pinned_bytes
+from pipeline.runtime.memory.transfers import enqueue_read, enqueue_write, mapped, pinned_bytes
 
 _LARGEST_PINNED = 256 << 20
 

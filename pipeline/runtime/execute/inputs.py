@@ -16,11 +16,11 @@ from pipeline.ir import operations as op
 from pipeline.ir.account import files_of
 from pipeline.ir.graph import Input, is_device_array
 from pipeline.planner.costs import THREADED_BYTES
-from pipeline.runtime.feeds import ArrayFeed, Feed, feed_for
-from pipeline.runtime.freshness import will_show_changes
-from pipeline.runtime.held import Held
-from pipeline.runtime.memory import Allocation, over_host_array
-from pipeline.runtime.state import OnDevice, State
+from pipeline.runtime.execute.state import OnDevice, State
+from pipeline.runtime.memory.feeds import ArrayFeed, Feed, feed_for
+from pipeline.runtime.memory.freshness import will_show_changes
+from pipeline.runtime.memory.held import Held
+from pipeline.runtime.memory.slots import Allocation, over_host_array
 
 _WIDEST_VECTOR = 128
 

@@ -15,7 +15,7 @@ from pipeline.dtypes import Array
 from pipeline.ir import operations as op
 from pipeline.ir.plan import Plan
 from pipeline.planner.costs import THREADED_BYTES
-from pipeline.runtime.images import create_image
+from pipeline.runtime.memory.images import create_image
 
 _PAGE = 4096
 _MOST_SUB_BUFFERS = 256

@@ -6,19 +6,25 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import pyopencl as cl
 
 from pipeline.diagnostics import Problem, size_text
 from pipeline.dtypes import Array, host_view
 from pipeline.ir.graph import Buffer
-from pipeline.runtime.feeds import Feed, as_stored
-from pipeline.runtime.memory import Allocation
-from pipeline.runtime.windows import PinnedWindows, Windows
+from pipeline.runtime.device.devices import Device
+from pipeline.runtime.memory.feeds import Feed, as_stored
+from pipeline.runtime.memory.slots import Allocation
+from pipeline.runtime.memory.windows import PinnedWindows, Windows
 
-if TYPE_CHECKING:
-    from pipeline.runtime.machine import OpenCLMachine
+
+class Contexts(Protocol):
+    """A spec's devices by name, and the context of each."""
+
+    devices: dict[str, Device]
+
+    def context(self, name: str) -> cl.Context: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +76,7 @@ class Ring:
 
     _SIZES_KEPT = 16
 
-    def __init__(self, machine: OpenCLMachine) -> None:
+    def __init__(self, machine: Contexts) -> None:
         self._machine = machine
         self._idle: dict[tuple[str, int], list[cl.Buffer]] = {}  # the latest size last
         self._windows: dict[str, Windows] = {}

@@ -20,10 +20,10 @@ from pipeline.ir.packing import format_of, pack
 from pipeline.ir.plan import Step
 from pipeline.ir.ranges import range_problems
 from pipeline.planner.geometry import Freedom, Piece, Sizes, choose_pieces, filling_groups
-from pipeline.runtime.images import create_sampler
-from pipeline.runtime.programs import Built, create_kernel
-from pipeline.runtime.state import NOTHING, State, Submit, WaitList
-from pipeline.runtime.workarounds import largest_group
+from pipeline.runtime.build.programs import Built, create_kernel
+from pipeline.runtime.device.workarounds import largest_group
+from pipeline.runtime.execute.state import NOTHING, State, Submit, WaitList
+from pipeline.runtime.memory.images import create_sampler
 
 _Setter = Callable[[], None]
 

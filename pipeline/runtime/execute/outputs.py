@@ -13,12 +13,12 @@ from pipeline.dtypes import host_layout, host_view
 from pipeline.ir import operations as op
 from pipeline.ir.graph import checked_rows
 from pipeline.ir.plan import Step
-from pipeline.runtime.boundaries import fetch_output
-from pipeline.runtime.feeds import as_stored
-from pipeline.runtime.held import Held, Ring
-from pipeline.runtime.memory import Allocation
-from pipeline.runtime.state import State
-from pipeline.runtime.transfers import mapped
+from pipeline.runtime.execute.boundaries import fetch_output
+from pipeline.runtime.execute.state import State
+from pipeline.runtime.memory.feeds import as_stored
+from pipeline.runtime.memory.held import Held, Ring
+from pipeline.runtime.memory.slots import Allocation
+from pipeline.runtime.memory.transfers import mapped
 
 
 class Outputs:

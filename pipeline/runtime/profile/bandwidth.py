@@ -10,7 +10,7 @@ import pyopencl as cl
 from pipeline.diagnostics import Location, PipelineError
 from pipeline.ir.graph import Program
 from pipeline.ir.kernels import Source
-from pipeline.runtime import programs
+from pipeline.runtime.build import programs
 from pipeline.runtime.machine import OpenCLMachine
 
 _COPY = "kernel void copy(global const uint4 *a, global uint4 *b) { b[get_global_id(0)] = a[get_global_id(0)]; }"

@@ -12,10 +12,10 @@ from pipeline.diagnostics import Problem, SpecError
 from pipeline.dtypes import ElementType, Struct, opencl_types
 from pipeline.ir.graph import Program
 from pipeline.ir.kernels import Kernel, Parameter, ParameterKind, ProgramInfo
-from pipeline.runtime.build_logs import explain_log
-from pipeline.runtime.devices import Device
-from pipeline.runtime.programs import POCL_PREFIX, build, c_name, create_kernel
-from pipeline.runtime.type_probes import probed_types
+from pipeline.runtime.build.build_logs import explain_log
+from pipeline.runtime.build.programs import POCL_PREFIX, build, c_name, create_kernel
+from pipeline.runtime.build.type_probes import probed_types
+from pipeline.runtime.device.devices import Device
 
 _SPACES: dict[int, ParameterKind] = {
     cl.kernel_arg_address_qualifier.GLOBAL: "global",

@@ -13,10 +13,10 @@ from pipeline.dtypes import Array
 from pipeline.expr.values import Variables
 from pipeline.ir.plan import Plan, Step
 from pipeline.ir.views import View
-from pipeline.runtime.feeds import Feed
 from pipeline.runtime.machine import OpenCLMachine
-from pipeline.runtime.memory import Memory
-from pipeline.runtime.transfers import Direct, Staged
+from pipeline.runtime.memory.feeds import Feed
+from pipeline.runtime.memory.slots import Memory
+from pipeline.runtime.memory.transfers import Direct, Staged
 
 WaitList: TypeAlias = list[cl.Event] | None
 # Submits a step behind the events. It gives the step's own event, None if the step has already ended,

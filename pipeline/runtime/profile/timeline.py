@@ -12,7 +12,7 @@ import pyopencl as cl
 
 from pipeline.ir.plan import Step
 from pipeline.ir.timeline import Span, Timeline, Track
-from pipeline.runtime.tally import Tally
+from pipeline.runtime.profile.tally import Tally
 
 _UNREAD = 8192  # a run with fewer commands is not disturbed by reading them
 _BATCH = 128  # few enough that the device has work left when the reading ends

@@ -11,8 +11,8 @@ from functools import cache as once
 from itertools import takewhile
 
 from pipeline import cache
-from pipeline.runtime.devices import Device, all_devices
-from pipeline.runtime.workarounds import driver_settings
+from pipeline.runtime.device.devices import Device, all_devices
+from pipeline.runtime.device.workarounds import driver_settings
 
 UNKNOWN_PROCESSOR = "this build of PoCL does not know this processor"
 NO_LINKER = "it cannot link kernels: there is no ld on the PATH"
@@ -28,7 +28,7 @@ _verdicts: dict[str, str] = {}  # this process's own trials: a fault, or "" for 
 
 def try_launch(device: Device) -> str | None:
     """Why the device fails a new trial, or None if it passes."""
-    from pipeline.runtime.trials import launch_failure
+    from pipeline.runtime.device.trials import launch_failure
 
     failure, key = launch_failure(device), _key(device)
     fault = "" if failure is None else _explain(device, failure.output) or f"it failed a trial: {failure.last_line}"

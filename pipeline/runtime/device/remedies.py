@@ -11,9 +11,9 @@ import sys
 from collections.abc import Mapping
 
 from pipeline import _loader
-from pipeline.runtime.devices import Device, all_devices
-from pipeline.runtime.environment import pocl_can_cache
-from pipeline.runtime.health import FAILED_LINK, NO_LINKER, remembered_fault
+from pipeline.runtime.device.devices import Device, all_devices
+from pipeline.runtime.device.environment import pocl_can_cache
+from pipeline.runtime.device.health import FAILED_LINK, NO_LINKER, remembered_fault
 
 _SYSTEM_POCL = "/etc/OpenCL/vendors/pocl.icd"
 _CONDA_POCL = "conda install -c conda-forge pocl-cpu, then export OCL_ICD_FILENAMES=$CONDA_PREFIX/lib/libpocl.so"

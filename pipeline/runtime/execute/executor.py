@@ -16,17 +16,17 @@ from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.ir.usage import uses
 from pipeline.observers import announce
 from pipeline.pauses import no_garbage_collection
-from pipeline.runtime.boundaries import bind_download, bind_move, bind_upload
-from pipeline.runtime.commands import bind_copy, bind_fill, bind_swap
-from pipeline.runtime.held import Ring
-from pipeline.runtime.inputs import Inputs
-from pipeline.runtime.launches import BoundLaunch
+from pipeline.runtime.execute.boundaries import bind_download, bind_move, bind_upload
+from pipeline.runtime.execute.commands import bind_copy, bind_fill, bind_swap
+from pipeline.runtime.execute.inputs import Inputs
+from pipeline.runtime.execute.launches import BoundLaunch
+from pipeline.runtime.execute.outputs import Outputs
+from pipeline.runtime.execute.reads import bind_let
+from pipeline.runtime.execute.state import Prepare, State, Submit, Watcher
+from pipeline.runtime.execute.submission import StepFailure, Submission
 from pipeline.runtime.machine import OpenCLMachine
-from pipeline.runtime.memory import Memory
-from pipeline.runtime.outputs import Outputs
-from pipeline.runtime.reads import bind_let
-from pipeline.runtime.state import Prepare, State, Submit, Watcher
-from pipeline.runtime.submission import StepFailure, Submission
+from pipeline.runtime.memory.held import Ring
+from pipeline.runtime.memory.slots import Memory
 
 _OUT_OF_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
 _BAD_GROUP = (cl.status_code.INVALID_WORK_GROUP_SIZE, cl.status_code.INVALID_WORK_ITEM_SIZE)
@@ -116,7 +116,7 @@ class Executor:
             case op.Move():
                 self._host_work[number] = bind_move(state, operation)
             case op.HostCall():
-                from pipeline.runtime.host_steps import bind_host_call
+                from pipeline.runtime.execute.host_steps import bind_host_call
 
                 self._host_work[number] = bind_host_call(state, operation)
 

@@ -1,0 +1,1 @@
+"""Programs: building them, and what the device's compiler says of them."""

@@ -1,0 +1,1 @@
+"""Device memory, and the ways that data gets in and out of it."""
