@@ -48,7 +48,7 @@ def resolve_tuned(machine: OpenCLMachine, path: Path, request: Request) -> Outco
     outcome, file = _resolve_to_fit(machine, path, request), tuning_path(path)
     if outcome.graph is None or not os.path.exists(file):
         return outcome
-    from pipeline.resolve.tuned import with_tuning
+    from pipeline.resolve.tuning.apply import with_tuning
 
     return with_tuning(outcome, path, request, file, device_keys(machine, outcome.graph))
 

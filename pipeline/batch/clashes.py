@@ -15,8 +15,8 @@ from pipeline.formats import DataPath
 from pipeline.formats.registry import can_name_other_files
 from pipeline.ir.batch import Batch, Item, label
 from pipeline.ir.graph import Graph
-from pipeline.resolve.batch_files import variants
-from pipeline.resolve.batch_results import names_matching
+from pipeline.resolve.batch.earlier_results import names_matching
+from pipeline.resolve.batch.files import variants
 
 
 class Footprint(NamedTuple):

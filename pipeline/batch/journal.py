@@ -24,7 +24,7 @@ from pipeline.files import replacing, write_errors, write_problem
 from pipeline.formats import DataPath
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
-from pipeline.resolve.batch_results import parsed_line, record_path
+from pipeline.resolve.batch.earlier_results import parsed_line, record_path
 
 VERSION = 2
 _to_json = json.JSONEncoder(check_circular=False).encode

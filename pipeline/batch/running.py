@@ -28,8 +28,8 @@ from pipeline.formats import DataPath
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
 from pipeline.resolve import Machine, NominalMachine
-from pipeline.resolve.batch_files import variants
-from pipeline.resolve.batch_results import list_results
+from pipeline.resolve.batch.earlier_results import list_results
+from pipeline.resolve.batch.files import variants
 from pipeline.runtime.memory.held import on_host
 from pipeline.temporaries import remove_leftovers
 

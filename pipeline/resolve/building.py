@@ -15,17 +15,17 @@ from pipeline.ir.graph import Expectation, Graph, Task
 from pipeline.ir.target import DEFAULT_DEVICE, Target
 from pipeline.ir.usage import variables_read
 from pipeline.pauses import no_garbage_collection
-from pipeline.resolve.batch import batch_of, current_item
+from pipeline.resolve.batch.keys import batch_of, current_item
+from pipeline.resolve.buffers.results import find_expectations, find_outputs, find_row_counts
+from pipeline.resolve.compute.requirements import check_requirements, check_results
+from pipeline.resolve.context.definitions import Key
+from pipeline.resolve.context.resolution import Resolution, Widened
+from pipeline.resolve.context.samples import item_samples
+from pipeline.resolve.context.scope import Bindings, Scope
 from pipeline.resolve.declarations import close_scope, loaded_spec, open_scope
-from pipeline.resolve.definitions import Key
 from pipeline.resolve.lints import warn_of_oddities
 from pipeline.resolve.request import Outcome, Request
-from pipeline.resolve.requirements import check_requirements, check_results
-from pipeline.resolve.resolution import Resolution, Widened
-from pipeline.resolve.results import find_expectations, find_outputs, find_row_counts
-from pipeline.resolve.samples import item_samples
-from pipeline.resolve.scope import Bindings, Scope
-from pipeline.resolve.tasks import lower_tasks
+from pipeline.resolve.tasks.lowering import lower_tasks
 
 _ROWS = "$rows of "
 

@@ -13,15 +13,15 @@ from pipeline.diagnostics import Problem, did_you_mean, listing
 from pipeline.expr.values import UNKNOWN, Value
 from pipeline.ir import operations as op
 from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
-from pipeline.resolve import batch, buffers
-from pipeline.resolve.contents import initialise
-from pipeline.resolve.definitions import BATCH, Key
-from pipeline.resolve.element_reads import reads_elements
-from pipeline.resolve.programs import define_program
-from pipeline.resolve.requirements import ENSURES
-from pipeline.resolve.resolution import Resolution, Undetermined
-from pipeline.resolve.scope import Bindings, Scope, known_now
-from pipeline.resolve.variables import check_name
+from pipeline.resolve.batch import keys
+from pipeline.resolve.buffers import layouts
+from pipeline.resolve.buffers.contents import initialise
+from pipeline.resolve.code.programs import define_program
+from pipeline.resolve.compute.requirements import ENSURES
+from pipeline.resolve.context.definitions import BATCH, Key
+from pipeline.resolve.context.resolution import Resolution, Undetermined
+from pipeline.resolve.context.scope import Bindings, Scope, check_name, known_now
+from pipeline.resolve.values.element_reads import reads_elements
 from pipeline.spec import models
 from pipeline.spec.fields import is_text_table
 from pipeline.spec.loading import LoadedSpec, load_spec
@@ -37,13 +37,13 @@ def loaded_spec(resolution: Resolution, path: Path) -> LoadedSpec:
 
 
 def open_scope(resolution: Resolution, loaded: LoadedSpec, bindings: Bindings) -> Scope:
-    loaded, clashes = batch.with_keys_as_params(loaded)
+    loaded, clashes = keys.with_keys_as_params(loaded)
     scope = Scope(resolution, loaded, bindings, _define)
     for name in clashes:
         problem = Problem("name-clash", f'the batch key "{name}" is also a param or a buffer', "rename one of them")
         resolution.report(problem, (scope.place / "batch" / name).key)
     if not (scope.is_root and scope.spec.batch):
-        batch.refuse_batch_keys(scope)
+        keys.refuse_batch_keys(scope)
     resolution.files[loaded.path] = None
     for diagnostic in loaded.diagnostics:
         resolution.diagnostics[diagnostic.within(bindings.callers)] = None
@@ -85,7 +85,7 @@ def close_scope(scope: Scope, parent: op.Origin, skip: Collection[str] = ()) -> 
 
 def _check_request(scope: Scope) -> None:
     request = scope.resolution.request
-    inputs = [name for name, model in scope.spec.buffers.items() if buffers.has_input(model)]
+    inputs = [name for name, model in scope.spec.buffers.items() if layouts.has_input(model)]
     settable = [name for name in scope.spec.params if scope.spec.batch.get(name) not in ("files", "slices")]
     for kind, given, known in (("param", request.params, settable), ("input", request.inputs, inputs)):
         for name in given:
@@ -99,14 +99,14 @@ def _define(scope: Scope, key: Key) -> Any:
     if key.kind == "program":
         return define_program(scope, key.name, key.device)
     if key == BATCH:
-        return batch.define_batch(scope)
+        return keys.define_batch(scope)
     return {
         "sweep": _define_sweep,
         "param": _define_param,
-        "type": buffers.define_type,
-        "shape": buffers.define_shape,
-        "source": buffers.define_source,
-        "values": buffers.define_values,
+        "type": layouts.define_type,
+        "shape": layouts.define_shape,
+        "source": layouts.define_source,
+        "values": layouts.define_values,
     }[key.kind](scope, key.name)
 
 
@@ -119,7 +119,7 @@ def _define_param(scope: Scope, name: str) -> Value:
     if name == ENSURES:
         return UNKNOWN  # its conditions are on arrays, and have no value on the host
     if name in scope.spec.batch:
-        return batch.define_key(scope, name)
+        return keys.define_key(scope, name)
     if scope.is_root and name in scope.resolution.request.params:
         raw = _as_toml(scope.resolution.request.params[name], is_text_table(raw))
     value = scope.value(raw, place)
@@ -134,7 +134,7 @@ def _define_sweep(scope: Scope, name: str) -> Any:
         raw = _as_toml(
             given[name], isinstance(raw, list) and all(map(is_text_table, raw)) and isinstance(given[name], str)
         )
-    return batch.define_sweep(scope, name, raw)
+    return keys.define_sweep(scope, name, raw)
 
 
 def _as_toml(given: Any, is_text: bool) -> Any:

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable
 from pipeline.diagnostics import Place, Problem
 from pipeline.ir import operations as op
 from pipeline.ir.usage import uses
-from pipeline.resolve.contents import initial_keys
-from pipeline.resolve.scope import Scope
+from pipeline.resolve.buffers.contents import initial_keys
+from pipeline.resolve.context.scope import Scope
 
 # After any other error, what looks unused may be what the mistaken line was meant to use.
 _HIDE_NOTHING = frozenset(

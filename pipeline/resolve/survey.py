@@ -11,13 +11,13 @@ from pipeline.ir import operations as op
 from pipeline.ir.graph import Program
 from pipeline.ir.kernels import ProgramInfo
 from pipeline.ir.target import DEFAULT_DEVICE
+from pipeline.resolve.context.definitions import Key
+from pipeline.resolve.context.resolution import Resolution, Widened
+from pipeline.resolve.context.scope import Bindings
 from pipeline.resolve.declarations import close_scope, loaded_spec, open_scope
-from pipeline.resolve.definitions import Key
-from pipeline.resolve.given_paths import filled, has_braces
 from pipeline.resolve.request import Request
-from pipeline.resolve.resolution import Resolution, Widened
-from pipeline.resolve.scope import Bindings
-from pipeline.resolve.tasks import lower_tasks
+from pipeline.resolve.tasks.lowering import lower_tasks
+from pipeline.resolve.values.given_paths import filled, has_braces
 
 
 class Surveyed(NamedTuple):

@@ -13,7 +13,7 @@ from statistics import median
 from typing import Any
 
 from pipeline.diagnostics import RunError, listing
-from pipeline.resolve.tuning_file import Entry
+from pipeline.resolve.tuning.file import Entry
 from pipeline.tuning.candidates import Candidate, OpenLaunch, Rejected, Setup, Survey
 from pipeline.tuning.race import LEAST_ROUNDS, ROUNDS, race
 from pipeline.tuning.worker import Worker

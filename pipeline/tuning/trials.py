@@ -18,8 +18,16 @@ from pipeline.job import Job, device_keys, resolve_on
 from pipeline.pauses import no_garbage_collection
 from pipeline.planner import Options
 from pipeline.planner.geometry import UNBOUNDED, Sizes, choose_pieces, worth_trying
-from pipeline.resolve import Outcome, tuned
-from pipeline.resolve.tuning_file import Entry, TunedLocal
+from pipeline.resolve import Outcome
+from pipeline.resolve.tuning.apply import (
+    build_digest,
+    open_launches,
+    problem_digest,
+    source_digest,
+    with_locals,
+    work_items,
+)
+from pipeline.resolve.tuning.file import Entry, TunedLocal
 from pipeline.runtime.execute.launches import BoundLaunch
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.profile.timeline import Recorder
@@ -64,7 +72,7 @@ class Trials:
             notes.append("the first item of the batch stands for them all")
         if not self.expected:
             notes.append("there is no output to compare, so a candidate that computes something else is not found out")
-        has_open_launches = any(tuned.open_launches(graph))
+        has_open_launches = any(open_launches(graph))
         device = graph.targets[DEFAULT_DEVICE].name
         return Survey(device, again.seconds, has_open_launches, tuple(outcome.warnings), tuple(notes))
 
@@ -130,7 +138,7 @@ class Trials:
             for number in seconds:
                 bound = job.executor.launches[number]
                 if (launch := bound.launch).range.local is None:
-                    ranges = _sizes(launch), tuned.work_items(launch)
+                    ranges = _sizes(launch), work_items(launch)
                     groups[launch.program, launch.kernel.name, launch.origin.device, ranges].append(bound)
             whole = sum(seconds.values()) or 1.0
             found = [
@@ -142,15 +150,15 @@ class Trials:
     def entry(self, winner: Candidate) -> Entry:
         untuned, graph = self._graph(Candidate()), self._graph(winner)
         sizes = {
-            launch.origin.name: TunedLocal(local, tuned.build_digest(launch, graph), tuned.work_items(launch))
-            for launch in tuned.open_launches(graph)
+            launch.origin.name: TunedLocal(local, build_digest(launch, graph), work_items(launch))
+            for launch in open_launches(graph)
             if (local := launch.tuned_local)
         }
         return Entry(
             device_keys(self._machine, untuned),
-            tuned.source_digest(untuned),
-            tuned.source_digest(graph),
-            tuned.problem_digest(untuned),
+            source_digest(untuned),
+            source_digest(graph),
+            problem_digest(untuned),
             {name: int(text) if text.isdecimal() and str(int(text)) == text else text for name, text in winner.params},
             sizes,
         )
@@ -177,7 +185,7 @@ class Trials:
 
     def _graph(self, candidate: Candidate) -> Graph:
         graph = self._scratch.filled(self._complete(self._resolved(candidate)))
-        return tuned.with_locals(graph, dict(candidate.locals))
+        return with_locals(graph, dict(candidate.locals))
 
     def _job(self, candidate: Candidate) -> Job:
         with _rejecting("fails to build"):
@@ -224,7 +232,7 @@ def _sizes(launch: op.Launch) -> Sizes:
 
 def _open_launch(group: list[BoundLaunch], share: float) -> OpenLaunch:
     bound = group[0]
-    sizes, is_known = _sizes(bound.launch), tuned.work_items(bound.launch) is not None
+    sizes, is_known = _sizes(bound.launch), work_items(bound.launch) is not None
     freedom = bound.freedom(sizes if is_known else None, varies=not is_known and bound.launch.range.sizes is not None)
     body = choose_pieces(sizes, None, freedom)[0]
     options = [local for local in worth_trying(body.global_size, freedom) if local != body.local_size]

@@ -15,7 +15,7 @@ from pipeline.diagnostics import Problem
 from pipeline.job import Job, resolve_on, tuning_path
 from pipeline.planner import Options
 from pipeline.resolve import Request
-from pipeline.resolve.tuning_file import read_entries, store_entry
+from pipeline.resolve.tuning.file import read_entries, store_entry
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.tuning.candidates import Candidate, Setup
 from pipeline.tuning.trials import Trials

@@ -1,0 +1,1 @@
+"""The keys of a batch, and the files that give their values."""

@@ -1,0 +1,1 @@
+"""Each buffer's type, shape, first contents and destination."""

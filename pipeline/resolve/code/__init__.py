@@ -1,0 +1,1 @@
+"""The code that a spec names: OpenCL programs and Python functions."""

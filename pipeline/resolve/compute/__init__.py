@@ -1,0 +1,1 @@
+"""Array expressions: `compute`, `fill`, and conditions on data."""

@@ -1,0 +1,38 @@
+"""Buffers that take their type and shape from the first value assigned to them."""
+
+from __future__ import annotations
+
+from pipeline.diagnostics import Problem
+from pipeline.dtypes import ElementType, host_layout
+from pipeline.expr.values import UNKNOWN, Late, Size
+from pipeline.resolve.context.definitions import Key
+from pipeline.resolve.context.resolution import UNKNOWN_TYPE, Undetermined
+from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.values.shapes import less_lanes
+from pipeline.spec.positions import SpecPlace
+
+
+def declare_from_value(
+    scope: Scope, name: str, element: ElementType, shape: tuple[Size, ...] | None, place: SpecPlace
+) -> None:
+    known = scope.definitions.known
+    if scope.resolution.never_runs and (shape is None or any(isinstance(size, Late) for size in shape)):
+        scope.lost.add(name)  # a task that does run may still declare it
+        raise Undetermined
+    if not scope.is_buffer(name):
+        scope.assigned[name] = place
+        known[Key("type", name)] = known[Key("shape", name)] = None
+    declared = scope.definitions[Key("type", name)]
+    if declared is None:
+        known[Key("type", name)] = UNKNOWN if element is UNKNOWN_TYPE else element
+    if scope.definitions[Key("shape", name)] is not None:
+        return
+    known[Key("shape", name)] = UNKNOWN
+    if shape is None or UNKNOWN in shape or declared is UNKNOWN:
+        return
+    if any(isinstance(size, Late) for size in shape):
+        message = f'the shape of the new buffer "{name}" is not known before the run'
+        raise Problem("not-constant", message, "declare it at its largest, and assign to a slice of it")
+    if declared is not None and declared != element:
+        shape = less_lanes(shape + host_layout(element, ())[1], declared)
+    known[Key("shape", name)] = shape

@@ -1,0 +1,1 @@
+"""What a resolution keeps while it works, and each spec's namespace."""

@@ -1,0 +1,205 @@
+"""Give the names in an expression their meaning: host values, and views of buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+from pipeline.diagnostics import Problem, did_you_mean, listing
+from pipeline.dtypes import ElementType, Numeric
+from pipeline.expr import syntax as tree
+from pipeline.expr.functions import FUNCTIONS, REDUCTIONS
+from pipeline.expr.values import UNKNOWN, Element, Late, Value, fold
+from pipeline.ir.views import View
+from pipeline.resolve.context.indexing import Cut, indexed, reinterpreted
+from pipeline.resolve.context.resolution import UNKNOWN_TYPE, Undetermined, is_vague
+from pipeline.resolve.context.types import element_type
+from pipeline.spec.positions import SpecPlace
+
+if TYPE_CHECKING:
+    from pipeline.resolve.context.scope import Scope
+
+_SHAPE_FACTS = ("shape", "size", "ndim")
+_FACTS = (*_SHAPE_FACTS, "dtype")
+_DEVICE_FACTS = ("compute_units", "max_work_group_size", "local_mem_size")
+
+
+def short_name(buffer: str) -> str:
+    return buffer.rpartition("/")[2]
+
+
+class Binder:
+    """Binds an expression on the host. `extra` holds names that exist only here."""
+
+    def __init__(self, scope: Scope, place: SpecPlace, extra: Mapping[str, Any]) -> None:
+        self.scope = scope
+        self.place = place
+        self.extra = extra
+
+    def bind_checked(self, node: tree.Syntax) -> Any:
+        """Like `bind`, but a branch that is not taken must have known names too."""
+        self.scope.check_names(node, self.extra, self.place)
+        return self.bind(node)
+
+    def bind(self, node: tree.Syntax) -> Any:
+        """A host value or a view."""
+        match node:
+            case tree.Literal(value):
+                if value is None or value is ...:
+                    raise Problem("expression-syntax", f"{value} is not a value", "use it only as an index")
+                return value
+            case tree.Name(name):
+                return self.extra[name] if name in self.extra else self.scope.lookup(name)
+            case tree.Attribute():
+                return self._attribute(node)
+            case tree.Call(function, operands):
+                check_call(function, len(operands))
+                return self.apply(function, [self.bind(operand) for operand in operands])
+            case tree.Operator("index", (base, *indices)):
+                return self._index(self.bind(base), indices)
+            case tree.Operator("if" | "and" | "or"):
+                return self._choose(node.symbol, node.operands)
+            case tree.Operator(symbol, operands):
+                return self.apply(symbol, [self.bind(operand) for operand in operands])
+
+    def apply(self, operation: str, operands: list[Any]) -> Any:
+        if operation in REDUCTIONS and len(operands) == 1 and isinstance(operands[0], View):
+            raise Problem(
+                "array-on-host",
+                f'{operation} of the buffer "{short_name(operands[0].buffer)}" cannot be worked out on the host',
+                f'reduce it in a task, compute = "result = {operation}(...)", and read result[0]',
+            )
+        return self.folded(operation, *map(self.host, operands))
+
+    def folded(self, operation: str, *operands: Value) -> Value:
+        result = fold(operation, *operands)
+        self.scope.resolution.spend((*operands, result), self.place)
+        return result
+
+    def host(self, bound: Any) -> Value:
+        """A bound expression as a host value: an element of a buffer is read."""
+        if not isinstance(bound, View):
+            return bound
+        if bound.element is UNKNOWN_TYPE:
+            raise Undetermined
+        if is_vague(bound) and isinstance(bound.element, Numeric):
+            read = Element(bound.buffer, bound.element.scalar, UNKNOWN, bound.span)
+            return read if bound.element.lanes == 1 else UNKNOWN
+        name = short_name(bound.buffer)
+        if not isinstance(bound.element, Numeric):
+            example = f"{name}[0]['{bound.element.fields[0].name}']"
+            raise Problem("array-on-host", f'"{name}" holds structs, where a number goes', f"name a field: {example}")
+        if bound.shape:
+            example = f"{name}[{', '.join('0' for _ in bound.shape)}]"
+            raise Problem(
+                "array-on-host",
+                f'"{name}" is an array, where a number goes',
+                f"name one element, as in {example}, or use {name}.size or {name}.shape",
+            )
+        if bound.element.lanes > 1:
+            return fold("list", *[self.host(indexed(bound, [lane])) for lane in range(bound.element.lanes)])
+        return Element(bound.buffer, bound.element.scalar, bound.offset, bound.span)
+
+    def on_host(self, node: tree.Syntax) -> Value:
+        binder = self if type(self) is Binder else Binder(self.scope, self.place, self.extra)
+        return binder.host(binder.bind(node))
+
+    def _choose(self, symbol: str, nodes: tuple[tree.Syntax, ...]) -> Any:
+        # What a known test rules out is never bound, since it may not make sense.
+        test = self.bind(nodes[0])
+        if isinstance(test, int | float | str | tuple):
+            if symbol == "if":
+                return self.bind(nodes[1] if test else nodes[2])
+            if bool(test) != (symbol == "and"):
+                return test
+            return self.bind(nodes[1]) if len(nodes) == 2 else self._choose(symbol, nodes[1:])
+        if test is UNKNOWN:
+            return UNKNOWN
+        return self.apply(symbol, [test, *[self.bind(node) for node in nodes[1:]]])
+
+    def _index(self, base: Any, nodes: list[tree.Syntax]) -> Any:
+        indices = [self._one_index(node) for node in nodes]
+        if isinstance(base, View):
+            return indexed(base, indices)
+        if not isinstance(base, int | float | str | tuple | Late):
+            raise Problem(
+                "index-kind", "only a buffer or a list can be indexed", "index the buffers inside the expression"
+            )
+        for index in indices:
+            base = self.folded("items", base, *index) if isinstance(index, Cut) else fold("item", base, index)
+        return base
+
+    def _one_index(self, node: tree.Syntax) -> Any:
+        if isinstance(node, tree.Operator) and node.symbol == "slice":
+            return Cut(*map(self._one_index, node.operands))
+        if isinstance(node, tree.Literal):
+            return node.value
+        index = self.on_host(node)
+        if not isinstance(index, int | float | str | tuple | Late):
+            raise Problem("index-kind", "an array cannot be an index", "use values, or gather in a kernel")
+        return index
+
+    def _attribute(self, node: tree.Attribute) -> Any:
+        scope, fact = self.scope, node.name
+        name = node.base.name if isinstance(node.base, tree.Name) and node.base.name not in self.extra else ""
+        if name == "device" and scope.kind_of_name(name) is None:
+            check_attribute(node, of_device=True)
+            return scope.device_fact(fact, self.place)
+        check_attribute(node, of_device=False)
+        if fact in _SHAPE_FACTS and scope.kind_of_name(name) == "buffer":
+            # The shape alone is asked for, so that a program may be built around a buffer of its own structs.
+            shape = scope.shape_of(name)
+            return UNKNOWN if shape is None else {"shape": shape, "size": prod(shape), "ndim": len(shape)}[fact]
+        if fact == "dtype" and scope.kind_of_name(name) == "buffer":
+            return _type_name(scope.type_of(name))
+        view = self.bind(node.base)
+        if view is UNKNOWN:
+            return UNKNOWN
+        if not isinstance(view, View):
+            raise Problem("unknown-attribute", f'only a buffer has attributes such as "{fact}"', "remove it")
+        if fact == "view" and node.operands:
+            return reinterpreted(view, element_type(scope, str(self.on_host(node.operands[0]))))
+        if fact == "dtype":
+            return _type_name(view.element)
+        if is_vague(view):
+            return UNKNOWN
+        return {"shape": fold("list", *view.shape), "size": view.size, "ndim": len(view.shape)}[fact]
+
+
+def _type_name(element: ElementType) -> Value:
+    """The name that both a `dtype` key and, but for bool, a kernel understand."""
+    if element is UNKNOWN_TYPE:
+        return UNKNOWN
+    return "bool" if element == Numeric("bool") else element.c_name
+
+
+def check_attribute(node: tree.Attribute, of_device: bool) -> None:
+    """These are the language's only attributes; none is looked up on a Python object by a spec's own word."""
+    owner, facts = ("device", _DEVICE_FACTS) if of_device else ("buffer", _FACTS)
+    is_view = not of_device and node.name == "view" and len(node.operands or ()) == 1
+    if is_view or (node.name in facts and node.operands is None):
+        return
+    otherwise = f"a {owner} has {listing(facts)}" + ("" if of_device else " and view('dtype')")
+    remedy = otherwise if node.name in (*facts, "view") else did_you_mean(node.name, facts, otherwise)
+    if node.name in FUNCTIONS:
+        remedy = f"call it as a function: {node.name}(...)"
+    written = node.name if node.operands is None else f"{node.name}(...)"
+    raise Problem("unknown-attribute", f'a {owner} has no "{written}"', remedy)
+
+
+def check_call(function: str, count: int) -> None:
+    if function not in FUNCTIONS:
+        alias = {"minimum": "min", "maximum": "max", "arctan2": "atan2", "power": "pow"}.get(function)
+        if function == "range":
+            raise Problem("unknown-function", "only a loop can run over a range", "write a list, or use fill")
+        remedy = did_you_mean(function, FUNCTIONS, f"the functions are {listing(FUNCTIONS, 99)}")
+        if function == "len":
+            remedy = "use a.shape[0] for the rows of a buffer a, a.size for its elements, or a.ndim for its axes"
+        raise Problem("unknown-function", f'unknown function "{function}"', f'use "{alias}"' if alias else remedy)
+    _, fewest, most = FUNCTIONS[function]
+    if not fewest <= count <= most:
+        wanted = str(fewest) if fewest == most else f"{fewest} to {most}"
+        raise Problem(
+            "expression-syntax", f"{function} is given {count} arguments, but takes {wanted}", f"give it {wanted}"
+        )

@@ -1,0 +1,182 @@
+"""Lower a list of tasks to operations, in the order in which they run."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from pipeline import limits
+from pipeline.diagnostics import Problem, did_you_mean, listing
+from pipeline.expr.syntax import LineProblem
+from pipeline.expr.values import UNKNOWN, Late, Value, Variable, both, fold, is_list
+from pipeline.ir import operations as op
+from pipeline.ir.graph import Task
+from pipeline.ir.target import DEFAULT_DEVICE
+from pipeline.resolve.compute.statements import lower_statements
+from pipeline.resolve.context.resolution import UNKNOWN_TYPE, Exhausted, Undetermined, is_vague
+from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.tasks.host_steps import lower_python
+from pipeline.resolve.tasks.launches import lower_launch
+from pipeline.resolve.tasks.loops import lower_loop
+from pipeline.resolve.tasks.ordering import TaskList
+from pipeline.resolve.tasks.uses import lower_use
+from pipeline.resolve.tasks.variables import lower_let
+from pipeline.resolve.values.element_reads import reads_elements, with_reads_first
+from pipeline.spec import models
+from pipeline.spec.positions import SpecPlace
+
+_ASSIGNED = re.compile(r"(?:^|;)[ \t]*(\w+)[ \t]*=", re.MULTILINE)
+
+
+def lower_tasks(scope: Scope, tasks: Sequence[models.Task], place: SpecPlace, parent: op.Origin) -> list[Task]:
+    """`parent` holds what the tasks inherit from their loop, or from the task that uses their spec."""
+    resolution = scope.resolution
+    resolution.task_count += len(tasks)
+    if resolution.task_count > limits.TASKS:
+        raise Exhausted("limit", f"the spec has more than {limits.TASKS:,} tasks", "use a loop", place=place)
+    listed = TaskList(resolution, tasks, place)
+    full_names = [f"{parent.name}/{name}" if parent.name else name for name in listed.names]
+    lowered = []
+    for number in listed.order:
+        name, after = full_names[number], listed.after[number]
+        origin = op.Origin(
+            name,
+            place / number,
+            parent.when,
+            parent.device,
+            (*parent.within, name) if number in listed.awaited else parent.within,
+            (*parent.after, *(full_names[earlier] for earlier in after)),
+        )
+        task = _lower_task(scope, tasks[number], origin, place / number)
+        lowered.append(replace(task, name=listed.names[number], after=tuple(listed.names[n] for n in after)))
+    listed.check_reversals(lowered)
+    return lowered
+
+
+def _lower_task(scope: Scope, task: models.Task, origin: op.Origin, place: SpecPlace) -> Task:
+    resolution, outer = scope.resolution, (scope.device, scope.when)
+    damaged = place.path in scope.loaded.damaged
+    with resolution.dormancy(resolution.dormant + damaged):
+        kind = resolution.attempt(place, _kind, task, place)
+        device = resolution.attempt(place / "device", _device, scope, task.device)
+        scope.device = scope.device if device is UNKNOWN else device
+        when = (
+            True
+            if task.when is None
+            else resolution.attempt(place / "when", _condition, scope.value(task.when, place / "when"))
+        )
+    origin = replace(origin, device=scope.device)
+    operations: list[op.Operation] = []
+    scope.when = both(scope.when, when)
+    may_not_run = when is False or when is UNKNOWN
+    if isinstance(when, Late) and (reads_elements(when) or kind in ("let", "for", "use")):
+        # The task may itself change what its condition depends on.
+        held = Variable(resolution.fresh("when"), "bool")
+        operations.append(op.Let(origin, ((held.name, when),)))
+        when = held
+    origin = replace(origin, when=both(origin.when, when))
+    body: list[Task] = []
+    with resolution.dormancy(resolution.dormant + (damaged or may_not_run)):
+        own = (
+            UNKNOWN
+            if kind is UNKNOWN
+            else resolution.attempt(place / kind, _lower_kind, scope, task, origin, place, body)
+        )
+    scope.device, scope.when = outer
+    if own is UNKNOWN or damaged:
+        scope.lost.update(_may_declare(task))
+        resolution.unread = True
+        resolution.opaque = resolution.opaque or when is not False
+        resolution.incomplete = resolution.incomplete or not (when is False or resolution.dormant)
+    elif when is not False:
+        operations += [part for operation in own for part in with_reads_first(resolution, operation)]
+    if not operations and origin.after and origin.within:
+        # A task that does nothing still stands between those that name it and those that it names.
+        operations.append(op.Let(replace(origin, when=True), ()))
+    return Task(origin.name, str(kind), place, (), tuple(operations), tuple(body), skipped=when is False)
+
+
+def _may_declare(task: models.Task) -> Iterator[str]:
+    yield from _ASSIGNED.findall(task.compute or "")
+    yield from task.let or ()
+    if task.use is not None and isinstance(task.args, dict):
+        yield from (raw for raw in task.args.values() if isinstance(raw, str))
+    for inner in task.body or ():
+        yield from _may_declare(inner)
+
+
+def _lower_kind(
+    scope: Scope, task: models.Task, origin: op.Origin, place: SpecPlace, body: list[Task]
+) -> list[op.Operation]:
+    def lower_inner(inner: Scope, tasks: Sequence[models.Task], at: SpecPlace, parent: op.Origin) -> list[op.Operation]:
+        body.extend(lower_tasks(inner, tasks, at, parent))
+        return [operation for inner_task in body for operation in inner_task.operations]
+
+    if task.kernel is not None:
+        return lower_launch(scope, task, origin, place)
+    if task.compute is not None:
+        try:
+            return lower_statements(scope, task.compute, origin, place / "compute")
+        except LineProblem as problem:
+            problem.place = (place / "compute").on_line(problem.line)
+            raise
+    if task.swap is not None:
+        return [_lower_swap(scope, task.swap, origin, place / "swap")]
+    if task.let is not None:
+        return [lower_let(scope, task.let, origin, place / "let")]
+    if task.python is not None:
+        return lower_python(scope, task, origin, place)
+    if task.use is not None:
+        return lower_use(scope, task, origin, place, lower_inner)
+    return lower_loop(scope, task, origin, place, lower_inner)
+
+
+def _kind(task: models.Task, place: SpecPlace) -> str:
+    kinds = task.kinds
+    if not kinds:
+        raise Problem("missing-key", "the task says nothing to do", f"give it one of {listing(models.TASK_KINDS)}")
+    if len(kinds) > 1:
+        message = f"the task has both {kinds[0]} and {kinds[1]}"
+        raise Problem("conflicting-keys", message, "make a task of each", place=(place / kinds[1]).key)
+    for key in sorted(task.keys - {kinds[0], *models.TASK_KINDS[kinds[0]], *models.COMMON_TASK_KEYS}):
+        takers = " or ".join(kind for kind, keys in models.TASK_KINDS.items() if key in keys)
+        message = f'a {kinds[0]} task has no key "{key}"'
+        raise Problem("unknown-key", message, f"it belongs to a {takers} task", place=(place / key).key)
+    return kinds[0]
+
+
+def _device(scope: Scope, name: str | None) -> str:
+    if name is None:
+        return scope.device
+    if name == DEFAULT_DEVICE:
+        return scope.bindings.device
+    if name not in scope.spec.devices:
+        remedy = did_you_mean(name, scope.spec.devices, f"declare it under [devices.{name}]")
+        raise Problem("unknown-device", f'unknown device "{name}"', remedy)
+    return scope.prefix + name
+
+
+def _condition(value: Value) -> Value:
+    if is_list(value) or isinstance(value, str):
+        raise Problem("wrong-type", "when is a list or text, not a condition", 'write a comparison, such as "n > 0"')
+    return value if isinstance(value, Late) else fold("bool", value)
+
+
+def _lower_swap(scope: Scope, names: list[str], origin: op.Origin, place: SpecPlace) -> op.Swap:
+    if len(names) != 2 or names[0] == names[1]:
+        remedy = "to rotate more, write a swap task for each pair" if len(names) > 2 else 'write swap = ["u", "v"]'
+        raise Problem("swap-mismatch", "swap needs two different buffers", remedy)
+    first, second = (scope.resolution.attempt(place / n, scope.named_buffer, name) for n, name in enumerate(names))
+    if first is UNKNOWN or second is UNKNOWN:
+        raise Undetermined
+    images = [name in scope.spec.buffers and scope.spec.buffers[name].image for name in names]
+    types_differ = first.element != second.element and UNKNOWN_TYPE not in (first.element, second.element)
+    shapes_differ = first.shape != second.shape and not is_vague(first) and not is_vague(second)
+    if types_differ or shapes_differ or images[0] != images[1]:
+        one, other = (
+            f'"{name}" is {view.element}' + ("" if is_vague(view) else f" {list(view.shape)}") + " image" * image
+            for name, view, image in zip(names, (first, second), images, strict=True)
+        )
+        raise Problem("swap-mismatch", f"{one}, but {other}", f'declare one with like = "{names[0]}"')
+    return op.Swap(origin, first, second)

@@ -1,0 +1,78 @@
+"""The rules that all steps of the standard library share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from pipeline.diagnostics import Problem
+from pipeline.dtypes import ElementType, Numeric
+from pipeline.expr.values import UNKNOWN
+from pipeline.ir import operations as op
+from pipeline.ir.views import View
+from pipeline.resolve.compute.checks import Fault, check_on_device
+from pipeline.resolve.compute.statements import ArrayBinder
+from pipeline.resolve.context.binding import short_name
+from pipeline.resolve.context.resolution import UNKNOWN_TYPE, is_vague
+from pipeline.resolve.context.scope import Scope
+from pipeline.spec.positions import SpecPlace
+
+# The library's kernels index with int, and the last work-group may reach past the end.
+_MOST_ELEMENTS = 2**31 - 2**20
+# The param by which a step says that it works in float64 for the types that it is given.
+_WANTS_DOUBLE = "_wants_double"
+
+
+def check_standard_type(scope: Scope, name: str, held: str, element: ElementType, place: SpecPlace) -> None:
+    if element is UNKNOWN_TYPE:
+        return
+    if not isinstance(element, Numeric) or element.lanes > 1 or element.scalar == "float16":
+        message = f'{name} takes integers, bool, float32 and float64, but "{held}" holds {element}'
+        remedy = "convert it with compute, as in plain = float32(a); a vector's lanes become the last axis"
+        raise Problem("argument-type", message, remedy, place=place)
+    target = scope.resolution.target(scope.device)
+    if element.scalar == "float64" and target and not target.has_double:
+        message = f'"{held}" holds float64, but {target.name} has no double'
+        raise Problem("no-double", message, 'use dtype = "float32"', place=place)
+
+
+def check_standard_buffers(scope: Scope, name: str, views: Mapping[str, View], place: SpecPlace) -> None:
+    for argument, view in views.items():
+        held = short_name(view.buffer)
+        check_standard_type(scope, name, held, view.element, place / argument)
+        if isinstance(view.size, int) and view.size > _MOST_ELEMENTS:
+            message = f'{name} takes up to {_MOST_ELEMENTS:,} elements, but "{held}" has {view.size:,}'
+            raise Problem("limit", message, "work on a part at a time", place=place / argument)
+
+
+def warn_of_lost_precision(inner: Scope, place: SpecPlace) -> None:
+    target = inner.resolution.target(inner.device)
+    if target is None or target.has_double or _WANTS_DOUBLE not in inner.spec.params:
+        return
+    wanted = inner.lookup(_WANTS_DOUBLE)
+    if wanted and wanted is not UNKNOWN:
+        message = f"{target.name} has no double, so float32 stands in for float64 in std:{inner.loaded.path.stem}"
+        remedy = "choose a device that has double, or give the step float32 buffers if that is precise enough"
+        inner.resolution.report(Problem("no-double", message, remedy), place, "warning")
+
+
+def check_fit(
+    inner: Scope, name: str, own: View, outer: View, origin: op.Origin, place: SpecPlace
+) -> list[op.Operation]:
+    """The statements that fail the run if a step's result wraps around in the caller's integer type."""
+    if is_vague(own) or is_vague(outer) or UNKNOWN_TYPE in (own.element, outer.element):
+        return []
+    if "int" not in outer.scalar or np.can_cast(own.scalar, outer.scalar):
+        return []
+    step, bounds = f"std:{inner.loaded.path.stem}", np.iinfo(outer.scalar)
+    binder = ArrayBinder(inner, origin, place, f"check that {name} fits in {outer.scalar}")
+    outside = binder.apply("|", [binder.apply("<", [own, int(bounds.min)]), binder.apply(">", [own, int(bounds.max)])])
+    problem = Problem(
+        "value-range",
+        f'{step}: {name} has a value outside {bounds.min} to {bounds.max}, but "{short_name(outer.buffer)}" '
+        f"holds {outer.scalar}",
+        f'give it dtype = "{own.scalar}"',
+    )
+    check_on_device(binder, [Fault(outside, problem)], place)
+    return binder.operations

@@ -1,0 +1,1 @@
+"""Tuning files, and what they change in a graph."""

@@ -1,0 +1,1 @@
+"""Host values, text and paths, as a spec or a caller writes them."""
