@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -19,14 +19,45 @@ from pipeline.ir.operations import FunctionName, Operation
 from pipeline.ir.target import Target
 from pipeline.ir.views import View
 
+BufferRole: TypeAlias = Literal[
+    "declared",  # by a spec
+    "list",  # a constant list in a statement
+    "total",  # the result of a reduction within a statement
+    "spare",  # the value of a statement that overlaps its own target
+    "verdict",  # what a check on the device has found
+    "partial",  # a reduction's result for each work-group
+    "view",  # a copy of a view that cannot be a sub-buffer
+    "plain",  # a copy of an image, as a plain buffer
+    "original",  # a copy of the first contents, which no task changes
+]
+# What a host variable that no spec names holds.
+VariableRole: TypeAlias = Literal[
+    "read",  # elements of a buffer
+    "rows",  # how many rows of an output are wanted
+    "when",  # a task's condition
+    "done",  # a loop's test
+    "due",  # whether this pass of a loop is tested
+    "required",  # a condition of `_requires`
+    "fault",  # a verdict
+    "passed",  # whether a verdict is free of one fault
+]
+
 
 @dataclass(frozen=True, slots=True)
 class Buffer:
+    """The name only tells buffers apart. What one is for, and where it came from, is in its fields."""
+
     name: str
     element: ElementType
     shape: Shape
     place: Place
     image: bool = False
+    role: BufferRole = "declared"
+    copy_of: str | None = None
+    replica_in: int | None = None  # the context in which it stands for `copy_of`, whose role it has
+
+    def copy(self, name: str, role: BufferRole) -> Buffer:
+        return replace(self, name=name, role=role, copy_of=self.name, replica_in=None)
 
     @property
     def nbytes(self) -> int:
@@ -137,6 +168,7 @@ class Graph:
     files: tuple[Path, ...]  # specs, kernels, headers and host steps; inputs are in `data`
     preamble: int = 0  # how many of the operations only give buffers their first contents
     item: Mapping[str, Value] = field(default_factory=dict)  # in a batch, the item that this was resolved for
+    variable_roles: Mapping[str, VariableRole] = field(default_factory=dict)  # of those that no spec names
 
     @property
     def input_paths(self) -> dict[str, DataPath]:

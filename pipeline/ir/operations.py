@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from pipeline.diagnostics import Place
@@ -25,6 +25,38 @@ class Origin:
     device: str = DEFAULT_DEVICE
     within: tuple[str, ...] = ()  # the tasks it is part of that some `after` names
     after: tuple[str, ...] = ()
+    starts_buffer: bool = False  # it serves a buffer's declaration, and has that buffer's name
+    merged: tuple[Origin, ...] = ()  # the origins of the operations that a pass has made this one of
+
+    @property
+    def parts(self) -> tuple[Origin, ...]:
+        return self.merged or (self,)
+
+    @property
+    def names(self) -> list[str]:
+        """The name of every part. `name` may leave some out."""
+        return list(dict.fromkeys(part.name for part in self.parts))
+
+    @property
+    def tasks(self) -> set[str]:
+        return {part.name for part in self.parts if not part.starts_buffer}
+
+
+MOST_JOINED_NAMES = 3
+
+
+def joined_name(names: Sequence[str]) -> str:
+    return "+".join(names) if len(names) <= MOST_JOINED_NAMES else f"{names[0]}+...+{names[-1]}"
+
+
+def merged_origin(origins: Sequence[Origin]) -> Origin:
+    return replace(
+        origins[0],
+        name=joined_name(list(dict.fromkeys(origin.name for origin in origins))),
+        within=tuple(dict.fromkeys(task for origin in origins for task in origin.within)),
+        after=tuple(dict.fromkeys(task for origin in origins for task in origin.after)),
+        merged=tuple(part for origin in origins for part in origin.parts),
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,6 +221,7 @@ class Loop(Operation):
     values: Value  # a range or a list
     body: tuple[Operation, ...]
     until: Until | None = None
+    written_index: str = ""  # as its spec has it; `index` is unique among all the specs of a graph
 
     @property
     def surely_runs(self) -> bool:

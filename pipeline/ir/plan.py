@@ -48,6 +48,14 @@ class Step:
 
 
 @dataclass(frozen=True, slots=True)
+class Decision:
+    """What a pass did, and why. With a `buffer`, the text says what that buffer needs."""
+
+    text: str
+    buffer: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Plan:
     source: Graph  # as the spec says it
     graph: Graph  # after the passes
@@ -55,7 +63,7 @@ class Plan:
     lanes: tuple[Lane, ...]
     slots: tuple[Slot, ...]
     slot_of: Mapping[str, int]
-    notes: tuple[str, ...] = ()  # what the passes did, and why
+    decisions: tuple[Decision, ...] = ()
     warnings: tuple[str, ...] = ()
 
     @property

@@ -32,7 +32,7 @@ def keep_constants(draft: Draft) -> Draft:
         else:
             # Tasks change this buffer, so each run starts it from a copy that they cannot reach.
             buffer = draft.buffers[operation.view.buffer]
-            originals.append(original := replace(buffer, name=f"${buffer.name} original{len(originals)}"))
+            originals.append(original := buffer.copy(f"${buffer.name} original{len(originals)}", "original"))
             operations += [
                 replace(operation, view=original.view),
                 op.Copy(operation.origin, original.view, buffer.view),

@@ -60,7 +60,8 @@ class _Mover:
         buffer = self.draft.buffers[name]
         if self.home.setdefault(name, context) == context:
             return buffer
-        return self.added.setdefault(f"{name}@{context}", replace(buffer, name=f"{name}@{context}"))
+        replica = replace(buffer, name=f"{name}@{context}", copy_of=name, replica_in=context)
+        return self.added.setdefault(replica.name, replica)
 
     def fetch(self, name: str, context: int, origin: op.Origin) -> list[op.Operation]:
         """Make the buffer current in a context. A move happens even if the task that wants it is skipped."""
@@ -70,10 +71,12 @@ class _Mover:
         if source is None:
             return []
         here, there = self.copy_in(name, source), self.copy_in(name, context)
-        arriving = op.Origin(origin.name, origin.place, device=self.device_in[context])
+        arriving = replace(origin, when=True, device=self.device_in[context], within=(), after=())
         if not here.image:
             return [op.Move(arriving, here.view, there.view)]
-        plain_here, plain_there = (replace(image, name=f"${image.name} moving", image=False) for image in (here, there))
+        plain_here, plain_there = (
+            replace(image.copy(f"${image.name} moving", "plain"), image=False) for image in (here, there)
+        )
         self.added |= {plain.name: plain for plain in (plain_here, plain_there)}
         return [
             op.Copy(replace(arriving, device=self.device_in[source]), here.view, plain_here.view),

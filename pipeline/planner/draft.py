@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Buffer, Data, Graph, Program
+from pipeline.ir.plan import Decision
 from pipeline.ir.target import Target
 
 Block: TypeAlias = tuple[op.Operation, ...]
@@ -21,7 +22,7 @@ class Draft:
     targets: Mapping[str, Target]
     data: Mapping[str, Data]
     constants: frozenset[str] = frozenset()  # buffers that keep their contents from run to run
-    notes: tuple[str, ...] = ()
+    decisions: tuple[Decision, ...] = ()
 
     @staticmethod
     def of(graph: Graph) -> Draft:
@@ -31,12 +32,12 @@ class Draft:
         return replace(source, operations=self.operations, buffers=self.buffers, programs=self.programs)
 
     def changed(
-        self, operations: Iterable[op.Operation], buffers: Iterable[Buffer] = (), notes: Iterable[str] = ()
+        self, operations: Iterable[op.Operation], buffers: Iterable[Buffer] = (), decisions: Iterable[Decision] = ()
     ) -> Draft:
         operations = tuple(operations)
         added = {buffer.name: buffer for buffer in buffers}
-        all_notes = tuple(dict.fromkeys([*self.notes, *notes]))
-        return replace(self, operations=operations, buffers={**self.buffers, **added}, notes=all_notes)
+        taken = tuple(dict.fromkeys([*self.decisions, *decisions]))
+        return replace(self, operations=operations, buffers={**self.buffers, **added}, decisions=taken)
 
     def context(self, operation: op.Operation) -> int:
         return self.targets[operation.origin.device].context

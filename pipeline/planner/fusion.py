@@ -7,10 +7,11 @@ share, with one writing it, must be the very same view.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from pipeline.ir import operations as op
 from pipeline.ir.arrays import loaded_views
+from pipeline.ir.plan import Decision
 from pipeline.ir.views import View
 from pipeline.planner.draft import Block, Draft, each_block
 from pipeline.planner.hazards import Tracker, all_uses
@@ -71,9 +72,9 @@ class _Group:
 
 
 def fuse(draft: Draft) -> Draft:
-    notes: list[str] = []
-    operations = each_block(draft.operations, lambda block: [_fused(group, notes) for group in _groups(block)])
-    return drop_dead_stores(draft.changed(operations, notes=notes)) if notes else draft
+    decisions: list[Decision] = []
+    operations = each_block(draft.operations, lambda block: [_fused(group, decisions) for group in _groups(block)])
+    return drop_dead_stores(draft.changed(operations, decisions=decisions)) if decisions else draft
 
 
 def _groups(block: Block) -> list[_Group]:
@@ -110,21 +111,11 @@ def _latest_first(groups: list[_Group]) -> list[_Group]:
     return sorted(set(groups), key=lambda group: -group.position)
 
 
-def _fused(group: _Group, notes: list[str]) -> op.Operation:
+def _fused(group: _Group, decisions: list[Decision]) -> op.Operation:
     if len(group.members) == 1:
         return group.members[0][1]
     computes = [operation for _, operation in group.members if isinstance(operation, op.Compute)]
-    origin = merged_origin([compute.origin for compute in computes])
+    origin = op.merged_origin([compute.origin for compute in computes])
     statements = tuple(statement for compute in computes for statement in compute.statements)
-    notes.append(f"{origin.name}: {len(statements)} statements are fused into one kernel")
+    decisions.append(Decision(f"{origin.name}: {len(statements)} statements are fused into one kernel"))
     return op.Compute(origin, computes[0].shape, statements)
-
-
-def merged_origin(origins: list[op.Origin]) -> op.Origin:
-    names = list(dict.fromkeys(origin.name for origin in origins))
-    return replace(
-        origins[0],
-        name="+".join(names) if len(names) <= 3 else f"{names[0]}+...+{names[-1]}",
-        within=tuple(dict.fromkeys(task for origin in origins for task in origin.within)),
-        after=tuple(dict.fromkeys(task for origin in origins for task in origin.after)),
-    )

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from pipeline.expr.values import Variable
 from pipeline.ir import operations as op
+from pipeline.ir.plan import Decision
 from pipeline.ir.usage import uses
 from pipeline.planner.draft import Block, Draft, each_block
 from pipeline.planner.liveness import walk_backwards
@@ -13,15 +14,15 @@ from pipeline.planner.liveness import walk_backwards
 
 def gate_tests(draft: Draft) -> Draft:
     """A loop can end only on a pass that is tested, so what follows the loop sees no difference."""
-    notes: list[str] = []
+    decisions: list[Decision] = []
 
     def gated(block: Block) -> list[op.Operation]:
-        return [_gated(loop, draft, notes) if isinstance(loop, op.Loop) else loop for loop in block]
+        return [_gated(loop, draft, decisions) if isinstance(loop, op.Loop) else loop for loop in block]
 
-    return draft.changed(each_block(draft.operations, gated), notes=notes)
+    return draft.changed(each_block(draft.operations, gated), decisions=decisions)
 
 
-def _gated(loop: op.Loop, draft: Draft, notes: list[str]) -> op.Loop:
+def _gated(loop: op.Loop, draft: Draft, decisions: list[Decision]) -> op.Loop:
     if loop.until is None or loop.until.every == 1:
         return loop
     due = Variable(loop.until.due, "bool")
@@ -38,6 +39,8 @@ def _gated(loop: op.Loop, draft: Draft, notes: list[str]) -> op.Loop:
         return None if operation in idle or operation.origin.when == due else operation
 
     walk_backwards(loop.body, live, draft.buffers, trim)
-    notes += [f"{step.origin.name}: runs only on the passes that are tested" for step in loop.body if step in idle]
+    decisions += [
+        Decision(f"{step.origin.name}: runs only on the passes that are tested") for step in loop.body if step in idle
+    ]
     body = [replace(step, origin=replace(step.origin, when=due)) if step in idle else step for step in loop.body]
     return replace(loop, body=tuple(body))

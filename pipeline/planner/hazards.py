@@ -11,7 +11,6 @@ from pipeline.ir import operations as op
 from pipeline.ir.usage import EVERYTHING, Use, uses, variables_read, variables_written
 
 HOST_ORDER = "$host"
-VARIABLE = "$variable "
 _CROWD = 128
 
 
@@ -111,6 +110,11 @@ def token(name: str, writes: bool = True) -> Use:
     return Use(name, 0, 1, True, writes)
 
 
+def variable_key(name: str) -> str:
+    """What a host variable is tracked as, apart from every buffer."""
+    return f"$variable {name}"
+
+
 def host_order(operation: op.Operation) -> list[Use]:
     """Python functions may have effects of their own, so they keep their order."""
     return [token(HOST_ORDER)] if isinstance(operation, op.HostCall) else []
@@ -119,8 +123,8 @@ def host_order(operation: op.Operation) -> list[Use]:
 def all_uses(operation: op.Operation) -> list[Use]:
     """Everything that orders an operation among its neighbours: memory, host variables and host effects."""
     touched = uses(operation)
-    touched += [token(VARIABLE + name, writes=False) for name in sorted(variables_read(operation))]
-    touched += [token(VARIABLE + name) for name in sorted(variables_written(operation))]
+    touched += [token(variable_key(name), writes=False) for name in sorted(variables_read(operation))]
+    touched += [token(variable_key(name)) for name in sorted(variables_written(operation))]
     # A loop that may fail the run stays ahead of the functions that follow it.
     if any(
         isinstance(inner, op.HostCall) or (isinstance(inner, op.Loop) and inner.until and inner.until.must_converge)

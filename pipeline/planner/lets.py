@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 from pipeline.ir import operations as op
+from pipeline.ir.plan import Decision
 from pipeline.ir.usage import elements
 from pipeline.planner.draft import Block, Draft, each_block
-from pipeline.planner.fusion import merged_origin
 
 _MOST_ASSIGNMENTS = 64
 
 
 def merge_lets(draft: Draft) -> Draft:
-    notes: list[str] = []
+    decisions: list[Decision] = []
 
     def merged(block: Block) -> list[op.Operation]:
         result: list[op.Operation] = []
         for operation in block:
             last = result[-1] if result else None
             if isinstance(last, op.Let) and isinstance(operation, op.Let) and _go_together(last, operation):
-                origin = merged_origin([last.origin, operation.origin])
+                origin = op.merged_origin([last.origin, operation.origin])
                 result[-1] = op.Let(origin, last.assignments + operation.assignments)
-                notes.append(f"{operation.origin.name}: its elements are fetched with those of the step before")
+                decisions.append(
+                    Decision(f"{operation.origin.name}: its elements are fetched with those of the step before")
+                )
             else:
                 result.append(operation)
         return result
 
-    return draft.changed(each_block(draft.operations, merged), notes=notes)
+    return draft.changed(each_block(draft.operations, merged), decisions=decisions)
 
 
 def _go_together(first: op.Let, second: op.Let) -> bool:

@@ -10,6 +10,7 @@ from typing import TypeAlias
 from pipeline.ir import operations as op
 from pipeline.ir.arrays import Statement, loaded_views
 from pipeline.ir.graph import Buffer
+from pipeline.ir.plan import Decision
 from pipeline.ir.usage import uses
 from pipeline.ir.views import View
 from pipeline.planner.draft import Block, Draft
@@ -23,23 +24,25 @@ _MOST_WALKS = 4
 
 def prune(draft: Draft) -> Draft:
     """Drop the compute statements, zero fills and copies that no output depends on."""
-    notes: dict[op.Operation, str] = {}
+    decisions: dict[op.Operation, Decision] = {}
 
     def trim(operation: op.Operation, live: set[str]) -> op.Operation | None:
-        notes.pop(operation, None)  # a loop's body is seen again as more buffers come alive
+        decisions.pop(operation, None)  # a loop's body is seen again as more buffers come alive
         if not isinstance(operation, op.Compute | op.Fill | op.Copy):
             return operation
         if any(use.writes and use.buffer in live for use in uses(operation)):
             return operation
         origin = operation.origin
         if isinstance(operation, op.Compute):
-            notes[operation] = f'{origin.name}: dropped "{operation.statements[0].text}", as nothing needs its result'
-        elif isinstance(operation, op.Fill) and not operation.view.buffer.startswith("$"):
-            notes[operation] = f'"{operation.view.buffer}" needs no zeros, as nothing would read them'
+            decisions[operation] = Decision(
+                f'{origin.name}: dropped "{operation.statements[0].text}", as nothing needs its result'
+            )
+        elif isinstance(operation, op.Fill) and draft.buffers[operation.view.buffer].role == "declared":
+            decisions[operation] = Decision("no zeros, as nothing would read them", operation.view.buffer)
         return op.Let(replace(origin, when=True), ()) if origin.after and origin.within else None
 
     operations = walk_backwards(draft.operations, set(), draft.buffers, trim)
-    return draft.changed(operations, notes=reversed(notes.values()))
+    return draft.changed(operations, decisions=reversed(decisions.values()))
 
 
 def drop_dead_stores(draft: Draft) -> Draft:

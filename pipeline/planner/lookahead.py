@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from pipeline.ir import operations as op
-from pipeline.ir.plan import Lane, Plan, Step, all_steps
+from pipeline.ir.plan import Decision, Lane, Plan, Step, all_steps
 from pipeline.ir.usage import elements, uses, variables_read
 
 
@@ -25,7 +25,7 @@ def look_ahead(plan: Plan) -> Plan:
         for use in () if isinstance(step.operation, op.Loop) else uses(step.operation):
             first_use.setdefault(use.buffer, step.number)
             last_use[use.buffer] = step.number
-    notes = list(plan.notes)
+    decisions = list(plan.decisions)
     reading_lanes: dict[str, int] = {}
 
     def visit(step: Step, nested: bool) -> Step:
@@ -50,7 +50,7 @@ def look_ahead(plan: Plan) -> Plan:
 
         ahead = len(list(takewhile(may_run_ahead, body)))
         if ahead:
-            notes.append(f"{loop.origin.name}: the next pass starts while the host waits for the test")
+            decisions.append(Decision(f"{loop.origin.name}: the next pass starts while the host waits for the test"))
             # On the kernels' own lane, the read would stand between one pass and the next.
             device = body[-1].operation.origin.device
             if device not in reading_lanes:
@@ -60,7 +60,7 @@ def look_ahead(plan: Plan) -> Plan:
         return replace(step, body=body, ahead=ahead)
 
     steps = tuple(visit(step, False) for step in steps)
-    return replace(plan, steps=steps, lanes=tuple(lanes), notes=tuple(notes))
+    return replace(plan, steps=steps, lanes=tuple(lanes), decisions=tuple(decisions))
 
 
 def _ends_with_its_test(loop: op.Loop, body: tuple[Step, ...]) -> bool:

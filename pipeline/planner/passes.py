@@ -58,5 +58,5 @@ def _arrange(source: Graph, draft: Draft, options: Options, tight: bool) -> Plan
     draft = schedule(draft, reorder=options.overlap and not tight)
     slots, slot_of = assign_slots(draft, share=options.reuse, tight=tight or not options.overlap)
     steps, lanes = make_steps(draft, slot_of, options.overlap)
-    plan = Plan(source, draft.graph(source), steps, lanes, slots, slot_of, draft.notes)
+    plan = Plan(source, draft.graph(source), steps, lanes, slots, slot_of, draft.decisions)
     return look_ahead(plan) if options.overlap else plan

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pipeline.diagnostics import Problem, SpecError
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Buffer
+from pipeline.ir.plan import Decision
 from pipeline.ir.rewrite import renamed
 from pipeline.ir.usage import uses
 from pipeline.ir.views import View, known_factor
@@ -27,7 +28,7 @@ def stage_images(draft: Draft) -> Draft:
         before, after, names = [], [], {}
         for name in dict.fromkeys(use.buffer for use in touched):
             image, own = images[name], [use for use in touched if use.buffer == name]
-            added.append(plain := replace(image, name=f"${name} plain{len(added)}", image=False))
+            added.append(plain := replace(image.copy(f"${name} plain{len(added)}", "plain"), image=False))
             names[name] = plain.name
             if any(use.reads for use in own) or not any(
                 use.fills and use.stop - use.start == image.nbytes for use in own
@@ -43,7 +44,7 @@ def stage_images(draft: Draft) -> Draft:
 def stage_views(draft: Draft) -> Draft:
     """Afterwards every view that a kernel is given can be a sub-buffer."""
     added: list[Buffer] = []
-    notes: list[str] = []
+    decisions: list[Decision] = []
     crowded = len({target.identity for target in draft.targets.values()}) > len(
         {target.context for target in draft.targets.values()}
     )
@@ -66,18 +67,22 @@ def stage_views(draft: Draft) -> Draft:
             if memory.view not in copies and (reason := obstacle(memory, operation)):
                 added.append(spare := _spare(memory.view, operation, len(added)))
                 copies[memory.view] = replace(memory.view, buffer=spare.name, offset=0, span=(0, spare.nbytes))
-                notes.append(
-                    f'{operation.origin.name}: a view of "{memory.view.buffer}" goes through a copy, as {reason}'
+                decisions.append(
+                    Decision(
+                        f'{operation.origin.name}: a view of "{memory.view.buffer}" goes through a copy, as {reason}'
+                    )
                 )
         return _around_copies(operation, memories, copies) if copies else [operation]
 
-    return draft.changed(each_operation(draft.operations, staged), added, notes)
+    return draft.changed(each_operation(draft.operations, staged), added, decisions)
 
 
 def _spare(view: View, operation: op.Operation, number: int) -> Buffer:
     size = view.size
     most = size if isinstance(size, int) else (view.span[1] - view.span[0]) // view.element.itemsize
-    return Buffer(f"${view.buffer} view{number}", view.element, (most,), operation.origin.place)
+    return Buffer(
+        f"${view.buffer} view{number}", view.element, (most,), operation.origin.place, role="view", copy_of=view.buffer
+    )
 
 
 def _surely_overlap(first: View, second: View) -> bool:

@@ -10,6 +10,7 @@ from pipeline.ir import operations as op
 from pipeline.ir.plan import all_steps
 from pipeline.report.figures import Figures, StepFigures
 from pipeline.report.runs import counted, rate_text, seconds_text
+from pipeline.report.wording import Wording
 
 _IDLE = 0.3  # of the run: from here on, the gaps between steps are worth a remark
 _COMPILING = 0.005  # seconds: a shorter gap is no compiler's
@@ -58,7 +59,7 @@ def _host_waits(figures: Figures) -> Iterator[Advice]:
         f"and nothing was at work for {1 - figures.busy_share:.0%} of the run."
     )
     remedy = "Use such elements in a compute statement or a kernel, where they are read on the device."
-    tests = {row.step.number for row in reads if _is_test(row.step.operation)}
+    tests = {row.step.number for row in reads if _is_test(row.step.operation, figures.words)}
     for step in all_steps(figures.plan.steps):
         loop = step.operation
         tests_each_pass = isinstance(loop, op.Loop) and loop.until and loop.until.every == 1 and step.body
@@ -67,8 +68,10 @@ def _host_waits(figures: Figures) -> Iterator[Advice]:
     yield Advice(idle, finding, remedy)
 
 
-def _is_test(operation: op.Operation) -> bool:
-    return isinstance(operation, op.Let) and any(name.startswith("$done") for name, _ in operation.assignments)
+def _is_test(operation: op.Operation, words: Wording) -> bool:
+    return isinstance(operation, op.Let) and any(
+        words.variable_role(name) == "done" for name, _ in operation.assignments
+    )
 
 
 def _small_launches(figures: Figures) -> Iterator[Advice]:
@@ -136,7 +139,7 @@ def _python(figures: Figures) -> Iterator[Advice]:
 
 
 def _copies(figures: Figures) -> Iterator[Advice]:
-    rows = [row for row in figures.longest_first("copy") if _copies_a_view(row.step.operation)]
+    rows = [row for row in figures.longest_first("copy") if _copies_a_view(row.step.operation, figures.words)]
     if _share(figures, rows) > 0.1:
         alignment = figures.plan.graph.targets[rows[0].step.operation.origin.device].alignment
         yield Advice(
@@ -146,9 +149,9 @@ def _copies(figures: Figures) -> Iterator[Advice]:
         )
 
 
-def _copies_a_view(operation: op.Operation) -> bool:
+def _copies_a_view(operation: op.Operation, words: Wording) -> bool:
     views = (operation.source, operation.target) if isinstance(operation, op.Copy) else ()
-    return any(view.buffer.startswith("$") and " view" in view.buffer for view in views)
+    return any(words.role(view.buffer) == "view" for view in views)
 
 
 def _zeros(figures: Figures) -> Iterator[Advice]:

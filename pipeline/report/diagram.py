@@ -191,10 +191,9 @@ class _Maker:
             details = list(operation.statements) or [words.flow([operation]).replace("->", "→")]
             if len(details) > 3:
                 details[2:] = [f"and {len(details) - 2} more statements"]
-            if fused := words.fused_tasks(operation):
-                names = [name.removeprefix(loop) for name in fused]
-                details[:0] = textwrap.wrap(f"fuses {listing(names)}", _WIDEST_DETAIL, max_lines=4, placeholder=" …")
-        title = _fitted(label.removeprefix(loop).replace(f"+{loop}", "+"), _WIDEST_TITLE)
+            if fused := words.fused_tasks(operation, loop):
+                details[:0] = textwrap.wrap(f"fuses {listing(fused)}", _WIDEST_DETAIL, max_lines=4, placeholder=" …")
+        title = _fitted(words.label(operation, loop), _WIDEST_TITLE)
         lines = tuple(
             _fitted(line, _WIDEST_DETAIL) for line in (*details, condition, self.remark([step.number])) if line
         )

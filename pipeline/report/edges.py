@@ -42,10 +42,10 @@ class Edges:
         ]
         same = [(old, new) for old, new in pairs if old.buffer == new.buffer]
         if flowing := [new.buffer for old, new in same if old.writes and new.reads]:
-            own = [name for name in flowing if not name.startswith("$")]
+            own = [name for name in flowing if self._wording.is_declared(name)]
             return Reason(f"needs {names(flowing)}", names(own, 3) if own else "", is_data=True)
         if variable := self._setters[later].get(earlier):
-            if variable.startswith("$when"):
+            if self._wording.variable_role(variable) == "when":
                 return Reason("needs its condition", is_data=True)
             text = self._wording.variable(variable)
             return Reason(f"needs {text}", text, is_data=True)

@@ -270,7 +270,7 @@ def _outputs(record: RunRecord) -> str:
 def _settings(figures: Figures) -> str:
     words, params = figures.words, figures.plan.source.params
     values = listing((f"{name} = {shortened(words.value(value), 60)}" for name, value in params.items()), 60)
-    notes = decisions(figures.plan, words)
+    notes = decisions(figures.plan)
     items = [f"<li>{_text(note)}</li>" for note in notes[:_MOST_NOTES]]
     if len(notes) > len(items):
         items.append(f"<li>and {len(notes) - len(items):,} more, which <code>pipeline plan</code> lists</li>")

@@ -10,7 +10,7 @@ from pipeline.diagnostics import listing, size_text
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Task
 from pipeline.ir.plan import Plan, Step, all_steps
-from pipeline.planner.dependencies import task_dependencies
+from pipeline.report.dependencies import task_dependencies
 from pipeline.report.edges import Edges
 from pipeline.report.runs import counted
 from pipeline.report.wording import Wording, all_tasks, printable
@@ -30,18 +30,18 @@ def plan_json(plan: Plan) -> dict[str, Any]:
         "steps": _steps_json(plan.steps, words, Edges(plan, words)),
         "lanes": [{"device": lane.device, "in_order": lane.in_order} for lane in plan.lanes],
         "slots": [{"bytes": slot.nbytes, "buffers": list(map(words.buffer, slot.buffers))} for slot in plan.slots],
-        "notes": list(map(words.sentence, (*plan.warnings, *plan.notes))),
+        "notes": [*plan.warnings, *(_sentence(one.text, [one.buffer] if one.buffer else []) for one in plan.decisions)],
     }
 
 
 def _tasks_json(tasks: Sequence[Task], words: Wording) -> list[dict[str, Any]]:
     described = []
-    for task, reasons in zip(tasks, task_dependencies(tasks), strict=True):
+    for task, reasons in zip(tasks, task_dependencies(tasks, words), strict=True):
         entry: dict[str, Any] = {
             "name": task.name,
             "kind": task.kind,
             "after": list(reasons),
-            "reasons": {name: words.sentence(reason) for name, reason in reasons.items()},
+            "reasons": reasons,
             "skipped": task.skipped,
         }
         described.append(entry | {"body": _tasks_json(task.body, words)} if task.body else entry)
@@ -73,7 +73,7 @@ def plan_text(plan: Plan, whole: bool = True) -> str:
         "Tasks, and what each follows": _task_lines(plan.source.tasks, words, "  "),
         "Steps, in the order of submission": _step_lines(plan.steps, words, Edges(plan, words), ""),
         _memory_heading(plan): _slot_lines(plan, words),
-        "Decisions": (f"  {note}" for note in decisions(plan, words)),
+        "Decisions": (f"  {note}" for note in decisions(plan)),
     }
     lines = [*plan.source.description.strip().splitlines(), plan_summary(plan)]
     for heading, section in sections.items():
@@ -91,19 +91,17 @@ def plan_summary(plan: Plan) -> str:
     )
 
 
-def decisions(plan: Plan, words: Wording) -> list[str]:
-    """What the passes did. Notes that differ only in the buffer that they start with become one."""
-    subjects: defaultdict[str, list[str]] = defaultdict(list)
-    for note in map(words.sentence, (*plan.warnings, *plan.notes)):
-        subject, verb, rest = note.partition('" needs ')
-        if verb and subject.startswith('"'):
-            subjects[rest].append(f'{subject}"')
-        else:
-            subjects[note] = []
-    return [
-        f"{listing(names)} {'needs' if len(names) == 1 else 'need'} {rest}" if names else rest
-        for rest, names in subjects.items()
-    ]
+def decisions(plan: Plan) -> list[str]:
+    """What the passes did. Decisions that differ only in their buffer become one."""
+    buffers: defaultdict[str, list[str]] = defaultdict(list)
+    for decision in plan.decisions:
+        buffers[decision.text] += [decision.buffer] if decision.buffer else []
+    return [*plan.warnings, *(_sentence(text, names) for text, names in buffers.items())]
+
+
+def _sentence(text: str, buffers: Sequence[str]) -> str:
+    subject = listing(f'"{name}"' for name in buffers)
+    return f"{subject} {'needs' if len(buffers) == 1 else 'need'} {text}" if buffers else text
 
 
 def _abridged(lines: list[str]) -> list[str]:
@@ -119,11 +117,11 @@ def _name_width(names: Iterable[str]) -> int:
 
 def _task_lines(tasks: Sequence[Task], words: Wording, indent: str) -> Iterator[str]:
     width = _name_width(task.name for task in tasks)
-    for task, reasons in zip(tasks, task_dependencies(tasks), strict=True):
+    for task, reasons in zip(tasks, task_dependencies(tasks, words), strict=True):
         yield f"{indent}{task.name:<{width}}  {_task_text(task, words)}"
         earlier = defaultdict(list)
         for name, reason in reasons.items():
-            earlier[words.sentence(reason)].append(name)
+            earlier[reason].append(name)
         for reason, names in earlier.items():
             yield f"{indent}{'':<{width}}    after {listing(names)}: {reason}"
         yield from _task_lines(task.body, words, indent + "    ")
@@ -151,15 +149,15 @@ def _action_and_condition(operation: op.Operation, words: Wording) -> str:
 
 
 def _step_lines(steps: Sequence[Step], words: Wording, edges: Edges, indent: str, loop: str = "") -> Iterator[str]:
-    labels = [words.label(step.operation).removeprefix(loop) for step in steps]
+    labels = [words.label(step.operation, loop) for step in steps]
     width, digits = _name_width(labels), len(str(len(edges.steps)))
     for step, label in zip(steps, labels, strict=True):
         operation = step.operation
         where = "loop" if isinstance(operation, op.Loop) else "host" if step.lane is None else f"lane {step.lane}"
         start = f"  {step.number:>{digits}}  {where:<7} {indent}"
         yield f"{start}{label:<{width}}  {_action_and_condition(operation, words)}"
-        if isinstance(operation, op.Launch) and (fused := words.fused_tasks(operation)):
-            yield f"{'':<{len(start) + width}}    fuses {listing(name.removeprefix(loop) for name in fused)}"
+        if isinstance(operation, op.Launch) and (fused := words.fused_tasks(operation, loop)):
+            yield f"{'':<{len(start) + width}}    fuses {listing(fused)}"
         for waits, when in ((edges.before(step), ""), (edges.from_last_pass(step), " of the pass before")):
             earlier = defaultdict(list)
             for wait in waits:

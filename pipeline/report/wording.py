@@ -1,8 +1,7 @@
-"""A plan's steps, buffers and values in the user's words. The compiler's own names start with "$"."""
+"""A plan's steps, buffers and values in the user's words."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
@@ -10,16 +9,21 @@ from pipeline.diagnostics import listing, size_text
 from pipeline.dtypes import host_layout
 from pipeline.expr.values import Apply, Element, Value, Variable, describe
 from pipeline.ir import operations as op
-from pipeline.ir.graph import Task
+from pipeline.ir.graph import BufferRole, Graph, Task, VariableRole
 from pipeline.ir.plan import Plan
 from pipeline.ir.usage import elements, uses
 from pipeline.ir.views import View, dense_strides
 
-_COPY_OF = re.compile(r"\$(?P<of>.+) (?P<kind>[a-z]+)\d*")
-_COPIES = {"view": "a copy of part of {}", "original": "the initial {}"}
-_TEMPORARIES = {"partial": "the partial results of {}", "list": "a list in {}", "spare": "a scratch copy in {}"}
-_TOTAL = re.compile(r"\$(sum|mean|min|max|any|all)\d+")
-_QUOTED_INTERNAL = re.compile(r'"(\$[^"]+)"')
+# What each kind of buffer is called, given the buffer that it copies, or else the task that makes it.
+_BUFFERS: dict[BufferRole, str] = {
+    "view": "a copy of part of {}",
+    "plain": "a plain copy of {}",
+    "original": "the initial {}",
+    "partial": "the partial results of {}",
+    "list": "a list in {}",
+    "spare": "a scratch copy in {}",
+    "verdict": "the verdict in {}",
+}
 
 
 def printable(text: str) -> str:
@@ -48,7 +52,7 @@ class Wording:
         self._held: dict[str, Value] = {}  # what each of the compiler's variables stands for
         for operation in self._operations:
             if isinstance(operation, op.Let):
-                self._held |= {name: value for name, value in operation.assignments if name.startswith("$")}
+                self._held |= {name: value for name, value in operation.assignments if self.variable_role(name)}
             elif isinstance(operation, op.Loop) and operation.until:
                 self._held[operation.until.due] = Variable("a test is due")
         self._tests = {
@@ -59,16 +63,28 @@ class Wording:
 
     # Buffers
 
+    def role(self, buffer: str) -> BufferRole:
+        # The tasks of a used spec keep its own names for the caller's buffers, which the graph does not list.
+        return self._buffers[buffer].role if buffer in self._buffers else "declared"
+
+    def is_declared(self, buffer: str) -> bool:
+        return self.role(buffer) == "declared"
+
     def buffer(self, name: str) -> str:
-        if "@" in name and (context := name.rpartition("@")[2]).isdigit():
-            devices = [device for device, target in self._plan.graph.targets.items() if target.context == int(context)]
-            return f"{self.buffer(name.rpartition('@')[0])} on {listing(devices)}"
-        if not name.startswith("$"):
+        buffer = self._buffers.get(name)
+        if buffer is None:
             return name
-        if copy := _COPY_OF.fullmatch(name):
-            return _COPIES.get(copy["kind"], "a plain copy of {}").format(self.buffer(copy["of"]))
-        kind = name.strip("$0123456789")
-        return _TEMPORARIES.get(kind, f"the {kind} in {{}}").format(self._makers.get(name, "a task"))
+        if buffer.copy_of is not None:
+            original, targets = self.buffer(buffer.copy_of), self._plan.graph.targets
+            if buffer.replica_in is None:
+                return _BUFFERS[buffer.role].format(original)
+            return f"{original} on {listing(one for one in targets if targets[one].context == buffer.replica_in)}"
+        if buffer.role == "declared":
+            return name
+        maker = self._makers.get(name, "a task")
+        if buffer.role == "total":
+            return f"the {self._reductions.get(name, 'total')} in {maker}"
+        return _BUFFERS[buffer.role].format(maker)
 
     def buffers(self, names: Iterable[str], most: int = 6) -> str:
         return listing(dict.fromkeys(map(self.buffer, names)), most)
@@ -81,13 +97,16 @@ class Wording:
                 makers.setdefault(use.buffer, operation.origin.name)
         return makers
 
-    def sentence(self, text: str) -> str:
-        """A note or a reason from the planner, which quotes the names in it."""
-        return _QUOTED_INTERNAL.sub(
-            lambda quoted: self.variable(quoted[1]) if quoted[1] in self._held else self.buffer(quoted[1]), text
-        )
+    @cached_property
+    def _reductions(self) -> dict[str, str]:
+        computes = [operation for operation in self._operations if isinstance(operation, op.Compute)]
+        return {one.target.buffer: one.reduction for compute in computes for one in compute.statements if one.reduction}
 
     # Values
+
+    def variable_role(self, name: str) -> VariableRole | None:
+        """None for a variable that a spec names."""
+        return self._plan.source.variable_roles.get(name)
 
     def variable(self, name: str) -> str:
         return self.value(Variable(name))
@@ -139,31 +158,35 @@ class Wording:
 
     # Steps
 
-    def label(self, operation: op.Operation) -> str:
-        """A short name: the task's own for its main work, and else one that says what the step is for."""
+    def label(self, operation: op.Operation, loop: str = "") -> str:
+        """A short name: the task's own for its main work, and else one that says what the step is for.
+
+        `loop` is the start that the names of a loop's tasks share, for a label that is shown within that loop.
+        """
         name = operation.origin.name
+        short = op.joined_name([part.removeprefix(loop) for part in operation.origin.names]) if loop else name
         match operation:
             case op.Fill(view=view):
                 return f"{'fill' if any(operation.pattern) else 'zero'} {self.buffer(view.buffer)}"
-            case op.Upload(data=data):
-                return f"upload {self.buffer(data)}"
+            case op.Upload(data=buffer):
+                return f"upload {self.buffer(buffer)}"
             case op.Download(output=output):
                 return f"download {output}"
             case op.Launch() if self._reduction_stage(operation) == 2:
-                return f"{name} (combine)"
+                return f"{short} (combine)"
             case op.Launch() if self._uses_a_total(operation):
-                return f"{name} (finish)"
+                return f"{short} (finish)"
             case op.Launch() if name in self._buffers and name not in self._tasks:
                 return f"fill {name}"
             case op.Copy() | op.Move():
-                return f"{name} ({type(operation).__name__.lower()} {self._short_buffer(operation)})"
+                return f"{short} ({type(operation).__name__.lower()} {self._short_buffer(operation)})"
             case op.Let() if name in self._tasks and self._tasks[name].kind != "let":
-                return f"{name} ({'read' if elements(operation) else 'test'})"
-        return name
+                return f"{short} ({'read' if elements(operation) else 'test'})"
+        return short
 
     def _short_buffer(self, operation: op.Copy | op.Move) -> str:
         source, target = operation.source.buffer, operation.target.buffer
-        return f"to {self.buffer(target)}" if source.startswith("$") else self.buffer(source)
+        return self.buffer(source) if self.is_declared(source) else f"to {self.buffer(target)}"
 
     def action(self, operation: op.Operation) -> str:
         """What a step does."""
@@ -181,9 +204,9 @@ class Wording:
                 return f"send {size_text(view.span[1])} to the device"
             case op.Download(view=view):
                 return f"fetch {size_text(view.span[1])} from the device"
-            case op.Copy(source=source, target=target) if target.buffer.startswith(f"${source.buffer} view"):
+            case op.Copy(source=source, target=target) if self.role(target.buffer) == "view":
                 return f"copy a view of {self.buffer(source.buffer)} to aligned memory"
-            case op.Copy(source=source, target=target) if source.buffer.startswith(f"${target.buffer} view"):
+            case op.Copy(source=source, target=target) if self.role(source.buffer) == "view":
                 return f"copy a view of {self.buffer(target.buffer)} back from aligned memory"
             case op.Copy(source=source, target=target):
                 return f"copy {self.buffer(source.buffer)} to {self.buffer(target.buffer)}"
@@ -196,7 +219,7 @@ class Wording:
             case op.HostCall(function=function):
                 return f"call {function.name} with {'device' if operation.on_device else 'NumPy'} arrays"
             case op.Loop(until=until):
-                text = f"for {operation.index.rpartition('/')[2]} in {self.value(operation.values)}"
+                text = f"for {operation.written_index} in {self.value(operation.values)}"
                 every = f", tested every {self.value(until.every)} passes" if until and until.every != 1 else ""
                 return f"{text}, until {until.text}{every}" if until else text
         raise AssertionError(operation)
@@ -207,7 +230,7 @@ class Wording:
         for operation in operations:
             if isinstance(operation, op.Compute):
                 texts += [statement.text for statement in operation.statements]
-            elif isinstance(operation, op.Copy) and "$" not in operation.source.buffer + operation.target.buffer:
+            elif isinstance(operation, op.Copy) and all(self.is_declared(use.buffer) for use in uses(operation)):
                 texts.append(f"{self._view(operation.target)} = {self._view(operation.source)}")
         return _statements(texts)
 
@@ -215,30 +238,16 @@ class Wording:
         is_whole = view.buffer not in self._buffers or view.nbytes == self._buffers[view.buffer].nbytes
         return view.buffer if is_whole else f"part of {view.buffer}"
 
-    def fused_tasks(self, launch: op.Launch) -> list[str]:
-        """The tasks that a name such as "a+...+z" leaves out, with those two. Empty for any other name."""
-        first, _, last = launch.origin.name.partition("+...+")
-        if first not in self._positions or last not in self._positions:
-            return []
-        between = self._statements_by_task[self._positions[first] : self._positions[last] + 1]
-        return [name for name, texts in between if not texts.isdisjoint(launch.statements)]
+    def fused_tasks(self, launch: op.Launch, loop: str = "") -> list[str]:
+        """All that a launch stands for, if its label leaves some out. A reduction's second launch repeats none."""
+        names = launch.origin.names
+        is_abridged = len(names) > op.MOST_JOINED_NAMES and self._reduction_stage(launch) != 2
+        return [name.removeprefix(loop) for name in names] if is_abridged else []
 
     def dropped_tasks(self) -> list[str]:
-        launches = [operation for operation in self._operations if isinstance(operation, op.Launch)]
-        kept = {text for launch in launches for text in launch.statements}
-        return [name for name, texts in self._statements_by_task if name in self._tasks and texts.isdisjoint(kept)]
-
-    @cached_property
-    def _statements_by_task(self) -> list[tuple[str, set[str]]]:
-        texts: dict[str, set[str]] = {}
-        for operation in self._operations:
-            if isinstance(operation, op.Compute):
-                texts.setdefault(operation.origin.name, set()).update(one.text for one in operation.statements)
-        return list(texts.items())
-
-    @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {name: position for position, (name, _) in enumerate(self._statements_by_task)}
+        """The compute tasks of which nothing is left."""
+        dropped = _working_tasks(self._plan.source) - _working_tasks(self._plan.graph)
+        return [name for name, task in self._tasks.items() if task.kind == "compute" and name in dropped]
 
     def condition(self, operation: op.Operation) -> str:
         """When a step runs; empty if always."""
@@ -246,7 +255,7 @@ class Wording:
 
     def flow(self, operations: Iterable[op.Operation]) -> str:
         """The user's buffers that go in and come out, such as "a, b -> c"."""
-        touched = [use for operation in operations for use in uses(operation) if not use.buffer.startswith("$")]
+        touched = [use for operation in operations for use in uses(operation) if self.is_declared(use.buffer)]
         written = dict.fromkeys(use.buffer for use in touched if use.writes)
         read = [use.buffer for use in touched if use.reads and use.buffer not in written]
         if read and written:
@@ -254,9 +263,10 @@ class Wording:
         return f"reads {self.buffers(read)}" if read else f"writes {self.buffers(written)}" if written else ""
 
     def _assignment(self, name: str, value: Value) -> str:
-        if not name.startswith("$"):
+        role = self.variable_role(name)
+        if role is None:
             return f"let {name} = {self.value(value)}"
-        verb = "test" if name.startswith(("$done", "$when", "$required")) else "read"
+        verb = "test" if role in ("done", "when", "required") else "read"
         return f"{verb} {self._tests.get(name) or self.value(value)}"
 
     def _range(self, launched: op.Range) -> str:
@@ -269,16 +279,21 @@ class Wording:
     def _sizes(self, sizes: Sequence[Value]) -> str:
         return " x ".join(f"{size:,}" if isinstance(size, int) else describe(self._readable(size)) for size in sizes)
 
-    @staticmethod
-    def _uses_a_total(launch: op.Launch) -> bool:
+    def _uses_a_total(self, launch: op.Launch) -> bool:
         """Whether it is the rest of a statement, of which an earlier launch worked out a reduction."""
-        return any(use.reads and _TOTAL.fullmatch(use.buffer) for use in uses(launch))
+        return any(use.reads and self.role(use.buffer) == "total" for use in uses(launch))
 
-    @staticmethod
-    def _reduction_stage(launch: op.Launch) -> int:
+    def _reduction_stage(self, launch: op.Launch) -> int:
         """1 and 2 for the two launches of a large reduction, and 0 for any other."""
-        partials = [use for use in uses(launch) if use.buffer.startswith("$partial")] if launch.statements else []
+        partials = [use for use in uses(launch) if self.role(use.buffer) == "partial"] if launch.statements else []
         return 0 if not partials else 1 if partials[0].writes else 2
+
+
+def _working_tasks(graph: Graph) -> set[str]:
+    working = (
+        step for step in op.flatten(graph.operations) if isinstance(step, op.Compute | op.Launch | op.Fill | op.Copy)
+    )
+    return {task for step in working for task in step.origin.tasks}
 
 
 def _statements(texts: Sequence[str], most: int = 8) -> str:

@@ -27,8 +27,6 @@ from pipeline.resolve.lints import warn_of_oddities
 from pipeline.resolve.request import Outcome, Request
 from pipeline.resolve.tasks.lowering import lower_tasks
 
-_ROWS = "$rows of "
-
 
 def resolve(path: Path, request: Request) -> Outcome:
     outcome = _resolve_once(path, request)
@@ -89,8 +87,9 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
     body = [operation for task in tasks for operation in task.operations]
     body += check_results(scope, root, scope.place / "params" / "_ensures")
     row_counts = find_row_counts(scope)
+    row_variables = {name: resolution.fresh("rows") for name in row_counts}
     counting = [
-        op.Let(op.Origin(f"{name} rows", place), ((_ROWS + name, count),))
+        op.Let(op.Origin(f"{name} rows", place), ((row_variables[name], count),))
         for name, (count, place) in row_counts.items()
     ]
     starts = close_scope(scope, root)
@@ -114,7 +113,7 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
 
     wanted = dict.fromkeys([*outputs, *(compared if resolution.request.testing else ())])
     downloads = [
-        op.Download(op.Origin(name, buffer.place), buffer.view, name, _ROWS + name if name in row_counts else None)
+        op.Download(op.Origin(name, buffer.place), buffer.view, name, row_variables.get(name))
         for name in wanted
         if (buffer := resolution.buffers[name])
     ]
@@ -135,6 +134,7 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
         files=tuple(resolution.files),
         preamble=len(resolution.constants) + len(starts),
         item=current_item(scope, batch) if batch is not None else {},
+        variable_roles=resolution.variable_roles,
     )
 
 

@@ -77,7 +77,9 @@ def close_scope(scope: Scope, parent: op.Origin, skip: Collection[str] = ()) -> 
         if scope.is_pending(name) and (resolution.opaque or resolution.has_errors()):
             continue  # the statement that would have assigned it may be the one at fault
         if name not in skip:
-            origin = op.Origin(scope.prefix + name, place, parent.when, parent.device, parent.within, parent.after)
+            origin = op.Origin(
+                scope.prefix + name, place, parent.when, parent.device, parent.within, parent.after, starts_buffer=True
+            )
             started = resolution.attempt(place, initialise, scope, name, origin)
             operations += [] if started is UNKNOWN else started
     return operations

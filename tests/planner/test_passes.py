@@ -7,7 +7,7 @@ from planner.planning import plan_of, steps_of
 
 from pipeline import SpecError
 from pipeline.ir import operations as op
-from pipeline.ir.plan import all_steps
+from pipeline.ir.plan import Decision, all_steps
 from pipeline.ir.target import Target
 
 N = 1024
@@ -74,7 +74,7 @@ def test_statements_fuse_and_intermediates_get_no_memory(tmp_path, statements, o
     plan = plan_of(tmp_path, spec, reuse=False)
     assert len(steps_of(plan, op.Launch)) == 1
     assert set(plan.slot_of) == {"a", *outputs.split()}
-    assert any(f"{len(statements)} statements are fused" in note for note in plan.notes)
+    assert any(f"{len(statements)} statements are fused" in decision.text for decision in plan.decisions)
     assert len(steps_of(plan_of(tmp_path, spec, fuse=False), op.Launch)) == len(statements)
 
 
@@ -120,7 +120,7 @@ def test_dead_statements_are_dropped_but_not_kernels(tmp_path):
     spec = spec_of(["b = a + 1", "c = b[::-1]", "r = a * 2", "r = a[::-1]", flip("a", "d")], others="d")
     plan = plan_of(tmp_path, spec, fuse=False)
     assert {step.operation.statements for step in steps_of(plan, op.Launch)} == {(), ("r = a[::-1]",)}
-    assert sum("dropped" in note for note in plan.notes) == 3
+    assert sum("dropped" in decision.text for decision in plan.decisions) == 3
     assert len(steps_of(plan_of(tmp_path, spec, fuse=False, prune=False), op.Launch)) == 5
 
 
@@ -230,7 +230,8 @@ def test_disjoint_halves_are_independent(tmp_path):
 def test_an_unaligned_view_goes_through_a_copy(tmp_path):
     plan = plan_of(tmp_path, spec_of([flip("a[1:]", "r")], a={"dtype": "uint32", "shape": "n + 1"}))
     assert len(steps_of(plan, op.Copy)) == 1
-    assert 'tor: a view of "a" goes through a copy, as it does not start at a multiple of 512 bytes' in plan.notes
+    said = 'tor: a view of "a" goes through a copy, as it does not start at a multiple of 512 bytes'
+    assert Decision(said) in plan.decisions
 
 
 @pytest.mark.parametrize("view", ["r[1:]", "r[t:]"])

@@ -150,3 +150,45 @@ def test_the_command_needs_no_program_and_no_locale(tmp_path, hostile, form, sta
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith(start)
     assert ("\\u6f22" if form == "text" else "漢字") in done.stdout
+
+
+def test_a_dropped_task_is_named_though_another_has_its_text(plan_of):
+    plan = plan_of("""
+        buffers.a = { dtype = "float32", shape = 64, random = { seed = 1 } }
+        buffers.b = { like = "a", output = true }
+        tasks = [{ name = "first", compute = "b = a * 2" }, { name = "second", compute = "b = a * 2" }]
+    """)
+    diagram = make_diagram(plan)
+    assert [box.title for box in boxes_in(diagram.items) if box.kind == "compute"] == ["second"]
+    assert "Dropped, as nothing needs the result: first" in dot_text(diagram)
+
+
+def test_a_fused_launch_names_its_own_tasks_and_no_twin_between_them(plan_of):
+    texts = {"p": "b = a + 1", "twin": "c = b * 2", "q": "c = b * 2", "r": "d = c + 3", "s": "e = d * 4"}
+    tasks = ", ".join(f'{{ name = "{name}", compute = "{text}" }}' for name, text in texts.items())
+    plan = plan_of(f"""
+        buffers.a = {{ dtype = "float32", shape = 64, random = {{ seed = 1 }} }}
+        buffers.e = {{ like = "a", output = true }}
+        tasks = [{tasks}]
+    """)
+    diagram = make_diagram(plan)
+    (box,) = [box for box in boxes_in(diagram.items) if box.kind == "compute"]
+    assert (box.title, box.details[0]) == ("p+...+s", "fuses p, q, r, s")
+    assert "Dropped, as nothing needs the result: twin" in diagram.captions
+
+
+@pytest.mark.parametrize("name", ["$partial", "$a view", "x@0", "p+...+s"])
+def test_a_task_may_have_a_name_like_the_planners_own(plan_of, name):
+    inner = """
+        buffers.x = { dtype = "float32", shape = 64, input = true }
+        buffers.y = { like = "x", output = true }
+        tasks = [{ name = "up", compute = "t = x + 1" }, { name = "turn", compute = "y = t[::-1]" }]
+    """
+    text = f"""
+        buffers.a = {{ dtype = "float32", shape = 64, random = {{ seed = 1 }} }}
+        buffers.b = {{ like = "a", output = true }}
+        tasks = [{{ name = "{name}", use = "inner.toml", args = {{ x = "a", y = "b" }} }}]
+    """
+    diagram = make_diagram(plan_of(text, {"inner.toml": inner}))
+    assert [box.title for box in boxes_in(diagram.items) if box.kind == "compute"] == [f"{name}/up", f"{name}/turn"]
+    assert f"{name}/t" in [arrow.label for arrow in diagram.arrows]

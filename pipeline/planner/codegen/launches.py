@@ -91,7 +91,9 @@ class _Generator:
                 first.append(statement)
                 continue
             scalar = Dialect(target, {}).scalar(statement.value.scalar)
-            partial = Buffer(f"$partial{len(self.partials)}", Numeric(scalar), (groups,), compute.origin.place)
+            partial = Buffer(
+                f"$partial{len(self.partials)}", Numeric(scalar), (groups,), compute.origin.place, role="partial"
+            )
             self.partials.append(partial)
             first.append(replace(statement, target=partial.view))
             second.append(Statement(statement.target, Load(partial.view), statement.text, statement.reduction))

@@ -44,7 +44,8 @@ def lower_fill(scope: Scope, view: View, raw: Any, origin: op.Origin, place: Spe
             value = _number_for(view, value)
     binder.assign(view, value)
     for use in (use for operation in binder.operations for use in uses(operation)):
-        if use.reads and not use.buffer.startswith("$"):
+        read = scope.resolution.buffers.get(use.buffer)
+        if use.reads and (read is None or read.role == "declared"):
             message = f'fill reads the contents of "{short_name(use.buffer)}"'
             raise Problem("not-constant", message, f'assign it in a task instead: compute = "{name} = ..."')
     return binder.operations

@@ -133,7 +133,7 @@ class ArrayBinder(Binder):
         if reduction in ("min", "max"):
             shape = tuple(fold("not_empty", size, reduction) for size in shape)
         value = converted(array, "float32" if result == "float16" else result)
-        total = self.scope.resolution.temporary(reduction, Numeric(result), (1,), self.place)
+        total = self.scope.resolution.temporary("total", Numeric(result), (1,), self.place)
         self._emit(shape, Statement(total, value, self.text, reduction))
         return Array(Load(total), (1,))
 

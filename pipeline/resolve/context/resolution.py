@@ -13,7 +13,7 @@ from pipeline.diagnostics import Diagnostic, Place, Problem, Severity
 from pipeline.dtypes import ElementType, Shape, Struct
 from pipeline.expr.functions import weight_of
 from pipeline.expr.values import UNKNOWN, Kind
-from pipeline.ir.graph import Buffer, Data, Program
+from pipeline.ir.graph import Buffer, BufferRole, Data, Program, VariableRole
 from pipeline.ir.operations import Check, Operation
 from pipeline.ir.target import DeviceFilter, Target
 from pipeline.ir.usage import EVERYTHING
@@ -70,14 +70,17 @@ class Resolution:
         self.files: dict[Path, None] = {}
         self.python_files: set[Path] = set()  # whose imports are among the files
         self.specs: dict[Path, LoadedSpec] = {}
+        self.variable_roles: dict[str, VariableRole] = {}
         self._numbers = itertools.count(1)
 
-    def fresh(self, stem: str) -> str:
-        """A name that no spec can hold."""
-        return f"${stem}{next(self._numbers)}"
+    def fresh(self, role: VariableRole) -> str:
+        """A variable's name that no spec can hold."""
+        name = f"${role}{next(self._numbers)}"
+        self.variable_roles[name] = role
+        return name
 
-    def temporary(self, stem: str, element: ElementType, shape: Shape, place: Place) -> View:
-        buffer = Buffer(self.fresh(stem), element, shape, place)
+    def temporary(self, role: BufferRole, element: ElementType, shape: Shape, place: Place) -> View:
+        buffer = Buffer(f"${role}{next(self._numbers)}", element, shape, place, role=role)
         self.buffers[buffer.name] = buffer
         return buffer.view
 

@@ -72,7 +72,7 @@ def lower_loop(
     _forget_values(scope, origin.name, assigned, entry)
     if never_runs:
         body, until = [], until and replace(until, done=False)
-    return [op.Loop(origin, scope.prefix + index, values, tuple(body), until)]
+    return [op.Loop(origin, scope.prefix + index, values, tuple(body), until, index)]
 
 
 def _check_keys(scope: Scope, task: models.Task, place: SpecPlace) -> None:

@@ -26,14 +26,9 @@ class Window:
     number: int
     parameter: Parameter
     memory: op.Memory
+    buffer: str  # the spec's own, even where the kernel is given a copy
     start: int
     stop: int
-
-    @property
-    def buffer(self) -> str:
-        # The planner's own copies are named "$name view1", and the like.
-        name = self.memory.view.buffer
-        return name.lstrip("$").split()[0] if name.startswith("$") else name
 
     @property
     def element(self) -> ElementType:
@@ -103,7 +98,7 @@ def shadows_of(state: State, launch: op.Launch) -> list[Shadow]:
             assert isinstance(memory, op.Memory)
             start, nbytes = (evaluator(size)(state.variables) for size in (memory.view.offset, memory.view.nbytes))
             stop = start if memory.access == "unused" else start + nbytes
-            windows.append(Window(number, parameter, memory, start, stop))
+            windows.append(Window(number, parameter, memory, _declared(state, memory.view.buffer), start, stop))
     shadows: list[Shadow] = []
     growing: dict[int, Shadow] = {}  # the latest of each slot
     for window in sorted(windows, key=lambda window: window.start):
@@ -117,6 +112,11 @@ def shadows_of(state: State, launch: op.Launch) -> list[Shadow]:
             if window.start < window.stop:
                 growing[slot] = shadows[-1]
     return shadows
+
+
+def _declared(state: State, name: str) -> str:
+    original = state.plan.graph.buffers[name].copy_of
+    return name if original is None else _declared(state, original)
 
 
 def is_shadowed(parameter: Parameter, argument: op.Argument) -> bool:
