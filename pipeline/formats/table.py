@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-import logging
 import math
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -20,6 +18,7 @@ from pipeline.dtypes import Array, DType, Shape
 from pipeline.files import read_text
 from pipeline.formats.base import DataPath, Format, Header, Output, unreadable
 from pipeline.formats.convert import changed_value, convert_into
+from pipeline.formats.notes import note_once
 from pipeline.formats.table_names import find_column, header_line
 from pipeline.formats.table_parser import Table, parse_table
 from pipeline.formats.table_source import Row
@@ -96,19 +95,13 @@ class TextTable(Format):
             table = parse_table(read_text(path.file), str(path), path.file.suffix.lower())
             table = replace(table, source=replace(table.source, text=""))  # large, and seldom needed again
             for note in table.notes:
-                _tell(f"note: {note.message}\n  help: {note.help}", key[1])
+                note_once(note.message, note.help, key[1])
         if keep:
             with self._lock:
                 self._probed[key] = table
                 if len(self._probed) > _MOST_TABLES_KEPT:
                     del self._probed[next(iter(self._probed))]
         return table
-
-
-@lru_cache(maxsize=4096)
-def _tell(note: str, digest: bytes) -> None:
-    """Once for each state of a file, however often it is parsed."""
-    logging.getLogger("pipeline").warning(note)
 
 
 def _shape(table: Table) -> Shape:

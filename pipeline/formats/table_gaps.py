@@ -110,6 +110,9 @@ def _check_comment(table: _Table, line: int, text: str) -> Problem | None:
     if len(row.cells) < table.width or not 0 < len(filled) <= table.width:
         return None
     mark, *others = filled
+    if mark.startswith("#") and is_number(mark[1:]) and all(map(is_number, others)) and not resembles_sheet_error(mark):
+        remedy = 'if the line is a row, remove the "#"; if not, start it with "# "'
+        return source.cell_problem(row, 0, "is taken for the start of a comment, not for a row's cell", remedy)
     is_doubtful = source.separator is None and (table.width > 1 or (table.is_plain_text and not table.encloses(line)))
     if mark.startswith("%"):
         is_row = is_number(mark[1:]) and (source.separator == ";" or (table.width == 1 and not table.is_plain_text))

@@ -225,12 +225,15 @@ def _is_real_header(row: Row, earlier: Row | None, candidates: Sequence[Row]) ->
 
 
 def _numbered_columns(source: Source) -> Iterator[Problem]:
-    """pandas writes "0,1,2" above unnamed columns, which floats below it give away."""
+    """pandas writes "0,1,2" above unnamed columns, and people "488,561". Floats below give them away."""
     rows = source.rows()
     first = next(rows)
-    if any(cell != str(number) for number, cell in enumerate(first.cells)):
+    are_names = len(set(first.cells)) == len(first.cells) > 1 and all(map(str.isdecimal, first.cells))
+    if first.cells != ["0"] and not are_names:
         return
     below = [cell for row in islice(rows, _INDEX_SAMPLE) for cell in row.cells]
     if below and all("." in cell or "," in cell for cell in below):
         cause = f"{quoted(first.text)} is taken for a row, though it may number the columns"
-        yield source.problem(first.line, cause, 'if it is a header, start it with "# "; if not, write 0.0')
+        yield source.problem(
+            first.line, cause, 'if it is a header, start it with "# "; if not, write its numbers with a point'
+        )

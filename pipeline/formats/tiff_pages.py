@@ -17,8 +17,10 @@ from typing import Any, Literal, TypeAlias
 
 from tifffile import COMPRESSION, TIFF, TiffFile, TiffFileError, TiffFrame, TiffPage
 
-from pipeline.diagnostics import Problem
+from pipeline.diagnostics import Problem, listing
+from pipeline.files import file_version
 from pipeline.formats.base import DataPath, check_length, unreadable
+from pipeline.formats.notes import note_once
 
 Page: TypeAlias = Any  # a TiffPage, or a TiffFrame that shares the tags of its `keyframe`
 _Entry: TypeAlias = tuple[int, int, int, bytes]  # a tag's code, type, count, and value or the value's place
@@ -210,12 +212,17 @@ def _without_thumbnails(path: DataPath, pages: list[Page]) -> list[Page]:
                 f"its pages differ: {main[0]} of shape {list(main[1])}, and {kind[0]} of shape {list(kind[1])}",
                 "save pictures of one type and size in each file",
             )
+    if others := [f"{dtype} {list(shape)}" for dtype, shape in layouts if (dtype, shape) != main]:
+        message = f"{path}: its pages of {listing(others)} are taken for thumbnails, and left out"
+        note_once(message, "if they are data, save them in a file of their own", file_version(path.file))
     return [page for kind, page in zip(kinds, pages, strict=True) if kind == main]
 
 
 def _is_thumbnail(small: TiffPage, small_count: int, main: TiffPage, main_count: int) -> bool:
     """Not all writers mark them: one small picture for the file, or a copy to scale of each page."""
     height, width = main.imagelength, main.imagewidth
+    if small.bitspersample != main.bitspersample and small.dtype not in ("uint8", "bool"):
+        return False
     is_far_smaller = 2 * small.imagelength * small.imagewidth < height * width
     if main.parent.is_ome and small_count == 1 < main_count and is_far_smaller:
         return True  # an image of its own beside the stack, often of a fixed size

@@ -209,6 +209,19 @@ def test_a_thumbnail_is_left_out(file, kind, is_first, thumbnail, options):
     assert_holds(file, STACK.reshape(3, 2, 20, 30))
 
 
+@pytest.mark.parametrize(("marks", "notes"), [({}, 1), ({"subfiletype": 1}, 0)])
+def test_a_thumbnail_that_is_only_guessed_is_noted(file, caplog, marks, notes):
+    write(file, (STACK, GREY), (noise((8, 9)), marks))
+    assert_holds(file, STACK)
+    assert caplog.text.count("uint16 [8, 9]") == notes
+
+
+@pytest.mark.parametrize(("large", "small"), [("u1", "u2"), ("u2", "f4")])
+def test_a_small_page_of_a_wider_type_is_no_thumbnail(file, large, small):
+    write(file, (noise((100, 100), large), GREY), (noise((20, 30), small), GREY))
+    assert_refused(file, "its pages differ")
+
+
 def test_a_large_thumbnail_beside_an_ome_stack_is_left_out(file):
     write(file, (STACK, GREY), (noise((16, 16)), GREY), ome=True)
     assert_holds(file, STACK)
