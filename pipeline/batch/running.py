@@ -173,6 +173,12 @@ class BatchRun:
             self._journal.seal_stacks()
         self._journal.close()
         self._partials.close()
+        self._list_results(are_written=True)
+
+    def _list_results(self, are_written: bool) -> None:
+        for name, results in self._footprint.lookalikes.items():
+            if pattern := self.batch.inputs[name].path:
+                list_results(self.assignment.spec, pattern, results, are_written)
 
     def _tidy(self) -> None:
         for folder in self._footprint.folders:
@@ -180,9 +186,7 @@ class BatchRun:
 
     def _begin(self) -> set[DataPath]:
         """Start the record, and give the stacks that hold slices to keep."""
-        for name, results in self._footprint.lookalikes.items():
-            if pattern := self.batch.inputs[name].path:
-                list_results(self.assignment.spec, pattern, results)
+        self._list_results(are_written=False)
         begun = {stack for item in self._kept for stack in self.assignment.stacks(item)}
         to_do = self._to_do() if self.batch.gathering_keys else ()
         unfinished = {stack for item in to_do for stack in self.assignment.stacks(item)}

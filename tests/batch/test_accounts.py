@@ -321,6 +321,15 @@ def test_a_users_file_that_is_named_like_a_result_is_an_input():
     assert np.load("floor_clean.npy") == 7
 
 
+def test_a_users_file_in_the_place_of_a_result_is_not_overwritten():
+    spec = spec_of(BESIDE)
+    resume(spec)
+    np.save("in1_clean.npy", np.float32([7, 8]))
+    with pytest.raises(pipeline.SpecError, match=r"in1_clean\.npy is an input"):
+        resume(spec)
+    assert np.load("in1_clean.npy").tolist() == [7, 8]
+
+
 def test_results_can_be_asked_for_as_inputs():
     spec = spec_of(BESIDE)
     resume(spec)

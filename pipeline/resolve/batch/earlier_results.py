@@ -1,7 +1,7 @@
 """A batch's own results among its inputs, as with the input `{id}.npy` and the output `{id}_clean.npy`.
 
 A name does not tell a result from a user's file. So a run lists such results before it writes them, in a hidden
-file in the inputs' folder, and later runs pass over what is listed.
+file in the inputs' folder, and later runs pass over what is listed and has not changed since.
 """
 
 from __future__ import annotations
@@ -46,7 +46,10 @@ class EarlierResults:
 
     def among(self, pattern: PathPattern, names: Collection[str]) -> set[str]:
         """The results among the files that an input matches. Their `names` start from the pattern's folder."""
-        listed = _listed(_list_path(self._spec, pattern))
+        listed = {
+            wildcard: [name for name, stamp in stamps.items() if stamp in (None, _stamp(pattern, name))]
+            for wildcard, stamps in _listed(_list_path(self._spec, pattern)).items()
+        }
         results = set(listed.get(pattern.wildcard, ())).intersection(names)
         if self._in_a_first_record:
             results.update(name for name in names if os.path.realpath(pattern.folder + name) in self._in_a_first_record)
@@ -82,23 +85,33 @@ def names_matching(pattern: PathPattern, files: Iterable[tuple[str, str]]) -> li
     return list(filter(matcher.fullmatch, names))
 
 
-def list_results(spec: Path, pattern: PathPattern, names: Collection[str]) -> None:
+def list_results(spec: Path, pattern: PathPattern, names: Collection[str], are_written: bool) -> None:
     """Where the list cannot be written, the next run is refused, as one that would overwrite its inputs."""
     file = _list_path(spec, pattern)
-    if not names or set(names) <= set(_listed(file).get(pattern.wildcard, ())):
+    if not names:
         return
     with suppress(OSError, Problem), locked(lock_for(file)), replacing(file) as temporary:
         listed = _listed(file)
-        listed[pattern.wildcard] = sorted({*listed.get(pattern.wildcard, ()), *names})
-        temporary.write_text(json.dumps({"version": VERSION, "results": listed}, indent=1) + "\n")
+        stamps = {name: _stamp(pattern, name) if are_written else None for name in names}
+        listed[pattern.wildcard] = listed.get(pattern.wildcard, {}) | stamps
+        temporary.write_text(json.dumps({"version": VERSION, "results": listed}) + "\n")
+
+
+def _stamp(pattern: PathPattern, name: str) -> list[int]:
+    """Empty for a file that is not there."""
+    try:
+        status = os.stat(pattern.folder + name)
+    except OSError:
+        return []
+    return [status.st_size, status.st_mtime_ns]
 
 
 def _list_path(spec: Path, pattern: PathPattern) -> Path:
     return Path(pattern.folder, f".{spec.stem}.results.json")
 
 
-def _listed(file: Path) -> dict[str, list[str]]:
-    """By the pattern of the input that they would match."""
+def _listed(file: Path) -> dict[str, dict[str, list[int] | None]]:
+    """By the pattern of the input that they would match. A result has no stamp until its run has ended."""
     try:
         content = parsed_line(file.read_bytes()) if file.is_file() else {}
     except OSError:
@@ -107,7 +120,7 @@ def _listed(file: Path) -> dict[str, list[str]]:
         raise Problem("version", f"{file} was written by a later release", "upgrade pipeline")
     listed = content.get("results")
     items = listed.items() if isinstance(listed, dict) else ()
-    return {pattern: list(map(str, names)) for pattern, names in items if isinstance(names, list)}
+    return {pattern: stamps for pattern, stamps in items if isinstance(stamps, dict)}
 
 
 def _first_record(file: Path | None) -> list[dict[str, Any]]:
