@@ -163,3 +163,8 @@ def test_compute_gives_the_number_after_or(tmp_path):
     assert compute(tmp_path, "a > 0 and 5", a).tolist() == [5, 0, 0]
     assert_array_equal(compute(tmp_path, "a and 1", a), a != 0, strict=True)
     assert_array_equal(compute(tmp_path, "a or a", a), a != 0, strict=True)
+
+
+@pytest.mark.parametrize("fill", ["[5, 6, 7][i % 3]", "[5, 6][i == 1]", "[5, 6][i]", "[5, 6][1 if i else 0]"])
+def test_a_list_cannot_be_indexed_by_the_position(tmp_path, fill):
+    assert [found.code for found in pipeline.check(write_spec(tmp_path, spec_of(fill, "int32", 2)))] == ["index-kind"]

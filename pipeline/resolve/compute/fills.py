@@ -96,6 +96,11 @@ class _FillBinder(ArrayBinder):
                 operands = [cast(base, "float64"), exponent]
         return super().apply(operation, operands)
 
+    def on_host(self, node: tree.Syntax) -> Any:
+        if any(name in _INDICES for name in tree.names_in(node) if name in self.extra):
+            raise Problem("index-kind", "a fill's i, j and k cannot be an index", "use values, or write x if c else y")
+        return super().on_host(node)
+
     def _holds_floats(self) -> bool:
         return isinstance(self.target.element, Numeric) and is_float(self.target.scalar)
 

@@ -144,6 +144,10 @@ def _no_runtime() -> NoReturn:
 
 
 def _refuse(code: str, asked: str, name: str | None) -> NoReturn:
+    if (name or "").lower() == "all":
+        raise Problem(
+            code, f"no device matches {asked}", "--device all shares out the items of a [batch]; name one device"
+        )
     wants_pocl = (name or "").lower() == "pocl" and not any(device.is_pocl for device in all_devices())
     if wants_pocl and (how := pocl_remedy()):
         raise Problem(code, f"no device matches {asked}", how)
