@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from pipeline.batch.flow import FILE_THREADS, Bundle, Room, attempt
+from pipeline.batch.flow import FILE_THREADS, Bundle, FlowLimits, attempt
 from pipeline.diagnostics import PipelineError, Place, Problem
 from pipeline.dtypes import Array
 from pipeline.expr.values import Variables
@@ -19,7 +19,7 @@ from pipeline.ir.graph import Graph
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.job import Job
 from pipeline.planner import Options
-from pipeline.planner.hoisting import Split, split_graph
+from pipeline.planner.transforms.hoisting import HoistedGraph, split_graph
 from pipeline.runtime.execute.executor import Holding, Result, error_for
 from pipeline.runtime.execute.state import Counts
 from pipeline.runtime.machine import OpenCLMachine
@@ -41,7 +41,7 @@ class Shaped:
     """The spec, resolved for the items of one shape."""
 
     graph: Graph
-    split: Split
+    split: HoistedGraph
     item_bytes: int  # in and out
 
     @cached_property
@@ -90,7 +90,7 @@ class Engine:
         self.build_seconds = 0.0
         self.device_bytes = 0
         self.plans_made = 0
-        self.room = Room()
+        self.limits = FlowLimits()
         self._job_type = job_type
         self._bundles = bundles
         self._shapes: OrderedDict[Hashable, Shaped] = OrderedDict()
@@ -117,8 +117,8 @@ class Engine:
         memory = _SHARE_OF_MEMORY * shaped.graph.targets[DEFAULT_DEVICE].global_mem_size
         depth = max(1, min(FILE_THREADS + 2, int(memory // (2 * width * item_bytes))))
         if len(self._shapes) > 1:
-            depth, width = min(depth, self.room.depth), min(width, self.room.width)
-        self.room.depth, self.room.width = depth, width
+            depth, width = min(depth, self.limits.depth), min(width, self.limits.width)
+        self.limits.depth, self.limits.width = depth, width
 
     def upload(self, loaded: Loaded) -> Loaded:
         if not loaded.shaped.stays_on_device:

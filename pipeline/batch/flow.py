@@ -113,7 +113,7 @@ class _FileStage:
 
 
 @dataclass
-class Room:
+class FlowLimits:
     """How much may be on its way. It can change at any time, as larger items turn up."""
 
     depth: int = 1  # bundles in each file stage
@@ -130,7 +130,7 @@ class Flow:
     def run(
         self,
         items: Iterable[Any],
-        room: Room,
+        limits: FlowLimits,
         keep_going: bool = False,
         borrows: Callable[[Any], bool] = lambda item: False,
     ) -> Generator[Done, None, None]:
@@ -138,17 +138,17 @@ class Flow:
 
         Unless `keep_going`, no item is computed after one has failed, and only the first failure comes out.
         """
-        with closing(_Passage(self, room, keep_going)) as passage:
+        with closing(_Passage(self, limits, keep_going)) as passage:
             yield from passage.run(iter(items), borrows)
 
 
 class _Passage:
     """One run of a flow."""
 
-    def __init__(self, flow: Flow, room: Room, keep_going: bool) -> None:
+    def __init__(self, flow: Flow, limits: FlowLimits, keep_going: bool) -> None:
         self._flow = flow
         self._load, self._store = _FileStage(flow.load, flow.times[0]), _FileStage(flow.store, flow.times[2])
-        self._room = room
+        self._limits = limits
         self._keep_going = keep_going
         self._stopped = self._failure_told = False
 
@@ -162,19 +162,19 @@ class _Passage:
                     break
                 loaded.extend(loading.popleft().result())
             self._store.start(self._computed(loaded))
-            while storing and (storing[0].done() or len(storing) > self._room.depth):
+            while storing and (storing[0].done() or len(storing) > self._limits.depth):
                 yield from self._told(storing.popleft().result())
         while storing:
             yield from self._told(storing.popleft().result())
 
     def _width(self) -> int:
         pace = max(*(clock.pace for clock in self._flow.times), 1e-9)
-        return max(1, min(self._room.width, int(_BUNDLE_SECONDS / pace)))
+        return max(1, min(self._limits.width, int(_BUNDLE_SECONDS / pace)))
 
     def _look_ahead(self, supply: Iterator[Any], borrows: Callable[[Any], bool]) -> None:
         loading = self._load.pending
         # What is ready goes on at once, so that a quick stage is never far ahead of a slow supply.
-        while len(loading) < self._room.depth and not (loading and isinstance(loading[0], _Ready)):
+        while len(loading) < self._limits.depth and not (loading and isinstance(loading[0], _Ready)):
             bundle = [Done(item, None, None) for item in islice(supply, self._width())]
             if not bundle:
                 return
@@ -184,7 +184,7 @@ class _Passage:
         """The next bundle to store. It is cut short where the items turn out to be large or slow."""
         bundle: Bundle = []
         started, seconds = time.perf_counter(), 0.0
-        while loaded and not self._stopped and len(bundle) < self._room.width and seconds < _BUNDLE_SECONDS:
+        while loaded and not self._stopped and len(bundle) < self._limits.width and seconds < _BUNDLE_SECONDS:
             bundle.append(attempt(self._flow.compute, loaded.popleft()))
             self._stopped = bool(bundle[-1].error) and not self._keep_going
             seconds = time.perf_counter() - started

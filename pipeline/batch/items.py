@@ -30,7 +30,7 @@ class ItemRunner:
         self, items: Iterable[Item], writers: Writers | None, states: dict[StateKey, Any], keep_going: bool
     ) -> Generator[Done, None, None]:
         self._writer.stacks, self.states = writers, states
-        return self.flow.run(items, self.engine.room, keep_going)
+        return self.flow.run(items, self.engine.limits, keep_going)
 
     def _compute(self, item: Item, loaded: Loaded) -> Computed:
         shaped, inputs = loaded

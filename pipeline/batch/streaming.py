@@ -48,7 +48,7 @@ def stream(
         return not all(isinstance(value, DataPath) for value in given.values())
 
     flow = Flow(one_by_one(load), compute, one_by_one(store))
-    with closing(engine), closing(flow.run(items, engine.room, borrows=borrows)) as results:
+    with closing(engine), closing(flow.run(items, engine.limits, borrows=borrows)) as results:
         for done in results:
             if done.error:
                 raise done.error

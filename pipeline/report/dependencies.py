@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from pipeline.ir.graph import Task
 from pipeline.ir.usage import variables_written
-from pipeline.planner.hazards import HOST_ORDER, Hazard, Tracker, all_uses, variable_key
+from pipeline.planner.analysis.hazards import HOST_ORDER, Hazard, HazardTracker, all_uses, variable_key
 from pipeline.report.wording import Wording
 
 _REASONS = {
@@ -18,7 +18,7 @@ _REASONS = {
 
 def task_dependencies(tasks: Sequence[Task], words: Wording) -> list[dict[str, str]]:
     """For each task of one list, the reason for each task that it follows."""
-    tracker = Tracker(exact=True)
+    tracker = HazardTracker(exact=True)
     variables: dict[str, str] = {}
     found = []
     for number, task in enumerate(tasks):

@@ -73,23 +73,23 @@ def boxes_in(items: Sequence[Box | Frame]) -> Iterator[Box]:
 
 def make_diagram(plan: Plan, most_boxes: int = MOST_BOXES, remark: Remark = lambda steps: "") -> Diagram:
     """Every text in it is printable and short, but still has to be escaped for its format."""
-    maker = _Maker(plan, remark)
-    fold = max(1, len(maker.edges.steps) // (2 * most_boxes))
+    builder = _DiagramBuilder(plan, remark)
+    fold = max(1, len(builder.edges.steps) // (2 * most_boxes))
     while True:
         groups = _groups(plan.steps, fold)
         box_of = {step.number: group[0].number for group in _leaves(groups) for step in group}
-        links = maker.links(box_of)
+        links = builder.links(box_of)
         fits = len(set(box_of.values())) <= most_boxes and len(links) <= _MOST_ARROWS
-        if fits or fold > len(maker.edges.steps):
+        if fits or fold > len(builder.edges.steps):
             break
         fold += fold // 2 + 1
-    items = maker.items(groups, "")
-    captions = [plan_summary(plan), *maker.left_out()]
+    items = builder.items(groups, "")
+    captions = [plan_summary(plan), *builder.left_out()]
     if fold > 1:
         captions.append("The plan is too large to draw whole, so neighbouring steps of a lane share a box")
-    columns = {column: maker.column_title(column) for column in sorted({box.column for box in boxes_in(items)})}
+    columns = {column: builder.column_title(column) for column in sorted({box.column for box in boxes_in(items)})}
     title = _fitted(" ".join(plan.source.description.split()), 160)
-    arrows = tuple(maker.arrow(*ends, *link) for ends, link in links.items())
+    arrows = tuple(builder.arrow(*ends, *link) for ends, link in links.items())
     return Diagram(title, tuple(_fitted(caption, 160) for caption in captions), columns, items, arrows)
 
 
@@ -109,14 +109,14 @@ def _fitted(text: str, most: int) -> str:
 
 
 @dataclass(frozen=True)
-class _Nest:
+class _LoopGroup:
     loop: Step
-    groups: list[list[Step] | _Nest]
+    groups: list[list[Step] | _LoopGroup]
 
 
-def _groups(steps: Sequence[Step], fold: int) -> list[list[Step] | _Nest]:
+def _groups(steps: Sequence[Step], fold: int) -> list[list[Step] | _LoopGroup]:
     """Cut a block into stretches of `fold` steps, and those by column. A smaller loop loses its frame."""
-    groups: list[list[Step] | _Nest] = []
+    groups: list[list[Step] | _LoopGroup] = []
     stretch: list[Step] = []
 
     def close_stretch() -> None:
@@ -130,7 +130,7 @@ def _groups(steps: Sequence[Step], fold: int) -> list[list[Step] | _Nest]:
         inside = [inner for inner in all_steps([step]) if not isinstance(inner.operation, op.Loop)]
         if isinstance(step.operation, op.Loop) and (fold == 1 or len(inside) > fold):
             close_stretch()
-            groups.append(_Nest(step, _groups(step.body, fold)))
+            groups.append(_LoopGroup(step, _groups(step.body, fold)))
             continue
         stretch += inside
         if len(stretch) >= fold:
@@ -139,12 +139,12 @@ def _groups(steps: Sequence[Step], fold: int) -> list[list[Step] | _Nest]:
     return groups
 
 
-def _leaves(groups: list[list[Step] | _Nest]) -> Iterator[list[Step]]:
+def _leaves(groups: list[list[Step] | _LoopGroup]) -> Iterator[list[Step]]:
     for group in groups:
-        yield from _leaves(group.groups) if isinstance(group, _Nest) else (group,)
+        yield from _leaves(group.groups) if isinstance(group, _LoopGroup) else (group,)
 
 
-class _Maker:
+class _DiagramBuilder:
     def __init__(self, plan: Plan, remark: Remark) -> None:
         self.plan = plan
         self.remark = remark
@@ -169,10 +169,10 @@ class _Maker:
         tip = f"{self.words.label(self.edges.steps[later].operation)} {reason.text}"
         return Arrow(source, target, _fitted(label, 32), _fitted(tip, 160), reason.is_data, carried)
 
-    def items(self, groups: list[list[Step] | _Nest], loop: str) -> tuple[Box | Frame, ...]:
+    def items(self, groups: list[list[Step] | _LoopGroup], loop: str) -> tuple[Box | Frame, ...]:
         items: list[Box | Frame] = []
         for group in groups:
-            if isinstance(group, _Nest):
+            if isinstance(group, _LoopGroup):
                 operation = group.loop.operation
                 what = filter(None, [self.words.action(operation), self.words.condition(operation)])
                 title = _fitted(f"{operation.origin.name.removeprefix(loop)}: {', '.join(what)}", 120)

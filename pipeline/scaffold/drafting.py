@@ -29,7 +29,7 @@ class _Buffer:
     guessed: bool = False
 
 
-class Draft:
+class SpecDraft:
     def __init__(self, types: Mapping[str, ElementType]) -> None:
         self._types = types
         self._params: dict[str, Any] = {}

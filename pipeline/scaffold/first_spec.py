@@ -14,7 +14,7 @@ from pipeline.clang.bodies import kernel_bodies
 from pipeline.diagnostics import Diagnostic, Location, Problem, SpecError
 from pipeline.files import read_text
 from pipeline.ir.kernels import Source
-from pipeline.scaffold.drafting import Draft
+from pipeline.scaffold.drafting import SpecDraft
 from pipeline.scaffold.habits import habits_of
 from pipeline.scaffold.toml_text import comment, entry, key, without_holes
 
@@ -35,7 +35,7 @@ def first_spec(files: Sequence[Path], defines: Mapping[str, str]) -> str:
         remedy = "name a file that defines a function such as: kernel void scale(global float *x)"
         raise SpecError([Problem("unknown-kernel", "there is no kernel in this file", remedy).at(start)])
 
-    draft = Draft(program.types)
+    draft = SpecDraft(program.types)
     if all(map(draft.obstacle, kernels)):
         message = f"{kernels[0].name} cannot be run: {draft.obstacle(kernels[0])}"
         remedy = "use pointers, scalars, vectors, named structs, 2-D or 3-D images and samplers"
@@ -75,7 +75,7 @@ def _with_remedy(error: Diagnostic) -> Diagnostic:
     return replace(error, help=_DEFINE_REMEDY) if _UNDECLARED.search(error.message) else error
 
 
-def _text(files: Sequence[Path], defines: Mapping[str, str], draft: Draft) -> str:
+def _text(files: Sequence[Path], defines: Mapping[str, str], draft: SpecDraft) -> str:
     params, buffers, tasks = draft.sections()
     heading = [comment("A first draft, with made-up sizes and data. Paths are relative to this file.")]
     if draft.has_guesses:

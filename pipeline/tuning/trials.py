@@ -17,7 +17,7 @@ from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.job import Job, device_keys, resolve_on
 from pipeline.pauses import no_garbage_collection
 from pipeline.planner import Options
-from pipeline.planner.geometry import UNBOUNDED, Sizes, choose_pieces, worth_trying
+from pipeline.planner.schedule.work_groups import UNBOUNDED, Sizes, choose_pieces, worth_trying
 from pipeline.resolve import Outcome
 from pipeline.resolve.tuning.apply import (
     build_digest,
@@ -233,8 +233,10 @@ def _sizes(launch: op.Launch) -> Sizes:
 def _open_launch(group: list[BoundLaunch], share: float) -> OpenLaunch:
     bound = group[0]
     sizes, is_known = _sizes(bound.launch), work_items(bound.launch) is not None
-    freedom = bound.freedom(sizes if is_known else None, varies=not is_known and bound.launch.range.sizes is not None)
-    body = choose_pieces(sizes, None, freedom)[0]
-    options = [local for local in worth_trying(body.global_size, freedom) if local != body.local_size]
+    constraints = bound.constraints(
+        sizes if is_known else None, varies=not is_known and bound.launch.range.sizes is not None
+    )
+    body = choose_pieces(sizes, None, constraints)[0]
+    options = [local for local in worth_trying(body.global_size, constraints) if local != body.local_size]
     tasks = tuple(dict.fromkeys(each.launch.origin.name for each in group))
     return OpenLaunch(tasks, body.local_size, tuple(options[:_MOST_SIZES]), share)

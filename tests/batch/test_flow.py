@@ -3,7 +3,7 @@
 import pytest
 
 from pipeline.batch import flow
-from pipeline.batch.flow import Flow, Room, one_by_one
+from pipeline.batch.flow import Flow, FlowLimits, one_by_one
 from pipeline.diagnostics import RunError
 
 
@@ -27,7 +27,7 @@ def bundle_sizes(monkeypatch, seconds_an_item, count):
         sizes.append(len(bundle))
         return bundle
 
-    done = list(Flow(list, compute, store).run(range(count), Room(4, 64)))
+    done = list(Flow(list, compute, store).run(range(count), FlowLimits(4, 64)))
     assert [one.item for one in done] == list(range(count))
     return sizes
 
@@ -50,6 +50,6 @@ def test_a_full_disk_is_one_failure_unless_the_batch_keeps_going(monkeypatch, ke
         if item >= 200:
             raise RunError("the disk is full")
 
-    done = list(Flow(list, lambda item, _: None, one_by_one(store)).run(range(500), Room(4, 64), keep_going))
+    done = list(Flow(list, lambda item, _: None, one_by_one(store)).run(range(500), FlowLimits(4, 64), keep_going))
     assert [one.item for one in done if not one.error] == list(range(200))
     assert [one.item for one in done if one.error] == (list(range(200, 500)) if keep_going else [200])

@@ -56,8 +56,8 @@ def work(folder, tasks, count):
 
 @pytest.mark.parametrize("kind", GRAPHS)
 def test_planning_grows_in_step_with_the_spec(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr("pipeline.planner.hazards._CROWD", 16)
-    monkeypatch.setattr("pipeline.planner.memory._CANDIDATES", 16)
+    monkeypatch.setattr("pipeline.planner.analysis.hazards._CROWD", 16)
+    monkeypatch.setattr("pipeline.planner.schedule.memory._CANDIDATES", 16)
     (small, few), (large, many) = (work(tmp_path, GRAPHS[kind], count) for count in (100, 400))
     verify(small, histories=0)
     assert many <= 4.8 * few

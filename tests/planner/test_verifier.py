@@ -48,8 +48,14 @@ def test_random_plans_are_sound(tmp_path, seed):
 @pytest.mark.parametrize("seed", range(FIRST, FIRST + COUNT // 3))
 def test_the_short_cuts_for_large_graphs_are_sound(tmp_path, monkeypatch, seed):
     """With their limits lowered, small graphs take them too."""
-    limits = {"hazards._CROWD": 1, "ancestry._WINDOW": 3, "ancestry._MASK": 7, "liveness._MOST_WALKS": 1}
-    for name, value in (limits | {"memory._WIDEST_FRONT": 1}).items():
+    limits = {
+        "analysis.hazards._CROWD": 1,
+        "analysis.happens_before._WINDOW": 3,
+        "analysis.happens_before._MASK": 7,
+        "transforms.liveness._MOST_WALKS": 1,
+        "schedule.memory._WIDEST_FRONT": 1,
+    }
+    for name, value in limits.items():
         monkeypatch.setattr(f"pipeline.planner.{name}", value)
     verify(make_plan(graph_of(tmp_path, random_spec(seed, Recipe(tasks=30))), Options()))
 

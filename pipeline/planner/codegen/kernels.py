@@ -17,7 +17,7 @@ from pipeline.ir.kernels import Kernel, Parameter
 from pipeline.ir.target import Target
 from pipeline.ir.views import View
 from pipeline.planner.codegen.reductions import Accumulator
-from pipeline.planner.codegen.space import Walker, in_elements, index_space
+from pipeline.planner.codegen.space import Strided, in_elements, index_space
 from pipeline.planner.codegen.spelling import Dialect
 
 _MOST_VALUE_ARGUMENTS = 64
@@ -27,7 +27,7 @@ _UNCHANGED_BY_HALF = ("where", "minimum", "maximum", "negative", "positive", "ab
 
 
 @dataclass(frozen=True)
-class Shape:
+class LaunchShape:
     """How a kernel is launched. Only a kernel that reduces has a fixed number of `groups`."""
 
     group: int
@@ -43,7 +43,7 @@ class _Pointer:
 
 
 class KernelWriter:
-    def __init__(self, compute: op.Compute, target: Target, shape: Shape, helpers: dict[str, str]) -> None:
+    def __init__(self, compute: op.Compute, target: Target, shape: LaunchShape, helpers: dict[str, str]) -> None:
         self.compute = compute
         self.target = target
         self.shape = shape
@@ -103,13 +103,13 @@ class KernelWriter:
     def _size(self, key: object, size: Size) -> str:
         return str(size) if size in (0, 1) else self.argument(key, size, self.space.index_type)
 
-    def address(self, walker: Walker) -> str:
+    def address(self, strided: Strided) -> str:
         """Where the current element is, counted in elements."""
-        offset = in_elements(walker.offset, walker) if isinstance(walker, View) else 0
-        terms = [self._size((walker, "offset"), offset)] if offset != 0 else []
-        for axis, step in enumerate(self.space.steps[walker]):
+        offset = in_elements(strided.offset, strided) if isinstance(strided, View) else 0
+        terms = [self._size((strided, "offset"), offset)] if offset != 0 else []
+        for axis, step in enumerate(self.space.steps[strided]):
             if step != 0:
-                terms.append(f"c{axis}" if step == 1 else f"c{axis} * {self._size((walker, axis), step)}")
+                terms.append(f"c{axis}" if step == 1 else f"c{axis} * {self._size((strided, axis), step)}")
         return " + ".join(terms) or "0"
 
     # Structure

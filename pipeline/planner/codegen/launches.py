@@ -12,7 +12,7 @@ from pipeline.ir.graph import Buffer, Program
 from pipeline.ir.kernels import Source
 from pipeline.ir.packing import pack
 from pipeline.ir.target import Target
-from pipeline.planner.codegen.kernels import KernelWriter, Shape
+from pipeline.planner.codegen.kernels import KernelWriter, LaunchShape
 from pipeline.planner.codegen.spelling import Dialect
 from pipeline.planner.draft import Draft, each_operation
 
@@ -76,14 +76,14 @@ class _Generator:
         count = product(compute.shape)
         group = min(_GROUP, 1 << (target.max_work_group_size.bit_length() - 1))
         if not any(statement.reduction for statement in compute.statements):
-            return [self._launch(compute, target, Shape(group))] if count != 0 else []
+            return [self._launch(compute, target, LaunchShape(group))] if count != 0 else []
         # On a CPU a work-item takes a stretch of its own, and needs no neighbours.
         group = 1 if target.is_cpu else group
         groups = target.compute_units * _GROUPS_A_UNIT
         if isinstance(count, int):
             groups = min(groups, -(-count // _ONE_GROUP_ELEMENTS))
         if groups <= 1:
-            return [self._launch(compute, target, Shape(group, 1, count))]
+            return [self._launch(compute, target, LaunchShape(group, 1, count))]
 
         first, second = [], []
         for statement in compute.statements:
@@ -98,11 +98,11 @@ class _Generator:
             first.append(replace(statement, target=partial.view))
             second.append(Statement(statement.target, Load(partial.view), statement.text, statement.reduction))
         return [
-            self._launch(replace(compute, statements=tuple(first)), target, Shape(group, groups)),
-            self._launch(op.Compute(compute.origin, (groups,), tuple(second)), target, Shape(group, 1, count)),
+            self._launch(replace(compute, statements=tuple(first)), target, LaunchShape(group, groups)),
+            self._launch(op.Compute(compute.origin, (groups,), tuple(second)), target, LaunchShape(group, 1, count)),
         ]
 
-    def _launch(self, compute: op.Compute, target: Target, shape: Shape) -> op.Launch:
+    def _launch(self, compute: op.Compute, target: Target, shape: LaunchShape) -> op.Launch:
         program = f"$compute on {compute.origin.device}"
         _, _, helpers, kernels = self.programs.setdefault(program, (compute.origin, target, {}, {}))
         writer = KernelWriter(compute, target, shape, helpers)

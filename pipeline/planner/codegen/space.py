@@ -11,16 +11,16 @@ from pipeline.ir.arrays import Load, Position, leaves
 from pipeline.ir.target import Target
 from pipeline.ir.views import View, known_factor
 
-Walker: TypeAlias = View | Position  # something that moves along the axes
+Strided: TypeAlias = View | Position  # something that moves along the axes
 
 _GPU_ACCESS_BYTES = 16
 _NARROW_INDEX = 1 << 30
 
 
 @dataclass(frozen=True)
-class Space:
+class IndexSpace:
     sizes: tuple[Size, ...]
-    steps: dict[Walker, tuple[Size, ...]]  # in elements
+    steps: dict[Strided, tuple[Size, ...]]  # in elements
     width: int
     index_type: str
 
@@ -39,8 +39,8 @@ def in_elements(nbytes: Size, view: View) -> Size:
     return fold("//", nbytes, view.element.itemsize)  # type: ignore[no-any-return]
 
 
-def index_space(compute: op.Compute, target: Target) -> Space:
-    steps: dict[Walker, tuple[Size, ...]] = {}
+def index_space(compute: op.Compute, target: Target) -> IndexSpace:
+    steps: dict[Strided, tuple[Size, ...]] = {}
     assigned: set[View] = set()
     for statement in compute.statements:
         for leaf in leaves(statement.value):
@@ -54,7 +54,7 @@ def index_space(compute: op.Compute, target: Target) -> Space:
                 steps[statement.target] = _broadcast_steps(statement.target, compute.shape)
     sizes, steps = _collapsed(compute.shape, steps)
 
-    views = [walker for walker in steps if isinstance(walker, View)]
+    views = [strided for strided in steps if isinstance(strided, View)]
     width = 1
     if all(along[-1] in (0, 1) for along in steps.values()):
         widest = max((view.element.itemsize for view in views), default=4)
@@ -66,7 +66,7 @@ def index_space(compute: op.Compute, target: Target) -> Space:
         isinstance(count, int)
         and max([count, *(view.span[1] // view.element.itemsize for view in views)]) < _NARROW_INDEX
     )
-    return Space(sizes, steps, width, "int32" if narrow else "int64")
+    return IndexSpace(sizes, steps, width, "int32" if narrow else "int64")
 
 
 def _broadcast_steps(view: View, shape: tuple[Size, ...]) -> tuple[Size, ...]:
@@ -87,8 +87,8 @@ def _is_always(whole: Size, size: Size) -> bool:
 
 
 def _collapsed(
-    shape: tuple[Size, ...], steps: dict[Walker, tuple[Size, ...]]
-) -> tuple[tuple[Size, ...], dict[Walker, tuple[Size, ...]]]:
+    shape: tuple[Size, ...], steps: dict[Strided, tuple[Size, ...]]
+) -> tuple[tuple[Size, ...], dict[Strided, tuple[Size, ...]]]:
     sizes: list[Size] = []
     axes: list[int] = []
     for axis, size in enumerate(shape):
@@ -101,4 +101,4 @@ def _collapsed(
             axes.append(axis)
     if not axes:
         return (1,), dict.fromkeys(steps, (0,))
-    return tuple(sizes), {walker: tuple(along[axis] for axis in axes) for walker, along in steps.items()}
+    return tuple(sizes), {strided: tuple(along[axis] for axis in axes) for strided, along in steps.items()}

@@ -10,7 +10,7 @@ import numpy as np
 import pyopencl as cl
 
 from pipeline.ir import operations as op
-from pipeline.planner.costs import on_host_thread
+from pipeline.planner.analysis.costs import on_host_thread
 from pipeline.runtime.execute.state import Prepare, State
 from pipeline.runtime.memory.feeds import Feed
 from pipeline.runtime.memory.transfers import enqueue_copy, mapped

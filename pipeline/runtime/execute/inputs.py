@@ -15,7 +15,7 @@ from pipeline.files import file_version
 from pipeline.ir import operations as op
 from pipeline.ir.account import files_of
 from pipeline.ir.graph import Input, is_device_array
-from pipeline.planner.costs import THREADED_BYTES
+from pipeline.planner.analysis.costs import THREADED_BYTES
 from pipeline.runtime.execute.state import OnDevice, State
 from pipeline.runtime.memory.feeds import ArrayFeed, Feed, feed_for
 from pipeline.runtime.memory.freshness import will_show_changes

@@ -19,7 +19,7 @@ from pipeline.ir import operations as op
 from pipeline.ir.packing import format_of, pack
 from pipeline.ir.plan import Step
 from pipeline.ir.ranges import range_problems
-from pipeline.planner.geometry import Freedom, Piece, Sizes, choose_pieces, filling_groups
+from pipeline.planner.schedule.work_groups import GroupConstraints, Piece, Sizes, choose_pieces, filling_groups
 from pipeline.runtime.build.programs import Built, create_kernel
 from pipeline.runtime.device.workarounds import largest_group
 from pipeline.runtime.execute.state import NOTHING, State, Submit, WaitList
@@ -135,9 +135,9 @@ class BoundLaunch:
         if sizes is not None and 0 in sizes:
             return []
         if sizes is None:
-            sizes, local = filling_groups(local, len(local or offset or (1,)), self.freedom(None, varies))
+            sizes, local = filling_groups(local, len(local or offset or (1,)), self.constraints(None, varies))
         elif local is None:
-            pieces = choose_pieces(sizes, offset, self.freedom(sizes, varies))
+            pieces = choose_pieces(sizes, offset, self.constraints(sizes, varies))
             self._check_local_memory(sizes, pieces[0].local_size)
             return pieces
         elif launched.in_groups:
@@ -146,8 +146,8 @@ class BoundLaunch:
         self._check_local_memory(sizes, local)
         return [Piece(sizes, local, offset)]
 
-    def freedom(self, sizes: Sizes | None, varies: bool) -> Freedom:
-        return Freedom(
+    def constraints(self, sizes: Sizes | None, varies: bool) -> GroupConstraints:
+        return GroupConstraints(
             replace(self.target, max_work_group_size=self._largest_group),
             self._reported_group,
             self.launch.kernel.splittable and not any(map(_uses_launch_sizes, self._values())),

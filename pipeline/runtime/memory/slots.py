@@ -14,7 +14,7 @@ from pipeline.diagnostics import Problem, listing, size_text
 from pipeline.dtypes import Array
 from pipeline.ir import operations as op
 from pipeline.ir.plan import Plan
-from pipeline.planner.costs import THREADED_BYTES
+from pipeline.planner.analysis.costs import THREADED_BYTES
 from pipeline.runtime.memory.images import create_image
 
 _PAGE = 4096

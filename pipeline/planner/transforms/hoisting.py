@@ -12,7 +12,7 @@ from pipeline.ir.usage import uses, variables_read
 
 
 @dataclass(frozen=True)
-class Split:
+class HoistedGraph:
     """Each output of `once` is an input of `each`. A carried buffer is an output of `each` as well."""
 
     once: Graph
@@ -27,7 +27,7 @@ class Split:
         return replace(self.once, operations=tuple(kept))
 
 
-def split_graph(graph: Graph, changing: set[str], carried: tuple[str, ...], hoist: bool = True) -> Split:
+def split_graph(graph: Graph, changing: set[str], carried: tuple[str, ...], hoist: bool = True) -> HoistedGraph:
     """`changing` names the inputs that differ from item to item."""
     once: list[op.Operation] = []
     each: list[op.Operation] = []
@@ -63,7 +63,7 @@ def split_graph(graph: Graph, changing: set[str], carried: tuple[str, ...], hois
         *(downloads[name] for name in carried if name not in returned),
     ]
     loaded = [step.data for step in once if isinstance(step, op.Upload) and results[step.data] == 1]
-    return Split(
+    return HoistedGraph(
         replace(graph, operations=(*once, *downloads.values())),
         replace(graph, operations=tuple(each), data={**graph.data, **dict.fromkeys([*shared, *changing], Input(None))}),
         tuple(shared),

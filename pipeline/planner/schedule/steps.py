@@ -6,18 +6,18 @@ from collections.abc import Mapping
 
 from pipeline.ir.plan import Lane, Step
 from pipeline.planner.draft import Draft
-from pipeline.planner.lanes import assign_lanes
-from pipeline.planner.waits import Node, find_waits, numbered
+from pipeline.planner.schedule.lanes import assign_lanes
+from pipeline.planner.schedule.waits import PendingStep, find_waits, numbered
 
 
 def make_steps(draft: Draft, slot_of: Mapping[str, int], overlap: bool) -> tuple[tuple[Step, ...], tuple[Lane, ...]]:
-    every: list[Node] = []
+    every: list[PendingStep] = []
     top = numbered(draft.operations, every)
     find_waits(draft, every, top, slot_of, overlap)
     lanes = assign_lanes(draft, every, overlap)
     return tuple(map(_frozen, top)), lanes
 
 
-def _frozen(node: Node) -> Step:
+def _frozen(node: PendingStep) -> Step:
     body = tuple(map(_frozen, node.body))
     return Step(node.number, node.operation, node.lane, tuple(node.waits), tuple(node.later_waits), body)

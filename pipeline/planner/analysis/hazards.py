@@ -73,7 +73,7 @@ class _History:
                 segment.readers.append(node)
 
 
-class Tracker:
+class HazardTracker:
     """Visit nodes in the order in which they would run one after another.
 
     Many nodes that each follow many others would make a quadratic number of edges. So unless the tracker is

@@ -9,7 +9,7 @@ from pipeline.ir import operations as op
 from pipeline.ir.plan import Decision
 from pipeline.ir.usage import uses
 from pipeline.planner.draft import Block, Draft, each_block
-from pipeline.planner.liveness import walk_backwards
+from pipeline.planner.transforms.liveness import walk_backwards
 
 
 def gate_tests(draft: Draft) -> Draft:

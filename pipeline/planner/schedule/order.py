@@ -5,9 +5,9 @@ from __future__ import annotations
 import heapq
 
 from pipeline.ir import operations as op
-from pipeline.planner.costs import cost, on_host_thread, only_starts_a_buffer, stalls_host
+from pipeline.planner.analysis.costs import cost, on_host_thread, only_starts_a_buffer, stalls_host
+from pipeline.planner.analysis.hazards import HazardTracker, all_uses
 from pipeline.planner.draft import Block, Draft, each_block
-from pipeline.planner.hazards import Tracker, all_uses
 
 
 def schedule(draft: Draft, reorder: bool) -> Draft:
@@ -16,7 +16,7 @@ def schedule(draft: Draft, reorder: bool) -> Draft:
 
 
 def _ordered(block: Block, reorder: bool) -> list[op.Operation]:
-    tracker = Tracker()
+    tracker = HazardTracker()
     earlier = [list(tracker.visit(number, all_uses(step), step.origin)) for number, step in enumerate(block)]
     later: list[list[int]] = [[] for _ in block]
     for number, predecessors in enumerate(earlier):

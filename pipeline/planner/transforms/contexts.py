@@ -44,11 +44,11 @@ def insert_moves(draft: Draft) -> Draft:
     """Afterwards each buffer is used in one context only."""
     if len({target.context for target in draft.targets.values()}) == 1:
         return draft
-    mover = _Mover(draft)
+    mover = _MoveInserter(draft)
     return draft.changed(mover.block(draft.operations), mover.added.values())
 
 
-class _Mover:
+class _MoveInserter:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self.added: dict[str, Buffer] = {}

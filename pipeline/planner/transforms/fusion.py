@@ -13,9 +13,9 @@ from pipeline.ir import operations as op
 from pipeline.ir.arrays import loaded_views
 from pipeline.ir.plan import Decision
 from pipeline.ir.views import View
+from pipeline.planner.analysis.hazards import HazardTracker, all_uses
 from pipeline.planner.draft import Block, Draft, each_block
-from pipeline.planner.hazards import Tracker, all_uses
-from pipeline.planner.liveness import drop_dead_stores
+from pipeline.planner.transforms.liveness import drop_dead_stores
 
 # Together these keep a kernel within the 1,024 bytes of arguments that every device takes.
 _MOST_STATEMENTS = 64
@@ -24,7 +24,7 @@ _MOST_REDUCTIONS = 8
 
 
 @dataclass(eq=False)
-class _Group:
+class _FusionGroup:
     members: list[tuple[int, op.Operation]]
     position: int
     is_open: bool = True  # nothing outside depends on it yet, so it can still move down
@@ -33,14 +33,14 @@ class _Group:
     reduced: set[View] = field(default_factory=set)
 
     @staticmethod
-    def of(number: int, operation: op.Operation) -> _Group:
-        group = _Group([(number, operation)], number)
+    def of(number: int, operation: op.Operation) -> _FusionGroup:
+        group = _FusionGroup([(number, operation)], number)
         for statement in operation.statements if isinstance(operation, op.Compute) else ():
             group.views.update([statement.target, *loaded_views(statement.value)])
             (group.reduced if statement.reduction else group.written).add(statement.target)
         return group
 
-    def can_take(self, other: _Group) -> bool:
+    def can_take(self, other: _FusionGroup) -> bool:
         ours, theirs = self.members[0][1], other.members[0][1]
         return (
             isinstance(ours, op.Compute)
@@ -54,7 +54,7 @@ class _Group:
             and other._leaves_alone(self)
         )
 
-    def _leaves_alone(self, other: _Group) -> bool:
+    def _leaves_alone(self, other: _FusionGroup) -> bool:
         """Whether no work-item of this group writes what another work-item of the other would touch."""
         if any(total.overlaps(view) for total in self.reduced for view in other.views):
             return False
@@ -64,7 +64,7 @@ class _Group:
             for view in other.views
         )
 
-    def take(self, other: _Group) -> None:
+    def take(self, other: _FusionGroup) -> None:
         self.members = sorted(self.members + other.members, key=lambda member: member[0])
         self.views |= other.views
         self.written |= other.written
@@ -77,17 +77,17 @@ def fuse(draft: Draft) -> Draft:
     return drop_dead_stores(draft.changed(operations, decisions=decisions)) if decisions else draft
 
 
-def _groups(block: Block) -> list[_Group]:
+def _groups(block: Block) -> list[_FusionGroup]:
     """The block's operations in groups, in an order that keeps every hazard. All but statements stay alone."""
     if sum(isinstance(operation, op.Compute) for operation in block) < 2:
-        return [_Group([member], member[0]) for member in enumerate(block)]
-    tracker = Tracker()
-    group_of: dict[int, _Group] = {}
+        return [_FusionGroup([member], member[0]) for member in enumerate(block)]
+    tracker = HazardTracker()
+    group_of: dict[int, _FusionGroup] = {}
     last_user: dict[str, int] = {}
     for number, operation in enumerate(block):
         earlier = tracker.visit(number, all_uses(operation), operation.origin)
         feeders = _latest_first([group_of[node] for node in earlier])
-        group = _Group.of(number, operation)
+        group = _FusionGroup.of(number, operation)
         buffers = {view.buffer for view in group.views}
         siblings = [group_of[last_user[name]] for name in buffers if name in last_user]
         last_user.update(dict.fromkeys(buffers, number))
@@ -107,11 +107,11 @@ def _groups(block: Block) -> list[_Group]:
     return _latest_first(list(group_of.values()))[::-1]
 
 
-def _latest_first(groups: list[_Group]) -> list[_Group]:
+def _latest_first(groups: list[_FusionGroup]) -> list[_FusionGroup]:
     return sorted(set(groups), key=lambda group: -group.position)
 
 
-def _fused(group: _Group, decisions: list[Decision]) -> op.Operation:
+def _fused(group: _FusionGroup, decisions: list[Decision]) -> op.Operation:
     if len(group.members) == 1:
         return group.members[0][1]
     computes = [operation for _, operation in group.members if isinstance(operation, op.Compute)]

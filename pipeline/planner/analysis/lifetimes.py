@@ -19,7 +19,7 @@ class Lifetime:
 
 
 @dataclass
-class _Extent:
+class _LoopSpan:
     start: int
     stop: int = 0
 
@@ -27,14 +27,14 @@ class _Extent:
 def lifetimes(block: Block) -> tuple[list[op.Operation], dict[str, Lifetime]]:
     """The operations in order, and the lifetime of each buffer that they use."""
     operations: list[op.Operation] = []
-    loops_around: list[tuple[_Extent, ...]] = []
+    loops_around: list[tuple[_LoopSpan, ...]] = []
     found: dict[str, Lifetime] = {}
 
-    def visit(inner: Block, around: tuple[_Extent, ...]) -> None:
+    def visit(inner: Block, around: tuple[_LoopSpan, ...]) -> None:
         for operation in inner:
             position = len(operations)
             if isinstance(operation, op.Loop):
-                extent = _Extent(position)
+                extent = _LoopSpan(position)
                 visit(operation.body, (*around, extent))
                 extent.stop = len(operations) - 1
                 continue

@@ -10,8 +10,8 @@ from pipeline.ir import operations as op
 from pipeline.ir.plan import Plan
 from pipeline.ir.target import Target
 from pipeline.ir.usage import uses
+from pipeline.planner.analysis.lifetimes import lifetimes
 from pipeline.planner.draft import Draft
-from pipeline.planner.lifetimes import lifetimes
 
 
 def check_buffer_sizes(draft: Draft) -> None:

@@ -9,7 +9,7 @@ _WINDOW = 2048
 _MASK = (1 << _WINDOW) - 1
 
 
-class Ancestry:
+class HappensBefore:
     """Nodes are numbered from 0 as they are added. Bit n of a node's set stands for the node n places before."""
 
     def __init__(self) -> None:

@@ -8,18 +8,18 @@ from dataclasses import dataclass, field
 
 from pipeline.ir import operations as op
 from pipeline.ir.usage import EVERYTHING, Use, uses
-from pipeline.planner.ancestry import Ancestry
+from pipeline.planner.analysis.happens_before import HappensBefore
+from pipeline.planner.analysis.hazards import HazardTracker, host_order, token
 from pipeline.planner.draft import Block, Draft
-from pipeline.planner.hazards import Tracker, host_order, token
 
 
 @dataclass(eq=False)
-class Node:
+class PendingStep:
     """A step while it is being worked out. Loops have a body, and no waits of their own."""
 
     number: int
     operation: op.Operation
-    body: list[Node] = field(default_factory=list)
+    body: list[PendingStep] = field(default_factory=list)
     in_loop: bool = False
     touched: list[Use] = field(default_factory=list)
     waits: list[int] = field(default_factory=list)
@@ -27,11 +27,11 @@ class Node:
     lane: int | None = None
 
 
-def numbered(block: Block, every: list[Node], in_loop: bool = False) -> list[Node]:
+def numbered(block: Block, every: list[PendingStep], in_loop: bool = False) -> list[PendingStep]:
     """The block as nodes. They are also added to `every`, which their numbers index."""
     nodes = []
     for operation in block:
-        node = Node(len(every), operation, in_loop=in_loop)
+        node = PendingStep(len(every), operation, in_loop=in_loop)
         every.append(node)
         nodes.append(node)
         if isinstance(operation, op.Loop):
@@ -42,11 +42,13 @@ def numbered(block: Block, every: list[Node], in_loop: bool = False) -> list[Nod
     return nodes
 
 
-def leaves(nodes: Sequence[Node]) -> list[Node]:
+def leaves(nodes: Sequence[PendingStep]) -> list[PendingStep]:
     return [leaf for node in nodes for leaf in (leaves(node.body) if isinstance(node.operation, op.Loop) else [node])]
 
 
-def find_waits(draft: Draft, every: list[Node], top: list[Node], slot_of: Mapping[str, int], overlap: bool) -> None:
+def find_waits(
+    draft: Draft, every: list[PendingStep], top: list[PendingStep], slot_of: Mapping[str, int], overlap: bool
+) -> None:
     steps = leaves(top)
     migrating = _used_on_several_devices(draft, steps, slot_of)
     for node in steps:
@@ -73,16 +75,16 @@ def find_waits(draft: Draft, every: list[Node], top: list[Node], slot_of: Mappin
                 node.waits = list(dict.fromkeys(node.waits + waits))
 
 
-def _waits_along(sequence: list[Node]) -> list[list[int]]:
-    tracker, ancestry = Tracker(), Ancestry()
+def _waits_along(sequence: list[PendingStep]) -> list[list[int]]:
+    tracker, order = HazardTracker(), HappensBefore()
     found = []
     for position, node in enumerate(sequence):
-        needed = ancestry.add(tracker.visit(position, node.touched, node.operation.origin))
+        needed = order.add(tracker.visit(position, node.touched, node.operation.origin))
         found.append(list(dict.fromkeys(sequence[earlier].number for earlier in needed)))
     return found
 
 
-def _used_on_several_devices(draft: Draft, steps: list[Node], slot_of: Mapping[str, int]) -> set[int]:
+def _used_on_several_devices(draft: Draft, steps: list[PendingStep], slot_of: Mapping[str, int]) -> set[int]:
     """The driver moves a whole buffer between devices, so two of them must not write its halves at once."""
     if len(draft.targets) == 1:
         return set()

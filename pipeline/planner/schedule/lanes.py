@@ -9,16 +9,16 @@ from dataclasses import dataclass
 
 from pipeline.ir import operations as op
 from pipeline.ir.plan import Lane
-from pipeline.planner.ancestry import Ancestry
-from pipeline.planner.costs import cost, on_host_thread, only_starts_a_buffer, stalls_host
+from pipeline.planner.analysis.costs import cost, on_host_thread, only_starts_a_buffer, stalls_host
+from pipeline.planner.analysis.happens_before import HappensBefore
 from pipeline.planner.draft import Draft
-from pipeline.planner.waits import Node
+from pipeline.planner.schedule.waits import PendingStep
 
 _LANES_A_DEVICE = 8  # the hardware queues that NVIDIA gives a context
 
 
 @dataclass(eq=False)
-class _Lane:
+class _GrowingLane:
     number: int
     device: str
     tail: int = -1
@@ -27,14 +27,14 @@ class _Lane:
     loops: bool = False
 
 
-def assign_lanes(draft: Draft, every: list[Node], overlap: bool) -> tuple[Lane, ...]:
+def assign_lanes(draft: Draft, every: list[PendingStep], overlap: bool) -> tuple[Lane, ...]:
     overlapping = {device for device, target in draft.targets.items() if overlap and target.concurrent_launches}
-    lanes: list[_Lane] = []
-    ancestry = Ancestry()
-    following: list[Node] = []
-    chain_ends: dict[int, _Lane] = {}  # the steps that no other has yet followed on their lane
+    lanes: list[_GrowingLane] = []
+    order = HappensBefore()
+    following: list[PendingStep] = []
+    chain_ends: dict[int, _GrowingLane] = {}  # the steps that no other has yet followed on their lane
     for node in every:
-        ancestry.add(wait for wait in node.waits if wait < node.number)
+        order.add(wait for wait in node.waits if wait < node.number)
         operation = node.operation
         if isinstance(operation, op.Loop) or on_host_thread(operation):
             continue
@@ -46,9 +46,9 @@ def assign_lanes(draft: Draft, every: list[Node], overlap: bool) -> tuple[Lane, 
             continue
         end = next((wait for wait in node.waits if wait in chain_ends), -1)
         most = _LANES_A_DEVICE if operation.origin.device in overlapping else 1
-        lane = _choose(lanes, node, ancestry, chain_ends.pop(end, None), most)
+        lane = _choose(lanes, node, order, chain_ends.pop(end, None), most)
         chain_ends[node.number] = lane
-        lane.is_chain = lane.is_chain and (lane.tail < 0 or ancestry.precedes(lane.tail, node.number))
+        lane.is_chain = lane.is_chain and (lane.tail < 0 or order.precedes(lane.tail, node.number))
         lane.tail = node.number
         lane.load += cost(operation)
         lane.loops = lane.loops or node.in_loop
@@ -59,27 +59,29 @@ def assign_lanes(draft: Draft, every: list[Node], overlap: bool) -> tuple[Lane, 
     return tuple(Lane(lane.device, lane.device not in out_of_order or (lane.is_chain and lane.loops)) for lane in lanes)
 
 
-def _lane_of_latest_wait(lanes: list[_Lane], every: list[Node], node: Node) -> _Lane | None:
+def _lane_of_latest_wait(lanes: list[_GrowingLane], every: list[PendingStep], node: PendingStep) -> _GrowingLane | None:
     waited = [lanes[lane] for wait in node.waits if (lane := every[wait].lane) is not None]
     return next((lane for lane in waited if lane.device == node.operation.origin.device), None)
 
 
-def _choose(lanes: list[_Lane], node: Node, ancestry: Ancestry, of_chain: _Lane | None, most: int) -> _Lane:
+def _choose(
+    lanes: list[_GrowingLane], node: PendingStep, order: HappensBefore, of_chain: _GrowingLane | None, most: int
+) -> _GrowingLane:
     """A lane on which the step holds nothing up; failing that its chain's lane, or the one with the least work."""
     device = node.operation.origin.device
     own = [lane for lane in lanes if lane.device == device]
-    idle = [lane for lane in own if lane.tail in node.waits or ancestry.precedes(lane.tail, node.number)]
+    idle = [lane for lane in own if lane.tail in node.waits or order.precedes(lane.tail, node.number)]
     if idle:
         return max(idle, key=lambda lane: lane.tail)
     if len(own) < most:
-        lanes.append(_Lane(len(lanes), device))
+        lanes.append(_GrowingLane(len(lanes), device))
         return lanes[-1]
     if of_chain is not None and of_chain.device == device:
         return of_chain
     return min(own, key=lambda lane: lane.load)
 
 
-def _follow_first_waiters(lanes: list[_Lane], every: list[Node], following: list[Node]) -> None:
+def _follow_first_waiters(lanes: list[_GrowingLane], every: list[PendingStep], following: list[PendingStep]) -> None:
     """Put each fill or small upload on the lane of the first step that waits for it."""
     first_waiter = {wait: node for node in reversed(every) for wait in node.waits if wait < node.number}
     for node in reversed(following):
@@ -88,6 +90,6 @@ def _follow_first_waiters(lanes: list[_Lane], every: list[Node], following: list
             node.lane = waiter.lane
         else:
             if all(lane.device != device for lane in lanes):
-                lanes.append(_Lane(len(lanes), device))
+                lanes.append(_GrowingLane(len(lanes), device))
             node.lane = next(lane.number for lane in lanes if lane.device == device)
         lanes[node.lane].loops = lanes[node.lane].loops or node.in_loop

@@ -1,0 +1,1 @@
+"""Facts about operations that several passes need. Nothing here changes a graph."""

@@ -1,0 +1,1 @@
+"""Passes that decide when and where the operations run: their order, memory, waits and lanes."""

@@ -1,0 +1,1 @@
+"""Passes that rewrite the operations of a graph, and keep its outputs."""
