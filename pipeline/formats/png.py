@@ -86,18 +86,14 @@ def _palette_mode(image: PngImageFile) -> str:
 
 
 def _read_deep_colour(path: DataPath, channels: int) -> Array:
-    """Pillow keeps only the high byte of 16-bit colour, so it is asked for each byte in turn."""
-    if channels == 2:
-        return _decode_as(path, "RGBA").view(">u2")
-    mode = "RGB" if channels == 3 else "RGBA"
-    return np.stack([_decode_as(path, f"{mode};16B"), _decode_as(path, f"{mode};16L")], -1).view(">u2")[..., 0]
+    """Pillow keeps only the high byte of 16-bit colour."""
+    import imagecodecs
 
-
-def _decode_as(path: DataPath, raw_mode: str) -> Array:
-    with PngImageFile(path.file) as image:
-        image.tile = [tile._replace(args=raw_mode) for tile in image.tile]
-        _load_whole(path, image)
-        return np.asarray(image)
+    try:
+        pixels = imagecodecs.png_decode(path.file.read_bytes())
+    except imagecodecs.PngError as error:
+        raise unreadable(path, f"it is damaged or truncated ({error})") from None
+    return np.ascontiguousarray(pixels[..., :channels])  # a transparent colour comes back as one more channel
 
 
 def _load_whole(path: DataPath, image: PngImageFile) -> None:

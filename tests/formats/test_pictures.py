@@ -46,6 +46,15 @@ def test_16_bit_colour_png_keeps_every_bit(tmp_path, channels, colour_type):
     assert_holds(tmp_path / "a.png", pixels)
 
 
+def test_a_transparent_colour_adds_no_channel_to_a_16_bit_png(tmp_path):
+    pixels = noise((1, 7, 3), "u2")
+    whole, chunk = png_bytes(7, 1, 16, 2, b"\0" + pixels.astype(">u2").tobytes()), b"tRNS" + bytes(6)
+    after_header = 33
+    marked = struct.pack(">I10sI", 6, chunk, zlib.crc32(chunk))
+    (tmp_path / "a.png").write_bytes(whole[:after_header] + marked + whole[after_header:])
+    assert_holds(tmp_path / "a.png", pixels)
+
+
 @pytest.mark.parametrize(
     ("palette", "options", "expected"),
     [
