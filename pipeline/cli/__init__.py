@@ -44,7 +44,8 @@ def main() -> NoReturn:
         print(f"error: cannot write to standard output: {cause}\n  help: send it somewhere else", file=sys.stderr)
         status = status or 1
     witness.finished(status)
-    startup.leave(status)
+    startup.hasten_exit()
+    sys.exit(status)
 
 
 def _status_of(called: str | None) -> int:

@@ -34,7 +34,7 @@ tasks = [
 ]
 """
 STEPS = """
-import ctypes, faulthandler, getpass, os, re, signal, subprocess, sys, time
+import ctypes, getpass, os, re, signal, subprocess, sys, time
 from pathlib import Path
 
 def started():
@@ -56,7 +56,7 @@ def start_stubborn_children():
         hold_the_interpreter()
 
 def segfault():
-    faulthandler.enable()
+    print("about to crash")
     ctypes.string_at(0)
 
 def abort():
@@ -97,8 +97,8 @@ def spec(tmp_path):
     return write_spec(tmp_path, KERNEL_SPEC, {"k.cl": KERNELS})
 
 
-def python_spec(folder, function):
-    return write_spec(folder, f'tasks = [{{ name = "host", python = "steps.py:{function}" }}]', {"steps.py": STEPS})
+def python_spec(folder, function, steps=STEPS):
+    return write_spec(folder, f'tasks = [{{ name = "host", python = "steps.py:{function}" }}]', {"steps.py": steps})
 
 
 def test_a_crash_names_the_task_in_flight_and_keeps_the_earlier_output(spec):
@@ -255,6 +255,35 @@ def test_a_python_task_that_takes_the_process_down_is_named(tmp_path, function, 
     run = finished(tmp_path, "run", python_spec(tmp_path, function))
     assert run.status == 1
     assert [text for text in [*words, f'task "host" (python steps.py:{function})'] if text not in run.stderr] == []
+
+
+FAULTHANDLER_USES = ["faulthandler.enable()", "faulthandler.disable()", "faulthandler.enable(); faulthandler.disable()"]
+
+
+@pytest.mark.parametrize("use", FAULTHANDLER_USES[:2])
+def test_a_module_that_sets_faulthandler_on_import_changes_nothing(tmp_path, use):
+    steps = f"import ctypes, faulthandler\n{use}\ndef crash(): ctypes.string_at(0)"
+    run = finished(tmp_path, "run", python_spec(tmp_path, "crash", steps))
+    assert run.status == 1
+    assert run.stderr.startswith("error[crash]: a python task crashed (segmentation fault)")
+    assert "steps.py:3: in crash" in run.stderr
+
+
+@pytest.mark.parametrize("use", FAULTHANDLER_USES)
+def test_a_crash_still_ends_the_run_once_a_task_has_set_faulthandler(tmp_path, use):
+    steps = f"import ctypes, faulthandler\ndef crash(): {use}; ctypes.string_at(0)"
+    run = finished(tmp_path, "run", python_spec(tmp_path, "crash", steps))
+    assert run.status == 1
+    assert "error[crash]: the run crashed (segmentation fault)" in run.stderr
+    assert 'task "host" (python steps.py:crash)' in run.stderr
+    assert ('steps.py", line 2 in crash' in run.stderr) == use.endswith("enable()")
+
+
+def test_a_crash_at_exit_does_not_spoil_a_finished_run(tmp_path):
+    steps = "import ctypes\ndef arm(): libc = ctypes.CDLL(None); libc.__cxa_atexit(libc.abort, None, None)"
+    run = finished(tmp_path, "run", python_spec(tmp_path, "arm", steps))
+    assert run.status == 0
+    assert "crash" not in run.stderr
 
 
 def test_the_crash_of_a_tasks_own_child_is_not_the_runs(tmp_path):

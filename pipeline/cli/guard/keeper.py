@@ -146,6 +146,9 @@ class Keeper:
         elif (frames := messages.python_culprit(self._crash_report)) is not None:
             _say(f"error[crash]: a python task crashed ({crash})", *filter(None, [frames]), *tasks)
             remedy = "the fault is in native code that the function calls, or in a kernel before it: try --sanitize"
+        elif self._told.get("crashes are held") is False:
+            _say(f"error[crash]: the run crashed ({crash})", *tasks, *messages.limit_lines())
+            remedy = messages.FAULTHANDLER
         else:
             _say(f"error[crash]: the OpenCL runtime crashed ({crash})", *tasks, *messages.limit_lines())
             if "devices" not in self._told:

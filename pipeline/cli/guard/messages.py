@@ -21,6 +21,10 @@ STACK = (
     "a kernel's private arrays may be too large for the stack, or it has gone out of bounds; "
     "`pipeline run --sanitize` finds the latter"
 )
+FAULTHANDLER = (
+    "a python task has enabled or disabled faulthandler, so pipeline cannot tell where; "
+    "see any report above, or try --sanitize"
+)
 DOCTOR = "a trial launch fails too, so the fault is the OpenCL runtime's; run `pipeline doctor`"
 TOO_EARLY = "no task had started, so the driver or its compiler may be at fault; run `pipeline doctor`"
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import _thread
-import faulthandler
 import os
 import signal
 import sys
@@ -20,13 +19,10 @@ if TYPE_CHECKING:
     from pipeline.ir.plan import Step
 
 _MOST_TASKS = 12
-_SIGACTION_BYTES = 512  # more than any system's struct sigaction
-_CRASH_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGABRT", "SIGFPE")
 
 _started = time.monotonic()
 _keeper: Channel | None = None
 _executors: weakref.WeakSet[Any] = weakref.WeakSet()
-_enable_faulthandler, _disable_faulthandler = faulthandler.enable, faulthandler.disable
 
 
 def attend(keeper: Channel, crash_outlet: int) -> None:
@@ -35,9 +31,9 @@ def attend(keeper: Channel, crash_outlet: int) -> None:
     # KeyboardInterrupt would wait for a hung kernel. The keeper does the cleaning up.
     if signal.SIGINT in STOP_SIGNALS:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    with suppress(ImportError):  # without ctypes, the keeper still sees the worker die
-        _hold_crashed_threads(crash_outlet)
     os.register_at_fork(after_in_child=_leave)
+    with suppress(ImportError):  # without ctypes, the keeper still sees the worker die
+        _hold_crashes(crash_outlet)
     _thread.start_new_thread(_answer, (keeper,))
 
 
@@ -77,48 +73,26 @@ def _observe(executor: Any) -> None:
 observers.append(_observe)
 
 
-def _hold_crashed_threads(outlet: int) -> None:
-    """A thread that crashes writes to `outlet` and then sleeps, which leaves the process alive to be questioned.
+def _hold_crashes(outlet: int) -> None:
+    from pipeline.cli.guard.crash_hold import CrashHold
 
-    Neither handler needs the interpreter's lock or the heap: faulthandler writes, and then calls the
-    handler that was there before it, which is the C library's pause().
-    """
-    import ctypes
-
-    _disable_faulthandler()
-    libc = ctypes.CDLL(None)
-    for name in _CRASH_SIGNALS:
-        libc.signal(getattr(signal, name).value, libc.pause)
-    _enable_faulthandler(outlet, all_threads=False)
-    # The LLVM in a CPU runtime sets handlers of its own. They pass a fault on to ours, but not an abort,
-    # and they ask for a bug report when a write meets ulimit -f.
-    ours = {number.value: ctypes.create_string_buffer(_SIGACTION_BYTES) for number in (signal.SIGABRT, signal.SIGXFSZ)}
-    for number, action in ours.items():
-        libc.sigaction(number, None, action)
-
-    def take_back(executor: Any) -> None:
+    def tell(is_held: bool) -> None:
         if _keeper:
-            for number, action in ours.items():
-                libc.sigaction(number, action, None)
+            _keeper.send("crashes are held", is_held)
 
-    observers.append(take_back)
-    # Some libraries call these on import. A crash would then sleep for ever, with nobody told.
-    faulthandler.enable = faulthandler.disable = _do_nothing
+    def renew(executor: Any) -> None:
+        if _keeper:
+            hold.renew()
 
-
-def _do_nothing(*arguments: Any, **options: Any) -> None:
-    pass
+    hold = CrashHold(outlet, tell)
+    observers.append(renew)
+    os.register_at_fork(after_in_child=hold.end)
 
 
 def _leave() -> None:
-    """A process that a python task forks is not the worker, and must die of its own crashes."""
+    """A process that a python task forks is not the worker: it tells the keeper nothing, not even of a crash."""
     global _keeper
-    if _keeper:
-        _keeper = None
-        faulthandler.enable, faulthandler.disable = _enable_faulthandler, _disable_faulthandler
-        _disable_faulthandler()
-        for name in _CRASH_SIGNALS:
-            signal.signal(getattr(signal, name), signal.SIG_DFL)
+    _keeper = None
 
 
 def _answer(keeper: Channel) -> None:
