@@ -9,7 +9,7 @@ import threading
 from collections import OrderedDict
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyopencl as cl
@@ -24,10 +24,9 @@ from pipeline.runtime.device import workarounds
 from pipeline.runtime.device.devices import POCL_WHEEL, Device, all_devices
 from pipeline.runtime.device.environment import private_folder
 from pipeline.runtime.device.facts import builtin_kernels
+from pipeline.runtime.device.private_calls import CodeKind, DriverProgram, build_program, create_program
 
-# pyopencl's wrapper would add a cache that raises on a read-only home, and warnings about the log.
-Built: TypeAlias = Any
-_Program: Any = cl._cl._Program
+Built: TypeAlias = DriverProgram
 
 # PoCL puts this before every name that a built-in function also has, such as "step" or "rotate".
 POCL_PREFIX = "_cl_"
@@ -118,8 +117,8 @@ def _from_cache(key: str, options: list[str], device: Device, context: cl.Contex
     binary = cache.fetch("programs", key)
     if binary:
         with contextlib.suppress(cl.Error):
-            built = _Program(context, [device.handle], [binary])
-            built._build(" ".join(options).encode(), [device.handle])
+            built = create_program(context, device.handle, "binary", binary)
+            build_program(built, device.handle, " ".join(options))
             return built
     return None
 
@@ -138,20 +137,20 @@ def _try_foreign_code(program: Program, code: str | bytes, options: list[str], d
     cache.store("loads", key, b"")
 
 
+def _kind_of(program: Program) -> CodeKind:
+    if program.source:
+        return "source"
+    return "spirv" if program.spirv else "binary" if program.binary else "builtin"
+
+
 def _compile(program: Program, code: str | bytes, options: list[str], device: Device, context: cl.Context) -> Built:
-    built: Any = None
+    kind = _kind_of(program)
+    built: Built = None
     try:
-        if program.builtin:
-            built = _Program.create_with_built_in_kernels(context, [device.handle], code)
-            # The standard says that it is ready, but PoCL wants it built.
-            if device.is_pocl:
-                built._build(b"", [device.handle])
-            return built
-        if program.spirv:
-            built = cl._cl._create_program_with_il(context, code)  # type: ignore[arg-type]
-        else:
-            built = _Program(context, code) if program.source else _Program(context, [device.handle], [code])
-        built._build(" ".join(options).encode(), [device.handle])
+        built = create_program(context, device.handle, kind, code)
+        # The standard says that built-in kernels are ready, but PoCL wants them built.
+        if kind != "builtin" or device.is_pocl:
+            build_program(built, device.handle, "" if kind == "builtin" else " ".join(options))
     except cl.Error as error:
         log = ""
         with contextlib.suppress(cl.Error, UnicodeDecodeError):

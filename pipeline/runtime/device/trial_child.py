@@ -72,19 +72,17 @@ def main() -> None:
     *identity, kind, options = sys.argv[1:]
     device, code = _find_device(*identity), sys.stdin.buffer.read()
     context = cl.Context([device])
-    raw: Any = cl._cl
     if kind == "source":
-        program = raw._Program(context, code.decode())
-        program._build(options.encode(), [device])
+        try:
+            program = cl.Program(context, code.decode()).build([options], [device])
+        except cl.Error as error:  # its text ends in the options, and the parent quotes the last line
+            sys.exit(f"{error}\nthe trial's kernels did not build")
         _launch(context, program)
         return
     # A refusal is no failure here: the parent can safely meet it too, and has the better message.
     with contextlib.suppress(cl.Error):
-        program = (
-            raw._create_program_with_il(context, code) if kind == "spirv" else raw._Program(context, [device], [code])
-        )
-        program._build(options.encode(), [device])
-        program.all_kernels()
+        program = cl.Program(context, code) if kind == "spirv" else cl.Program(context, [device], [code])
+        program.build([options], [device]).all_kernels()
 
 
 if __name__ == "__main__":

@@ -54,9 +54,9 @@ def _failure(device: Device, kind: str, options: str, code: bytes, settings: dic
     identity = [platform.name, platform.version, device.handle.name, str(device.index)]
     try:
         child = subprocess.run(
-            [sys.executable, "-P", _CHILD, *identity, kind, options],
+            [sys.executable, "-P", "-Wignore", _CHILD, *identity, kind, options],
             input=code,
-            env={**os.environ, **settings, "PYOPENCL_NO_CACHE": "1"},
+            env={**os.environ, **settings, "PYOPENCL_NO_CACHE": "1", "PYOPENCL_BUILD_OPTIONS": ""},
             capture_output=True,
             timeout=_PATIENCE_SECONDS,
         )

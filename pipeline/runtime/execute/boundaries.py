@@ -11,9 +11,10 @@ import pyopencl as cl
 
 from pipeline.ir import operations as op
 from pipeline.planner.analysis.costs import on_host_thread
+from pipeline.runtime.device.private_calls import enqueue_copy
 from pipeline.runtime.execute.state import Prepare, State
 from pipeline.runtime.memory.feeds import Feed
-from pipeline.runtime.memory.transfers import enqueue_copy, mapped
+from pipeline.runtime.memory.transfers import mapped
 
 
 def bind_upload(state: State, upload: op.Upload) -> Prepare:

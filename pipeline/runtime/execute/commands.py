@@ -11,9 +11,9 @@ import pyopencl as cl
 from pipeline.expr.values import evaluator
 from pipeline.ir import operations as op
 from pipeline.ir.plan import Step
+from pipeline.runtime.device.private_calls import enqueue_copy
 from pipeline.runtime.execute.state import NOTHING, State, Submit, WaitList
 from pipeline.runtime.memory.images import copy_image
-from pipeline.runtime.memory.transfers import enqueue_copy
 
 _WIDE_PATTERN = 16  # NVIDIA fills with it 8 times as fast as with one byte
 _WORTH_TWO_FILLS = 1 << 20

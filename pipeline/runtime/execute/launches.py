@@ -21,6 +21,7 @@ from pipeline.ir.plan import Step
 from pipeline.ir.ranges import range_problems
 from pipeline.planner.schedule.work_groups import GroupConstraints, Piece, Sizes, choose_pieces, filling_groups
 from pipeline.runtime.build.programs import Built, create_kernel
+from pipeline.runtime.device.private_calls import bytes_setter
 from pipeline.runtime.device.workarounds import largest_group
 from pipeline.runtime.execute.state import NOTHING, State, Submit, WaitList
 from pipeline.runtime.memory.images import create_sampler
@@ -245,8 +246,7 @@ class BoundLaunch:
         return set_part
 
     def _value_setter(self, number: int, argument: op.ByValue) -> _Setter:
-        # set_arg tries every other kind of argument before bytes, which takes longer than the launch.
-        set_bytes, value_of, variables = (self.kernel._set_arg_buf, evaluator(argument.value), self.state.variables)
+        set_bytes, value_of, variables = bytes_setter(self.kernel), evaluator(argument.value), self.state.variables
         element, kernel = argument.type, self.launch.kernel
         what = f'{kernel.name}\'s parameter "{kernel.parameters[number].name}"'
         if self.launch.statements:

@@ -14,8 +14,9 @@ from pipeline.ir import operations as op
 from pipeline.ir.packing import format_of
 from pipeline.ir.plan import Step
 from pipeline.ir.usage import elements
+from pipeline.runtime.device.private_calls import enqueue_read
 from pipeline.runtime.execute.state import NOTHING, State, Submit, WaitList
-from pipeline.runtime.memory.transfers import enqueue_read, mapped, pinned_bytes
+from pipeline.runtime.memory.transfers import mapped, pinned_bytes
 
 _NEAR = 4096  # within this many bytes, fetching what lies between costs less than a second command
 

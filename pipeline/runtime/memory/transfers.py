@@ -14,15 +14,12 @@ import numpy as np
 import pyopencl as cl
 
 from pipeline.dtypes import Array
+from pipeline.runtime.device.private_calls import enqueue_read, enqueue_write
 from pipeline.runtime.memory.feeds import Feed
 
 _CHUNK = 4 << 20
 _THREADS = min(8, os.cpu_count() or 1)
 _MAP_LOCKS = [threading.Lock() for _ in range(251)]  # a prime, so that aligned handles seldom share one
-
-enqueue_copy: Any = cl._cl._enqueue_copy_buffer
-enqueue_read: Any = cl._cl._enqueue_read_buffer
-enqueue_write: Any = cl._cl._enqueue_write_buffer
 
 
 @cache

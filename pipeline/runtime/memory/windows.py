@@ -10,7 +10,8 @@ from typing import Any
 import pyopencl as cl
 
 from pipeline.dtypes import Array
-from pipeline.runtime.memory.transfers import enqueue_read, enqueue_write, mapped, pinned_bytes
+from pipeline.runtime.device.private_calls import enqueue_read, enqueue_write
+from pipeline.runtime.memory.transfers import mapped, pinned_bytes
 
 _LARGEST_PINNED = 256 << 20
 

@@ -13,6 +13,7 @@ from pipeline.diagnostics import RunError
 from pipeline.dtypes import Array
 from pipeline.ir import operations as op
 from pipeline.ir.plan import Step
+from pipeline.runtime.device.private_calls import build_program, create_program
 from pipeline.runtime.execute.executor import Executor
 from pipeline.runtime.execute.state import NOTHING, Submit, WaitList
 from pipeline.runtime.sanitizer import findings
@@ -118,8 +119,8 @@ class _Trial:
     def _addresses(self) -> dict[Shadow, int]:
         """Only a kernel can tell what a buffer's address is."""
         context, address = self.queue.context, np.zeros(1, np.uint64)
-        program: Any = cl._cl._Program(context, _ADDRESS_OF)
-        program._build(b"")
+        program = create_program(context, self.queue.device, "source", _ADDRESS_OF)
+        build_program(program, self.queue.device)
         kernel, out = cl.Kernel(program, "address_of"), cl.Buffer(context, cl.mem_flags.READ_WRITE, address.nbytes)
         kernel.set_arg(1, out)
         addresses = {}
