@@ -83,8 +83,8 @@ def test_a_kill_just_after_a_rename_is_not_guessed_at(tmp_path):
 def test_a_kill_elsewhere_is_resumed(tmp_path):
     spec = ramp(tmp_path, DOUBLE + SPY, {"spy.py": SPY_CODE.format(home=str(tmp_path))})
     (tmp_path / "die").write_text("0")
-    assert cli("run", spec).returncode != 0
-    run_json(spec, "--resume")
+    assert "error[killed]" in cli("run", spec).stderr
+    assert run_json(spec, "--resume")["items"]["done"] > 0
     assert values(tmp_path) == [0, 2, 4, 6, 8, 10]
 
 

@@ -1,16 +1,14 @@
 """Bad days: full disks, lack of memory, rivals and kills. None may leave a damaged file under a final name."""
 
 import os
-import random
 import resource
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
-from faults.watching import Command, finished, needs_cpu, needs_linux, temporaries, wait_until
+from faults.watching import PATIENCE, Command, finished, needs_cpu, needs_linux, temporaries, wait_until
 from support import write_spec
 
 from pipeline import formats
@@ -163,15 +161,19 @@ def test_an_early_end_under_a_limit_on_file_size_names_the_limit(spec):
     assert "ulimit -f" in remedies.remedy({None: "LLVM ERROR: IO failure on output stream: File too large"})
 
 
-@pytest.mark.usefixtures("off_the_gpu")
-def test_too_little_memory_to_start(spec):
-    run = finished(spec.parent, "run", spec, limits={resource.RLIMIT_AS: 100 << 20})
-    assert run.status == 1
-    assert "memory" in run.stderr
-    assert "internal error" not in run.stderr
+OUT_OF_MEMORY = "error: memory ran out\n  help: free some memory, raise ulimit -v, or make the buffers smaller\n"
+ULIMIT_NOTE = "  note: ulimit -v is set, so memory may have run out"
+AMPLE = 1 << 40
+NO_ROOM_FOR_NUMPY = """
+import resource, typer, pipeline.spec.loading
+from pipeline.cli import main
 
-
-NO_MEMORY_AFTER_TYPER = """
+with open("/proc/self/statm") as sizes:
+    limit = int(sizes.read().split()[0]) * resource.getpagesize() + (8 << 20)
+resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+main()
+"""
+NO_IMPORT_AFTER_TYPER = """
 import resource, sys
 from pipeline.cli import main
 
@@ -183,19 +185,47 @@ class Exhausted:
         if self.has_begun:
             raise {error}
 
-resource.setrlimit(resource.RLIMIT_AS, (1 << 36, 1 << 36))
+if {limit}:
+    resource.setrlimit(resource.RLIMIT_AS, ({limit}, {limit}))
+del sys.modules["resource"]  # pipeline must import it for itself, and in time
 sys.meta_path.insert(0, Exhausted())
 main()
 """
 
 
-@pytest.mark.parametrize("error", ["MemoryError", "SystemError('error return without exception set')"])
-def test_memory_that_has_run_out_for_good_is_still_reported(spec, error):
-    command = [sys.executable, "-c", NO_MEMORY_AFTER_TYPER.format(error=error), "check", spec]
-    run = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert run.returncode == 1
-    assert run.stderr.startswith("error: memory ran out")
-    assert "Traceback" not in run.stderr
+def checked_by(script, spec):
+    run = subprocess.run([sys.executable, "-c", script, "check", spec], capture_output=True, text=True, check=False)
+    return run.returncode, run.stderr
+
+
+def test_too_little_memory_to_start(spec):
+    assert checked_by(NO_ROOM_FOR_NUMPY, spec) == (1, OUT_OF_MEMORY)
+
+
+@pytest.mark.parametrize(("error", "limit"), [("MemoryError", None), ("SystemError('error return')", AMPLE)])
+def test_memory_that_has_run_out_for_good_is_still_reported(spec, error, limit):
+    assert checked_by(NO_IMPORT_AFTER_TYPER.format(error=error, limit=limit), spec) == (1, OUT_OF_MEMORY)
+
+
+unlimited = pytest.mark.skipif(resource.getrlimit(resource.RLIMIT_AS)[0] != -1, reason="ulimit -v is set")
+
+
+@unlimited
+def test_with_no_limit_a_fault_of_the_interpreter_is_not_blamed_on_memory(spec):
+    status, said = checked_by(NO_IMPORT_AFTER_TYPER.format(error="SystemError('error return')", limit=None), spec)
+    assert (status, said.splitlines()[0]) == (1, "internal error: SystemError: error return")
+
+
+@unlimited
+@pytest.mark.usefixtures("off_the_gpu")
+@pytest.mark.parametrize("limits", [{}, {resource.RLIMIT_AS: AMPLE}], ids=["unlimited", "limited"])
+def test_a_library_that_exits_for_lack_of_memory_is_explained_by_the_limit(tmp_path, limits):
+    """As OpenBLAS does."""
+    files = {"stop.py": "from os import _exit\ndef give_up(): _exit(1)"}
+    spec = write_spec(tmp_path, 'tasks = [{ python = "stop.py:give_up" }]', files)
+    run = finished(tmp_path, "run", spec, "--device", "cpu", limits=limits)
+    assert run.status == 1
+    assert (ULIMIT_NOTE in run.stderr.splitlines()) == bool(limits)
 
 
 def test_two_runs_at_once_on_the_same_outputs_and_empty_caches(spec):
@@ -226,25 +256,41 @@ def test_closed_pipes_lose_nothing_but_their_text(spec):
     os.close(writer)
 
 
+# It kills the keeper too, so that nothing can tidy up.
+KILLER = """
+import os, signal, sys
+
+named = []
+
+def watch(event, arguments):
+    if event == {event!r} and "out/.pipeline-" in str(arguments[0]):
+        named.append(str(arguments[0]))
+        if len(set(named)) == {nth}:
+            os.killpg(0, signal.SIGKILL)
+
+def arm():
+    sys.addaudithook(watch)
+"""
+
+
 @pytest.mark.usefixtures("off_the_gpu")
-def test_a_kill_at_any_moment_damages_nothing_and_the_next_run_tidies_up(spec):
-    moments, out, left = random.Random(8), spec.parent / "out", 0
-    for start in range(1, 6):
-        with Command(spec.parent, "run", spec, "--set", f"n={MANY}", "--set", f"start={start}") as run:
-            earlier = temporaries(out)
-            # Most of a short run is start-up, so all but one of the kills are aimed at the writing.
-            if start > 1:
-                wait_until(lambda: len(set(temporaries(out)) - set(earlier)) > 1 or run.process.poll() is not None)  # noqa: B023
-            time.sleep(moments.uniform(0, 0.5) if start == 1 else moments.uniform(0, 0.01) * (start - 2))
-            if run.process.poll() is None:
-                run.signal_group(signal.SIGKILL)
-            wait_until(lambda: not run.processes())
-        assert max(start_of(spec, "small"), start_of(spec, "large")) <= start
-        left += len(temporaries(out))
+@pytest.mark.parametrize(
+    ("event", "nth", "starts", "left"),
+    [("open", 2, (0, 0), 1), ("os.rename", 1, (0, 0), 2), ("os.rename", 2, (5, 0), 1)],
+    ids=["while writing", "before the first rename", "between the renames"],
+)
+def test_a_kill_damages_nothing_and_the_next_run_tidies_up(spec, event, nth, starts, left):
+    files = {"killer.py": KILLER.format(event=event, nth=nth)}
+    doomed = write_spec(spec.parent, SPEC + '[[tasks]]\npython = "killer.py:arm"', files, "doomed.toml")
+    with Command(spec.parent, "run", doomed, "--set", "start=5") as run:
+        assert run.process.wait(PATIENCE) == -signal.SIGKILL
+        wait_until(lambda: not run.processes())
+    assert (start_of(spec, "small"), start_of(spec, "large")) == starts
+    assert len(temporaries(spec.parent / "out")) == left
+
     assert finished(spec.parent, "run", spec, "--set", "start=9").status == 0
-    assert sorted(os.listdir(out)) == ["large.npy", "small.npy"]
-    if not left:
-        pytest.skip("no kill fell within the writing")
+    assert sorted(os.listdir(spec.parent / "out")) == ["large.npy", "small.npy"]
+    assert (start_of(spec, "small"), start_of(spec, "large")) == (9, 9)
 
 
 def test_outputs_are_on_disk_before_they_get_their_names(tmp_path, monkeypatch):
