@@ -23,7 +23,7 @@ from pipeline.ir.account import Account
 from pipeline.ir.graph import Graph, is_device_array
 from pipeline.planner import Options
 from pipeline.resolve import Outcome, Request, resolve
-from pipeline.resolve.context.scope import is_standard
+from pipeline.resolve.context.spec_files import is_standard
 from pipeline.resolve.survey import fill_path
 from pipeline.resolve.values.given_paths import plain_input
 

@@ -20,7 +20,7 @@ from pipeline.formats import DataPath
 from pipeline.ir.account import FORMULA
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
-from pipeline.resolve.context.scope import is_standard
+from pipeline.resolve.context.spec_files import is_standard
 
 # The library's steps that could give a wrong result when such records were written. The others give the same.
 _CORRECTED_STEPS = ("histogram.toml", "label.toml", "otsu.toml")

@@ -21,8 +21,8 @@ from pipeline.resolve.compute.requirements import check_requirements, check_resu
 from pipeline.resolve.context.definitions import Key
 from pipeline.resolve.context.resolution import Resolution, Widened
 from pipeline.resolve.context.samples import item_samples
-from pipeline.resolve.context.scope import Bindings, Scope
-from pipeline.resolve.declarations import close_scope, loaded_spec, open_scope
+from pipeline.resolve.context.scope import Caller, Scope
+from pipeline.resolve.declarations import close_scope, open_scope
 from pipeline.resolve.lints import warn_of_oddities
 from pipeline.resolve.request import Outcome, Request
 from pipeline.resolve.tasks.lowering import lower_tasks
@@ -48,23 +48,26 @@ def _resolve_once(path: Path, request: Request) -> Outcome:
         resolution, graph, batch = Resolution(request, loop_kinds), None, None
         try:
             with no_garbage_collection():
-                scope = open_scope(resolution, loaded_spec(resolution, path), Bindings())
+                scope = open_scope(resolution, resolution.files.load(path), Caller())
                 batch = _open_batch(scope)
                 graph = _build(scope, batch)
         except Widened:
             continue
         except Problem as problem:
-            resolution.report(problem, Location(str(path)), always=True)
-        diagnostics, unchecked = _in_reading_order(resolution.diagnostics), _in_reading_order(resolution.unchecked)
+            resolution.findings.report(problem, Location(str(path)), always=True)
+        diagnostics, unchecked = (
+            _in_reading_order(resolution.findings.diagnostics),
+            _in_reading_order(resolution.findings.unchecked),
+        )
         return Outcome(graph, diagnostics, unchecked, batch)
 
 
 def _open_batch(scope: Scope) -> Batch | None:
-    batch = scope.resolution.attempt(scope.place / "batch", batch_of, scope)
+    batch = scope.findings.attempt(scope.place / "batch", batch_of, scope)
     if batch is UNKNOWN or batch is None:
         return None
     late = {name: key.values for name, key in batch.keys.items() if key.values and name not in batch.fixed}
-    scope.samples = item_samples(late)
+    scope.flow.samples = item_samples(late)
     return batch  # type: ignore[no-any-return]
 
 
@@ -72,7 +75,7 @@ def _check_carried_starts(scope: Scope, batch: Batch, starts: list[op.Operation]
     for start in starts:
         if start.origin.name in batch.carried and variables_read(start):
             problem = Problem("not-constant", "a carried buffer must start the same for every item", "use params")
-            scope.resolution.report(problem, start.origin.place)
+            scope.findings.report(problem, start.origin.place)
 
 
 def _in_reading_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
@@ -81,19 +84,19 @@ def _in_reading_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ..
 
 def _build(scope: Scope, batch: Batch | None) -> Graph | None:
     resolution, root = scope.resolution, op.Origin("", scope.place)
-    resolution.target(DEFAULT_DEVICE)
+    resolution.devices.target(DEFAULT_DEVICE)
     required = check_requirements(scope, replace(root, name="_requires"), scope.place / "params" / "_requires")
     tasks = lower_tasks(scope, scope.spec.tasks, scope.place / "tasks", root)
     body = [operation for task in tasks for operation in task.operations]
     body += check_results(scope, root, scope.place / "params" / "_ensures")
     row_counts = find_row_counts(scope)
-    row_variables = {name: resolution.fresh("rows") for name in row_counts}
+    row_variables = {name: resolution.draft.fresh("rows") for name in row_counts}
     counting = [
         op.Let(op.Origin(f"{name} rows", place), ((row_variables[name], count),))
         for name, (count, place) in row_counts.items()
     ]
     starts = close_scope(scope, root)
-    body += [*resolution.checks, *counting]
+    body += [*resolution.draft.checks, *counting]
     if batch is not None:
         _check_carried_starts(scope, batch, starts)
     outputs = find_outputs(scope)
@@ -101,49 +104,49 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
     only_runs = batch is not None and resolution.request.needs_inputs and not resolution.request.testing
     expectations = [] if only_runs else find_expectations(scope)
     devices = dict.fromkeys([DEFAULT_DEVICE, *(operation.origin.device for operation in op.flatten(body))])
-    targets = {device: resolution.target(device) or Target() for device in devices}
+    targets = {device: resolution.devices.target(device) or Target() for device in devices}
     compared = _compared(scope, expectations)
     if not (only_runs and any(model.expect for model in scope.spec.buffers.values())):
         warn_of_oddities(scope, body, {*outputs, *compared}, _any_skipped(tasks))
-    resolution.incomplete |= any(isinstance(operation, op.Unresolved) for operation in op.flatten(body))
-    if resolution.incomplete and not (resolution.has_errors() or resolution.unchecked):
+    scope.findings.incomplete |= any(isinstance(operation, op.Unresolved) for operation in op.flatten(body))
+    if scope.findings.incomplete and not (scope.findings.has_errors() or scope.findings.unchecked):
         _report_what_is_needed(resolution, scope.place)
-    if resolution.has_errors() or resolution.incomplete:
+    if scope.findings.has_errors() or scope.findings.incomplete:
         return None
 
     wanted = dict.fromkeys([*outputs, *(compared if resolution.request.testing else ())])
     downloads = [
         op.Download(op.Origin(name, buffer.place), buffer.view, name, row_variables.get(name))
         for name in wanted
-        if (buffer := resolution.buffers[name])
+        if (buffer := resolution.draft.buffers[name])
     ]
     params = {name: scope.definitions[Key("param", name)] for name in scope.spec.params}
     return Graph(
         place=scope.place,
         description=scope.spec.description,
         params={name: value for name, value in params.items() if value is not UNKNOWN},
-        buffers=resolution.buffers,
-        programs=resolution.programs,
-        devices=tuple(resolution.filters),
+        buffers=resolution.draft.buffers,
+        programs=resolution.draft.programs,
+        devices=tuple(resolution.devices.filters),
         targets=targets,
-        data=resolution.data,
+        data=resolution.draft.data,
         outputs=outputs,
         expectations=tuple(expectations),
         tasks=tuple(tasks),
-        operations=(*resolution.constants, *starts, *required, *body, *downloads),
-        files=tuple(resolution.files),
-        preamble=len(resolution.constants) + len(starts),
+        operations=(*resolution.draft.constants, *starts, *required, *body, *downloads),
+        files=tuple(resolution.files.read),
+        preamble=len(resolution.draft.constants) + len(starts),
         item=current_item(scope, batch) if batch is not None else {},
-        variable_roles=resolution.variable_roles,
+        variable_roles=resolution.draft.variable_roles,
     )
 
 
 def _report_what_is_needed(resolution: Resolution, place: Place) -> None:
     """A task that runs hangs on one that is switched off, whose mistakes then matter after all."""
-    notes = [Note(error.location, error.message) for error in list(resolution.excused)[:3]]
+    notes = [Note(error.location, error.message) for error in list(resolution.findings.excused)[:3]]
     message = "a buffer or variable that the run needs comes only from a task that is switched off"
     problem = Problem("buffer-undeclared", message, "declare it, or switch off what uses it too", notes=notes)
-    resolution.report(problem, next((error.location for error in resolution.excused), place))
+    resolution.findings.report(problem, next((error.location for error in resolution.findings.excused), place))
 
 
 def _compared(scope: Scope, expectations: list[Expectation]) -> list[str]:
@@ -153,7 +156,7 @@ def _compared(scope: Scope, expectations: list[Expectation]) -> list[str]:
         if isinstance(reference, op.FunctionName):
             names += scope.spec.buffers
         elif isinstance(reference, Syntax):
-            names += filter(scope.is_buffer, names_in(reference))
+            names += filter(scope.names.is_buffer, names_in(reference))
     return names
 
 

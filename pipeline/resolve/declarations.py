@@ -19,68 +19,65 @@ from pipeline.resolve.buffers.contents import initialise
 from pipeline.resolve.code.programs import define_program
 from pipeline.resolve.compute.requirements import ENSURES
 from pipeline.resolve.context.definitions import BATCH, Key
-from pipeline.resolve.context.resolution import Resolution, Undetermined
-from pipeline.resolve.context.scope import Bindings, Scope, check_name, known_now
+from pipeline.resolve.context.resolution import Resolution
+from pipeline.resolve.context.scope import Caller, Scope
+from pipeline.resolve.context.unknown import Undetermined
+from pipeline.resolve.values.buffer_views import is_pending
 from pipeline.resolve.values.element_reads import reads_elements
+from pipeline.resolve.values.evaluation import evaluate, evaluate_integer, evaluate_text, known_now
+from pipeline.resolve.values.name_checks import check_name
 from pipeline.spec import models
 from pipeline.spec.fields import is_text_table
-from pipeline.spec.loading import LoadedSpec, load_spec
+from pipeline.spec.loading import LoadedSpec
 from pipeline.spec.positions import SpecPlace
 
 _MEMORY = re.compile(r"\s*(\d{1,20}(?:\.\d+)?)\s*([KMGT])(i?)B\s*", re.IGNORECASE)
 
 
-def loaded_spec(resolution: Resolution, path: Path) -> LoadedSpec:
-    if path not in resolution.specs:
-        resolution.specs[path] = load_spec(path)
-    return resolution.specs[path]
-
-
-def open_scope(resolution: Resolution, loaded: LoadedSpec, bindings: Bindings) -> Scope:
+def open_scope(resolution: Resolution, loaded: LoadedSpec, caller: Caller) -> Scope:
     loaded, clashes = keys.with_keys_as_params(loaded)
-    scope = Scope(resolution, loaded, bindings, _define)
+    scope = Scope(resolution, loaded, caller, _define)
     for name in clashes:
         problem = Problem("name-clash", f'the batch key "{name}" is also a param or a buffer', "rename one of them")
-        resolution.report(problem, (scope.place / "batch" / name).key)
+        resolution.findings.report(problem, (scope.place / "batch" / name).key)
     if not (scope.is_root and scope.spec.batch):
         keys.refuse_batch_keys(scope)
-    resolution.files[loaded.path] = None
+    resolution.files.add(loaded.path)
     for diagnostic in loaded.diagnostics:
-        resolution.diagnostics[diagnostic.within(bindings.callers)] = None
+        resolution.findings.diagnostics[diagnostic.within(caller.notes)] = None
     for section, names in (("params", scope.spec.params), ("buffers", scope.spec.buffers)):
         for name in names:
-            resolution.attempt((scope.place / section / name).key, check_name, name)
+            resolution.findings.attempt((scope.place / section / name).key, check_name, name)
     for name in scope.spec.params.keys() & scope.spec.buffers.keys():
         problem = Problem("name-clash", f'"{name}" is both a param and a buffer', "rename one of them")
-        resolution.report(problem, (scope.place / "buffers" / name).key)
+        resolution.findings.report(problem, (scope.place / "buffers" / name).key)
     if scope.is_root:
         _check_request(scope)
-        resolution.filters[DEFAULT_DEVICE] = (DeviceFilter(), scope.place)
+        resolution.devices.filters[DEFAULT_DEVICE] = (DeviceFilter(), scope.place)
     for name, model in scope.spec.devices.items():
         if scope.is_root or name != DEFAULT_DEVICE:
             place = scope.place / "devices" / name
-            resolution.filters[scope.prefix + name] = (_device_filter(scope, model, place), place.key)
+            resolution.devices.filters[scope.prefix + name] = (_device_filter(scope, model, place), place.key)
     return scope
 
 
 def close_scope(scope: Scope, parent: op.Origin, skip: Collection[str] = ()) -> list[op.Operation]:
     """Check the declarations that no task reached, and give the operations that start each buffer off."""
-    resolution = scope.resolution
-    scope.variables = {}
+    scope.flow.variables = {}
     for name in scope.spec.params:
         scope.definitions[Key("param", name)]
     for name in scope.spec.kernels:
-        scope.definitions[Key("program", name, scope.bindings.device)]
+        scope.definitions[Key("program", name, scope.caller.device)]
     operations: list[op.Operation] = []
-    for name in [*scope.spec.buffers, *scope.assigned]:
-        place = scope.assigned.get(name) or (scope.place / "buffers" / name).key
-        if scope.is_pending(name) and (resolution.opaque or resolution.has_errors()):
+    for name in [*scope.spec.buffers, *scope.names.assigned]:
+        place = scope.names.assigned.get(name) or (scope.place / "buffers" / name).key
+        if is_pending(scope, name) and (scope.findings.buffers_unknown or scope.findings.has_errors()):
             continue  # the statement that would have assigned it may be the one at fault
         if name not in skip:
             origin = op.Origin(
                 scope.prefix + name, place, parent.when, parent.device, parent.within, parent.after, starts_buffer=True
             )
-            started = resolution.attempt(place, initialise, scope, name, origin)
+            started = scope.findings.attempt(place, initialise, scope, name, origin)
             operations += [] if started is UNKNOWN else started
     return operations
 
@@ -94,7 +91,7 @@ def _check_request(scope: Scope) -> None:
             if name not in known and not scope.loaded.damaged:
                 remedy = did_you_mean(name, known, f"its {kind}s are {listing(known)}")
                 problem = Problem(f"unknown-{kind}", f'the spec has no {kind} "{name}"', remedy)
-                scope.resolution.report(problem, scope.place / ("params" if kind == "param" else "buffers"))
+                scope.findings.report(problem, scope.place / ("params" if kind == "param" else "buffers"))
 
 
 def _define(scope: Scope, key: Key) -> Any:
@@ -114,8 +111,8 @@ def _define(scope: Scope, key: Key) -> Any:
 
 def _define_param(scope: Scope, name: str) -> Value:
     raw, place = scope.spec.params[name], scope.place / "params" / name
-    if name in (scope.bindings.params or {}):
-        return (scope.bindings.params or {})[name]
+    if name in (scope.caller.params or {}):
+        return (scope.caller.params or {})[name]
     if ("params", name) in scope.loaded.damaged or ("batch", name) in scope.loaded.damaged:
         raise Undetermined
     if name == ENSURES:
@@ -124,7 +121,7 @@ def _define_param(scope: Scope, name: str) -> Value:
         return keys.define_key(scope, name)
     if scope.is_root and name in scope.resolution.request.params:
         raw = _as_toml(scope.resolution.request.params[name], is_text_table(raw))
-    value = scope.value(raw, place)
+    value = evaluate(scope, raw, place)
     # A param of a used spec may follow one that the caller binds to a loop index.
     follows_item = scope.spec.batch and not reads_elements(value)
     return known_now(value, "a param") if scope.is_root and not follows_item else value
@@ -162,7 +159,7 @@ def _device_filter(scope: Scope, model: models.Device, place: SpecPlace) -> Devi
 
     def text(key: str) -> Any:
         raw = getattr(model, key)
-        return None if raw is None else known(scope.text(raw, place / key))
+        return None if raw is None else known(evaluate_text(scope, raw, place / key))
 
     memory = model.min_memory
     if isinstance(memory, str) and (match := _MEMORY.fullmatch(memory)):
@@ -172,6 +169,6 @@ def _device_filter(scope: Scope, model: models.Device, place: SpecPlace) -> Devi
         text("name"),
         text("vendor"),
         (model.extensions,) if isinstance(model.extensions, str) else tuple(model.extensions or ()),
-        None if memory is None else known(scope.integer(memory, place / "min_memory", "min_memory")),
-        None if model.index is None else known(scope.integer(model.index, place / "index", "index")),
+        None if memory is None else known(evaluate_integer(scope, memory, place / "min_memory", "min_memory")),
+        None if model.index is None else known(evaluate_integer(scope, model.index, place / "index", "index")),
     )

@@ -21,17 +21,16 @@ _HIDE_NOTHING = frozenset(
 
 def warn_of_oddities(scope: Scope, operations: list[op.Operation], wanted: Collection[str], skipped: bool) -> None:
     """`wanted` are the buffers whose final contents matter. `skipped` says that some task is switched off."""
-    resolution = scope.resolution
-    errors = {diagnostic.code for diagnostic in resolution.diagnostics if diagnostic.severity == "error"}
-    if (resolution.unread and (errors or resolution.opaque)) or not errors <= _HIDE_NOTHING:
+    errors = {diagnostic.code for diagnostic in scope.findings.diagnostics if diagnostic.severity == "error"}
+    if (scope.findings.names_unknown and (errors or scope.findings.buffers_unknown)) or not errors <= _HIDE_NOTHING:
         return
     for section, names in (("params", scope.spec.params), ("buffers", scope.spec.buffers)):
         kind = section.removesuffix("s")
         for name in names:
-            if name not in scope.used:
+            if name not in scope.names.used:
                 problem = Problem(f"unused-{kind}", f'nothing uses the {kind} "{name}"', "use it, or remove it")
-                scope.resolution.report(problem, (scope.place / section / name).key, "warning")
-    if skipped or resolution.opaque:
+                scope.findings.report(problem, (scope.place / section / name).key, "warning")
+    if skipped or scope.findings.buffers_unknown:
         return  # with other params, that task may well be the missing reader or writer
     given = {name for name, model in scope.spec.buffers.items() if initial_keys(model)}
     _warn_of_blank_reads(scope, operations, given)
@@ -49,14 +48,14 @@ def _warn_of_blank_reads(scope: Scope, operations: Iterable[op.Operation], writt
             _warn_of_blank_reads(scope, operation.body, written)
             continue
         for use in touched:
-            if use.reads and use.buffer not in written and scope.is_buffer(use.buffer):
+            if use.reads and use.buffer not in written and scope.names.is_buffer(use.buffer):
                 written.add(use.buffer)
                 problem = Problem(
                     "blank-read",
                     f'"{use.buffer}" is read, but nothing has given it contents, so it holds zeros',
                     "give it input, values, fill or random, or write it first; fill = 0 says that zeros are meant",
                 )
-                scope.resolution.report(problem, operation.origin.place, "warning")
+                scope.findings.report(problem, operation.origin.place, "warning")
 
 
 def _warn_of_unused_results(scope: Scope, operations: list[op.Operation], wanted: Collection[str]) -> None:
@@ -76,10 +75,10 @@ def _warn_of_unused_results(scope: Scope, operations: list[op.Operation], wanted
             read.update(use.buffer for use in touched if use.reads)
             writers.update({use.buffer: operation.origin.place for use in touched if use.writes})
     for name, place in writers.items():
-        if name not in read and scope.is_buffer(name):
+        if name not in read and scope.names.is_buffer(name):
             problem = Problem(
                 "unused-result",
                 f'"{name}" is written, but nothing reads it',
                 "give it an output, or use it in a later task",
             )
-            scope.resolution.report(problem, place, "warning")
+            scope.findings.report(problem, place, "warning")

@@ -13,8 +13,8 @@ from pipeline.ir.kernels import ProgramInfo
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.resolve.context.definitions import Key
 from pipeline.resolve.context.resolution import Resolution, Widened
-from pipeline.resolve.context.scope import Bindings
-from pipeline.resolve.declarations import close_scope, loaded_spec, open_scope
+from pipeline.resolve.context.scope import Caller
+from pipeline.resolve.declarations import close_scope, open_scope
 from pipeline.resolve.request import Request
 from pipeline.resolve.tasks.lowering import lower_tasks
 from pipeline.resolve.values.given_paths import filled, has_braces
@@ -34,12 +34,14 @@ def fill_path(path: Path, request: Request, given: str) -> str:
         return given
     resolution = Resolution(request, {})
     try:
-        scope = open_scope(resolution, loaded_spec(resolution, path), Bindings())
-        text = resolution.attempt(scope.place, filled, scope, given, scope.place)
+        scope = open_scope(resolution, resolution.files.load(path), Caller())
+        text = resolution.findings.attempt(scope.place, filled, scope, given, scope.place)
     except Problem as problem:
         raise SpecError([problem.at(Location(str(path)))]) from None
     if text is UNKNOWN:
-        raise SpecError(resolution.diagnostics if resolution.has_errors() else resolution.unchecked)
+        raise SpecError(
+            resolution.findings.diagnostics if resolution.findings.has_errors() else resolution.findings.unchecked
+        )
     return str(text)
 
 
@@ -56,7 +58,7 @@ def survey_programs(path: Path, request: Request) -> list[Surveyed]:
 
 
 def _survey(resolution: Resolution, path: Path) -> list[Surveyed]:
-    scope = open_scope(resolution, loaded_spec(resolution, path), Bindings())
+    scope = open_scope(resolution, resolution.files.load(path), Caller())
     root = op.Origin("", scope.place)
     tasks = lower_tasks(scope, scope.spec.tasks, scope.place / "tasks", root)
     close_scope(scope, root)
@@ -71,6 +73,10 @@ def _survey(resolution: Resolution, path: Path) -> list[Surveyed]:
         for device in devices:
             info = scope.definitions[Key("program", name, device)]
             if info is UNKNOWN:
-                raise SpecError(resolution.diagnostics if resolution.has_errors() else resolution.unchecked)
-            found.append(Surveyed(resolution.programs[name], device, info))
+                raise SpecError(
+                    resolution.findings.diagnostics
+                    if resolution.findings.has_errors()
+                    else resolution.findings.unchecked
+                )
+            found.append(Surveyed(resolution.draft.programs[name], device, info))
     return found

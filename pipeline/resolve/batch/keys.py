@@ -17,10 +17,11 @@ from pipeline.formats import DataPath
 from pipeline.ir.batch import Batch, BatchKey, Hole, Item, PathPattern, Pieces, Stream
 from pipeline.resolve.batch.earlier_results import EarlierResults
 from pipeline.resolve.batch.files import check_present, file_values, slice_count
-from pipeline.resolve.context.binding import Binder
 from pipeline.resolve.context.definitions import BATCH, Key
-from pipeline.resolve.context.resolution import Undetermined
-from pipeline.resolve.context.scope import Scope, known_now
+from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.unknown import Undetermined
+from pipeline.resolve.values.binding import Binder
+from pipeline.resolve.values.evaluation import evaluate_constant, known_now
 from pipeline.resolve.values.given_paths import as_in_a_spec, has_braces, names_a_key, plain_input
 from pipeline.spec import models
 from pipeline.spec.loading import LoadedSpec
@@ -75,10 +76,10 @@ def _sweep(scope: Scope, name: str) -> tuple[Any, ...]:
 
 def define_sweep(scope: Scope, name: str, raw: Any) -> tuple[Any, ...]:
     place = scope.place / "batch" / name
-    if isinstance(raw, str) and raw.isidentifier() and not scope.kind_of_name(raw):
+    if isinstance(raw, str) and raw.isidentifier() and not scope.names.kind_of(raw):
         remedy = did_you_mean(raw, _FOUND_ON_DISK, 'write "files", "slices" or a list of values')
         raise Problem("batch-key", f'"{raw}" is not a kind of batch key', remedy, place=place)
-    values = scope.constant(raw, place, "a sweep")
+    values = evaluate_constant(scope, raw, place, "a sweep")
     if values is UNKNOWN:
         raise Undetermined
     values = values if isinstance(values, tuple) else (values,)
@@ -91,7 +92,7 @@ def define_sweep(scope: Scope, name: str, raw: Any) -> tuple[Any, ...]:
 def define_batch(scope: Scope) -> Batch:
     request = scope.resolution.request
     if request.batch is not None:
-        scope.used.update(scope.spec.batch)
+        scope.names.used.update(scope.spec.batch)
         return request.batch
     if any(path[0] in ("batch", "buffers") for path in scope.loaded.damaged):
         raise Undetermined
@@ -115,7 +116,7 @@ def define_batch(scope: Scope) -> Batch:
         _keys(scope, inputs, EarlierResults(scope.loaded.path, scope.spec.batch, outputs)), inputs, outputs, carried
     )
     for name in dict.fromkeys([*outputs, *carried]):
-        scope.resolution.attempt(scope.place / "buffers" / name / "output", _check_result, scope, batch, name)
+        scope.findings.attempt(scope.place / "buffers" / name / "output", _check_result, scope, batch, name)
     return batch
 
 
@@ -125,7 +126,7 @@ def _check_slice(scope: Scope, model: models.Buffer, place: SpecPlace) -> None:
     if model.slice not in scope.spec.batch:
         remedy = did_you_mean(model.slice, scope.spec.batch, f"the keys are {listing(scope.spec.batch)}")
         raise Problem("unknown-name", f'[batch] has no key "{model.slice}"', remedy, place=place / "slice")
-    scope.used.add(model.slice)
+    scope.names.used.add(model.slice)
     reads_stack = isinstance(model.input, str | bool) and model.input and scope.spec.batch[model.slice] == "slices"
     if model.carry or not (reads_stack or model.output):
         remedy = 'slice is for an input whose key is "slices", or for an output that has no carry'
@@ -219,7 +220,7 @@ def _keys(scope: Scope, inputs: dict[str, Stream], earlier: EarlierResults) -> d
         problem.place = problem.place or place
         if problem.code != "input-missing" or scope.resolution.request.needs_inputs:
             raise
-        scope.resolution.leave(problem, place)
+        scope.findings.leave(problem, place)
     return {name: BatchKey(kind, values.get(name, ()), scope.place / "batch" / name) for name, kind in kinds.items()}
 
 
@@ -256,11 +257,11 @@ def refuse_batch_keys(scope: Scope) -> None:
     """In a spec that is not run as a batch."""
     if scope.spec.batch:
         problem = Problem("batch-key", "a spec that another one uses cannot have a batch", "move [batch] to the caller")
-        scope.resolution.report(problem, (scope.place / "batch").key)
+        scope.findings.report(problem, (scope.place / "batch").key)
         return
     for name, model in scope.spec.buffers.items():
         for key in (
             sorted(model.model_fields_set & {"slice", "carry"}) if ("batch",) not in scope.loaded.damaged else ()
         ):
             problem = Problem("batch-key", f"{key} has no meaning without [batch]", f"add a batch, or remove {key}")
-            scope.resolution.report(problem, (scope.place / "buffers" / name / key).key)
+            scope.findings.report(problem, (scope.place / "buffers" / name / key).key)

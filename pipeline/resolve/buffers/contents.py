@@ -18,9 +18,11 @@ from pipeline.resolve.buffers.layouts import Source, has_input
 from pipeline.resolve.compute import promotion
 from pipeline.resolve.compute.fills import lower_fill
 from pipeline.resolve.context.definitions import Key
-from pipeline.resolve.context.resolution import UNKNOWN_TYPE, Undetermined
-from pipeline.resolve.context.scope import Scope, known_now
+from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined
+from pipeline.resolve.values.buffer_views import type_of, view_of
 from pipeline.resolve.values.by_value import by_value
+from pipeline.resolve.values.evaluation import evaluate_constant, evaluate_integer, known_now
 from pipeline.spec import models
 from pipeline.spec.positions import SpecPlace
 
@@ -33,24 +35,24 @@ def initial_keys(model: models.Buffer) -> list[str]:
 def initialise(scope: Scope, name: str, origin: op.Origin) -> list[op.Operation]:
     """The operations that give a buffer its first contents."""
     resolution, model = scope.resolution, scope.spec.buffers.get(name)
-    view, place = scope.view_of(name), scope.place / "buffers" / name
+    view, place = view_of(scope, name), scope.place / "buffers" / name
     if model is None:
         return [op.Fill(origin, view)]
     keys = initial_keys(model)
     if len(keys) > 1:
         message = f'"{name}" has both {keys[0]} and {keys[1]}'
         raise Problem("conflicting-keys", message, "keep one of them", place=(place / keys[1]).key)
-    buffer = resolution.buffers.get(view.buffer)
+    buffer = resolution.draft.buffers.get(view.buffer)
     if buffer is not None:
         _check_image(buffer, place)
     if not keys:
         return [op.Fill(origin, view)]
     if keys == ["fill"]:
-        filled = resolution.attempt(place / "fill", lower_fill, scope, view, model.fill, origin, place / "fill")
+        filled = scope.findings.attempt(place / "fill", lower_fill, scope, view, model.fill, origin, place / "fill")
         return [op.Fill(origin, view), *([op.Unresolved(origin, (), (view.buffer,))] if filled is UNKNOWN else filled)]
-    data = resolution.attempt(place / keys[0], _data, scope, name, buffer, place / keys[0])
+    data = scope.findings.attempt(place / keys[0], _data, scope, name, buffer, place / keys[0])
     if data is not UNKNOWN:
-        resolution.data[view.buffer] = data
+        resolution.draft.data[view.buffer] = data
     return [op.Upload(origin, view, view.buffer)]
 
 
@@ -71,7 +73,7 @@ def _check_image(buffer: Buffer, place: SpecPlace) -> None:
 def _data(scope: Scope, name: str, buffer: Buffer | None, place: SpecPlace) -> Data:
     model = scope.spec.buffers[name]
     if model.random is not None:
-        return _random(scope, model.random, scope.type_of(name), place)
+        return _random(scope, model.random, type_of(scope, name), place)
     found = scope.definitions[Key("source" if has_input(model) else "values", name)]
     if found is UNKNOWN or buffer is None:
         raise Undetermined
@@ -119,8 +121,11 @@ def stored_values(scope: Scope, given: Array, element: ElementType, shape: Shape
 
 
 def _random(scope: Scope, model: models.Random, element: ElementType, place: SpecPlace) -> Random:
-    seed = scope.integer(model.seed, place / "seed", "the seed")
-    given = {key: scope.constant(getattr(model, key), place / key, key) for key in model.model_fields_set - {"seed"}}
+    seed = evaluate_integer(scope, model.seed, place / "seed", "the seed")
+    given = {
+        key: evaluate_constant(scope, getattr(model, key), place / key, key)
+        for key in model.model_fields_set - {"seed"}
+    }
     if element is UNKNOWN_TYPE or any(value is UNKNOWN for value in (seed, *given.values())):
         raise Undetermined
     if not isinstance(element, Numeric):

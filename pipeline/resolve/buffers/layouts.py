@@ -16,11 +16,13 @@ from pipeline.expr.values import UNKNOWN, Late, Size, walk
 from pipeline.formats import DataPath, Header
 from pipeline.resolve.batch.keys import batch_of, current_item
 from pipeline.resolve.context.definitions import Key
-from pipeline.resolve.context.resolution import UNKNOWN_TYPE, Undetermined, is_vague
-from pipeline.resolve.context.scope import Scope, at_least, known_now
-from pipeline.resolve.context.types import element_type
+from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined, is_vague
+from pipeline.resolve.values.buffer_views import type_of
+from pipeline.resolve.values.evaluation import at_least, evaluate_constant, evaluate_sizes, evaluate_text, known_now
 from pipeline.resolve.values.given_paths import given_path, plain_input
 from pipeline.resolve.values.shapes import less_lanes, numbers_array
+from pipeline.resolve.values.types import element_type
 from pipeline.spec import models
 from pipeline.spec.positions import SpecPlace
 
@@ -53,7 +55,7 @@ def _known(value: Any) -> Any:
 
 def define_source(scope: Scope, name: str) -> Any:
     model, place = _entry(scope, name)
-    return scope.resolution.attempt(place / "input", _find_source, scope, name, model.input, place / "input")
+    return scope.findings.attempt(place / "input", _find_source, scope, name, model.input, place / "input")
 
 
 def _find_source(scope: Scope, name: str, declared: str | bool, place: SpecPlace) -> Source:
@@ -71,7 +73,7 @@ def _find_source(scope: Scope, name: str, declared: str | bool, place: SpecPlace
         given = plain_input(given) or given_path(scope, given, place)
     try:
         if given is None and isinstance(declared, str):
-            given = DataPath.parse(_known(scope.text(declared, place)), scope.folder)
+            given = DataPath.parse(_known(evaluate_text(scope, declared, place)), scope.folder)
         if given is None:
             remedy = f"give it with --input {name}=FILE, or in the inputs of run()"
             raise Problem("input-missing", f'the input "{name}" is not given', remedy)
@@ -83,19 +85,19 @@ def _find_source(scope: Scope, name: str, declared: str | bool, place: SpecPlace
     except Problem as problem:
         if problem.code != "input-missing" or request.needs_inputs:
             raise
-        scope.resolution.leave(problem, place)
+        scope.findings.leave(problem, place)
         return Source(given, present=False)
 
 
 def _struct_dtype(scope: Scope, name: str) -> DType | None:
     """A table that is read into structs has one of them a row."""
-    element = scope.type_of(name) if scope.spec.buffers[name].dtype else None
+    element = type_of(scope, name) if scope.spec.buffers[name].dtype else None
     return host_layout(element, ())[0] if isinstance(element, Struct) and element is not UNKNOWN_TYPE else None
 
 
 def _liked(scope: Scope, like: str, place: SpecPlace, kind: str) -> Any:
-    scope.used.add(like)
-    if not scope.is_buffer(like):
+    scope.names.used.add(like)
+    if not scope.names.is_buffer(like):
         remedy = did_you_mean(like, scope.spec.buffers, "name a buffer of this spec")
         raise Problem("unknown-buffer", f'unknown buffer "{like}"', remedy, place=place)
     if scope.definitions[Key(kind, like)] is None:
@@ -108,11 +110,11 @@ def define_type(scope: Scope, name: str) -> Any:
     """The element type; None if a statement is to give it."""
     model, place = _entry(scope, name)
     if model.dtype is not None:
-        text = _known(scope.text(model.dtype, place / "dtype"))
-        return scope.resolution.attempt(place / "dtype", element_type, scope, text)
+        text = _known(evaluate_text(scope, model.dtype, place / "dtype"))
+        return scope.findings.attempt(place / "dtype", element_type, scope, text)
     if model.like is not None:
         return _liked(scope, model.like, place / "like", "type")
-    if name in (bound := scope.bindings.inputs or {}):
+    if name in (bound := scope.caller.inputs or {}):
         return UNKNOWN if bound[name].element is UNKNOWN_TYPE else bound[name].element
     if has_input(model):
         return _type_of_source(name, _known(scope.definitions[Key("source", name)]))
@@ -141,10 +143,10 @@ def define_shape(scope: Scope, name: str) -> Any:
     """The shape in whole elements; None if a statement is to give it."""
     model, place = _entry(scope, name)
     if model.shape is not None:
-        return scope.resolution.attempt(place / "shape", _declared_shape, scope, model.shape, place / "shape")
+        return scope.findings.attempt(place / "shape", _declared_shape, scope, model.shape, place / "shape")
     if model.like is not None:
         return _liked(scope, model.like, place / "like", "shape")
-    if name in (bound := scope.bindings.inputs or {}):
+    if name in (bound := scope.caller.inputs or {}):
         view = bound[name]
         if is_vague(view):
             raise Undetermined
@@ -156,18 +158,18 @@ def define_shape(scope: Scope, name: str) -> Any:
             raise Problem("not-constant", message, remedy)
         return tuple(known_now(size, f'the shape of "{name}"') for size in shape)
     if has_input(model):
-        source, element = _known(scope.definitions[Key("source", name)]), scope.type_of(name)
+        source, element = _known(scope.definitions[Key("source", name)]), type_of(scope, name)
         return _shape_of_source(source, element, place / "input")
     if model.values is not None:
         values = _known(scope.definitions[Key("values", name)])
-        return less_lanes(values.shape, scope.type_of(name)) if model.dtype else values.shape
+        return less_lanes(values.shape, type_of(scope, name)) if model.dtype else values.shape
     if model.random is not None or model.fill is not None:
         raise Problem("missing-key", f'"{name}" has no shape', 'give it a shape, or like = "another buffer"')
     return None
 
 
 def _declared_shape(scope: Scope, raw: Any, place: SpecPlace) -> Shape:
-    sizes = scope.sizes(raw, place)
+    sizes = evaluate_sizes(scope, raw, place)
     if sizes is None:
         raise Undetermined
     shape = tuple(at_least(known_now(size, "a shape"), 0, "a size in shape") for size in sizes)
@@ -193,7 +195,7 @@ def _shape_of_source(source: Source, element: ElementType, place: SpecPlace) -> 
 def define_values(scope: Scope, name: str) -> Any:
     """The `values` list as an array; of tables, if they are structs."""
     model, place = _entry(scope, name)
-    if model.dtype is not None and isinstance(scope.type_of(name), Struct):
+    if model.dtype is not None and isinstance(type_of(scope, name), Struct):
         return np.array(model.values, dtype=object)
-    items = _known(scope.constant(model.values, place / "values", "values"))
-    return scope.resolution.attempt(place / "values", numbers_array, items)
+    items = _known(evaluate_constant(scope, model.values, place / "values", "values"))
+    return scope.findings.attempt(place / "values", numbers_array, items)

@@ -16,9 +16,12 @@ from pipeline.formats import DataPath
 from pipeline.ir.graph import Expectation, Output, Values, checked_rows
 from pipeline.resolve.batch.keys import batch_of, current_item
 from pipeline.resolve.code.functions import function_name
-from pipeline.resolve.context.resolution import Undetermined
 from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.unknown import Undetermined
+from pipeline.resolve.values.buffer_views import shape_of
+from pipeline.resolve.values.evaluation import evaluate, evaluate_constant, evaluate_text
 from pipeline.resolve.values.given_paths import filled, given_path
+from pipeline.resolve.values.name_checks import check_names
 from pipeline.resolve.values.shapes import numbers_array
 from pipeline.spec import models
 from pipeline.spec.positions import SpecPlace
@@ -31,12 +34,12 @@ def has_output(model: models.Buffer) -> bool:
 
 
 def find_outputs(scope: Scope) -> dict[str, Output]:
-    resolution, request = scope.resolution, scope.resolution.request
+    request = scope.resolution.request
     declared = [name for name, model in scope.spec.buffers.items() if has_output(model)]
     outputs: dict[str, Output] = {}
     for name in dict.fromkeys([*declared, *request.outputs]):
         place = scope.place / "buffers" / name / "output"
-        output = resolution.attempt(place, _output, scope, name, place)
+        output = scope.findings.attempt(place, _output, scope, name, place)
         outputs[name] = Output(None, place) if output is UNKNOWN else output
     _check_distinct(scope, outputs)
     return outputs
@@ -44,10 +47,10 @@ def find_outputs(scope: Scope) -> dict[str, Output]:
 
 def _output(scope: Scope, name: str, place: SpecPlace) -> Output:
     request, model = scope.resolution.request, scope.spec.buffers.get(name)
-    if not scope.is_buffer(name):
+    if not scope.names.is_buffer(name):
         remedy = did_you_mean(name, scope.spec.buffers, f"the buffers are {listing(scope.spec.buffers)}")
         raise Problem("unknown-buffer", f'the spec has no buffer "{name}" to write', remedy)
-    scope.used.add(name)
+    scope.names.used.add(name)
     path = None
     batch, depth = batch_of(scope), tuple[int, ...]()
     if batch:
@@ -57,13 +60,13 @@ def _output(scope: Scope, name: str, place: SpecPlace) -> Output:
     elif name in request.outputs:
         path = given_path(scope, request.outputs[name], place)
     elif model and isinstance(model.output, str):
-        text = scope.text(model.output, place)
+        text = evaluate_text(scope, model.output, place)
         if text is UNKNOWN:
             raise Undetermined
         out_dir = request.out_dir and Path(filled(scope, str(request.out_dir), scope.place))
         path = DataPath.parse(text, out_dir or scope.folder)
     columns = tuple(model.columns or ()) if model else ()
-    buffer = scope.resolution.buffers.get(name)
+    buffer = scope.resolution.draft.buffers.get(name)
     if path is not None:
         formats.known_format(path)
     if buffer is not None:
@@ -86,12 +89,12 @@ def find_row_counts(scope: Scope) -> dict[str, tuple[Value, SpecPlace]]:
     for name, model in scope.spec.buffers.items():
         if model.rows is not None:
             place = scope.place / "buffers" / name / "rows"
-            counts[name] = (scope.resolution.attempt(place, _row_count, scope, name, model.rows, place), place)
+            counts[name] = (scope.findings.attempt(place, _row_count, scope, name, model.rows, place), place)
     return counts
 
 
 def _row_count(scope: Scope, name: str, raw: Any, place: SpecPlace) -> Value:
-    count, shape = scope.value(raw, place), scope.shape_of(name)
+    count, shape = evaluate(scope, raw, place), shape_of(scope, name)
     if shape == ():
         raise Problem("values-shape", f'"{name}" has no rows', "remove rows")
     if shape and not isinstance(count, Late):
@@ -114,7 +117,7 @@ def _check_distinct(scope: Scope, outputs: dict[str, Output]) -> None:
                     "give each its own file, or its own member as in file.npz::name",
                     notes=[Note(other.place.locate(), f'"{other_name}" is written here')],
                 )
-                scope.resolution.report(problem, output.place)
+                scope.findings.report(problem, output.place)
                 break
         earlier.append((name, output))
 
@@ -123,9 +126,9 @@ def find_expectations(scope: Scope) -> list[Expectation]:
     found = []
     for name, model in scope.spec.buffers.items():
         if model.expect is not None:
-            scope.used.add(name)
+            scope.names.used.add(name)
             place = scope.place / "buffers" / name / "expect"
-            found.append(scope.resolution.attempt(place, _expectation, scope, name, model.expect, place))
+            found.append(scope.findings.attempt(place, _expectation, scope, name, model.expect, place))
     return [expectation for expectation in found if expectation is not UNKNOWN]
 
 
@@ -137,12 +140,12 @@ def _expectation(scope: Scope, name: str, model: models.Expect, place: SpecPlace
     if model.ulp is not None and (model.rtol is not None or model.atol is not None):
         raise Problem("conflicting-keys", "expect has both ulp and rtol or atol", "keep one kind of tolerance")
     tolerances = {
-        key: scope.resolution.attempt(place / key, _tolerance, scope.constant(raw, place / key, key), key)
+        key: scope.findings.attempt(place / key, _tolerance, evaluate_constant(scope, raw, place / key, key), key)
         for key in ("rtol", "atol", "ulp")
         if (raw := getattr(model, key)) is not None
     }
     inner = place / keys[0]
-    reference = scope.resolution.attempt(inner, _reference, scope, name, keys[0], getattr(model, keys[0]), inner)
+    reference = scope.findings.attempt(inner, _reference, scope, name, keys[0], getattr(model, keys[0]), inner)
     if reference is UNKNOWN or UNKNOWN in tolerances.values():
         raise Undetermined
     return Expectation(name, reference, place, **tolerances)
@@ -156,7 +159,7 @@ def _tolerance(value: Any, key: str) -> Any:
 
 def _check_reference_file(scope: Scope, name: str, path: DataPath, place: SpecPlace) -> None:
     formats.known_format(path)
-    request, buffer = scope.resolution.request, scope.resolution.buffers.get(name)
+    request, buffer = scope.resolution.request, scope.resolution.draft.buffers.get(name)
     if request.machine is not None and not request.testing:
         return  # a run has no use for it
     try:
@@ -167,7 +170,7 @@ def _check_reference_file(scope: Scope, name: str, path: DataPath, place: SpecPl
     except Problem as problem:
         if problem.code != "input-missing" or request.testing:
             raise
-        scope.resolution.leave(problem, place)
+        scope.findings.leave(problem, place)
 
 
 def _reference(scope: Scope, name: str, key: str, raw: Any, place: SpecPlace) -> Any:
@@ -175,19 +178,19 @@ def _reference(scope: Scope, name: str, key: str, raw: Any, place: SpecPlace) ->
         return function_name(scope, raw, place)
     if key == "equals":
         syntax = tree.parse_expression(raw) if isinstance(raw, str) else tree.Literal(raw)
-        scope.check_names(syntax, {})
+        check_names(scope, syntax, {})
         return syntax
     if key == "file":
-        text = scope.text(raw, place)
+        text = evaluate_text(scope, raw, place)
         if text is UNKNOWN:
             raise Undetermined
         path = DataPath.parse(text, scope.folder)
         _check_reference_file(scope, name, path, place)
         return path
-    buffer = scope.resolution.buffers.get(name)
+    buffer = scope.resolution.draft.buffers.get(name)
     if buffer is not None and isinstance(buffer.element, Struct):
         raise Problem("wrong-type", "structs cannot be expected as values", "use file, equals or python")
-    items = scope.constant(raw, place, "values")
+    items = evaluate_constant(scope, raw, place, "values")
     if items is UNKNOWN:
         raise Undetermined
     array = numbers_array(items)

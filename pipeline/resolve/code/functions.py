@@ -10,13 +10,14 @@ from pipeline.ir import operations as op
 from pipeline.resolve.code.programs import existing_file
 from pipeline.resolve.code.python_files import find_function
 from pipeline.resolve.code.python_imports import module_files, with_imports
-from pipeline.resolve.context.resolution import Undetermined
 from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.unknown import Undetermined
+from pipeline.resolve.values.evaluation import evaluate_text
 from pipeline.spec.positions import SpecPlace
 
 
 def function_name(scope: Scope, raw: str, place: SpecPlace) -> op.FunctionName:
-    text = scope.text(raw, place)
+    text = evaluate_text(scope, raw, place)
     if text is UNKNOWN:
         raise Undetermined
     module, _, name = text.rpartition(":")
@@ -36,7 +37,7 @@ def function_name(scope: Scope, raw: str, place: SpecPlace) -> op.FunctionName:
 
 def _note_files(scope: Scope, folder: Path, files: list[Path]) -> None:
     """What the function imports from beside it is part of the spec, for make, --resume and a cluster."""
-    if unread := [file for file in files if file not in scope.resolution.python_files]:
+    if unread := [file for file in files if file not in scope.resolution.files.python]:
         reached = with_imports(folder, unread)
-        scope.resolution.python_files.update(reached)
-        scope.resolution.files.update(dict.fromkeys(reached))
+        scope.resolution.files.python.update(reached)
+        scope.resolution.files.add(*reached)

@@ -17,8 +17,9 @@ from pipeline.ir.graph import Program
 from pipeline.ir.kernels import Kernel, ProgramInfo, Source
 from pipeline.ir.target import Target
 from pipeline.resolve.context.definitions import Key
-from pipeline.resolve.context.resolution import Undetermined
 from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.unknown import Undetermined
+from pipeline.resolve.values.evaluation import evaluate_free_text, evaluate_path, evaluate_text
 from pipeline.spec import models
 from pipeline.spec.loading import shown_path
 from pipeline.spec.positions import SpecPlace
@@ -39,7 +40,7 @@ def existing_file(scope: Scope, path: Path, place: SpecPlace) -> Path:
         alike = [name for name in siblings if Path(name).stem in stems]
         remedy = did_you_mean(path.name, alike, "paths are relative to the spec's own folder")
         raise Problem("unknown-file", f'there is no file "{shown_path(path)}"', remedy, place=place)
-    scope.resolution.files[path] = None
+    scope.resolution.files.add(path)
     return path
 
 
@@ -56,8 +57,8 @@ def _all_known(values: list[Any]) -> list[Any]:
 def _files(scope: Scope, raw: Any, place: SpecPlace) -> list[Path]:
     found = []
     for text, at in _each(raw, place):
-        path = scope.path(text, at)
-        found.append(path if path is UNKNOWN else scope.resolution.attempt(at, existing_file, scope, path, at))
+        path = evaluate_path(scope, text, at)
+        found.append(path if path is UNKNOWN else scope.findings.attempt(at, existing_file, scope, path, at))
     return _all_known(found)
 
 
@@ -98,7 +99,7 @@ def _source(scope: Scope, model: models.Program, text: str, files: list[Path], p
     defines: list[tuple[str, Any]] = []
     for name, raw in (model.defines or {}).items():
         at = place / "defines" / name
-        value = scope.free_text(raw, at, _macro_value) if isinstance(raw, str) else str(_macro_value(raw))
+        value = evaluate_free_text(scope, raw, at, _macro_value) if isinstance(raw, str) else str(_macro_value(raw))
         if not name.partition("(")[0].isidentifier() or (value is not UNKNOWN and not value.expandtabs().isprintable()):
             raise Problem(
                 "define-syntax", f'"{name}" is not a macro', "use a C name, and a value of one line", place=at
@@ -108,7 +109,7 @@ def _source(scope: Scope, model: models.Program, text: str, files: list[Path], p
         defines.append((name, value))
     folders = [path.parent for path in files] + ([scope.folder] if model.source is not None or not files else [])
     for raw, at in _each(model.include, place / "include"):
-        folders.append(folder := _all_known([scope.path(raw, at)])[0])
+        folders.append(folder := _all_known([evaluate_path(scope, raw, at)])[0])
         if not os.path.isdir(folder):
             message = f'there is no folder "{shown_path(folder)}"'
             raise Problem("unknown-file", message, "paths are relative to the spec's own folder", place=at)
@@ -123,7 +124,7 @@ def _source(scope: Scope, model: models.Program, text: str, files: list[Path], p
 
 
 def _options(scope: Scope, model: models.Program, place: SpecPlace) -> tuple[str, ...]:
-    return tuple(_all_known([scope.text(raw, at) for raw, at in _each(model.options, place / "options")]))
+    return tuple(_all_known([evaluate_text(scope, raw, at) for raw, at in _each(model.options, place / "options")]))
 
 
 def define_program(scope: Scope, name: str, device: str) -> ProgramInfo:
@@ -141,7 +142,7 @@ def define_program(scope: Scope, name: str, device: str) -> ProgramInfo:
         message = "signatures are for a program that has no source"
         raise Problem("conflicting-keys", message, "remove them", place=(place / "signatures").key)
 
-    target = scope.resolution.target(device) or Target()
+    target = scope.resolution.devices.target(device) or Target()
     program = Program(scope.prefix + name, place.key)
     if has_source:
         files = _files(scope, model.file, place / "file")
@@ -152,17 +153,17 @@ def define_program(scope: Scope, name: str, device: str) -> ProgramInfo:
             replace(program, source=source),
             clang.read_program(source, target.extensions, target.address_bits),
         )
-        scope.resolution.files.update(dict.fromkeys(map(Path, (*clang.header_files(source), *info.headers))))
+        scope.resolution.files.add(*map(Path, (*clang.header_files(source), *info.headers)))
         trusted = not info.errors and not info.vendor_dependent
     else:
         program = _sourceless(scope, model, program, place)
         info, trusted = _stated_kernels(scope, model, program, target, place)
-    scope.resolution.programs[program.name] = program
+    scope.resolution.draft.programs[program.name] = program
     request = scope.resolution.request
     # The kernel is right, so `check --build --strict` must not fail over it.
-    machine = request.machine if scope.resolution.target(device) and not request.builds else None
+    machine = request.machine if scope.resolution.devices.target(device) and not request.builds else None
     if machine and (slow := machine.slow_build(program, device)):
-        scope.resolution.report(slow, program.place, "warning")
+        scope.findings.report(slow, program.place, "warning")
     if trusted and not request.builds:
         return info
     compiled = _ask_compiler(scope, program, device, info, trusted)
@@ -182,7 +183,7 @@ def _stated_kernels(
     scope: Scope, model: models.Program, program: Program, target: Target, place: SpecPlace
 ) -> tuple[ProgramInfo, bool]:
     """The kernels of a program that has no source, and whether they are known without a device."""
-    saved = scope.resolution.attempt(place / "binary", read_binary, program.binary) if program.binary else None
+    saved = scope.findings.attempt(place / "binary", read_binary, program.binary) if program.binary else None
     if saved is UNKNOWN:
         raise Undetermined
     if model.signatures is None:
@@ -193,32 +194,32 @@ def _stated_kernels(
     source = _source(scope, model, "".join(prototypes), [], place)
     info = clang.read_program(source, target.extensions, target.address_bits)
     if info.errors:
-        scope.resolution.diagnostics.update(dict.fromkeys(info.errors))
+        scope.findings.diagnostics.update(dict.fromkeys(info.errors))
         raise Undetermined
     return info, True
 
 
 def _ask_compiler(scope: Scope, program: Program, device: str, parsed: ProgramInfo, trusted: bool) -> ProgramInfo:
     resolution = scope.resolution
-    machine = resolution.request.machine if resolution.target(device) else None
+    machine = resolution.request.machine if resolution.devices.target(device) else None
     try:
         compiled = machine.compile(program, device, parsed) if machine else None
     except SpecError as failure:
-        resolution.diagnostics.update(dict.fromkeys(failure.diagnostics))
+        scope.findings.diagnostics.update(dict.fromkeys(failure.diagnostics))
         raise Undetermined from None
     if compiled is not None or trusted:
         return compiled or parsed
     if program.source is None:
-        resolution.incomplete = True
+        scope.findings.incomplete = True
         message = f'only a device can tell the kernels of "{program.name}"'
-        resolution.leave(Problem("device-missing", message, "give it signatures, or use --build"), program.place)
+        scope.findings.leave(Problem("device-missing", message, "give it signatures, or use --build"), program.place)
         raise Undetermined
     if parsed.errors and parsed.vendor_dependent:
-        resolution.incomplete = True
+        scope.findings.incomplete = True
         message = f'"{program.name}" hangs on macros or sizes that only a device\'s compiler knows'
-        resolution.leave(Problem("device-missing", message, "use --build"), program.place)
+        scope.findings.leave(Problem("device-missing", message, "use --build"), program.place)
         raise Undetermined
-    resolution.diagnostics.update(dict.fromkeys(parsed.errors))
+    scope.findings.diagnostics.update(dict.fromkeys(parsed.errors))
     return parsed
 
 
@@ -239,19 +240,19 @@ def find_kernel(scope: Scope, written: str) -> tuple[str, Kernel]:
         remedy = did_you_mean(chosen, scope.spec.kernels, f"the programs are {listing(scope.spec.kernels)}")
         raise Problem("unknown-kernel", f'unknown program "{chosen}"', remedy)
     programs = [chosen] if chosen else scope.spec.kernels
-    infos = {program: scope.definitions[Key("program", program, scope.bindings.device)] for program in programs}
+    infos = {program: scope.definitions[Key("program", program, scope.caller.device)] for program in programs}
     readable = {program: info for program, info in infos.items() if info is not UNKNOWN}
     holders = [program for program, info in readable.items() if name in info.kernels]
     if len(holders) > 1:
         message = f'the programs {holders[0]} and {holders[1]} both have a kernel "{name}"'
         raise Problem("ambiguous-name", message, f'say which is meant: "{holders[0]}.{name}"')
     if holders:
-        info = scope.definitions[Key("program", holders[0], scope.device)]
+        info = scope.definitions[Key("program", holders[0], scope.flow.device)]
         if info is UNKNOWN:
             raise Undetermined
         if name in info.kernels:
             return scope.prefix + holders[0], info.kernels[name]
-    if len(readable) < len(infos) or any(info.errors for info in readable.values()) or scope.has_lost_section:
+    if len(readable) < len(infos) or any(info.errors for info in readable.values()) or scope.names.has_lost_section:
         raise Undetermined
     known = [kernel for info in readable.values() for kernel in info.kernels]
     otherwise = f"the kernels are {listing(known)}" if known else "declare its program under [kernels.NAME]"

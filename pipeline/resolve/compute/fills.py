@@ -21,9 +21,9 @@ from pipeline.resolve.compute.integer_faults import INDEX_TYPE, Cause, as_faults
 from pipeline.resolve.compute.promotion import Array, as_array, cast, chosen_operand, elementwise, is_float
 from pipeline.resolve.compute.statements import ArrayBinder
 from pipeline.resolve.compute.wrapping import Interval, Intervals, range_of
-from pipeline.resolve.context.binding import short_name
-from pipeline.resolve.context.resolution import UNKNOWN_TYPE, is_vague
 from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.unknown import UNKNOWN_TYPE, is_vague
+from pipeline.resolve.values.binding import short_name
 from pipeline.spec.positions import SpecPlace
 
 _INDICES = ("i", "j", "k")
@@ -32,7 +32,7 @@ _FLOAT16_RANGE = Interval(-65519, 65519)  # of the integers that do not round to
 
 def lower_fill(scope: Scope, view: View, raw: Any, origin: op.Origin, place: SpecPlace) -> list[op.Operation]:
     syntax = tree.parse_expression(raw) if isinstance(raw, str) else tree.Literal(raw)
-    scope.used.update(tree.names_in(syntax))
+    scope.names.used.update(tree.names_in(syntax))
     name = short_name(view.buffer)
     binder = _FillBinder(scope, origin, place, f"{name} = {raw}", _positions(scope, view, set(tree.names_in(syntax))))
     binder.target = view
@@ -44,7 +44,7 @@ def lower_fill(scope: Scope, view: View, raw: Any, origin: op.Origin, place: Spe
             value = _number_for(view, value)
     binder.assign(view, value)
     for use in (use for operation in binder.operations for use in uses(operation)):
-        read = scope.resolution.buffers.get(use.buffer)
+        read = scope.resolution.draft.buffers.get(use.buffer)
         if use.reads and (read is None or read.role == "declared"):
             message = f'fill reads the contents of "{short_name(use.buffer)}"'
             raise Problem("not-constant", message, f'assign it in a task instead: compute = "{name} = ..."')
@@ -66,7 +66,7 @@ def _positions(scope: Scope, view: View, names: set[str]) -> dict[str, Any]:
             continue
         if index in scope.spec.params or index in scope.spec.buffers:
             message = f'inside fill, "{index}" is the element\'s index, but the spec also declares it'
-            raise Problem("name-clash", message, f'rename the {scope.kind_of_name(index)} "{index}"')
+            raise Problem("name-clash", message, f'rename the {scope.names.kind_of(index)} "{index}"')
         if view.offset is UNKNOWN:
             positions[index] = Array(Position(axis), None)
         elif axis >= len(view.shape):

@@ -11,7 +11,9 @@ from pipeline.expr.values import UNKNOWN, Late, fold
 from pipeline.ir import operations as op
 from pipeline.resolve.compute.checks import Fault, check_on_device
 from pipeline.resolve.compute.statements import ArrayBinder
-from pipeline.resolve.context.scope import Scope, is_standard
+from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.spec_files import is_standard
+from pipeline.resolve.values.evaluation import evaluate
 from pipeline.spec.positions import SpecPlace
 
 ENSURES = "_ensures"
@@ -24,7 +26,7 @@ def _conditions(inner: Scope, param: str) -> list[tuple[Any, Any, SpecPlace]]:
         remedy = 'write [["n > 0", { text = "n must be positive" }]]'
         message = f"{param} is not a list of conditions, each with its message"
         raise Problem("wrong-type", message, remedy, place=written)
-    inner.used.add(param)
+    inner.names.used.add(param)
     return [(condition, text, written / number) for number, (condition, text) in enumerate(listed)]
 
 
@@ -34,15 +36,15 @@ def check_requirements(inner: Scope, origin: op.Origin, place: SpecPlace) -> lis
     late = []
     # One at a time, since a condition may make no sense unless those before it hold.
     for condition, text, written in _conditions(inner, "_requires"):
-        holds = inner.value(condition, written / 0)
+        holds = evaluate(inner, condition, written / 0)
         if holds is UNKNOWN or (holds and not isinstance(holds, Late)):
             continue
-        message = f"{name}: {inner.value(text, written / 1)}"
+        message = f"{name}: {evaluate(inner, text, written / 1)}"
         if not isinstance(holds, Late):
             raise Problem("requirement", message, remedy, place=at)
         test = fold("required", holds, message, remedy)
         inner.try_out(test)
-        late.append((inner.resolution.fresh("required"), test))
+        late.append((inner.resolution.draft.fresh("required"), test))
     return [op.Let(origin, tuple(late))] if late else []
 
 
@@ -61,10 +63,10 @@ def check_results(inner: Scope, origin: op.Origin, place: SpecPlace) -> list[op.
 
     faults = []
     for condition, text, written in conditions:
-        found = resolution.attempt(written / 0, broken, condition)
+        found = resolution.findings.attempt(written / 0, broken, condition)
         if found is UNKNOWN or found is False:
             continue
-        problem = Problem("requirement", f"{name}: {inner.value(text, written / 1)}", remedy, place=at)
+        problem = Problem("requirement", f"{name}: {evaluate(inner, text, written / 1)}", remedy, place=at)
         if found is True:
             raise problem
         faults.append(Fault(found, problem))
@@ -74,10 +76,10 @@ def check_results(inner: Scope, origin: op.Origin, place: SpecPlace) -> list[op.
 
 def _blamed(inner: Scope, place: SpecPlace) -> tuple[str, str, SpecPlace | Location]:
     """The spec's name, a remedy and a place. The library's inner parts answer as the step that the user called."""
-    chain = [*inner.bindings.chain, inner.loaded.path]
+    chain = [*inner.caller.chain, inner.loaded.path]
     first = next((depth for depth, path in enumerate(chain) if is_standard(path)), None)
     if not first:
         return inner.loaded.path.name, "change its params or inputs", place
     step = chain[first].stem
-    at = place if first == len(chain) - 1 else inner.bindings.callers[-first].location
+    at = place if first == len(chain) - 1 else inner.caller.notes[-first].location
     return f"std:{step}", f"see `pipeline std {step}`", at

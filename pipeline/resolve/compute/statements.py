@@ -23,9 +23,10 @@ from pipeline.resolve.compute.integer_faults import as_faults, wrong_elements
 from pipeline.resolve.compute.promotion import Array, Operand, as_array, converted, elementwise, is_float
 from pipeline.resolve.compute.targets import declare_from_value
 from pipeline.resolve.compute.wrapping import Intervals, can_wrap
-from pipeline.resolve.context.binding import Binder, short_name
-from pipeline.resolve.context.resolution import UNKNOWN_TYPE, Undetermined, is_vague
 from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined, is_vague
+from pipeline.resolve.values.binding import Binder, short_name
+from pipeline.resolve.values.buffer_views import is_pending
 from pipeline.resolve.values.shapes import numbers_array, shape_text
 from pipeline.spec.positions import SpecPlace
 
@@ -91,9 +92,9 @@ class ArrayBinder(Binder):
     def _constant(self, items: tuple[Any, ...]) -> View:
         resolution, array = self.scope.resolution, numbers_array(items)
         array = array.astype(self.held(array.dtype.name))
-        view = resolution.temporary("list", Numeric(array.dtype.name), array.shape, self.place)
-        resolution.data[view.buffer] = Values(array)
-        resolution.constants.append(
+        view = resolution.draft.temporary("list", Numeric(array.dtype.name), array.shape, self.place)
+        resolution.draft.data[view.buffer] = Values(array)
+        resolution.draft.constants.append(
             op.Upload(op.Origin(self.origin.name, self.place, device=self.origin.device), view, view.buffer)
         )
         return view
@@ -105,10 +106,10 @@ class ArrayBinder(Binder):
                 f'"{operation}" is worked out in {result.scalar}, and can wrap around',
                 "cast an operand first, as in int32(x) or float32(x)",
             )
-            self.scope.resolution.report(problem, self.place, "warning")
+            self.scope.findings.report(problem, self.place, "warning")
 
     def _device_without_double(self) -> str | None:
-        target = self.scope.resolution.target(self.origin.device)
+        target = self.scope.resolution.devices.target(self.origin.device)
         return target.name if target and not target.has_double else None
 
     def held(self, scalar: str) -> str:
@@ -116,7 +117,7 @@ class ArrayBinder(Binder):
         if scalar != "float64" or not (device := self._device_without_double()):
             return scalar
         message = f"{device} has no double, so float32 stands in for float64"
-        self.scope.resolution.report(Problem("no-double", message, "cast with float32(x)"), self.place, "warning")
+        self.scope.findings.report(Problem("no-double", message, "cast with float32(x)"), self.place, "warning")
         return "float32"
 
     def _reduce(self, reduction: str, array: Array) -> Array:
@@ -133,7 +134,7 @@ class ArrayBinder(Binder):
         if reduction in ("min", "max"):
             shape = tuple(fold("not_empty", size, reduction) for size in shape)
         value = converted(array, "float32" if result == "float16" else result)
-        total = self.scope.resolution.temporary("total", Numeric(result), (1,), self.place)
+        total = self.scope.resolution.draft.temporary("total", Numeric(result), (1,), self.place)
         self._emit(shape, Statement(total, value, self.text, reduction))
         return Array(Load(total), (1,))
 
@@ -185,7 +186,7 @@ class ArrayBinder(Binder):
 
     def _copied(self, target: View, source: View) -> bool:
         """Copy bytes where a kernel cannot: between structs, and to or from an image."""
-        buffers = self.scope.resolution.buffers
+        buffers = self.scope.resolution.draft.buffers
         if is_vague(source) or is_vague(target):
             if isinstance(target.element, Struct):
                 raise Undetermined
@@ -208,7 +209,7 @@ class ArrayBinder(Binder):
             term = term.operands[0]
         if not isinstance(last, op.Compute) or target.size != 1 or term != Load(last.statements[0].target):
             return False
-        del self.scope.resolution.buffers[last.statements[0].target.buffer]
+        del self.scope.resolution.draft.buffers[last.statements[0].target.buffer]
         self.operations.pop()
         self._emit(last.shape, replace(last.statements[0], target=target))
         return True
@@ -216,7 +217,7 @@ class ArrayBinder(Binder):
     def _spare_like(self, target: View) -> View:
         itemsize = target.element.itemsize
         most = target.size if isinstance(target.size, int) else (target.span[1] - target.span[0]) // itemsize
-        spare = self.scope.resolution.temporary("spare", target.element, (most,), self.place)
+        spare = self.scope.resolution.draft.temporary("spare", target.element, (most,), self.place)
         return replace(spare, shape=target.shape, strides=dense_strides(target.shape, itemsize))
 
 
@@ -257,24 +258,24 @@ def lower_statements(scope: Scope, text: str, origin: op.Origin, place: SpecPlac
     for assignment in tree.parse_statements(text):
         line = place.on_line(assignment.line)
         binder = ArrayBinder(scope, origin, line, assignment.text)
-        if scope.resolution.attempt(line, _lower_assignment, binder, assignment) is not UNKNOWN:
+        if scope.findings.attempt(line, _lower_assignment, binder, assignment) is not UNKNOWN:
             operations += binder.operations
             continue
         name = next(tree.names_in(assignment.target), "")
         if isinstance(assignment.target, tree.Name) and awaits_value(scope, name):
-            scope.resolution.attempt(line, declare_from_value, scope, name, UNKNOWN_TYPE, None, line)
-        reads = [scope.prefix + read for read in tree.names_in(assignment.value) if scope.is_buffer(read)]
+            scope.findings.attempt(line, declare_from_value, scope, name, UNKNOWN_TYPE, None, line)
+        reads = [scope.prefix + read for read in tree.names_in(assignment.value) if scope.names.is_buffer(read)]
         operations.append(op.Unresolved(origin, tuple(reads), (scope.prefix + name,)))
     return operations
 
 
 def awaits_value(scope: Scope, name: str) -> bool:
-    return scope.kind_of_name(name) is None or (scope.is_buffer(name) and scope.is_pending(name))
+    return scope.names.kind_of(name) is None or (scope.names.is_buffer(name) and is_pending(scope, name))
 
 
 def _lower_assignment(binder: ArrayBinder, assignment: tree.Assignment) -> None:
     scope, target = binder.scope, assignment.target
-    scope.used.update(tree.names_in(target))
+    scope.names.used.update(tree.names_in(target))
     bound = binder.bind_checked(assignment.value)
     if isinstance(target, tree.Name) and awaits_value(scope, target.name):
         declare_like(binder, target.name, bound)
@@ -282,7 +283,7 @@ def _lower_assignment(binder: ArrayBinder, assignment: tree.Assignment) -> None:
     if view is UNKNOWN:
         raise Undetermined
     if not isinstance(view, View):
-        kind = scope.kind_of_name(target.name) if isinstance(target, tree.Name) else None
+        kind = scope.names.kind_of(target.name) if isinstance(target, tree.Name) else None
         raise Problem(
             "compute-target",
             f'"{assignment.text.partition("=")[0].strip()}" is {f"a {kind}, " if kind else ""}not a buffer',

@@ -6,8 +6,8 @@ from pipeline.diagnostics import Problem
 from pipeline.dtypes import ElementType, host_layout
 from pipeline.expr.values import UNKNOWN, Late, Size
 from pipeline.resolve.context.definitions import Key
-from pipeline.resolve.context.resolution import UNKNOWN_TYPE, Undetermined
 from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined
 from pipeline.resolve.values.shapes import less_lanes
 from pipeline.spec.positions import SpecPlace
 
@@ -16,11 +16,11 @@ def declare_from_value(
     scope: Scope, name: str, element: ElementType, shape: tuple[Size, ...] | None, place: SpecPlace
 ) -> None:
     known = scope.definitions.known
-    if scope.resolution.never_runs and (shape is None or any(isinstance(size, Late) for size in shape)):
-        scope.lost.add(name)  # a task that does run may still declare it
+    if scope.findings.never_runs and (shape is None or any(isinstance(size, Late) for size in shape)):
+        scope.names.lost.add(name)  # a task that does run may still declare it
         raise Undetermined
-    if not scope.is_buffer(name):
-        scope.assigned[name] = place
+    if not scope.names.is_buffer(name):
+        scope.names.assigned[name] = place
         known[Key("type", name)] = known[Key("shape", name)] = None
     declared = scope.definitions[Key("type", name)]
     if declared is None:

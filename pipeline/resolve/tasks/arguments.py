@@ -15,10 +15,12 @@ from pipeline.ir.kernels import Access, Kernel, Parameter
 from pipeline.ir.packing import pack
 from pipeline.ir.ranges import declared_here
 from pipeline.ir.views import View
-from pipeline.resolve.context.binding import Binder, short_name
-from pipeline.resolve.context.resolution import UNKNOWN_TYPE, Undetermined, is_vague, on_pass
-from pipeline.resolve.context.scope import Scope, at_least
+from pipeline.resolve.context.flow import on_pass
+from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined, is_vague
+from pipeline.resolve.values.binding import Binder, short_name
 from pipeline.resolve.values.by_value import by_value
+from pipeline.resolve.values.evaluation import at_least, evaluate
 from pipeline.spec.positions import SpecPlace
 
 _SAMPLER_CHOICES: dict[str, tuple[Any, ...]] = {
@@ -60,22 +62,22 @@ def match_arguments(scope: Scope, kernel: Kernel, args: Any, task: SpecPlace) ->
         free = [other for other in names if other not in args]
         remedy = did_you_mean(name, free, f"its parameters are {listing(names, 40)}")
         problem = Problem("unknown-parameter", f'{kernel.name} has no parameter "{name}"', remedy, notes=notes)
-        scope.resolution.report(problem, (place / name).key)
+        scope.findings.report(problem, (place / name).key)
     matched: list[Given | None] = []
     for parameter in kernel.parameters:
         name = parameter.name
         if name in args:
             matched.append(Given(parameter, args[name], place / name))
-        elif scope.kind_of_name(name):
+        elif scope.names.kind_of(name):
             matched.append(Given(parameter, name, task / "kernel"))
         else:
             matched.append(None)
     missing = [name for name, given in zip(names, matched, strict=True) if given is None]
-    if len(missing) > len(strangers) and not any(map(scope.may_be_lost, missing)):
+    if len(missing) > len(strangers) and not any(map(scope.names.may_be_lost, missing)):
         quoted = listing(f'"{name}"' for name in missing)
         remedy = "add it to args, or declare a buffer or param of that name"
         problem = Problem("argument-count", f"nothing is given for {kernel.name}'s {quoted}", remedy, notes=notes)
-        scope.resolution.report(problem, place if args else task / "kernel")
+        scope.findings.report(problem, place if args else task / "kernel")
     return matched
 
 
@@ -96,8 +98,8 @@ def _bind(scope: Scope, what: str, given: Given, extra: Mapping[str, Any]) -> op
     if isinstance(raw, dict) and not (kind == "value" and isinstance(parameter.type, Struct)):
         return _special(scope, what, given, extra)
     if kind == "value":
-        if isinstance(raw, str) and scope.kind_of_name(raw.strip()) == "buffer":
-            scope.used.add(raw.strip())
+        if isinstance(raw, str) and scope.names.kind_of(raw.strip()) == "buffer":
+            scope.names.used.add(raw.strip())
             raise _wrong_kind(what, parameter, f'the buffer "{raw.strip()}"')
         return _value(scope, what, given, extra)
     bound = Binder(scope, given.place, {}).bind_checked(parse_expression(raw)) if isinstance(raw, str) else raw
@@ -128,7 +130,7 @@ def _value(scope: Scope, what: str, given: Given, extra: Mapping[str, Any]) -> o
     if not isinstance(value, Late):
         pack(value, element, what)
         return op.ByValue(value, element)
-    for sample in scope.sure_passes():
+    for sample in scope.flow.sure_passes():
         try:
             if not isinstance(example := substitute(value, sample), Late):
                 pack(example, element, what)
@@ -144,7 +146,7 @@ def _special(scope: Scope, what: str, given: Given, extra: Mapping[str, Any]) ->
         remedy = did_you_mean(key, ("local", "null", "sampler"), _REMEDIES[parameter.kind])
         raise Problem("unknown-key", f'unknown key "{key}"', remedy, place=(given.place / key).key)
     if key == "local" and parameter.kind == "local":
-        count = scope.value(raw["local"], given.place / "local", extra)
+        count = evaluate(scope, raw["local"], given.place / "local", extra)
         if not isinstance(count, Late):
             count = at_least(count, 0, "the size of local memory")
         return op.Scratch(count, parameter.type.itemsize if parameter.type else 1)
@@ -173,7 +175,7 @@ def _sampler(raw: dict[str, Any], place: SpecPlace) -> op.Sampler:
 
 
 def _check_memory(scope: Scope, what: str, parameter: Parameter, view: View) -> None:
-    name, buffer = short_name(view.buffer), scope.resolution.buffers.get(view.buffer)
+    name, buffer = short_name(view.buffer), scope.resolution.draft.buffers.get(view.buffer)
     model = scope.spec.buffers.get(name)
     if bool(model and model.image) != (parameter.kind == "image") and ("buffers", name) not in scope.loaded.damaged:
         if parameter.kind == "image":
@@ -191,7 +193,7 @@ def _check_memory(scope: Scope, what: str, parameter: Parameter, view: View) -> 
     if not view.contiguous:
         message = f'{what} is a pointer, but this view of "{name}" has gaps'
         raise Problem("argument-view", message, "pass whole rows, or copy the view to a buffer of its own with compute")
-    target = scope.resolution.target(scope.device)
+    target = scope.resolution.devices.target(scope.flow.device)
     if (
         parameter.kind == "constant"
         and target

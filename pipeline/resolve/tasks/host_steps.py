@@ -13,8 +13,9 @@ from pipeline.ir.views import View
 from pipeline.resolve.code.functions import function_name
 from pipeline.resolve.code.python_files import find_function, keyword_problems
 from pipeline.resolve.compute.checks import after_checks
-from pipeline.resolve.context.binding import Binder, short_name
 from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.values.binding import Binder, short_name
+from pipeline.resolve.values.evaluation import evaluate
 from pipeline.spec import models
 from pipeline.spec.positions import SpecPlace
 
@@ -22,16 +23,16 @@ from pipeline.spec.positions import SpecPlace
 def view_or_value(scope: Scope, raw: Any, place: SpecPlace) -> Any:
     """An argument that may be an array or a host value. An element such as `a[0]` is a value."""
     if not isinstance(raw, str):
-        return scope.value(raw, place)
+        return evaluate(scope, raw, place)
 
     def bind() -> Any:
         binder, syntax = Binder(scope, place, {}), parse_expression(raw)
         bound = binder.bind_checked(syntax)
-        if isinstance(bound, View) and (bound.shape or scope.is_buffer(raw.strip())):
+        if isinstance(bound, View) and (bound.shape or scope.names.is_buffer(raw.strip())):
             return bound
         return binder.host(bound)
 
-    return scope.resolution.attempt(place, bind)
+    return scope.findings.attempt(place, bind)
 
 
 def named_arguments(task: models.Task, place: SpecPlace) -> dict[str, Any]:
@@ -43,7 +44,7 @@ def named_arguments(task: models.Task, place: SpecPlace) -> dict[str, Any]:
 
 def lower_python(scope: Scope, task: models.Task, origin: op.Origin, place: SpecPlace) -> list[op.Operation]:
     assert task.python is not None
-    function = scope.resolution.attempt(place / "python", function_name, scope, task.python, place / "python")
+    function = scope.findings.attempt(place / "python", function_name, scope, task.python, place / "python")
     given = {
         name: view_or_value(scope, raw, place / "args" / name) for name, raw in named_arguments(task, place).items()
     }
@@ -51,7 +52,7 @@ def lower_python(scope: Scope, task: models.Task, origin: op.Origin, place: Spec
         path = Path(function.module)
         definition = find_function(path, function.name)
         for problem in keyword_problems(path, definition, given, place) if definition else ():
-            scope.resolution.report(problem, place)
+            scope.findings.report(problem, place)
     views = {name: bound for name, bound in given.items() if isinstance(bound, View)}
     written: set[str] = set()
     for number, name in enumerate([task.writes] if isinstance(task.writes, str) else task.writes or []):
@@ -59,7 +60,7 @@ def lower_python(scope: Scope, task: models.Task, origin: op.Origin, place: Spec
         if not meant and given.get(name) is not UNKNOWN:
             remedy = did_you_mean(name, views, f"the buffers in args are {listing(views)}")
             problem = Problem("unknown-buffer", f'"{name}" is not one of the task\'s buffers', remedy)
-            scope.resolution.report(problem, place / "writes" / number)
+            scope.findings.report(problem, place / "writes" / number)
         written.update(meant)
     buffers = tuple((name, op.Memory(view, "update" if name in written else "read")) for name, view in views.items())
     values = tuple((name, value) for name, value in given.items() if name not in views)

@@ -17,10 +17,12 @@ from pipeline.ir.ranges import declared_here, range_problems
 from pipeline.ir.rewrite import with_values
 from pipeline.ir.usage import host_values
 from pipeline.resolve.code.programs import find_kernel
-from pipeline.resolve.context.binding import short_name
-from pipeline.resolve.context.resolution import Undetermined, on_pass
+from pipeline.resolve.context.flow import on_pass
 from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.unknown import Undetermined
 from pipeline.resolve.tasks.arguments import Given, bind_argument, match_arguments
+from pipeline.resolve.values.binding import short_name
+from pipeline.resolve.values.evaluation import evaluate_sizes
 from pipeline.spec import models
 from pipeline.spec.positions import SpecPlace
 
@@ -28,23 +30,22 @@ _UNKNOWN_RANGE = op.Range((UNKNOWN,))
 
 
 def lower_launch(scope: Scope, task: models.Task, origin: op.Origin, place: SpecPlace) -> list[op.Operation]:
-    resolution = scope.resolution
     assert task.kernel is not None
-    found = resolution.attempt(place / "kernel", find_kernel, scope, task.kernel)
+    found = scope.findings.attempt(place / "kernel", find_kernel, scope, task.kernel)
     program, kernel = ("", Kernel(task.kernel, ())) if found is UNKNOWN else found
-    launched = resolution.attempt(place, _range, scope, task, kernel, place)
+    launched = scope.findings.attempt(place, _range, scope, task, kernel, place)
     launched = _UNKNOWN_RANGE if launched is UNKNOWN else launched
     if found is UNKNOWN:
         raise Undetermined
     given = match_arguments(scope, kernel, task.args, place)
-    sizes = {name: value for name, value in _size_names(launched).items() if not scope.kind_of_name(name)}
+    sizes = {name: value for name, value in _size_names(launched).items() if not scope.names.kind_of(name)}
     arguments: list[Any] = [
-        resolution.attempt(entry.place, bind_argument, scope, kernel, entry, sizes) if entry else UNKNOWN
+        scope.findings.attempt(entry.place, bind_argument, scope, kernel, entry, sizes) if entry else UNKNOWN
         for entry in given
     ]
     _override_access(scope, kernel, task.access or {}, arguments, place / "access")
     if any(argument is UNKNOWN for argument in arguments):
-        resolution.opaque = True
+        scope.findings.buffers_unknown = True
     known: tuple[Any, ...] = tuple(op.Null() if argument is UNKNOWN else argument for argument in arguments)
     launch = op.Launch(origin, program, kernel, known, launched)
     _check_passes(scope, launch, given, task, place)
@@ -63,7 +64,9 @@ def _range(scope: Scope, task: models.Task, kernel: Kernel, place: SpecPlace) ->
     in_groups = task.groups is not None
     keys = {"groups" if in_groups else "global": task.groups if in_groups else task.global_}
     keys |= {"local": task.local, "offset": task.offset}
-    read = {key: scope.sizes(raw, place / key) for key, raw in keys.items() if raw is not None and raw != "auto"}
+    read = {
+        key: evaluate_sizes(scope, raw, place / key) for key, raw in keys.items() if raw is not None and raw != "auto"
+    }
     if task.groups != "auto" and "auto" in keys.values():
         key = next(key for key, raw in keys.items() if raw == "auto")
         raise Problem("wrong-type", 'only groups can be "auto"', f"give a size, or leave {key} out", place=place / key)
@@ -122,7 +125,7 @@ def _override_access(
         if name not in pointers:
             remedy = did_you_mean(name, pointers, f"its buffer parameters are {listing(pointers)}")
             message = f'{kernel.name} has no buffer parameter "{name}"'
-            scope.resolution.report(
+            scope.findings.report(
                 Problem("unknown-parameter", message, remedy, notes=declared_here(kernel)), (place / name).key
             )
         elif isinstance(argument := arguments[pointers[name]], op.Memory):
@@ -134,7 +137,7 @@ def _check_passes(
 ) -> None:
     """Check the launch as it stands, and on each sampled pass that is sure to happen."""
     late = any(isinstance(value, Late) for value in host_values(launch))
-    passes = list(scope.sure_passes())
+    passes = list(scope.flow.sure_passes())
     for sample in [{}, *(sample for sample in passes if late and sample)]:
         try:
             example = with_values(launch, partial(substitute, variables=sample)) if sample else launch
@@ -148,7 +151,7 @@ def _check_passes(
         if not problems and passes:
             problems = _overrun_problems(example, given)
         for at, problem in problems:
-            scope.resolution.report(on_pass(problem, sample), at)
+            scope.findings.report(on_pass(problem, sample), at)
         if problems:
             return
 
@@ -222,7 +225,7 @@ def _check_restrict(scope: Scope, launch: op.Launch, given: list[Given | None]) 
                 "use two buffers, and swap them if the result is to replace the input",
                 notes=declared_here(launch.kernel),
             )
-            scope.resolution.report(problem, entry.place, "warning")
+            scope.findings.report(problem, entry.place, "warning")
 
 
 def _with_whole_writes(launch: op.Launch, stated: dict[str, Any]) -> op.Launch:
@@ -256,5 +259,5 @@ def _check_reversed(scope: Scope, launch: op.Launch, stated: dict[str, Any], pla
                 f"with the range {list(sizes[::-1])}, but not with {list(sizes)}",
                 'a range has dimension 0 first, and a shape has it last: write "a.shape[::-1]"',
             )
-            scope.resolution.report(problem, place, "warning")
+            scope.findings.report(problem, place, "warning")
             return

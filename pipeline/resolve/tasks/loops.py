@@ -23,11 +23,13 @@ from pipeline.expr.values import (
     widest,
 )
 from pipeline.ir import operations as op
-from pipeline.resolve.context.binding import Binder
 from pipeline.resolve.context.resolution import Widened
 from pipeline.resolve.context.samples import inner_samples, thinned
-from pipeline.resolve.context.scope import Scope, at_least
+from pipeline.resolve.context.scope import Scope
 from pipeline.resolve.tasks.variables import claim_name, variables_set_in
+from pipeline.resolve.values.binding import Binder
+from pipeline.resolve.values.evaluation import at_least, evaluate
+from pipeline.resolve.values.name_checks import check_names
 from pipeline.spec import models
 from pipeline.spec.positions import SpecPlace
 
@@ -41,34 +43,34 @@ def lower_loop(
     assert task.for_ is not None
     index, syntax = tree.parse_loop(task.for_)
     _check_keys(scope, task, place)
-    values = resolution.attempt(place / "for", _values, scope, syntax, place / "for")
-    every = 1 if task.every is None else scope.value(task.every, place / "every")
+    values = scope.findings.attempt(place / "for", _values, scope, syntax, place / "for")
+    every = 1 if task.every is None else evaluate(scope, task.every, place / "every")
     if not isinstance(every, Late):
-        every = resolution.attempt(place / "every", at_least, every, 1, "every")
+        every = scope.findings.attempt(place / "every", at_least, every, 1, "every")
     claim_name(scope, index, "loop index")
 
     assigned = list(dict.fromkeys(variables_set_in(task.body or ())))
-    before, outer = dict(scope.variables), (scope.samples, scope.when, resolution.loop_depth)
-    scope.samples = _sample_passes(scope, index, values, assigned, has_until=task.until is not None)
-    scope.when = True
+    before, outer = dict(scope.flow.variables), (scope.flow.samples, scope.flow.when, resolution.budget.loop_depth)
+    scope.flow.samples = _sample_passes(scope, index, values, assigned, has_until=task.until is not None)
+    scope.flow.when = True
     for name in assigned:
-        if name in before and name not in scope.indices and before[name] is not UNKNOWN:
+        if name in before and name not in scope.flow.indices and before[name] is not UNKNOWN:
             kind = resolution.loop_kinds.get((origin.name, name), kind_of(before[name]))
-            scope.variables[name] = Variable(scope.prefix + name, kind)
-    entry = dict(scope.variables)
-    scope.variables[index] = UNKNOWN if values is UNKNOWN else Variable(scope.prefix + index, kind_of(values))
-    scope.indices.add(index)
-    resolution.loop_depth += 1
+            scope.flow.variables[name] = Variable(scope.prefix + name, kind)
+    entry = dict(scope.flow.variables)
+    scope.flow.variables[index] = UNKNOWN if values is UNKNOWN else Variable(scope.prefix + index, kind_of(values))
+    scope.flow.indices.add(index)
+    resolution.budget.loop_depth += 1
     try:
         never_runs = isinstance(values, range | tuple) and not values
-        with resolution.dormancy(resolution.dormant + never_runs):
+        with scope.findings.dormancy(scope.findings.dormant + never_runs):
             inner = replace(origin, when=True)
             body = lower_inner(scope, task.body or (), place / "body", inner)
             until = None if task.until is None else _until(scope, task, every, inner, place / "until", body)
     finally:
-        scope.samples, scope.when, resolution.loop_depth = outer
-        scope.indices.remove(index)
-        del scope.variables[index]
+        scope.flow.samples, scope.flow.when, resolution.budget.loop_depth = outer
+        scope.flow.indices.remove(index)
+        del scope.flow.variables[index]
     _forget_values(scope, origin.name, assigned, entry)
     if never_runs:
         body, until = [], until and replace(until, done=False)
@@ -76,20 +78,20 @@ def lower_loop(
 
 
 def _check_keys(scope: Scope, task: models.Task, place: SpecPlace) -> None:
-    if scope.resolution.loop_depth >= limits.LOOP_DEPTH:
+    if scope.resolution.budget.loop_depth >= limits.LOOP_DEPTH:
         raise Problem("limit", f"loops are nested more than {limits.LOOP_DEPTH} deep", "merge some of them")
     if task.body is None:
-        scope.resolution.report(
+        scope.findings.report(
             Problem("missing-key", "the loop has no body", "add tasks under [[tasks.body]]"), place / "for"
         )
     for key in sorted(task.keys & {"every", "must_converge"}) if task.until is None else ():
         problem = Problem("missing-key", f"{key} has no meaning without until", f"add until, or remove {key}")
-        scope.resolution.report(problem, (place / key).key)
+        scope.findings.report(problem, (place / key).key)
 
 
 def _values(scope: Scope, syntax: tree.Syntax, place: SpecPlace) -> Value:
     binder = Binder(scope, place, {})
-    scope.check_names(syntax, {})
+    check_names(scope, syntax, {})
     if isinstance(syntax, tree.Call) and syntax.function == "range":
         if not 1 <= len(syntax.operands) <= 3:
             raise Problem("expression-syntax", "range takes 1 to 3 arguments", "write range(start, stop, step)")
@@ -109,11 +111,11 @@ def _sample_passes(
     samples = []
     changing = {scope.prefix + name for name in assigned}
     constants = {
-        scope.prefix + name: scope.variables[name]
+        scope.prefix + name: scope.flow.variables[name]
         for name in assigned
-        if not isinstance(scope.variables.get(name, UNKNOWN), Late)
+        if not isinstance(scope.flow.variables.get(name, UNKNOWN), Late)
     }
-    for outer in scope.sure_passes():
+    for outer in scope.flow.sure_passes():
         try:
             passes = substitute(values, outer)
         except Problem:
@@ -131,9 +133,12 @@ def _until(
     scope: Scope, task: models.Task, every: Value, origin: op.Origin, place: SpecPlace, body: list[op.Operation]
 ) -> op.Until:
     """The loop's test. It is worked out by a `let` at the end of the body."""
-    done, due = (Variable(scope.resolution.fresh("done"), "bool"), Variable(scope.resolution.fresh("due"), "bool"))
-    scope.when = True if every == 1 else UNKNOWN
-    test = scope.value(task.until, place)
+    done, due = (
+        Variable(scope.resolution.draft.fresh("done"), "bool"),
+        Variable(scope.resolution.draft.fresh("due"), "bool"),
+    )
+    scope.flow.when = True if every == 1 else UNKNOWN
+    test = evaluate(scope, task.until, place)
     test_origin = replace(origin, name=f"{origin.name}/until", place=place, when=True if every == 1 else due)
     body.append(op.Let(test_origin, ((done.name, test),)))
     return op.Until(done, due.name, every, task.must_converge, str(task.until), place)
@@ -142,13 +147,13 @@ def _until(
 def _forget_values(scope: Scope, loop: str, assigned: list[str], entry: dict[str, Value]) -> None:
     """After a loop, a variable that it sets may hold its value from any pass, or from before."""
     for name in assigned:
-        value = scope.variables.get(name, UNKNOWN)
-        for sample in scope.samples:
+        value = scope.flow.variables.get(name, UNKNOWN)
+        for sample in scope.flow.samples:
             sample.pop(scope.prefix + name, None)
-        if value is UNKNOWN or name in scope.indices:
+        if value is UNKNOWN or name in scope.flow.indices:
             continue
         kind = widest([kind_of(value), kind_of(entry.get(name, False))])
         if isinstance(entry.get(name), Variable) and kind != entry[name].kind:
             scope.resolution.loop_kinds[loop, name] = kind
             raise Widened
-        scope.variables[name] = Variable(scope.prefix + name, kind)
+        scope.flow.variables[name] = Variable(scope.prefix + name, kind)

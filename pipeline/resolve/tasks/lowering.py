@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from pipeline import limits
 from pipeline.diagnostics import Problem, did_you_mean, listing
 from pipeline.expr.syntax import LineProblem
 from pipeline.expr.values import UNKNOWN, Late, Value, Variable, both, fold, is_list
@@ -14,15 +13,17 @@ from pipeline.ir import operations as op
 from pipeline.ir.graph import Task
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.resolve.compute.statements import lower_statements
-from pipeline.resolve.context.resolution import UNKNOWN_TYPE, Exhausted, Undetermined, is_vague
 from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined, is_vague
 from pipeline.resolve.tasks.host_steps import lower_python
 from pipeline.resolve.tasks.launches import lower_launch
 from pipeline.resolve.tasks.loops import lower_loop
 from pipeline.resolve.tasks.ordering import TaskList
 from pipeline.resolve.tasks.uses import lower_use
 from pipeline.resolve.tasks.variables import lower_let
+from pipeline.resolve.values.buffer_views import named_buffer
 from pipeline.resolve.values.element_reads import reads_elements, with_reads_first
+from pipeline.resolve.values.evaluation import evaluate
 from pipeline.spec import models
 from pipeline.spec.positions import SpecPlace
 
@@ -32,10 +33,8 @@ _ASSIGNED = re.compile(r"(?:^|;)[ \t]*(\w+)[ \t]*=", re.MULTILINE)
 def lower_tasks(scope: Scope, tasks: Sequence[models.Task], place: SpecPlace, parent: op.Origin) -> list[Task]:
     """`parent` holds what the tasks inherit from their loop, or from the task that uses their spec."""
     resolution = scope.resolution
-    resolution.task_count += len(tasks)
-    if resolution.task_count > limits.TASKS:
-        raise Exhausted("limit", f"the spec has more than {limits.TASKS:,} tasks", "use a loop", place=place)
-    listed = TaskList(resolution, tasks, place)
+    resolution.budget.count_tasks(len(tasks), place)
+    listed = TaskList(scope.findings, tasks, place)
     full_names = [f"{parent.name}/{name}" if parent.name else name for name in listed.names]
     lowered = []
     for number in listed.order:
@@ -55,42 +54,42 @@ def lower_tasks(scope: Scope, tasks: Sequence[models.Task], place: SpecPlace, pa
 
 
 def _lower_task(scope: Scope, task: models.Task, origin: op.Origin, place: SpecPlace) -> Task:
-    resolution, outer = scope.resolution, (scope.device, scope.when)
+    resolution, outer = scope.resolution, (scope.flow.device, scope.flow.when)
     damaged = place.path in scope.loaded.damaged
-    with resolution.dormancy(resolution.dormant + damaged):
-        kind = resolution.attempt(place, _kind, task, place)
-        device = resolution.attempt(place / "device", _device, scope, task.device)
-        scope.device = scope.device if device is UNKNOWN else device
+    with scope.findings.dormancy(scope.findings.dormant + damaged):
+        kind = scope.findings.attempt(place, _kind, task, place)
+        device = scope.findings.attempt(place / "device", _device, scope, task.device)
+        scope.flow.device = scope.flow.device if device is UNKNOWN else device
         when = (
             True
             if task.when is None
-            else resolution.attempt(place / "when", _condition, scope.value(task.when, place / "when"))
+            else scope.findings.attempt(place / "when", _condition, evaluate(scope, task.when, place / "when"))
         )
-    origin = replace(origin, device=scope.device)
+    origin = replace(origin, device=scope.flow.device)
     operations: list[op.Operation] = []
-    scope.when = both(scope.when, when)
+    scope.flow.when = both(scope.flow.when, when)
     may_not_run = when is False or when is UNKNOWN
     if isinstance(when, Late) and (reads_elements(when) or kind in ("let", "for", "use")):
         # The task may itself change what its condition depends on.
-        held = Variable(resolution.fresh("when"), "bool")
+        held = Variable(resolution.draft.fresh("when"), "bool")
         operations.append(op.Let(origin, ((held.name, when),)))
         when = held
     origin = replace(origin, when=both(origin.when, when))
     body: list[Task] = []
-    with resolution.dormancy(resolution.dormant + (damaged or may_not_run)):
+    with scope.findings.dormancy(scope.findings.dormant + (damaged or may_not_run)):
         own = (
             UNKNOWN
             if kind is UNKNOWN
-            else resolution.attempt(place / kind, _lower_kind, scope, task, origin, place, body)
+            else scope.findings.attempt(place / kind, _lower_kind, scope, task, origin, place, body)
         )
-    scope.device, scope.when = outer
+    scope.flow.device, scope.flow.when = outer
     if own is UNKNOWN or damaged:
-        scope.lost.update(_may_declare(task))
-        resolution.unread = True
-        resolution.opaque = resolution.opaque or when is not False
-        resolution.incomplete = resolution.incomplete or not (when is False or resolution.dormant)
+        scope.names.lost.update(_may_declare(task))
+        scope.findings.names_unknown = True
+        scope.findings.buffers_unknown = scope.findings.buffers_unknown or when is not False
+        scope.findings.incomplete = scope.findings.incomplete or not (when is False or scope.findings.dormant)
     elif when is not False:
-        operations += [part for operation in own for part in with_reads_first(resolution, operation)]
+        operations += [part for operation in own for part in with_reads_first(resolution.draft, operation)]
     if not operations and origin.after and origin.within:
         # A task that does nothing still stands between those that name it and those that it names.
         operations.append(op.Let(replace(origin, when=True), ()))
@@ -148,9 +147,9 @@ def _kind(task: models.Task, place: SpecPlace) -> str:
 
 def _device(scope: Scope, name: str | None) -> str:
     if name is None:
-        return scope.device
+        return scope.flow.device
     if name == DEFAULT_DEVICE:
-        return scope.bindings.device
+        return scope.caller.device
     if name not in scope.spec.devices:
         remedy = did_you_mean(name, scope.spec.devices, f"declare it under [devices.{name}]")
         raise Problem("unknown-device", f'unknown device "{name}"', remedy)
@@ -167,7 +166,7 @@ def _lower_swap(scope: Scope, names: list[str], origin: op.Origin, place: SpecPl
     if len(names) != 2 or names[0] == names[1]:
         remedy = "to rotate more, write a swap task for each pair" if len(names) > 2 else 'write swap = ["u", "v"]'
         raise Problem("swap-mismatch", "swap needs two different buffers", remedy)
-    first, second = (scope.resolution.attempt(place / n, scope.named_buffer, name) for n, name in enumerate(names))
+    first, second = (scope.findings.attempt(place / n, named_buffer, scope, name) for n, name in enumerate(names))
     if first is UNKNOWN or second is UNKNOWN:
         raise Undetermined
     images = [name in scope.spec.buffers and scope.spec.buffers[name].image for name in names]

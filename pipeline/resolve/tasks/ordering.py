@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from pipeline.diagnostics import Note, Problem, did_you_mean, listing
 from pipeline.ir.graph import Task
 from pipeline.ir.usage import Use, uses
-from pipeline.resolve.context.binding import short_name
-from pipeline.resolve.context.resolution import Resolution
+from pipeline.resolve.context.findings import Findings
+from pipeline.resolve.values.binding import short_name
 from pipeline.spec import models
 from pipeline.spec.positions import SpecPlace
 
@@ -19,8 +19,8 @@ from pipeline.spec.positions import SpecPlace
 class TaskList:
     """`names` and `after` go by position in the file; `order` lists those positions as they run."""
 
-    def __init__(self, resolution: Resolution, tasks: Sequence[models.Task], place: SpecPlace) -> None:
-        self._resolution = resolution
+    def __init__(self, findings: Findings, tasks: Sequence[models.Task], place: SpecPlace) -> None:
+        self._findings = findings
         self._place = place
         self.names = self._name(tasks)
         numbers = {name: number for number, name in enumerate(self.names)}
@@ -34,7 +34,7 @@ class TaskList:
             if task.name is not None and (first := taken.setdefault(task.name, number)) != number:
                 note = Note((self._place / first / "name").locate(), "the first is here")
                 problem = Problem("name-clash", f'two tasks are named "{task.name}"', "rename one", notes=[note])
-                self._resolution.report(problem, self._place / number / "name", always=True)
+                self._findings.report(problem, self._place / number / "name", always=True)
         names, counts = [], defaultdict[str, int](int)
         for number, task in enumerate(tasks):
             name = stem = task.name if task.name is not None else _default_name(task)
@@ -52,7 +52,7 @@ class TaskList:
             else:
                 remedy = did_you_mean(name, numbers, f"the tasks of this list are {listing(numbers)}")
                 problem = Problem("unknown-task", f'there is no task "{name}" in this list', remedy)
-                self._resolution.report(problem, self._place / number / "after" / position)
+                self._findings.report(problem, self._place / number / "after" / position)
         return found
 
     def _sort(self) -> list[int]:
@@ -66,7 +66,7 @@ class TaskList:
             cycle = error.args[1][::-1]
             message = "these tasks each come after the next: " + " -> ".join(self.names[task] for task in cycle)
             problem = Problem("task-cycle", message, "remove one of the after names")
-            self._resolution.report(problem, self._place / cycle[0] / "after", always=True)
+            self._findings.report(problem, self._place / cycle[0] / "after", always=True)
             return everything
         order: list[int] = []
         ready: list[int] = []
@@ -107,7 +107,7 @@ class TaskList:
             f'say which is meant: add after = "{first}" to "{second}", or after = "{second}" to "{first}"',
             notes=[Note((self._place / other).locate(), f'"{second}" is here')],
         )
-        self._resolution.report(problem, self._place / delayed / ("after" if self.after[delayed] else "name"))
+        self._findings.report(problem, self._place / delayed / ("after" if self.after[delayed] else "name"))
 
 
 def _conflict(one: Use, other: Use) -> bool:

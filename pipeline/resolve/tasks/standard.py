@@ -13,9 +13,9 @@ from pipeline.ir import operations as op
 from pipeline.ir.views import View
 from pipeline.resolve.compute.checks import Fault, check_on_device
 from pipeline.resolve.compute.statements import ArrayBinder
-from pipeline.resolve.context.binding import short_name
-from pipeline.resolve.context.resolution import UNKNOWN_TYPE, is_vague
 from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.unknown import UNKNOWN_TYPE, is_vague
+from pipeline.resolve.values.binding import lookup, short_name
 from pipeline.spec.positions import SpecPlace
 
 # The library's kernels index with int, and the last work-group may reach past the end.
@@ -31,7 +31,7 @@ def check_standard_type(scope: Scope, name: str, held: str, element: ElementType
         message = f'{name} takes integers, bool, float32 and float64, but "{held}" holds {element}'
         remedy = "convert it with compute, as in plain = float32(a); a vector's lanes become the last axis"
         raise Problem("argument-type", message, remedy, place=place)
-    target = scope.resolution.target(scope.device)
+    target = scope.resolution.devices.target(scope.flow.device)
     if element.scalar == "float64" and target and not target.has_double:
         message = f'"{held}" holds float64, but {target.name} has no double'
         raise Problem("no-double", message, 'use dtype = "float32"', place=place)
@@ -47,14 +47,14 @@ def check_standard_buffers(scope: Scope, name: str, views: Mapping[str, View], p
 
 
 def warn_of_lost_precision(inner: Scope, place: SpecPlace) -> None:
-    target = inner.resolution.target(inner.device)
+    target = inner.resolution.devices.target(inner.flow.device)
     if target is None or target.has_double or _WANTS_DOUBLE not in inner.spec.params:
         return
-    wanted = inner.lookup(_WANTS_DOUBLE)
+    wanted = lookup(inner, _WANTS_DOUBLE)
     if wanted and wanted is not UNKNOWN:
         message = f"{target.name} has no double, so float32 stands in for float64 in std:{inner.loaded.path.stem}"
         remedy = "choose a device that has double, or give the step float32 buffers if that is precise enough"
-        inner.resolution.report(Problem("no-double", message, remedy), place, "warning")
+        inner.findings.report(Problem("no-double", message, remedy), place, "warning")
 
 
 def check_fit(

@@ -24,9 +24,11 @@ from pipeline.resolve.compute.requirements import check_requirements, check_resu
 from pipeline.resolve.compute.statements import ArrayBinder, awaits_value, declare_like
 from pipeline.resolve.compute.wrapping import NARROW_INTEGERS
 from pipeline.resolve.context.definitions import Key
-from pipeline.resolve.context.resolution import UNKNOWN_TYPE, Resolution, Undetermined, is_vague
-from pipeline.resolve.context.scope import STANDARD_LIBRARY, Bindings, Scope, is_standard
-from pipeline.resolve.declarations import close_scope, loaded_spec, open_scope
+from pipeline.resolve.context.resolution import Resolution
+from pipeline.resolve.context.scope import Caller, Scope
+from pipeline.resolve.context.spec_files import STANDARD_LIBRARY, is_standard
+from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined, is_vague
+from pipeline.resolve.declarations import close_scope, open_scope
 from pipeline.resolve.tasks.host_steps import named_arguments, view_or_value
 from pipeline.resolve.tasks.loops import LowerInner
 from pipeline.resolve.tasks.standard import (
@@ -35,7 +37,9 @@ from pipeline.resolve.tasks.standard import (
     check_standard_type,
     warn_of_lost_precision,
 )
+from pipeline.resolve.values.buffer_views import view_of
 from pipeline.resolve.values.element_reads import reads_elements
+from pipeline.resolve.values.evaluation import evaluate, evaluate_text
 from pipeline.spec import models
 from pipeline.spec.loading import LoadedSpec, shown_path
 from pipeline.spec.positions import SpecPlace
@@ -70,19 +74,19 @@ def lower_use(
         check_standard_buffers(scope, str(task.use), inputs | declared, place / "args")
         for name in types.keys() - declared.keys():
             check_standard_type(scope, str(task.use), args[name], types[name][1], place / "args" / name)
-        if resolution.dormant and not any(_is_new(scope, args[name]) for name in args if name in spec.buffers):
+        if scope.findings.dormant and not any(_is_new(scope, args[name]) for name in args if name in spec.buffers):
             return []  # nothing in the library needs checking, and no buffer waits for its shape
-    caller = Note((place / "use").locate(), f'"{task.use}" is used here')
-    bindings = Bindings(
+    note = Note((place / "use").locate(), f'"{task.use}" is used here')
+    caller = Caller(
         f"{origin.name}/",
-        (caller, *scope.bindings.callers),
-        (*scope.bindings.chain, scope.loaded.path),
-        scope.device,
+        (note, *scope.caller.notes),
+        (*scope.caller.chain, scope.loaded.path),
+        scope.flow.device,
         params,
         inputs,
     )
-    inner = open_scope(resolution, loaded, bindings)
-    inner.samples = [dict(sample) for sample in scope.sure_passes()]
+    inner = open_scope(resolution, loaded, caller)
+    inner.flow.samples = [dict(sample) for sample in scope.flow.sure_passes()]
     operations += check_requirements(inner, origin, place / "use")
     body = lower_inner(inner, spec.tasks, inner.place / "tasks", origin)
     body += check_results(inner, origin, place / "use")
@@ -94,14 +98,14 @@ def lower_use(
     # Data that nothing changes is uploaded once, not on every pass. An output may become the caller's to change.
     changing = written | {inner.prefix + name for name in args}
     for start in starts:
-        if isinstance(start, op.Upload) and start.view.buffer not in changing and not resolution.dormant:
-            resolution.constants.append(
+        if isinstance(start, op.Upload) and start.view.buffer not in changing and not scope.findings.dormant:
+            resolution.draft.constants.append(
                 replace(start, origin=op.Origin(start.origin.name, start.origin.place, device=origin.device))
             )
         else:
             operations.append(start)
     outputs = {
-        name: resolution.attempt(place / "args" / name, _output, scope, inner, name, args[name], origin, place)
+        name: scope.findings.attempt(place / "args" / name, _output, scope, inner, name, args[name], origin, place)
         for name, model in spec.buffers.items()
         if name in args and has_output(model)
     }
@@ -110,12 +114,12 @@ def lower_use(
     for name in (name for name in outputs if spec.buffers[name].rows is not None):
         message = f'"{name}" has rows in {loaded.path.name}, but a caller gets the whole buffer'
         remedy = "make the count an output too, and set rows in this spec"
-        resolution.report(Problem("rows-dropped", message, remedy), place / "args" / name, "warning")
+        scope.findings.report(Problem("rows-dropped", message, remedy), place / "args" / name, "warning")
     return _connected(scope, inner, inputs, outputs, written, operations + body, origin, place / "args")
 
 
 def _find(scope: Scope, raw: str, place: SpecPlace) -> LoadedSpec:
-    text = scope.text(raw, place)
+    text = evaluate_text(scope, raw, place)
     if text is UNKNOWN:
         raise Undetermined
     path = _path_of(text, scope.folder)
@@ -125,7 +129,7 @@ def _find(scope: Scope, raw: str, place: SpecPlace) -> LoadedSpec:
             "unknown-file", f'the standard library has no "{text[4:]}"', did_you_mean(text, names, "see `pipeline std`")
         )
     existing_file(scope, path, place)
-    chain = [*scope.bindings.chain, scope.loaded.path]
+    chain = [*scope.caller.chain, scope.loaded.path]
     real = [os.path.realpath(link) for link in chain]
     if os.path.realpath(path) in real:
         cycle = [*chain[real.index(os.path.realpath(path)) :], path]
@@ -134,11 +138,11 @@ def _find(scope: Scope, raw: str, place: SpecPlace) -> LoadedSpec:
     if len(chain) > limits.USE_DEPTH:
         raise Problem("limit", f"specs use each other more than {limits.USE_DEPTH} deep", "merge some of them")
     try:
-        loaded = loaded_spec(scope.resolution, path)
+        loaded = scope.resolution.files.load(path)
     except Problem as problem:
         problem.notes = (Note(place.locate(), f'"{text}" is used here'),)
         raise
-    if scope.resolution.task_count + _expanded_size(scope.resolution, loaded, {}) > limits.TASKS:
+    if scope.resolution.budget.task_count + _expanded_size(scope.resolution, loaded, {}) > limits.TASKS:
         raise Problem("limit", f"with its uses expanded, the spec has more than {limits.TASKS:,} tasks", "use a loop")
     return loaded
 
@@ -160,7 +164,7 @@ def _expanded_size(resolution: Resolution, loaded: LoadedSpec, sizes: dict[Path,
             total += 1
             if task.use is not None and depth < limits.USE_DEPTH:
                 try:
-                    used = loaded_spec(resolution, _path_of(task.use, loaded.path.parent))
+                    used = resolution.files.load(_path_of(task.use, loaded.path.parent))
                 except Problem:
                     continue  # reported when its turn comes
                 total += _expanded_size(resolution, used, sizes, depth + 1)
@@ -178,7 +182,7 @@ def _check_arguments(scope: Scope, loaded: LoadedSpec, args: dict[str, Any], pla
     for name in strangers:
         remedy = did_you_mean(name, known, f"it takes {listing(known, 40)}")
         problem = Problem("unknown-parameter", f'{loaded.path.name} has no param, input or output "{name}"', remedy)
-        scope.resolution.report(problem, (place / "args" / name).key)
+        scope.findings.report(problem, (place / "args" / name).key)
     missing = [name for name, model in buffers.items() if model.input is True and name not in args]
     if missing and strangers:
         raise Undetermined
@@ -199,9 +203,9 @@ def _bind(
     for name, raw in args.items():
         if name in public_params(spec):
             is_text = isinstance(spec.params[name], dict) and isinstance(raw, str)
-            value = scope.text(raw, place / name) if is_text else scope.value(raw, place / name)
+            value = evaluate_text(scope, raw, place / name) if is_text else evaluate(scope, raw, place / name)
             if reads_elements(value):
-                reads.append((scope.resolution.fresh("read"), value))
+                reads.append((scope.resolution.draft.fresh("read"), value))
                 value = Variable(reads[-1][0], kind_of(value))
             params[name] = value
         elif name in spec.buffers and has_input(spec.buffers[name]):
@@ -236,7 +240,7 @@ def _output_types(
         if name in declared:
             element: Any = declared[name].element
         else:
-            element = scope.definitions[Key("type", args[name])] if scope.is_buffer(args[name]) else None
+            element = scope.definitions[Key("type", args[name])] if scope.names.is_buffer(args[name]) else None
         if element is not None:
             types[name] = dtype[1:-1], UNKNOWN_TYPE if element is UNKNOWN else element
     return types
@@ -245,7 +249,7 @@ def _output_types(
 def _output(scope: Scope, inner: Scope, name: str, raw: Any, origin: op.Origin, place: SpecPlace) -> View:
     place = place / "args" / name
     if _is_new(scope, raw):
-        declare_like(ArrayBinder(scope, origin, place, ""), raw, inner.view_of(name))
+        declare_like(ArrayBinder(scope, origin, place, ""), raw, view_of(inner, name))
     return _view(scope, name, raw, place)
 
 
@@ -265,18 +269,18 @@ def _connected(
     before: list[op.Operation] = []
     after: list[op.Operation] = []
     for name, outer in bound.items():
-        own = resolution.attempt(place / name, inner.view_of, name)
+        own = scope.findings.attempt(place / name, view_of, inner, name)
         if own is UNKNOWN:
             raise Undetermined
         sharers = [other for other, view in bound.items() if view.buffer == outer.buffer and other != name]
         safe = not sharers if name in outputs else own.buffer not in written
-        ours, theirs = resolution.buffers.get(own.buffer), resolution.buffers.get(outer.buffer)
+        ours, theirs = resolution.draft.buffers.get(own.buffer), resolution.draft.buffers.get(outer.buffer)
         whole = (
             ours and theirs and outer == theirs.view == replace(own, buffer=outer.buffer) and ours.image == theirs.image
         )
         if safe and whole:
             aliases[own.buffer] = outer.buffer
-            del resolution.buffers[own.buffer]
+            del resolution.draft.buffers[own.buffer]
             continue
         if name in inputs:
             before += [op.Fill(origin, own), *_copy(scope, name, outer, own, origin, place / name)]
@@ -319,7 +323,7 @@ def _warn_of_narrowing(scope: Scope, name: str, source: View, target: View, plac
             f'which can wrap around in the {target.element} of "{target.buffer}"'
         )
         remedy = f'give "{name}" a buffer of its own dtype, and cast with compute'
-        scope.resolution.report(Problem("integer-wrap", message, remedy), place, "warning")
+        scope.findings.report(Problem("integer-wrap", message, remedy), place, "warning")
 
 
 def _narrows(source: ElementType, target: ElementType) -> bool:

@@ -8,7 +8,9 @@ from typing import Any
 from pipeline.diagnostics import Problem
 from pipeline.expr.values import UNKNOWN, Late, Value, Variable, kind_of, substitute, widest
 from pipeline.ir import operations as op
-from pipeline.resolve.context.scope import Scope, check_name
+from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.values.evaluation import evaluate
+from pipeline.resolve.values.name_checks import check_name
 from pipeline.spec import models
 from pipeline.spec.positions import SpecPlace
 
@@ -16,7 +18,7 @@ from pipeline.spec.positions import SpecPlace
 def claim_name(scope: Scope, name: str, role: str) -> None:
     """Params, buffers, loop indices and variables share one namespace. Only a variable may be set again."""
     check_name(name)
-    kind = scope.kind_of_name(name)
+    kind = scope.names.kind_of(name)
     if kind is not None and not (kind == role == "variable"):
         raise Problem("name-clash", f'"{name}" is already a {kind}', f"give the {role} another name")
 
@@ -24,31 +26,35 @@ def claim_name(scope: Scope, name: str, role: str) -> None:
 def lower_let(scope: Scope, assignments: dict[str, Any], origin: op.Origin, place: SpecPlace) -> op.Let:
     lowered = []
     for name, raw in assignments.items():
-        value = scope.value(raw, place / name)
-        if scope.resolution.attempt((place / name).key, claim_name, scope, name, "variable") is UNKNOWN:
+        value = evaluate(scope, raw, place / name)
+        if scope.findings.attempt((place / name).key, claim_name, scope, name, "variable") is UNKNOWN:
             continue
         lowered.append((scope.prefix + name, value))
-        if scope.when is not False or name not in scope.variables:
+        if scope.flow.when is not False or name not in scope.flow.variables:
             _set(scope, name, value)
     return op.Let(origin, tuple(lowered))
 
 
 def _set(scope: Scope, name: str, value: Value) -> None:
     full_name = scope.prefix + name
-    sure = [id(sample) for sample in scope.sure_passes()]
-    for sample in scope.samples:
+    sure = [id(sample) for sample in scope.flow.sure_passes()]
+    for sample in scope.flow.samples:
         try:
             example = substitute(value, sample) if id(sample) in sure else UNKNOWN
         except Problem:
             example = UNKNOWN
         sample.pop(full_name, None)
-        if not isinstance(example, Late) and (isinstance(value, Late) or scope.indices):
+        if not isinstance(example, Late) and (isinstance(value, Late) or scope.flow.indices):
             sample[full_name] = example
-    if value is UNKNOWN or (scope.when is True and not isinstance(value, Late)):
-        scope.variables[name] = value
+    if value is UNKNOWN or (scope.flow.when is True and not isinstance(value, Late)):
+        scope.flow.variables[name] = value
     else:
-        kinds = [value] if scope.when is True or name not in scope.variables else [value, scope.variables[name]]
-        scope.variables[name] = Variable(full_name, widest(map(kind_of, kinds)))
+        kinds = (
+            [value]
+            if scope.flow.when is True or name not in scope.flow.variables
+            else [value, scope.flow.variables[name]]
+        )
+        scope.flow.variables[name] = Variable(full_name, widest(map(kind_of, kinds)))
 
 
 def variables_set_in(tasks: Sequence[models.Task]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from pipeline.dtypes import ElementType, Field, Shape, Struct
 from pipeline.expr.values import UNKNOWN, Late, Value, fold, is_list, items_of
 from pipeline.ir.packing import check_length
 from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.values.evaluation import evaluate
 from pipeline.spec.positions import SpecPlace
 
 
@@ -18,7 +19,7 @@ def by_value(
 ) -> Value:
     """The value in the form that `pack` takes."""
     if not isinstance(element, Struct):
-        value = scope.value(raw, place, extra)
+        value = evaluate(scope, raw, place, extra)
         if isinstance(value, Late) and is_list(value) and element.lanes > 1:
             check_length(len(items_of(value)), element.lanes, element.c_name, what)
         return value
@@ -51,6 +52,6 @@ def _field(scope: Scope, raw: Any, field: Field, shape: Shape, place: SpecPlace,
     if not shape:
         return by_value(scope, raw, field.type, what, place, extra)
     if not isinstance(field.type, Struct):
-        return scope.value(raw, place, extra)
+        return evaluate(scope, raw, place, extra)
     check_length(len(raw) if isinstance(raw, list) else None, shape[0], f"an array of {shape[0]}", what)
     return fold("list", *[_field(scope, item, field, shape[1:], place / n, extra) for n, item in enumerate(raw)])

@@ -6,14 +6,14 @@ from pipeline.expr.values import GLOBAL_SIZE, LOCAL_SIZE, Apply, Element, Late, 
 from pipeline.ir import operations as op
 from pipeline.ir.rewrite import with_values
 from pipeline.ir.usage import host_values
-from pipeline.resolve.context.resolution import Resolution
+from pipeline.resolve.context.draft import GraphDraft
 
 
 def reads_elements(value: Value) -> bool:
     return isinstance(value, Late) and any(isinstance(part, Element) for part in walk(value))
 
 
-def with_reads_first(resolution: Resolution, operation: op.Operation) -> list[op.Operation]:
+def with_reads_first(draft: GraphDraft, operation: op.Operation) -> list[op.Operation]:
     if isinstance(operation, op.Let) or not any(map(reads_elements, host_values(operation))):
         return [operation]
     variables: dict[Value, Variable] = {}
@@ -26,7 +26,7 @@ def with_reads_first(resolution: Resolution, operation: op.Operation) -> list[op
         if isinstance(value, Apply) and (stays or value.operation == "list" or _scales(value)):
             return Apply(value.operation, tuple(map(moved, value.operands)))
         if value not in variables:
-            variables[value] = Variable(resolution.fresh("read"), kind_of(value))
+            variables[value] = Variable(draft.fresh("read"), kind_of(value))
         return variables[value]
 
     changed = with_values(operation, moved)

@@ -14,8 +14,10 @@ from pipeline.expr import text as holes
 from pipeline.expr.syntax import names_in
 from pipeline.expr.values import UNKNOWN
 from pipeline.formats import DataPath, layout
-from pipeline.resolve.context.resolution import Undetermined
 from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.unknown import Undetermined
+from pipeline.resolve.values.evaluation import evaluate_text
+from pipeline.resolve.values.name_checks import check_names
 from pipeline.spec.positions import SpecPlace
 
 _OPENED = re.compile(r"\{\s*(\w+)")
@@ -44,7 +46,7 @@ def given_path(scope: Scope, given: str | DataPath, place: SpecPlace) -> DataPat
 
 
 def filled(scope: Scope, given: str, place: SpecPlace) -> str:
-    text = scope.text(as_in_a_spec(scope, given, place), place) if has_braces(given) else given
+    text = evaluate_text(scope, as_in_a_spec(scope, given, place), place) if has_braces(given) else given
     if text is UNKNOWN:
         raise Undetermined
     return str(text)
@@ -55,18 +57,18 @@ def as_in_a_spec(scope: Scope, given: str, place: SpecPlace) -> str:
     text = _sparing_folders(scope, given)
     found = _holes_in(text)
     names = _names_in(text)
-    is_meant = bool(scope.spec.batch) or _uses_the_spec(scope, text) or scope.has_lost_section
-    if found is None and any(scope.kind_of_name(word) for word in _OPENED.findall(text)):
+    is_meant = bool(scope.spec.batch) or _uses_the_spec(scope, text) or scope.names.has_lost_section
+    if found is None and any(scope.names.kind_of(word) for word in _OPENED.findall(text)):
         return text  # a hole with a mistake, which reading it reports
     if found is None or (found and not is_meant):
         for name in names[:1]:
             message = f'the spec has no "{name}", so the braces in "{given}" are taken as part of a name'
-            remedy = did_you_mean(name, scope.names(), "double the braces if that is meant")
-            scope.resolution.report(Problem("unknown-name", message, remedy), place, "warning")
+            remedy = did_you_mean(name, scope.names, "double the braces if that is meant")
+            scope.findings.report(Problem("unknown-name", message, remedy), place, "warning")
         return _escaped(given)
     try:
         for hole in found:
-            scope.check_names(hole.expression, {})
+            check_names(scope, hole.expression, {})
     except Problem as problem:
         raise Problem(problem.code, f'in the path "{given}": {problem.message}', problem.help) from None
     return text
@@ -92,7 +94,7 @@ def _escaped(text: str) -> str:
 
 
 def _uses_the_spec(scope: Scope, text: str) -> bool:
-    return any(name == "device" or scope.kind_of_name(name) for name in _names_in(text))
+    return any(name == "device" or scope.names.kind_of(name) for name in _names_in(text))
 
 
 def _names_in(text: str) -> list[str]:

@@ -11,7 +11,7 @@ from pipeline.diagnostics import Problem
 from pipeline.dtypes import C_NAMES, Array, ElementType, Numeric
 from pipeline.expr.functions import shown
 from pipeline.expr.values import Size, describe
-from pipeline.resolve.context.resolution import UNKNOWN_TYPE, Undetermined
+from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined
 
 
 def shape_text(shape: Sequence[Size]) -> str:

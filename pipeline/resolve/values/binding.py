@@ -4,25 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pipeline.diagnostics import Problem, did_you_mean, listing
+from pipeline.diagnostics import Problem
 from pipeline.dtypes import ElementType, Numeric
 from pipeline.expr import syntax as tree
-from pipeline.expr.functions import FUNCTIONS, REDUCTIONS
+from pipeline.expr.functions import CONSTANTS, REDUCTIONS
 from pipeline.expr.values import UNKNOWN, Element, Late, Value, fold
+from pipeline.ir.target import Target
 from pipeline.ir.views import View
-from pipeline.resolve.context.indexing import Cut, indexed, reinterpreted
-from pipeline.resolve.context.resolution import UNKNOWN_TYPE, Undetermined, is_vague
-from pipeline.resolve.context.types import element_type
+from pipeline.resolve.context.definitions import Key
+from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined, is_vague
+from pipeline.resolve.values.buffer_views import shape_of, type_of, view_of
+from pipeline.resolve.values.indexing import Cut, indexed, reinterpreted
+from pipeline.resolve.values.name_checks import SHAPE_FACTS, check_attribute, check_call, check_names
+from pipeline.resolve.values.types import element_type
 from pipeline.spec.positions import SpecPlace
-
-if TYPE_CHECKING:
-    from pipeline.resolve.context.scope import Scope
-
-_SHAPE_FACTS = ("shape", "size", "ndim")
-_FACTS = (*_SHAPE_FACTS, "dtype")
-_DEVICE_FACTS = ("compute_units", "max_work_group_size", "local_mem_size")
 
 
 def short_name(buffer: str) -> str:
@@ -39,7 +37,7 @@ class Binder:
 
     def bind_checked(self, node: tree.Syntax) -> Any:
         """Like `bind`, but a branch that is not taken must have known names too."""
-        self.scope.check_names(node, self.extra, self.place)
+        check_names(self.scope, node, self.extra, self.place)
         return self.bind(node)
 
     def bind(self, node: tree.Syntax) -> Any:
@@ -50,7 +48,7 @@ class Binder:
                     raise Problem("expression-syntax", f"{value} is not a value", "use it only as an index")
                 return value
             case tree.Name(name):
-                return self.extra[name] if name in self.extra else self.scope.lookup(name)
+                return self.extra[name] if name in self.extra else lookup(self.scope, name)
             case tree.Attribute():
                 return self._attribute(node)
             case tree.Call(function, operands):
@@ -74,7 +72,7 @@ class Binder:
 
     def folded(self, operation: str, *operands: Value) -> Value:
         result = fold(operation, *operands)
-        self.scope.resolution.spend((*operands, result), self.place)
+        self.scope.resolution.budget.spend((*operands, result), self.place)
         return result
 
     def host(self, bound: Any) -> Value:
@@ -143,16 +141,16 @@ class Binder:
     def _attribute(self, node: tree.Attribute) -> Any:
         scope, fact = self.scope, node.name
         name = node.base.name if isinstance(node.base, tree.Name) and node.base.name not in self.extra else ""
-        if name == "device" and scope.kind_of_name(name) is None:
+        if name == "device" and scope.names.kind_of(name) is None:
             check_attribute(node, of_device=True)
-            return scope.device_fact(fact, self.place)
+            return _device_fact(scope, fact, self.place)
         check_attribute(node, of_device=False)
-        if fact in _SHAPE_FACTS and scope.kind_of_name(name) == "buffer":
+        if fact in SHAPE_FACTS and scope.names.kind_of(name) == "buffer":
             # The shape alone is asked for, so that a program may be built around a buffer of its own structs.
-            shape = scope.shape_of(name)
+            shape = shape_of(scope, name)
             return UNKNOWN if shape is None else {"shape": shape, "size": prod(shape), "ndim": len(shape)}[fact]
-        if fact == "dtype" and scope.kind_of_name(name) == "buffer":
-            return _type_name(scope.type_of(name))
+        if fact == "dtype" and scope.names.kind_of(name) == "buffer":
+            return _type_name(type_of(scope, name))
         view = self.bind(node.base)
         if view is UNKNOWN:
             return UNKNOWN
@@ -174,32 +172,24 @@ def _type_name(element: ElementType) -> Value:
     return "bool" if element == Numeric("bool") else element.c_name
 
 
-def check_attribute(node: tree.Attribute, of_device: bool) -> None:
-    """These are the language's only attributes; none is looked up on a Python object by a spec's own word."""
-    owner, facts = ("device", _DEVICE_FACTS) if of_device else ("buffer", _FACTS)
-    is_view = not of_device and node.name == "view" and len(node.operands or ()) == 1
-    if is_view or (node.name in facts and node.operands is None):
-        return
-    otherwise = f"a {owner} has {listing(facts)}" + ("" if of_device else " and view('dtype')")
-    remedy = otherwise if node.name in (*facts, "view") else did_you_mean(node.name, facts, otherwise)
-    if node.name in FUNCTIONS:
-        remedy = f"call it as a function: {node.name}(...)"
-    written = node.name if node.operands is None else f"{node.name}(...)"
-    raise Problem("unknown-attribute", f'a {owner} has no "{written}"', remedy)
+def lookup(scope: Scope, name: str) -> Any:
+    match scope.names.kind_of(name):
+        case "param":
+            return scope.definitions[Key("param", name)]
+        case "buffer":
+            return view_of(scope, name)
+        case None:
+            if name == "device":
+                raise Problem("expression-value", "device is not a value", "write device.compute_units")
+            return CONSTANTS[name]
+    return scope.flow.variables[name]
 
 
-def check_call(function: str, count: int) -> None:
-    if function not in FUNCTIONS:
-        alias = {"minimum": "min", "maximum": "max", "arctan2": "atan2", "power": "pow"}.get(function)
-        if function == "range":
-            raise Problem("unknown-function", "only a loop can run over a range", "write a list, or use fill")
-        remedy = did_you_mean(function, FUNCTIONS, f"the functions are {listing(FUNCTIONS, 99)}")
-        if function == "len":
-            remedy = "use a.shape[0] for the rows of a buffer a, a.size for its elements, or a.ndim for its axes"
-        raise Problem("unknown-function", f'unknown function "{function}"', f'use "{alias}"' if alias else remedy)
-    _, fewest, most = FUNCTIONS[function]
-    if not fewest <= count <= most:
-        wanted = str(fewest) if fewest == most else f"{fewest} to {most}"
-        raise Problem(
-            "expression-syntax", f"{function} is given {count} arguments, but takes {wanted}", f"give it {wanted}"
-        )
+def _device_fact(scope: Scope, fact: str, place: SpecPlace) -> Value:
+    target = scope.resolution.devices.target(scope.caller.device if scope.definitions.busy else scope.flow.device)
+    if target is None and scope.is_standard:
+        target = Target()  # the library suits every device, so any will do for a check
+    if target is None:
+        scope.findings.incomplete = True
+        scope.findings.leave(Problem("device-missing", f"device.{fact} needs a device", "use --build"), place)
+    return UNKNOWN if target is None else getattr(target, fact)

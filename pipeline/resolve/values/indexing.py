@@ -11,7 +11,7 @@ from pipeline.dtypes import ElementType, Struct
 from pipeline.expr.functions import whole_number
 from pipeline.expr.values import UNKNOWN, Late, Size, add, fold, multiply
 from pipeline.ir.views import View, dense_strides
-from pipeline.resolve.context.resolution import UNKNOWN_TYPE, is_vague, vague_view
+from pipeline.resolve.context.unknown import UNKNOWN_TYPE, is_vague, vague_view
 
 
 class Cut(NamedTuple):

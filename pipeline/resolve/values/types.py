@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from pipeline.diagnostics import Problem, did_you_mean
 from pipeline.dtypes import ElementType, builtin_types
 from pipeline.expr.values import UNKNOWN
 from pipeline.resolve.context.definitions import Key
-from pipeline.resolve.context.resolution import Undetermined
-
-if TYPE_CHECKING:
-    from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.unknown import Undetermined
 
 
 def element_type(scope: Scope, name: str) -> ElementType:
@@ -20,7 +16,7 @@ def element_type(scope: Scope, name: str) -> ElementType:
         return builtin_types()[name]
     chosen, _, bare = name.rpartition(".")
     programs = [chosen] if chosen in scope.spec.kernels else list(scope.spec.kernels)
-    infos = {program: scope.definitions[Key("program", program, scope.bindings.device)] for program in programs}
+    infos = {program: scope.definitions[Key("program", program, scope.caller.device)] for program in programs}
     readable = {program: info for program, info in infos.items() if info is not UNKNOWN}
     found = {program: info.types[bare] for program, info in readable.items() if bare in info.types}
     if len(set(found.values())) > 1:

@@ -1,0 +1,66 @@
+"""A buffer's type, shape and view, by its name in a spec."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pipeline.diagnostics import Problem, did_you_mean
+from pipeline.dtypes import ElementType, Shape
+from pipeline.expr.values import UNKNOWN
+from pipeline.ir.graph import Buffer
+from pipeline.ir.views import View
+from pipeline.resolve.context.definitions import Key
+from pipeline.resolve.context.scope import Scope
+from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined, vague_view
+
+
+def type_of(scope: Scope, name: str) -> ElementType:
+    element = _declared(scope, Key("type", name))
+    return UNKNOWN_TYPE if element is UNKNOWN else element
+
+
+def shape_of(scope: Scope, name: str) -> Shape | None:
+    shape = _declared(scope, Key("shape", name))
+    return None if shape is UNKNOWN else shape
+
+
+def _declared(scope: Scope, key: Key) -> Any:
+    found = scope.definitions[key]
+    if found is None and key.name in scope.names.lost:
+        return UNKNOWN
+    if found is None:
+        what = "dtype" if key.kind == "type" else "shape"
+        raise Problem(
+            "buffer-undeclared",
+            f'"{key.name}" has no {what}, and no compute statement has assigned it yet',
+            f'give it a {what}, or like = "another buffer"',
+        )
+    return found
+
+
+def is_pending(scope: Scope, name: str) -> bool:
+    """Whether the buffer waits for a statement to give it its type or shape."""
+    return None in (scope.definitions[Key("type", name)], scope.definitions[Key("shape", name)])
+
+
+def view_of(scope: Scope, name: str) -> View:
+    buffers, full_name = scope.resolution.draft.buffers, scope.prefix + name
+    if full_name not in buffers:
+        element, shape = type_of(scope, name), shape_of(scope, name)
+        if shape is None or element is UNKNOWN_TYPE:
+            scope.findings.incomplete |= not scope.findings.never_runs
+            return vague_view(full_name, element)
+        model = scope.spec.buffers.get(name)
+        place = (scope.place / "buffers" / name).key if model else scope.names.assigned[name]
+        buffers[full_name] = Buffer(full_name, element, shape, place, bool(model and model.image))
+    return buffers[full_name].view
+
+
+def named_buffer(scope: Scope, name: str) -> View:
+    scope.names.used.add(name)
+    if not scope.names.is_buffer(name):
+        if scope.names.may_be_lost(name):
+            raise Undetermined
+        remedy = did_you_mean(name, [*scope.spec.buffers, *scope.names.assigned], "declare it under [buffers]")
+        raise Problem("unknown-buffer", f'unknown buffer "{name}"', remedy)
+    return view_of(scope, name)
