@@ -53,7 +53,7 @@ class Unknown(Late):
     """Hangs on an absent input or device, or on a mistake that is already reported."""
 
 
-UNKNOWN = Unknown()
+UNKNOWN: Any = Unknown()  # the resolver also puts it in place of a type or a shape
 GLOBAL_SIZE = Variable("$global_size")
 LOCAL_SIZE = Variable("$local_size")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from math import gcd, prod
 
 from pipeline.dtypes import ElementType, Numeric, Shape
-from pipeline.expr.values import Apply, Late, Size, multiply, product
+from pipeline.expr.values import UNKNOWN, Apply, Late, Size, multiply, product
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,12 +26,17 @@ class View:
         return View(buffer, element, shape, dense_strides(shape, element.itemsize), 0, (0, nbytes))
 
     @property
+    def is_unknown(self) -> bool:
+        """Whether it hangs on an absent input or a mistake, as its element then may too. No graph holds such a view."""
+        return self.offset is UNKNOWN
+
+    @property
     def size(self) -> Size:
         return product(self.shape)
 
     @property
     def nbytes(self) -> Size:
-        return multiply(self.size, self.element.itemsize)
+        return multiply(self.size, UNKNOWN if self.is_unknown else self.element.itemsize)
 
     @property
     def scalar(self) -> str:
@@ -50,6 +55,8 @@ class View:
     @property
     def fills_span(self) -> bool:
         """Whether every byte of the span is always part of it. A view that moves has a wider span than that."""
+        if self.element is UNKNOWN:
+            return False
         nbytes = self.element.itemsize
         for size in self.shape:
             if not isinstance(size, int):

@@ -154,12 +154,12 @@ def _as_toml(given: Any, is_text: bool) -> Any:
 
 
 def _device_filter(scope: Scope, model: models.Device, place: SpecPlace) -> DeviceFilter:
-    def known(value: Any) -> Any:
+    def or_none(value: Any) -> Any:
         return None if value is UNKNOWN else value
 
     def text(key: str) -> Any:
         raw = getattr(model, key)
-        return None if raw is None else known(evaluate_text(scope, raw, place / key))
+        return None if raw is None else or_none(evaluate_text(scope, raw, place / key))
 
     memory = model.min_memory
     if isinstance(memory, str) and (match := _MEMORY.fullmatch(memory)):
@@ -169,6 +169,6 @@ def _device_filter(scope: Scope, model: models.Device, place: SpecPlace) -> Devi
         text("name"),
         text("vendor"),
         (model.extensions,) if isinstance(model.extensions, str) else tuple(model.extensions or ()),
-        None if memory is None else known(evaluate_integer(scope, memory, place / "min_memory", "min_memory")),
-        None if model.index is None else known(evaluate_integer(scope, model.index, place / "index", "index")),
+        None if memory is None else or_none(evaluate_integer(scope, memory, place / "min_memory", "min_memory")),
+        None if model.index is None else or_none(evaluate_integer(scope, model.index, place / "index", "index")),
     )

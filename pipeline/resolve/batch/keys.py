@@ -19,7 +19,7 @@ from pipeline.resolve.batch.earlier_results import EarlierResults
 from pipeline.resolve.batch.files import check_present, file_values, slice_count
 from pipeline.resolve.context.definitions import BATCH, Key
 from pipeline.resolve.context.scope import Scope
-from pipeline.resolve.context.unknown import Undetermined
+from pipeline.resolve.context.unknown import Undetermined, known
 from pipeline.resolve.values.binding import Binder
 from pipeline.resolve.values.evaluation import evaluate_constant, known_now
 from pipeline.resolve.values.given_paths import as_in_a_spec, has_braces, names_a_key, plain_input
@@ -44,10 +44,8 @@ def batch_of(scope: Scope) -> Batch | None:
     """None for a spec that has no batch. Raises Undetermined if its batch is at fault."""
     if not scope.spec.batch or not scope.is_root:
         return None
-    batch = scope.definitions[BATCH]
-    if batch is UNKNOWN:
-        raise Undetermined
-    return batch  # type: ignore[no-any-return]
+    batch: Batch = known(scope.definitions[BATCH])
+    return batch
 
 
 def current_item(scope: Scope, batch: Batch) -> Item:
@@ -68,10 +66,8 @@ def _variable(scope: Scope, name: str) -> Variable:
 
 
 def _sweep(scope: Scope, name: str) -> tuple[Any, ...]:
-    values = scope.definitions[Key("sweep", name)]
-    if values is UNKNOWN:
-        raise Undetermined
-    return values  # type: ignore[no-any-return]
+    values: tuple[Any, ...] = known(scope.definitions[Key("sweep", name)])
+    return values
 
 
 def define_sweep(scope: Scope, name: str, raw: Any) -> tuple[Any, ...]:
@@ -79,9 +75,7 @@ def define_sweep(scope: Scope, name: str, raw: Any) -> tuple[Any, ...]:
     if isinstance(raw, str) and raw.isidentifier() and not scope.names.kind_of(raw):
         remedy = did_you_mean(raw, _FOUND_ON_DISK, 'write "files", "slices" or a list of values')
         raise Problem("batch-key", f'"{raw}" is not a kind of batch key', remedy, place=place)
-    values = evaluate_constant(scope, raw, place, "a sweep")
-    if values is UNKNOWN:
-        raise Undetermined
+    values = known(evaluate_constant(scope, raw, place, "a sweep"))
     values = values if isinstance(values, tuple) else (values,)
     if not values or len(set(values)) < len(values):
         message = f'the sweep of "{name}" is {shown(values)}'

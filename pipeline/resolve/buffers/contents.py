@@ -19,7 +19,7 @@ from pipeline.resolve.compute import promotion
 from pipeline.resolve.compute.fills import lower_fill
 from pipeline.resolve.context.definitions import Key
 from pipeline.resolve.context.scope import Scope
-from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined
+from pipeline.resolve.context.unknown import Undetermined
 from pipeline.resolve.values.buffer_views import type_of, view_of
 from pipeline.resolve.values.by_value import by_value
 from pipeline.resolve.values.evaluation import evaluate_constant, evaluate_integer, known_now
@@ -126,7 +126,7 @@ def _random(scope: Scope, model: models.Random, element: ElementType, place: Spe
         key: evaluate_constant(scope, getattr(model, key), place / key, key)
         for key in model.model_fields_set - {"seed"}
     }
-    if element is UNKNOWN_TYPE or any(value is UNKNOWN for value in (seed, *given.values())):
+    if element is UNKNOWN or any(value is UNKNOWN for value in (seed, *given.values())):
         raise Undetermined
     if not isinstance(element, Numeric):
         raise Problem("random-values", f"there are no random values of {element}", "use values or an input")

@@ -17,7 +17,7 @@ from pipeline.formats import DataPath, Header
 from pipeline.resolve.batch.keys import batch_of, current_item
 from pipeline.resolve.context.definitions import Key
 from pipeline.resolve.context.scope import Scope
-from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined, is_vague
+from pipeline.resolve.context.unknown import Undetermined, known
 from pipeline.resolve.values.buffer_views import type_of
 from pipeline.resolve.values.evaluation import at_least, evaluate_constant, evaluate_sizes, evaluate_text, known_now
 from pipeline.resolve.values.given_paths import given_path, plain_input
@@ -47,12 +47,6 @@ def _entry(scope: Scope, name: str) -> tuple[models.Buffer, SpecPlace]:
     return scope.spec.buffers[name], scope.place / "buffers" / name
 
 
-def _known(value: Any) -> Any:
-    if value is UNKNOWN:
-        raise Undetermined
-    return value
-
-
 def define_source(scope: Scope, name: str) -> Any:
     model, place = _entry(scope, name)
     return scope.findings.attempt(place / "input", _find_source, scope, name, model.input, place / "input")
@@ -73,7 +67,7 @@ def _find_source(scope: Scope, name: str, declared: str | bool, place: SpecPlace
         given = plain_input(given) or given_path(scope, given, place)
     try:
         if given is None and isinstance(declared, str):
-            given = DataPath.parse(_known(evaluate_text(scope, declared, place)), scope.folder)
+            given = DataPath.parse(known(evaluate_text(scope, declared, place)), scope.folder)
         if given is None:
             remedy = f"give it with --input {name}=FILE, or in the inputs of run()"
             raise Problem("input-missing", f'the input "{name}" is not given', remedy)
@@ -92,7 +86,7 @@ def _find_source(scope: Scope, name: str, declared: str | bool, place: SpecPlace
 def _struct_dtype(scope: Scope, name: str) -> DType | None:
     """A table that is read into structs has one of them a row."""
     element = type_of(scope, name) if scope.spec.buffers[name].dtype else None
-    return host_layout(element, ())[0] if isinstance(element, Struct) and element is not UNKNOWN_TYPE else None
+    return host_layout(element, ())[0] if isinstance(element, Struct) else None
 
 
 def _liked(scope: Scope, like: str, place: SpecPlace, kind: str) -> Any:
@@ -110,16 +104,16 @@ def define_type(scope: Scope, name: str) -> Any:
     """The element type; None if a statement is to give it."""
     model, place = _entry(scope, name)
     if model.dtype is not None:
-        text = _known(evaluate_text(scope, model.dtype, place / "dtype"))
+        text = known(evaluate_text(scope, model.dtype, place / "dtype"))
         return scope.findings.attempt(place / "dtype", element_type, scope, text)
     if model.like is not None:
         return _liked(scope, model.like, place / "like", "type")
     if name in (bound := scope.caller.inputs or {}):
-        return UNKNOWN if bound[name].element is UNKNOWN_TYPE else bound[name].element
+        return bound[name].element
     if has_input(model):
-        return _type_of_source(name, _known(scope.definitions[Key("source", name)]))
+        return _type_of_source(name, known(scope.definitions[Key("source", name)]))
     if model.values is not None:
-        return Numeric(_known(scope.definitions[Key("values", name)]).dtype.name)
+        return Numeric(known(scope.definitions[Key("values", name)]).dtype.name)
     if model.random is not None:
         return Numeric("float64")
     if model.fill is not None:
@@ -148,9 +142,9 @@ def define_shape(scope: Scope, name: str) -> Any:
         return _liked(scope, model.like, place / "like", "shape")
     if name in (bound := scope.caller.inputs or {}):
         view = bound[name]
-        if is_vague(view):
+        if view.is_unknown:
             raise Undetermined
-        element = _known(scope.definitions[Key("type", name)])
+        element = known(scope.definitions[Key("type", name)])
         shape = view.shape if element == view.element else less_lanes(view.as_scalars().shape, element)
         if any(isinstance(size, Late) and UNKNOWN not in walk(size) for size in shape):
             message = f'"{name}" is given a view whose length is not known before the run'
@@ -158,10 +152,10 @@ def define_shape(scope: Scope, name: str) -> Any:
             raise Problem("not-constant", message, remedy)
         return tuple(known_now(size, f'the shape of "{name}"') for size in shape)
     if has_input(model):
-        source, element = _known(scope.definitions[Key("source", name)]), type_of(scope, name)
+        source, element = known(scope.definitions[Key("source", name)]), type_of(scope, name)
         return _shape_of_source(source, element, place / "input")
     if model.values is not None:
-        values = _known(scope.definitions[Key("values", name)])
+        values = known(scope.definitions[Key("values", name)])
         return less_lanes(values.shape, type_of(scope, name)) if model.dtype else values.shape
     if model.random is not None or model.fill is not None:
         raise Problem("missing-key", f'"{name}" has no shape', 'give it a shape, or like = "another buffer"')
@@ -169,9 +163,7 @@ def define_shape(scope: Scope, name: str) -> Any:
 
 
 def _declared_shape(scope: Scope, raw: Any, place: SpecPlace) -> Shape:
-    sizes = evaluate_sizes(scope, raw, place)
-    if sizes is None:
-        raise Undetermined
+    sizes = known(evaluate_sizes(scope, raw, place))
     shape = tuple(at_least(known_now(size, "a shape"), 0, "a size in shape") for size in sizes)
     if len(shape) > limits.DIMENSIONS or prod(size or 1 for size in shape) > limits.BUFFER_BYTES >> 7:
         raise Problem("limit", f"the shape {shown(shape)} is beyond any device", "use fewer or smaller sizes")
@@ -179,7 +171,7 @@ def _declared_shape(scope: Scope, raw: Any, place: SpecPlace) -> Shape:
 
 
 def _shape_of_source(source: Source, element: ElementType, place: SpecPlace) -> tuple[Size, ...]:
-    if not source.present or element is UNKNOWN_TYPE:
+    if not source.present or element is UNKNOWN:
         raise Undetermined
     if source.header is not None:
         return less_lanes(source.header.shape, element)
@@ -195,7 +187,7 @@ def _shape_of_source(source: Source, element: ElementType, place: SpecPlace) -> 
 def define_values(scope: Scope, name: str) -> Any:
     """The `values` list as an array; of tables, if they are structs."""
     model, place = _entry(scope, name)
-    if model.dtype is not None and isinstance(type_of(scope, name), Struct):
+    if model.dtype is not None and not isinstance(type_of(scope, name), Numeric):
         return np.array(model.values, dtype=object)
-    items = _known(evaluate_constant(scope, model.values, place / "values", "values"))
+    items = known(evaluate_constant(scope, model.values, place / "values", "values"))
     return scope.findings.attempt(place / "values", numbers_array, items)

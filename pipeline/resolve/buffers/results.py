@@ -17,7 +17,7 @@ from pipeline.ir.graph import Expectation, Output, Values, checked_rows
 from pipeline.resolve.batch.keys import batch_of, current_item
 from pipeline.resolve.code.functions import function_name
 from pipeline.resolve.context.scope import Scope
-from pipeline.resolve.context.unknown import Undetermined
+from pipeline.resolve.context.unknown import Undetermined, known
 from pipeline.resolve.values.buffer_views import shape_of
 from pipeline.resolve.values.evaluation import evaluate, evaluate_constant, evaluate_text
 from pipeline.resolve.values.given_paths import filled, given_path
@@ -60,9 +60,7 @@ def _output(scope: Scope, name: str, place: SpecPlace) -> Output:
     elif name in request.outputs:
         path = given_path(scope, request.outputs[name], place)
     elif model and isinstance(model.output, str):
-        text = evaluate_text(scope, model.output, place)
-        if text is UNKNOWN:
-            raise Undetermined
+        text = known(evaluate_text(scope, model.output, place))
         out_dir = request.out_dir and Path(filled(scope, str(request.out_dir), scope.place))
         path = DataPath.parse(text, out_dir or scope.folder)
     columns = tuple(model.columns or ()) if model else ()
@@ -97,7 +95,7 @@ def _row_count(scope: Scope, name: str, raw: Any, place: SpecPlace) -> Value:
     count, shape = evaluate(scope, raw, place), shape_of(scope, name)
     if shape == ():
         raise Problem("values-shape", f'"{name}" has no rows', "remove rows")
-    if shape and not isinstance(count, Late):
+    if shape is not UNKNOWN and not isinstance(count, Late):
         checked_rows(count, shape[0], name)
     return count
 
@@ -181,18 +179,14 @@ def _reference(scope: Scope, name: str, key: str, raw: Any, place: SpecPlace) ->
         check_names(scope, syntax, {})
         return syntax
     if key == "file":
-        text = evaluate_text(scope, raw, place)
-        if text is UNKNOWN:
-            raise Undetermined
+        text = known(evaluate_text(scope, raw, place))
         path = DataPath.parse(text, scope.folder)
         _check_reference_file(scope, name, path, place)
         return path
     buffer = scope.resolution.draft.buffers.get(name)
     if buffer is not None and isinstance(buffer.element, Struct):
         raise Problem("wrong-type", "structs cannot be expected as values", "use file, equals or python")
-    items = evaluate_constant(scope, raw, place, "values")
-    if items is UNKNOWN:
-        raise Undetermined
+    items = known(evaluate_constant(scope, raw, place, "values"))
     array = numbers_array(items)
     if buffer is None:
         return Values(array)

@@ -5,21 +5,18 @@ from __future__ import annotations
 from pathlib import Path
 
 from pipeline.diagnostics import Problem
-from pipeline.expr.values import UNKNOWN
 from pipeline.ir import operations as op
 from pipeline.resolve.code.programs import existing_file
 from pipeline.resolve.code.python_files import find_function
 from pipeline.resolve.code.python_imports import module_files, with_imports
 from pipeline.resolve.context.scope import Scope
-from pipeline.resolve.context.unknown import Undetermined
+from pipeline.resolve.context.unknown import known
 from pipeline.resolve.values.evaluation import evaluate_text
 from pipeline.spec.positions import SpecPlace
 
 
 def function_name(scope: Scope, raw: str, place: SpecPlace) -> op.FunctionName:
-    text = evaluate_text(scope, raw, place)
-    if text is UNKNOWN:
-        raise Undetermined
+    text = known(evaluate_text(scope, raw, place))
     module, _, name = text.rpartition(":")
     is_file = module.lower().endswith(".py")
     if not name.isidentifier() or not (is_file or all(part.isidentifier() for part in module.split("."))):

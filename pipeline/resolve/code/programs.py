@@ -18,7 +18,7 @@ from pipeline.ir.kernels import Kernel, ProgramInfo, Source
 from pipeline.ir.target import Target
 from pipeline.resolve.context.definitions import Key
 from pipeline.resolve.context.scope import Scope
-from pipeline.resolve.context.unknown import Undetermined
+from pipeline.resolve.context.unknown import Undetermined, known
 from pipeline.resolve.values.evaluation import evaluate_free_text, evaluate_path, evaluate_text
 from pipeline.spec import models
 from pipeline.spec.loading import shown_path
@@ -183,9 +183,7 @@ def _stated_kernels(
     scope: Scope, model: models.Program, program: Program, target: Target, place: SpecPlace
 ) -> tuple[ProgramInfo, bool]:
     """The kernels of a program that has no source, and whether they are known without a device."""
-    saved = scope.findings.attempt(place / "binary", read_binary, program.binary) if program.binary else None
-    if saved is UNKNOWN:
-        raise Undetermined
+    saved = known(scope.findings.attempt(place / "binary", read_binary, program.binary) if program.binary else None)
     if model.signatures is None:
         return (saved.info, True) if saved and saved.info else (ProgramInfo({}), False)
     prototypes = [
@@ -247,13 +245,11 @@ def find_kernel(scope: Scope, written: str) -> tuple[str, Kernel]:
         message = f'the programs {holders[0]} and {holders[1]} both have a kernel "{name}"'
         raise Problem("ambiguous-name", message, f'say which is meant: "{holders[0]}.{name}"')
     if holders:
-        info = scope.definitions[Key("program", holders[0], scope.flow.device)]
-        if info is UNKNOWN:
-            raise Undetermined
+        info = known(scope.definitions[Key("program", holders[0], scope.flow.device)])
         if name in info.kernels:
             return scope.prefix + holders[0], info.kernels[name]
     if len(readable) < len(infos) or any(info.errors for info in readable.values()) or scope.names.has_lost_section:
         raise Undetermined
-    known = [kernel for info in readable.values() for kernel in info.kernels]
-    otherwise = f"the kernels are {listing(known)}" if known else "declare its program under [kernels.NAME]"
-    raise Problem("unknown-kernel", f'unknown kernel "{name}"', did_you_mean(name, known, otherwise))
+    choices = [kernel for info in readable.values() for kernel in info.kernels]
+    otherwise = f"the kernels are {listing(choices)}" if choices else "declare its program under [kernels.NAME]"
+    raise Problem("unknown-kernel", f'unknown kernel "{name}"', did_you_mean(name, choices, otherwise))

@@ -22,7 +22,6 @@ from pipeline.resolve.compute.promotion import Array, as_array, cast, chosen_ope
 from pipeline.resolve.compute.statements import ArrayBinder
 from pipeline.resolve.compute.wrapping import Interval, Intervals, range_of
 from pipeline.resolve.context.scope import Scope
-from pipeline.resolve.context.unknown import UNKNOWN_TYPE, is_vague
 from pipeline.resolve.values.binding import short_name
 from pipeline.spec.positions import SpecPlace
 
@@ -67,8 +66,8 @@ def _positions(scope: Scope, view: View, names: set[str]) -> dict[str, Any]:
         if index in scope.spec.params or index in scope.spec.buffers:
             message = f'inside fill, "{index}" is the element\'s index, but the spec also declares it'
             raise Problem("name-clash", message, f'rename the {scope.names.kind_of(index)} "{index}"')
-        if view.offset is UNKNOWN:
-            positions[index] = Array(Position(axis), None)
+        if view.is_unknown:
+            positions[index] = Array(Position(axis), UNKNOWN)
         elif axis >= len(view.shape):
             message = f'"{index}" is the index along axis {axis}, but the buffer is {len(view.shape)}-D'
             raise Problem("unknown-name", message, f"use {listing(_INDICES[: len(view.shape)])}")
@@ -112,7 +111,7 @@ class _FillBinder(ArrayBinder):
 
     def _indices(self) -> list[Interval]:
         """The range of each index. There are none if the shape is unknown or empty."""
-        if is_vague(self.target) or self.target.element is UNKNOWN_TYPE or self.target.size == 0:
+        if self.target.is_unknown or self.target.size == 0:
             return []
         return [Interval(0, int(size) - 1) for size in self.target.shape[: len(_INDICES)]]  # type: ignore[arg-type]
 

@@ -12,12 +12,12 @@ import numpy as np
 from pipeline.diagnostics import Problem
 from pipeline.dtypes import C_NAMES, Numeric
 from pipeline.expr.functions import COMPARISONS, FLOAT_FUNCTIONS, shown
-from pipeline.expr.values import Late, Size, Value, fold, kind_of
+from pipeline.expr.values import UNKNOWN, Late, Size, Value, fold, kind_of
 from pipeline.ir.arrays import Host, Map, Term
 from pipeline.ir.packing import pack
 from pipeline.resolve.values.shapes import shape_text
 
-ArrayShape: TypeAlias = tuple[Size, ...] | None  # None where it is not known
+ArrayShape: TypeAlias = tuple[Size, ...]  # or UNKNOWN
 
 
 @dataclass(frozen=True, slots=True)
@@ -222,7 +222,7 @@ def _where(test: Operand, yes: Operand, no: Operand) -> Array:
 
 def broadcast(operands: list[Operand]) -> ArrayShape:
     shapes = [operand.shape for operand in operands if isinstance(operand, Array)]
-    known = [shape for shape in shapes if shape is not None]
+    known = [shape for shape in shapes if shape is not UNKNOWN]
     try:
         columns = zip_longest(*(reversed(shape) for shape in known), fillvalue=1)
         shape = tuple(reversed([reduce(_common_size, column) for column in columns]))
@@ -232,7 +232,7 @@ def broadcast(operands: list[Operand]) -> ArrayShape:
             f"shapes {' and '.join(shape_text(shape) for shape in known if shape)} do not broadcast",
             "counted from the right, sizes must be equal or 1",
         ) from None
-    return shape if len(known) == len(shapes) else None
+    return shape if len(known) == len(shapes) else UNKNOWN
 
 
 def _common_size(left: Size, right: Size) -> Size:

@@ -24,7 +24,7 @@ from pipeline.resolve.compute.promotion import Array, Operand, as_array, convert
 from pipeline.resolve.compute.targets import declare_from_value
 from pipeline.resolve.compute.wrapping import Intervals, can_wrap
 from pipeline.resolve.context.scope import Scope
-from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined, is_vague
+from pipeline.resolve.context.unknown import Undetermined, known
 from pipeline.resolve.values.binding import Binder, short_name
 from pipeline.resolve.values.buffer_views import is_pending
 from pipeline.resolve.values.shapes import numbers_array, shape_text
@@ -64,7 +64,7 @@ class ArrayBinder(Binder):
             raise Undetermined
         if isinstance(bound, View):
             view = self._scalars(bound)
-            return Array(Load(view), None if is_vague(bound) else view.shape)
+            return Array(Load(view), UNKNOWN if bound.is_unknown else view.shape)
         if isinstance(bound, tuple):
             return self.operand(self._constant(bound))
         if isinstance(bound, str) or is_list(bound):
@@ -72,7 +72,7 @@ class ArrayBinder(Binder):
         return bound
 
     def _scalars(self, view: View) -> View:
-        if view.element is UNKNOWN_TYPE:
+        if view.element is UNKNOWN:
             raise Undetermined
         name = short_name(view.buffer)
         if isinstance(view.element, Struct):
@@ -80,7 +80,7 @@ class ArrayBinder(Binder):
             raise Problem(
                 "compute-type", f'"{name}" holds structs, which have no arithmetic', f"name a field: {example}"
             )
-        if is_vague(view):
+        if view.is_unknown:
             return replace(view, element=Numeric(view.scalar))
         view = view.as_scalars()
         if view.scalar == "float64" and (device := self._device_without_double()):
@@ -130,12 +130,12 @@ class ArrayBinder(Binder):
         else:
             result = scalar
         result = self.held(result)
-        shape: tuple[Size, ...] = (UNKNOWN,) if array.shape is None else array.shape
+        sizes: Any = (UNKNOWN,) if array.shape is UNKNOWN else array.shape
         if reduction in ("min", "max"):
-            shape = tuple(fold("not_empty", size, reduction) for size in shape)
+            sizes = tuple(fold("not_empty", size, reduction) for size in sizes)
         value = converted(array, "float32" if result == "float16" else result)
         total = self.scope.resolution.draft.temporary("total", Numeric(result), (1,), self.place)
-        self._emit(shape, Statement(total, value, self.text, reduction))
+        self._emit(sizes, Statement(total, value, self.text, reduction))
         return Array(Load(total), (1,))
 
     def faults(self, value: Array, target: View | None) -> list[Fault]:
@@ -162,7 +162,7 @@ class ArrayBinder(Binder):
     def assign(self, target: View, bound: Any) -> None:
         if isinstance(bound, View) and self._copied(target, bound):
             return
-        vague, target = is_vague(target), self._scalars(target)
+        is_unknown, target = target.is_unknown, self._scalars(target)
         value = self.operand(bound)
         if not is_float(target.scalar) and target.scalar != "bool" and is_float(_scalar_of(value)):
             given = value.scalar if isinstance(value, Array) else "float" if isinstance(value, Late) else shown(value)
@@ -174,10 +174,10 @@ class ArrayBinder(Binder):
         term = converted(value, target.scalar)
         if isinstance(value, Array):
             self._check(value, target)
-        shape = target.shape if vague or not isinstance(value, Array) else _fit(value, target)
+        shape = target.shape if is_unknown or not isinstance(value, Array) else _fit(value, target)
         if self._redirect_reduction(target, term):
             return
-        if not vague and any(view.overlaps(target) and view != target for view in loaded_views(term)):
+        if not is_unknown and any(view.overlaps(target) and view != target for view in loaded_views(term)):
             # As in NumPy, the whole value is read before any of the target is written.
             spare = self._spare_like(target)
             self._emit(shape, Statement(spare, term, self.text))
@@ -187,7 +187,7 @@ class ArrayBinder(Binder):
     def _copied(self, target: View, source: View) -> bool:
         """Copy bytes where a kernel cannot: between structs, and to or from an image."""
         buffers = self.scope.resolution.draft.buffers
-        if is_vague(source) or is_vague(target):
+        if source.is_unknown or target.is_unknown:
             if isinstance(target.element, Struct):
                 raise Undetermined
             return False
@@ -234,7 +234,7 @@ def _scalar_of(value: Operand) -> str:
 
 def _fit(value: Array, target: View) -> tuple[Size, ...]:
     """The target's shape, with a check of each size that is only known during the run."""
-    if value.shape is None:
+    if value.shape is UNKNOWN:
         return target.shape
     extra = len(value.shape) - len(target.shape)
     sizes = (1,) * -extra + value.shape
@@ -263,7 +263,7 @@ def lower_statements(scope: Scope, text: str, origin: op.Origin, place: SpecPlac
             continue
         name = next(tree.names_in(assignment.target), "")
         if isinstance(assignment.target, tree.Name) and awaits_value(scope, name):
-            scope.findings.attempt(line, declare_from_value, scope, name, UNKNOWN_TYPE, None, line)
+            scope.findings.attempt(line, declare_from_value, scope, name, UNKNOWN, UNKNOWN, line)
         reads = [scope.prefix + read for read in tree.names_in(assignment.value) if scope.names.is_buffer(read)]
         operations.append(op.Unresolved(origin, tuple(reads), (scope.prefix + name,)))
     return operations
@@ -279,9 +279,7 @@ def _lower_assignment(binder: ArrayBinder, assignment: tree.Assignment) -> None:
     bound = binder.bind_checked(assignment.value)
     if isinstance(target, tree.Name) and awaits_value(scope, target.name):
         declare_like(binder, target.name, bound)
-    view = binder.bind_checked(target)
-    if view is UNKNOWN:
-        raise Undetermined
+    view = known(binder.bind_checked(target))
     if not isinstance(view, View):
         kind = scope.names.kind_of(target.name) if isinstance(target, tree.Name) else None
         raise Problem(
@@ -295,7 +293,7 @@ def _lower_assignment(binder: ArrayBinder, assignment: tree.Assignment) -> None:
 def declare_like(binder: ArrayBinder, name: str, bound: Any) -> None:
     """Give a buffer the type and shape of the value that is first assigned to it."""
     if isinstance(bound, View):
-        element, shape = bound.element, None if is_vague(bound) else bound.shape
+        element, shape = bound.element, UNKNOWN if bound.is_unknown else bound.shape
     else:
         array = as_array(binder.operand(bound))
         element, shape = Numeric(binder.held(array.scalar)), array.shape

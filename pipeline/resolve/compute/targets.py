@@ -7,16 +7,16 @@ from pipeline.dtypes import ElementType, host_layout
 from pipeline.expr.values import UNKNOWN, Late, Size
 from pipeline.resolve.context.definitions import Key
 from pipeline.resolve.context.scope import Scope
-from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined
+from pipeline.resolve.context.unknown import Undetermined
 from pipeline.resolve.values.shapes import less_lanes
 from pipeline.spec.positions import SpecPlace
 
 
 def declare_from_value(
-    scope: Scope, name: str, element: ElementType, shape: tuple[Size, ...] | None, place: SpecPlace
+    scope: Scope, name: str, element: ElementType, shape: tuple[Size, ...], place: SpecPlace
 ) -> None:
     known = scope.definitions.known
-    if scope.findings.never_runs and (shape is None or any(isinstance(size, Late) for size in shape)):
+    if scope.findings.never_runs and (shape is UNKNOWN or any(isinstance(size, Late) for size in shape)):
         scope.names.lost.add(name)  # a task that does run may still declare it
         raise Undetermined
     if not scope.names.is_buffer(name):
@@ -24,11 +24,11 @@ def declare_from_value(
         known[Key("type", name)] = known[Key("shape", name)] = None
     declared = scope.definitions[Key("type", name)]
     if declared is None:
-        known[Key("type", name)] = UNKNOWN if element is UNKNOWN_TYPE else element
+        known[Key("type", name)] = element
     if scope.definitions[Key("shape", name)] is not None:
         return
     known[Key("shape", name)] = UNKNOWN
-    if shape is None or UNKNOWN in shape or declared is UNKNOWN:
+    if shape is UNKNOWN or UNKNOWN in shape or declared is UNKNOWN:
         return
     if any(isinstance(size, Late) for size in shape):
         message = f'the shape of the new buffer "{name}" is not known before the run'

@@ -1,23 +1,30 @@
-"""What cannot be worked out."""
+"""`UNKNOWN` is the one spelling of a value, type or shape that cannot be worked out.
+
+Code that cannot go on without one calls `known`, and the nearest `Findings.attempt` then gives `UNKNOWN` in its turn.
+"""
 
 from __future__ import annotations
 
-from pipeline.dtypes import ElementType, Struct
+from typing import TypeVar
+
+from pipeline.dtypes import ElementType
 from pipeline.expr.values import UNKNOWN
 from pipeline.ir.usage import EVERYTHING
 from pipeline.ir.views import View
 
-UNKNOWN_TYPE = Struct("unknown", (), 1)
+T = TypeVar("T")
 
 
 class Undetermined(Exception):
-    """What is being checked hangs on an absent input or device, or on a mistake that is already reported."""
+    """Gives up work that hangs on something `UNKNOWN`. There is nothing more to report."""
 
 
-def vague_view(buffer: str, element: ElementType) -> View:
-    """A view of a buffer whose shape is not known."""
+def known(value: T) -> T:
+    if value is UNKNOWN:
+        raise Undetermined
+    return value
+
+
+def unknown_view(buffer: str, element: ElementType) -> View:
+    """A view of some part of a buffer: its sizes are all `UNKNOWN`, and its element may be."""
     return View(buffer, element, (UNKNOWN,), (UNKNOWN,), UNKNOWN, (0, EVERYTHING))
-
-
-def is_vague(view: View) -> bool:
-    return view.offset is UNKNOWN

@@ -17,7 +17,7 @@ from pipeline.ir.ranges import declared_here
 from pipeline.ir.views import View
 from pipeline.resolve.context.flow import on_pass
 from pipeline.resolve.context.scope import Scope
-from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined, is_vague
+from pipeline.resolve.context.unknown import known
 from pipeline.resolve.values.binding import Binder, short_name
 from pipeline.resolve.values.by_value import by_value
 from pipeline.resolve.values.evaluation import at_least, evaluate
@@ -102,9 +102,7 @@ def _bind(scope: Scope, what: str, given: Given, extra: Mapping[str, Any]) -> op
             scope.names.used.add(raw.strip())
             raise _wrong_kind(what, parameter, f'the buffer "{raw.strip()}"')
         return _value(scope, what, given, extra)
-    bound = Binder(scope, given.place, {}).bind_checked(parse_expression(raw)) if isinstance(raw, str) else raw
-    if bound is UNKNOWN:
-        raise Undetermined
+    bound = known(Binder(scope, given.place, {}).bind_checked(parse_expression(raw)) if isinstance(raw, str) else raw)
     if not isinstance(bound, View):
         raise _wrong_kind(what, parameter, "a list" if isinstance(bound, list | tuple) else "a number")
     if kind not in ("global", "constant", "image"):
@@ -188,7 +186,7 @@ def _check_memory(scope: Scope, what: str, parameter: Parameter, view: View) -> 
             raise _wrong_kind(what, parameter, found)
         return
     _check_type(what, parameter, view, has_input=bool(model and model.input))
-    if is_vague(view):
+    if view.is_unknown:
         return
     if not view.contiguous:
         message = f'{what} is a pointer, but this view of "{name}" has gaps'
@@ -209,7 +207,7 @@ def _check_memory(scope: Scope, what: str, parameter: Parameter, view: View) -> 
 
 def _check_type(what: str, parameter: Parameter, view: View, has_input: bool) -> None:
     held, wanted, name = view.element, parameter.type, short_name(view.buffer)
-    if wanted is None or held is UNKNOWN_TYPE or same_layout(held, wanted):
+    if wanted is None or held is UNKNOWN or same_layout(held, wanted):
         return
     if held == Numeric("bool") and wanted in (Numeric("int8"), Numeric("uint8")):
         return

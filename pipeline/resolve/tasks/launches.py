@@ -26,15 +26,12 @@ from pipeline.resolve.values.evaluation import evaluate_sizes
 from pipeline.spec import models
 from pipeline.spec.positions import SpecPlace
 
-_UNKNOWN_RANGE = op.Range((UNKNOWN,))
-
 
 def lower_launch(scope: Scope, task: models.Task, origin: op.Origin, place: SpecPlace) -> list[op.Operation]:
     assert task.kernel is not None
     found = scope.findings.attempt(place / "kernel", find_kernel, scope, task.kernel)
     program, kernel = ("", Kernel(task.kernel, ())) if found is UNKNOWN else found
     launched = scope.findings.attempt(place, _range, scope, task, kernel, place)
-    launched = _UNKNOWN_RANGE if launched is UNKNOWN else launched
     if found is UNKNOWN:
         raise Undetermined
     given = match_arguments(scope, kernel, task.args, place)
@@ -46,8 +43,8 @@ def lower_launch(scope: Scope, task: models.Task, origin: op.Origin, place: Spec
     _override_access(scope, kernel, task.access or {}, arguments, place / "access")
     if any(argument is UNKNOWN for argument in arguments):
         scope.findings.buffers_unknown = True
-    known: tuple[Any, ...] = tuple(op.Null() if argument is UNKNOWN else argument for argument in arguments)
-    launch = op.Launch(origin, program, kernel, known, launched)
+    bound: tuple[Any, ...] = tuple(op.Null() if argument is UNKNOWN else argument for argument in arguments)
+    launch = op.Launch(origin, program, kernel, bound, op.Range((UNKNOWN,)) if launched is UNKNOWN else launched)
     _check_passes(scope, launch, given, task, place)
     _check_restrict(scope, launch, given)
     proved = _with_whole_writes(launch, task.access or {})
@@ -73,7 +70,7 @@ def _range(scope: Scope, task: models.Task, kernel: Kernel, place: SpecPlace) ->
     for key, found in read.items():
         if found == ():
             raise Problem("range-dimensions", f"{key} has no sizes", "give 1 to 3 sizes", place=place / key)
-    if None in read.values():
+    if UNKNOWN in read.values():
         raise Undetermined
     sizes, local, offset = (_whole(read.get(key)) for key in keys)
     if local is None and kernel.required_local:
@@ -101,7 +98,7 @@ def _global_size(launched: op.Range) -> tuple[Size, ...] | None:
 
 def _size_names(launched: op.Range) -> dict[str, Any]:
     """`global_size` and `local_size`: the spec's own where it gives them, else what the planner will choose."""
-    if launched is _UNKNOWN_RANGE or not all(
+    if launched is UNKNOWN or not all(
         isinstance(size, int | Late) for size in (*(launched.sizes or ()), *(launched.local or ()))
     ):
         return {"global_size": UNKNOWN, "local_size": UNKNOWN}

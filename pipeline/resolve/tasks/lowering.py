@@ -12,9 +12,10 @@ from pipeline.expr.values import UNKNOWN, Late, Value, Variable, both, fold, is_
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Task
 from pipeline.ir.target import DEFAULT_DEVICE
+from pipeline.ir.views import View
 from pipeline.resolve.compute.statements import lower_statements
 from pipeline.resolve.context.scope import Scope
-from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined, is_vague
+from pipeline.resolve.context.unknown import Undetermined
 from pipeline.resolve.tasks.host_steps import lower_python
 from pipeline.resolve.tasks.launches import lower_launch
 from pipeline.resolve.tasks.loops import lower_loop
@@ -170,12 +171,17 @@ def _lower_swap(scope: Scope, names: list[str], origin: op.Origin, place: SpecPl
     if first is UNKNOWN or second is UNKNOWN:
         raise Undetermined
     images = [name in scope.spec.buffers and scope.spec.buffers[name].image for name in names]
-    types_differ = first.element != second.element and UNKNOWN_TYPE not in (first.element, second.element)
-    shapes_differ = first.shape != second.shape and not is_vague(first) and not is_vague(second)
+    types_differ = first.element != second.element and UNKNOWN not in (first.element, second.element)
+    shapes_differ = first.shape != second.shape and not first.is_unknown and not second.is_unknown
     if types_differ or shapes_differ or images[0] != images[1]:
         one, other = (
-            f'"{name}" is {view.element}' + ("" if is_vague(view) else f" {list(view.shape)}") + " image" * image
+            f'"{name}" is {_layout_text(view)}' + " image" * image
             for name, view, image in zip(names, (first, second), images, strict=True)
         )
         raise Problem("swap-mismatch", f"{one}, but {other}", f'declare one with like = "{names[0]}"')
     return op.Swap(origin, first, second)
+
+
+def _layout_text(view: View) -> str:
+    element = "unknown" if view.element is UNKNOWN else str(view.element)
+    return element if view.is_unknown else f"{element} {list(view.shape)}"

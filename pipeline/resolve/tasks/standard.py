@@ -14,7 +14,6 @@ from pipeline.ir.views import View
 from pipeline.resolve.compute.checks import Fault, check_on_device
 from pipeline.resolve.compute.statements import ArrayBinder
 from pipeline.resolve.context.scope import Scope
-from pipeline.resolve.context.unknown import UNKNOWN_TYPE, is_vague
 from pipeline.resolve.values.binding import lookup, short_name
 from pipeline.spec.positions import SpecPlace
 
@@ -25,7 +24,7 @@ _WANTS_DOUBLE = "_wants_double"
 
 
 def check_standard_type(scope: Scope, name: str, held: str, element: ElementType, place: SpecPlace) -> None:
-    if element is UNKNOWN_TYPE:
+    if element is UNKNOWN:
         return
     if not isinstance(element, Numeric) or element.lanes > 1 or element.scalar == "float16":
         message = f'{name} takes integers, bool, float32 and float64, but "{held}" holds {element}'
@@ -61,7 +60,7 @@ def check_fit(
     inner: Scope, name: str, own: View, outer: View, origin: op.Origin, place: SpecPlace
 ) -> list[op.Operation]:
     """The statements that fail the run if a step's result wraps around in the caller's integer type."""
-    if is_vague(own) or is_vague(outer) or UNKNOWN_TYPE in (own.element, outer.element):
+    if own.is_unknown or outer.is_unknown:
         return []
     if "int" not in outer.scalar or np.can_cast(own.scalar, outer.scalar):
         return []

@@ -27,7 +27,7 @@ from pipeline.resolve.context.definitions import Key
 from pipeline.resolve.context.resolution import Resolution
 from pipeline.resolve.context.scope import Caller, Scope
 from pipeline.resolve.context.spec_files import STANDARD_LIBRARY, is_standard
-from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined, is_vague
+from pipeline.resolve.context.unknown import Undetermined, known
 from pipeline.resolve.declarations import close_scope, open_scope
 from pipeline.resolve.tasks.host_steps import named_arguments, view_or_value
 from pipeline.resolve.tasks.loops import LowerInner
@@ -69,7 +69,7 @@ def lower_use(
         if name in spec.buffers and has_output(spec.buffers[name]) and not _is_new(scope, raw)
     }
     types = _output_types(scope, spec, args, declared)
-    params |= {param: UNKNOWN if element is UNKNOWN_TYPE else str(element) for param, element in types.values()}
+    params |= {param: UNKNOWN if element is UNKNOWN else str(element) for param, element in types.values()}
     if is_standard(loaded.path):
         check_standard_buffers(scope, str(task.use), inputs | declared, place / "args")
         for name in types.keys() - declared.keys():
@@ -119,9 +119,7 @@ def lower_use(
 
 
 def _find(scope: Scope, raw: str, place: SpecPlace) -> LoadedSpec:
-    text = evaluate_text(scope, raw, place)
-    if text is UNKNOWN:
-        raise Undetermined
+    text = known(evaluate_text(scope, raw, place))
     path = _path_of(text, scope.folder)
     if text.startswith("std:") and not (text[4:].isidentifier() and os.path.isfile(path)):
         names = [f"std:{name}" for name in standard_specs()]
@@ -174,13 +172,13 @@ def _expanded_size(resolution: Resolution, loaded: LoadedSpec, sizes: dict[Path,
 
 def _check_arguments(scope: Scope, loaded: LoadedSpec, args: dict[str, Any], place: SpecPlace) -> None:
     buffers = loaded.spec.buffers
-    known = [
+    choices = [
         *public_params(loaded.spec),
         *(name for name, model in buffers.items() if has_input(model) or has_output(model)),
     ]
-    strangers = [name for name in args if name not in known]
+    strangers = [name for name in args if name not in choices]
     for name in strangers:
-        remedy = did_you_mean(name, known, f"it takes {listing(known, 40)}")
+        remedy = did_you_mean(name, choices, f"it takes {listing(choices, 40)}")
         problem = Problem("unknown-parameter", f'{loaded.path.name} has no param, input or output "{name}"', remedy)
         scope.findings.report(problem, (place / "args" / name).key)
     missing = [name for name, model in buffers.items() if model.input is True and name not in args]
@@ -214,9 +212,7 @@ def _bind(
 
 
 def _view(scope: Scope, name: str, raw: Any, place: SpecPlace) -> View:
-    view = view_or_value(scope, raw, place)
-    if view is UNKNOWN:
-        raise Undetermined
+    view = known(view_or_value(scope, raw, place))
     if not isinstance(view, View):
         raise Problem(
             "argument-kind", f'"{name}" is a buffer, but is given a value', "give a buffer or a view", place=place
@@ -242,7 +238,7 @@ def _output_types(
         else:
             element = scope.definitions[Key("type", args[name])] if scope.names.is_buffer(args[name]) else None
         if element is not None:
-            types[name] = dtype[1:-1], UNKNOWN_TYPE if element is UNKNOWN else element
+            types[name] = dtype[1:-1], element
     return types
 
 
@@ -269,9 +265,7 @@ def _connected(
     before: list[op.Operation] = []
     after: list[op.Operation] = []
     for name, outer in bound.items():
-        own = scope.findings.attempt(place / name, view_of, inner, name)
-        if own is UNKNOWN:
-            raise Undetermined
+        own = known(scope.findings.attempt(place / name, view_of, inner, name))
         sharers = [other for other, view in bound.items() if view.buffer == outer.buffer and other != name]
         safe = not sharers if name in outputs else own.buffer not in written
         ours, theirs = resolution.draft.buffers.get(own.buffer), resolution.draft.buffers.get(outer.buffer)
@@ -302,7 +296,7 @@ def _copy(
     if source.fixed and target.fixed and _squeezed(source).as_scalars().shape != _squeezed(target).as_scalars().shape:
         message = f'"{names[0]}" has shape {list(shapes[0])}, but "{names[1]}" has {list(shapes[1])}'
         raise Problem("broadcast", message, f'give "{name}" a buffer of the same shape', place=place)
-    if is_vague(source) or is_vague(target):
+    if source.is_unknown or target.is_unknown:
         return [op.Unresolved(origin, (source.buffer,), (target.buffer,))]
     binder = ArrayBinder(scope, origin, place, f"{names[1]} = {names[0]}")
     try:

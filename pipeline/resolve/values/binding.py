@@ -15,7 +15,7 @@ from pipeline.ir.target import Target
 from pipeline.ir.views import View
 from pipeline.resolve.context.definitions import Key
 from pipeline.resolve.context.scope import Scope
-from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined, is_vague
+from pipeline.resolve.context.unknown import Undetermined
 from pipeline.resolve.values.buffer_views import shape_of, type_of, view_of
 from pipeline.resolve.values.indexing import Cut, indexed, reinterpreted
 from pipeline.resolve.values.name_checks import SHAPE_FACTS, check_attribute, check_call, check_names
@@ -79,9 +79,9 @@ class Binder:
         """A bound expression as a host value: an element of a buffer is read."""
         if not isinstance(bound, View):
             return bound
-        if bound.element is UNKNOWN_TYPE:
+        if bound.element is UNKNOWN:
             raise Undetermined
-        if is_vague(bound) and isinstance(bound.element, Numeric):
+        if bound.is_unknown and isinstance(bound.element, Numeric):
             read = Element(bound.buffer, bound.element.scalar, UNKNOWN, bound.span)
             return read if bound.element.lanes == 1 else UNKNOWN
         name = short_name(bound.buffer)
@@ -148,7 +148,7 @@ class Binder:
         if fact in SHAPE_FACTS and scope.names.kind_of(name) == "buffer":
             # The shape alone is asked for, so that a program may be built around a buffer of its own structs.
             shape = shape_of(scope, name)
-            return UNKNOWN if shape is None else {"shape": shape, "size": prod(shape), "ndim": len(shape)}[fact]
+            return UNKNOWN if shape is UNKNOWN else {"shape": shape, "size": prod(shape), "ndim": len(shape)}[fact]
         if fact == "dtype" and scope.names.kind_of(name) == "buffer":
             return _type_name(type_of(scope, name))
         view = self.bind(node.base)
@@ -160,14 +160,14 @@ class Binder:
             return reinterpreted(view, element_type(scope, str(self.on_host(node.operands[0]))))
         if fact == "dtype":
             return _type_name(view.element)
-        if is_vague(view):
+        if view.is_unknown:
             return UNKNOWN
         return {"shape": fold("list", *view.shape), "size": view.size, "ndim": len(view.shape)}[fact]
 
 
 def _type_name(element: ElementType) -> Value:
     """The name that both a `dtype` key and, but for bool, a kernel understand."""
-    if element is UNKNOWN_TYPE:
+    if element is UNKNOWN:
         return UNKNOWN
     return "bool" if element == Numeric("bool") else element.c_name
 

@@ -11,17 +11,17 @@ from pipeline.ir.graph import Buffer
 from pipeline.ir.views import View
 from pipeline.resolve.context.definitions import Key
 from pipeline.resolve.context.scope import Scope
-from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined, vague_view
+from pipeline.resolve.context.unknown import Undetermined, unknown_view
 
 
 def type_of(scope: Scope, name: str) -> ElementType:
-    element = _declared(scope, Key("type", name))
-    return UNKNOWN_TYPE if element is UNKNOWN else element
+    element: ElementType = _declared(scope, Key("type", name))
+    return element
 
 
-def shape_of(scope: Scope, name: str) -> Shape | None:
-    shape = _declared(scope, Key("shape", name))
-    return None if shape is UNKNOWN else shape
+def shape_of(scope: Scope, name: str) -> Shape:
+    shape: Shape = _declared(scope, Key("shape", name))
+    return shape
 
 
 def _declared(scope: Scope, key: Key) -> Any:
@@ -47,9 +47,9 @@ def view_of(scope: Scope, name: str) -> View:
     buffers, full_name = scope.resolution.draft.buffers, scope.prefix + name
     if full_name not in buffers:
         element, shape = type_of(scope, name), shape_of(scope, name)
-        if shape is None or element is UNKNOWN_TYPE:
+        if shape is UNKNOWN or element is UNKNOWN:
             scope.findings.incomplete |= not scope.findings.never_runs
-            return vague_view(full_name, element)
+            return unknown_view(full_name, element)
         model = scope.spec.buffers.get(name)
         place = (scope.place / "buffers" / name).key if model else scope.names.assigned[name]
         buffers[full_name] = Buffer(full_name, element, shape, place, bool(model and model.image))

@@ -59,11 +59,11 @@ def evaluate_integer(scope: Scope, raw: Any, place: SpecPlace, what: str, least:
     return value if value is UNKNOWN else scope.findings.attempt(place, at_least, value, least, what)
 
 
-def evaluate_sizes(scope: Scope, raw: Any, place: SpecPlace) -> tuple[Value, ...] | None:
-    """One size or a list of them; None if not even their number is known."""
+def evaluate_sizes(scope: Scope, raw: Any, place: SpecPlace) -> Value:
+    """One size or a list of them, as a tuple; UNKNOWN if not even their number is known."""
     value = evaluate(scope, raw, place)
     if value is UNKNOWN:
-        return None
+        return UNKNOWN
     return items_of(value) if is_list(value) else (value,)
 
 

@@ -12,10 +12,9 @@ from pathlib import Path
 from pipeline.diagnostics import Problem, did_you_mean
 from pipeline.expr import text as holes
 from pipeline.expr.syntax import names_in
-from pipeline.expr.values import UNKNOWN
 from pipeline.formats import DataPath, layout
 from pipeline.resolve.context.scope import Scope
-from pipeline.resolve.context.unknown import Undetermined
+from pipeline.resolve.context.unknown import known
 from pipeline.resolve.values.evaluation import evaluate_text
 from pipeline.resolve.values.name_checks import check_names
 from pipeline.spec.positions import SpecPlace
@@ -46,9 +45,7 @@ def given_path(scope: Scope, given: str | DataPath, place: SpecPlace) -> DataPat
 
 
 def filled(scope: Scope, given: str, place: SpecPlace) -> str:
-    text = evaluate_text(scope, as_in_a_spec(scope, given, place), place) if has_braces(given) else given
-    if text is UNKNOWN:
-        raise Undetermined
+    text = known(evaluate_text(scope, as_in_a_spec(scope, given, place), place) if has_braces(given) else given)
     return str(text)
 
 

@@ -11,7 +11,7 @@ from pipeline.dtypes import ElementType, Struct
 from pipeline.expr.functions import whole_number
 from pipeline.expr.values import UNKNOWN, Late, Size, add, fold, multiply
 from pipeline.ir.views import View, dense_strides
-from pipeline.resolve.context.unknown import UNKNOWN_TYPE, is_vague, vague_view
+from pipeline.resolve.context.unknown import unknown_view
 
 
 class Cut(NamedTuple):
@@ -26,8 +26,8 @@ def indexed(view: View, indices: list[Any]) -> View:
     if len(indices) == 1 and isinstance(indices[0], str):
         return _field(view, indices[0])
     parts = [part for index in indices for part in (index if isinstance(index, Cut) else (index,))]
-    if is_vague(view) or any(part is UNKNOWN for part in parts):
-        return vague_view(view.buffer, view.element)
+    if view.is_unknown or any(part is UNKNOWN for part in parts):
+        return unknown_view(view.buffer, view.element)
     name = view.buffer.rpartition("/")[2]
     taken = sum(index is not None and index is not ... for index in indices)
     if taken > len(view.shape) or (... in indices and indices[-1] is not ...):
@@ -68,7 +68,7 @@ def _step(cut: Cut) -> int:
 
 def _field(view: View, name: str) -> View:
     struct = view.element
-    if struct is UNKNOWN_TYPE:
+    if struct is UNKNOWN:
         return view
     if not isinstance(struct, Struct):
         raise Problem("index-kind", f'{struct} has no fields, so "{name}" is no index', "use a number")
@@ -77,8 +77,8 @@ def _field(view: View, name: str) -> View:
         remedy = did_you_mean(name, fields, f"its fields are {', '.join(fields)}")
         raise Problem("unknown-field", f'{struct} has no field "{name}"', remedy)
     field = fields[name]
-    if is_vague(view):
-        return vague_view(view.buffer, field.type)
+    if view.is_unknown:
+        return unknown_view(view.buffer, field.type)
     strides = view.strides + dense_strides(field.shape, field.type.itemsize)
     offset = add(view.offset, field.offset)
     return View(view.buffer, field.type, view.shape + field.shape, strides, offset, view.span).narrowed()
@@ -86,8 +86,8 @@ def _field(view: View, name: str) -> View:
 
 def reinterpreted(view: View, element: ElementType) -> View:
     """The same bytes as another type. As in NumPy, the last axis takes up a change of size."""
-    if is_vague(view):
-        return vague_view(view.buffer, element)
+    if view.is_unknown:
+        return unknown_view(view.buffer, element)
     old, new = view.element.itemsize, element.itemsize
     if old == new:
         return replace(view, element=element)

@@ -10,8 +10,8 @@ import numpy as np
 from pipeline.diagnostics import Problem
 from pipeline.dtypes import C_NAMES, Array, ElementType, Numeric
 from pipeline.expr.functions import shown
-from pipeline.expr.values import Size, describe
-from pipeline.resolve.context.unknown import UNKNOWN_TYPE, Undetermined
+from pipeline.expr.values import UNKNOWN, Size, describe
+from pipeline.resolve.context.unknown import Undetermined
 
 
 def shape_text(shape: Sequence[Size]) -> str:
@@ -20,7 +20,7 @@ def shape_text(shape: Sequence[Size]) -> str:
 
 def less_lanes(shape: tuple[Size, ...], element: ElementType) -> tuple[Size, ...]:
     """A host shape, counted in whole vectors."""
-    if element is UNKNOWN_TYPE:
+    if element is UNKNOWN:
         raise Undetermined
     if not isinstance(element, Numeric) or element.lanes == 1:
         return shape
