@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from pipeline.diagnostics import Diagnostic, Location, Note, Place, Problem
 from pipeline.expr.syntax import Syntax, names_in
-from pipeline.expr.values import UNKNOWN, Kind
+from pipeline.expr.values import UNKNOWN
 from pipeline.ir import operations as op
 from pipeline.ir.batch import Batch
 from pipeline.ir.graph import Expectation, Graph, Task
@@ -19,13 +20,14 @@ from pipeline.resolve.batch.keys import batch_of, current_item
 from pipeline.resolve.buffers.results import find_expectations, find_outputs, find_row_counts
 from pipeline.resolve.compute.requirements import check_requirements, check_results
 from pipeline.resolve.context.definitions import Key
-from pipeline.resolve.context.resolution import Resolution, Widened
+from pipeline.resolve.context.findings import Findings
+from pipeline.resolve.context.resolution import Resolution, to_fixed_point
 from pipeline.resolve.context.samples import item_samples
 from pipeline.resolve.context.scope import Caller, Scope
 from pipeline.resolve.declarations import close_scope, open_scope
 from pipeline.resolve.lints import warn_of_oddities
 from pipeline.resolve.request import Outcome, Request
-from pipeline.resolve.tasks.lowering import lower_tasks
+from pipeline.resolve.tasks.lowering import lower_tasks, operations_of
 
 
 def resolve(path: Path, request: Request) -> Outcome:
@@ -43,23 +45,19 @@ def resolve(path: Path, request: Request) -> Outcome:
 
 
 def _resolve_once(path: Path, request: Request) -> Outcome:
-    loop_kinds: dict[tuple[str, str], Kind] = {}
-    while True:
-        resolution, graph, batch = Resolution(request, loop_kinds), None, None
-        try:
-            with no_garbage_collection():
-                scope = open_scope(resolution, resolution.files.load(path), Caller())
-                batch = _open_batch(scope)
-                graph = _build(scope, batch)
-        except Widened:
-            continue
-        except Problem as problem:
-            resolution.findings.report(problem, Location(str(path)), always=True)
-        diagnostics, unchecked = (
-            _in_reading_order(resolution.findings.diagnostics),
-            _in_reading_order(resolution.findings.unchecked),
-        )
-        return Outcome(graph, diagnostics, unchecked, batch)
+    with no_garbage_collection():
+        return to_fixed_point(request, partial(_outcome, path))
+
+
+def _outcome(path: Path, resolution: Resolution) -> Outcome:
+    findings, graph, batch = resolution.findings, None, None
+    try:
+        scope = open_scope(resolution, resolution.files.load(path), Caller())
+        batch = _open_batch(scope)
+        graph = _build(scope, batch)
+    except Problem as problem:
+        findings.report(problem, Location(str(path)), always=True)
+    return Outcome(graph, _in_reading_order(findings.diagnostics), _in_reading_order(findings.unchecked), batch)
 
 
 def _open_batch(scope: Scope) -> Batch | None:
@@ -87,7 +85,7 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
     resolution.devices.target(DEFAULT_DEVICE)
     required = check_requirements(scope, replace(root, name="_requires"), scope.place / "params" / "_requires")
     tasks = lower_tasks(scope, scope.spec.tasks, scope.place / "tasks", root)
-    body = [operation for task in tasks for operation in task.operations]
+    body = operations_of(tasks)
     body += check_results(scope, root, scope.place / "params" / "_ensures")
     row_counts = find_row_counts(scope)
     row_variables = {name: resolution.draft.fresh("rows") for name in row_counts}
@@ -110,7 +108,7 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
         warn_of_oddities(scope, body, {*outputs, *compared}, _any_skipped(tasks))
     scope.findings.incomplete |= any(isinstance(operation, op.Unresolved) for operation in op.flatten(body))
     if scope.findings.incomplete and not (scope.findings.has_errors() or scope.findings.unchecked):
-        _report_what_is_needed(resolution, scope.place)
+        _report_what_is_needed(scope.findings, scope.place)
     if scope.findings.has_errors() or scope.findings.incomplete:
         return None
 
@@ -141,12 +139,12 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
     )
 
 
-def _report_what_is_needed(resolution: Resolution, place: Place) -> None:
+def _report_what_is_needed(findings: Findings, place: Place) -> None:
     """A task that runs hangs on one that is switched off, whose mistakes then matter after all."""
-    notes = [Note(error.location, error.message) for error in list(resolution.findings.excused)[:3]]
+    notes = [Note(error.location, error.message) for error in list(findings.excused)[:3]]
     message = "a buffer or variable that the run needs comes only from a task that is switched off"
     problem = Problem("buffer-undeclared", message, "declare it, or switch off what uses it too", notes=notes)
-    resolution.findings.report(problem, next((error.location for error in resolution.findings.excused), place))
+    findings.report(problem, next((error.location for error in findings.excused), place))
 
 
 def _compared(scope: Scope, expectations: list[Expectation]) -> list[str]:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.diagnostics import Location, Problem, SpecError
-from pipeline.expr.values import UNKNOWN, Kind
+from pipeline.expr.values import UNKNOWN
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Program
 from pipeline.ir.kernels import ProgramInfo
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.resolve.context.definitions import Key
-from pipeline.resolve.context.resolution import Resolution, Widened
+from pipeline.resolve.context.resolution import Resolution, to_fixed_point
 from pipeline.resolve.context.scope import Caller
 from pipeline.resolve.declarations import close_scope, open_scope
 from pipeline.resolve.request import Request
-from pipeline.resolve.tasks.lowering import lower_tasks
+from pipeline.resolve.tasks.lowering import lower_tasks, operations_of
 from pipeline.resolve.values.given_paths import filled, has_braces
 
 
@@ -32,37 +33,34 @@ def fill_path(path: Path, request: Request, given: str) -> str:
     """A caller's path with its holes filled, as the spec at `path` would fill them."""
     if not has_braces(given):
         return given
-    resolution = Resolution(request, {})
+    resolution = Resolution(request)
     try:
         scope = open_scope(resolution, resolution.files.load(path), Caller())
         text = resolution.findings.attempt(scope.place, filled, scope, given, scope.place)
     except Problem as problem:
         raise SpecError([problem.at(Location(str(path)))]) from None
     if text is UNKNOWN:
-        raise SpecError(
-            resolution.findings.diagnostics if resolution.findings.has_errors() else resolution.findings.unchecked
-        )
+        raise resolution.findings.as_error()
     return str(text)
 
 
 def survey_programs(path: Path, request: Request) -> list[Surveyed]:
     """Raises SpecError if a program hangs on a mistake, or on an input that is absent."""
-    loop_kinds: dict[tuple[str, str], Kind] = {}
-    while True:
-        try:
-            return _survey(Resolution(request, loop_kinds), path)
-        except Widened:
-            continue
-        except Problem as problem:
-            raise SpecError([problem.at(Location(str(path)))]) from None
+    found = to_fixed_point(request, partial(_survey, path))
+    if isinstance(found, SpecError):
+        raise found
+    return found
 
 
-def _survey(resolution: Resolution, path: Path) -> list[Surveyed]:
-    scope = open_scope(resolution, resolution.files.load(path), Caller())
-    root = op.Origin("", scope.place)
-    tasks = lower_tasks(scope, scope.spec.tasks, scope.place / "tasks", root)
-    close_scope(scope, root)
-    operations = op.flatten(operation for task in tasks for operation in task.operations)
+def _survey(path: Path, resolution: Resolution) -> list[Surveyed] | SpecError:
+    try:
+        scope = open_scope(resolution, resolution.files.load(path), Caller())
+        root = op.Origin("", scope.place)
+        tasks = lower_tasks(scope, scope.spec.tasks, scope.place / "tasks", root)
+        close_scope(scope, root)
+    except Problem as problem:
+        return SpecError([problem.at(Location(str(path)))])
+    operations = op.flatten(operations_of(tasks))
     launched = {(launch.program, launch.origin.device) for launch in operations if isinstance(launch, op.Launch)}
     found = []
     for name in scope.spec.kernels:
@@ -73,10 +71,6 @@ def _survey(resolution: Resolution, path: Path) -> list[Surveyed]:
         for device in devices:
             info = scope.definitions[Key("program", name, device)]
             if info is UNKNOWN:
-                raise SpecError(
-                    resolution.findings.diagnostics
-                    if resolution.findings.has_errors()
-                    else resolution.findings.unchecked
-                )
+                return resolution.findings.as_error()
             found.append(Surveyed(resolution.draft.programs[name], device, info))
     return found

@@ -9,7 +9,7 @@ from pipeline.diagnostics import Location, Problem
 from pipeline.expr.syntax import parse_expression
 from pipeline.expr.values import UNKNOWN, Late, fold
 from pipeline.ir import operations as op
-from pipeline.resolve.compute.checks import Fault, check_on_device
+from pipeline.resolve.compute.checks import Fault
 from pipeline.resolve.compute.statements import ArrayBinder
 from pipeline.resolve.context.scope import Scope
 from pipeline.resolve.context.spec_files import is_standard
@@ -70,7 +70,7 @@ def check_results(inner: Scope, origin: op.Origin, place: SpecPlace) -> list[op.
         if found is True:
             raise problem
         faults.append(Fault(found, problem))
-    check_on_device(binder, faults, at)
+    binder.check_on_device(faults, at)
     return binder.operations
 
 

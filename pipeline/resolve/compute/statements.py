@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pipeline.diagnostics import Problem
+from pipeline.diagnostics import Place, Problem
 from pipeline.dtypes import C_NAMES, Numeric, Struct
 from pipeline.expr import syntax as tree
 from pipeline.expr.functions import REDUCTIONS, shown
@@ -18,9 +18,9 @@ from pipeline.ir.arrays import Load, Map, Statement, Term, loaded_views, maps_bo
 from pipeline.ir.graph import Values
 from pipeline.ir.usage import host_values
 from pipeline.ir.views import View, dense_strides, known_factor
-from pipeline.resolve.compute.checks import Fault, check_on_device
+from pipeline.resolve.compute.checks import Fault, read_verdict
 from pipeline.resolve.compute.integer_faults import as_faults, wrong_elements
-from pipeline.resolve.compute.promotion import Array, Operand, as_array, converted, elementwise, is_float
+from pipeline.resolve.compute.promotion import Array, Operand, as_array, cast, converted, elementwise, is_float
 from pipeline.resolve.compute.targets import declare_from_value
 from pipeline.resolve.compute.wrapping import Intervals, can_wrap
 from pipeline.resolve.context.scope import Scope
@@ -144,10 +144,25 @@ class ArrayBinder(Binder):
             return []
         return as_faults(wrong_elements(value, Intervals(value.term), as_python=False), self.text)
 
+    def check_on_device(self, faults: Sequence[Fault], place: Place) -> None:
+        """Add the statements that look for the faults. The first that is found is the one reported."""
+        if not faults or self.scope.findings.dormant:
+            return
+        found: Operand = 0
+        for number, fault in reversed(list(enumerate(faults, 1))):
+            mask = cast(fault.found, "bool")
+            anywhere = mask if mask.shape in ((), (1,)) else self.apply("any", [mask])
+            found = elementwise("where", [anywhere, cast(number, "int32"), found])
+        # The verdict lasts the whole run, so that a later pass of a loop cannot hide what an earlier one found.
+        verdict = self.scope.resolution.draft.temporary("verdict", Numeric("int32"), (1,), place)
+        earlier = as_array(self.operand(verdict))
+        self.assign(verdict, elementwise("where", [earlier, earlier, found]))
+        read_verdict(self.scope.resolution.draft, verdict, faults, self.origin, place)
+
     def _check(self, value: Array, target: View | None) -> None:
         if faults := self.faults(value, target):
             checker = _Checker(self.scope, self.origin, self.place, f"check {self.text}")
-            check_on_device(checker, faults, self.place)
+            checker.check_on_device(faults, self.place)
             self.operations += checker.operations
 
     def _emit(self, shape: tuple[Size, ...], statement: Statement) -> None:

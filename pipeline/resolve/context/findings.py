@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from pipeline import limits
-from pipeline.diagnostics import Diagnostic, Place, Problem, Severity
+from pipeline.diagnostics import Diagnostic, Place, Problem, Severity, SpecError
 from pipeline.expr.values import UNKNOWN
 from pipeline.resolve.context.unknown import Undetermined
 
@@ -73,3 +73,7 @@ class Findings:
 
     def has_errors(self) -> bool:
         return any(diagnostic.severity == "error" for diagnostic in self.diagnostics)
+
+    def as_error(self) -> SpecError:
+        """Why something is unknown: the mistakes, or else what was left unchecked."""
+        return SpecError(self.diagnostics if self.has_errors() else self.unchecked)

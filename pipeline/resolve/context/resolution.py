@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
 from pipeline.expr.values import Kind
 from pipeline.resolve.context.budget import Budget
 from pipeline.resolve.context.devices import DeviceTable
@@ -10,17 +13,26 @@ from pipeline.resolve.context.findings import Findings
 from pipeline.resolve.context.spec_files import SpecFiles
 from pipeline.resolve.request import Request
 
-
-class Widened(Exception):
-    """A loop turned an integer variable into a float one, so the spec must be resolved again."""
+T = TypeVar("T")
 
 
 class Resolution:
-    def __init__(self, request: Request, loop_kinds: dict[tuple[str, str], Kind]) -> None:
+    def __init__(self, request: Request, loop_kinds: Mapping[tuple[str, str], Kind] | None = None) -> None:
         self.request = request
-        self.loop_kinds = loop_kinds  # by loop and variable; kept from one attempt to the next
+        self.loop_kinds = dict(loop_kinds or {})  # by loop and variable, where a pass ends wider than it began
         self.findings = Findings()
         self.budget = Budget()
         self.devices = DeviceTable(request.machine, self.findings)
         self.files = SpecFiles()
         self.draft = GraphDraft()
+
+
+def to_fixed_point(request: Request, work: Callable[[Resolution], T]) -> T:
+    """A loop that makes a float of an integer variable was lowered on a wrong premise, so the work is done again."""
+    assumed: dict[tuple[str, str], Kind] = {}
+    while True:
+        resolution = Resolution(request, assumed)
+        result = work(resolution)
+        if resolution.loop_kinds == assumed:
+            return result
+        assumed = resolution.loop_kinds

@@ -65,4 +65,4 @@ def lower_python(scope: Scope, task: models.Task, origin: op.Origin, place: Spec
     buffers = tuple((name, op.Memory(view, "update" if name in written else "read")) for name, view in views.items())
     values = tuple((name, value) for name, value in given.items() if name not in views)
     call = op.HostCall(origin, function, buffers, values, task.on_device)
-    return [call] if scope.is_standard else after_checks(scope.resolution, call)
+    return [call] if scope.is_standard else after_checks(scope.resolution.draft, call)

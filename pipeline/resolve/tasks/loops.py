@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from pipeline import limits
 from pipeline.diagnostics import Problem
@@ -23,7 +24,6 @@ from pipeline.expr.values import (
     widest,
 )
 from pipeline.ir import operations as op
-from pipeline.resolve.context.resolution import Widened
 from pipeline.resolve.context.samples import inner_samples, thinned
 from pipeline.resolve.context.scope import Scope
 from pipeline.resolve.tasks.variables import claim_name, variables_set_in
@@ -33,48 +33,54 @@ from pipeline.resolve.values.name_checks import check_names
 from pipeline.spec import models
 from pipeline.spec.positions import SpecPlace
 
-LowerInner: TypeAlias = Callable[[Scope, Sequence[models.Task], SpecPlace, op.Origin], list[op.Operation]]
 
+class LoopTask:
+    """Making one reads the loop's head. The body is lowered within `inside`, and `finish` gives the operation."""
 
-def lower_loop(
-    scope: Scope, task: models.Task, origin: op.Origin, place: SpecPlace, lower_inner: LowerInner
-) -> list[op.Operation]:
-    resolution = scope.resolution
-    assert task.for_ is not None
-    index, syntax = tree.parse_loop(task.for_)
-    _check_keys(scope, task, place)
-    values = scope.findings.attempt(place / "for", _values, scope, syntax, place / "for")
-    every = 1 if task.every is None else evaluate(scope, task.every, place / "every")
-    if not isinstance(every, Late):
-        every = scope.findings.attempt(place / "every", at_least, every, 1, "every")
-    claim_name(scope, index, "loop index")
+    def __init__(self, scope: Scope, task: models.Task, origin: op.Origin, place: SpecPlace) -> None:
+        assert task.for_ is not None
+        self._scope, self._task, self._origin, self._place = scope, task, origin, place
+        self._index, syntax = tree.parse_loop(task.for_)
+        _check_keys(scope, task, place)
+        self._values = scope.findings.attempt(place / "for", _values, scope, syntax, place / "for")
+        every = 1 if task.every is None else evaluate(scope, task.every, place / "every")
+        if not isinstance(every, Late):
+            every = scope.findings.attempt(place / "every", at_least, every, 1, "every")
+        self._every = every
+        claim_name(scope, self._index, "loop index")
+        self._never_runs = isinstance(self._values, range | tuple) and not self._values
+        self.body_origin = replace(origin, when=True)
 
-    assigned = list(dict.fromkeys(variables_set_in(task.body or ())))
-    before, outer = dict(scope.flow.variables), (scope.flow.samples, scope.flow.when, resolution.budget.loop_depth)
-    scope.flow.samples = _sample_passes(scope, index, values, assigned, has_until=task.until is not None)
-    scope.flow.when = True
-    for name in assigned:
-        if name in before and name not in scope.flow.indices and before[name] is not UNKNOWN:
-            kind = resolution.loop_kinds.get((origin.name, name), kind_of(before[name]))
-            scope.flow.variables[name] = Variable(scope.prefix + name, kind)
-    entry = dict(scope.flow.variables)
-    scope.flow.variables[index] = UNKNOWN if values is UNKNOWN else Variable(scope.prefix + index, kind_of(values))
-    scope.flow.indices.add(index)
-    resolution.budget.loop_depth += 1
-    try:
-        never_runs = isinstance(values, range | tuple) and not values
-        with scope.findings.dormancy(scope.findings.dormant + never_runs):
-            inner = replace(origin, when=True)
-            body = lower_inner(scope, task.body or (), place / "body", inner)
-            until = None if task.until is None else _until(scope, task, every, inner, place / "until", body)
-    finally:
-        scope.flow.samples, scope.flow.when, resolution.budget.loop_depth = outer
-        scope.flow.indices.remove(index)
-        del scope.flow.variables[index]
-    _forget_values(scope, origin.name, assigned, entry)
-    if never_runs:
-        body, until = [], until and replace(until, done=False)
-    return [op.Loop(origin, scope.prefix + index, values, tuple(body), until, index)]
+    @contextmanager
+    def inside(self) -> Iterator[None]:
+        """The scope as a pass of the loop sees it."""
+        scope, index, values = self._scope, self._index, self._values
+        flow, budget = scope.flow, scope.resolution.budget
+        assigned = list(dict.fromkeys(variables_set_in(self._task.body or ())))
+        outer = flow.samples, flow.when, budget.loop_depth
+        flow.samples = _sample_passes(scope, index, values, assigned, has_until=self._task.until is not None)
+        flow.when = True
+        entry = _enter_values(scope, self._origin.name, assigned)
+        flow.variables[index] = UNKNOWN if values is UNKNOWN else Variable(scope.prefix + index, kind_of(values))
+        flow.indices.add(index)
+        budget.loop_depth += 1
+        try:
+            with scope.findings.dormancy(scope.findings.dormant + self._never_runs):
+                yield
+        finally:
+            flow.samples, flow.when, budget.loop_depth = outer
+            flow.indices.remove(index)
+            del flow.variables[index]
+        _forget_values(scope, self._origin.name, assigned, entry)
+
+    def finish(self, body: list[op.Operation]) -> op.Loop:
+        """To be called within `inside`, since `until` sees what the body has set."""
+        scope, task, until = self._scope, self._task, None
+        if task.until is not None:
+            until = _until(scope, task, self._every, self.body_origin, self._place / "until", body)
+        if self._never_runs:
+            body, until = [], until and replace(until, done=False)
+        return op.Loop(self._origin, scope.prefix + self._index, self._values, tuple(body), until, self._index)
 
 
 def _check_keys(scope: Scope, task: models.Task, place: SpecPlace) -> None:
@@ -144,6 +150,16 @@ def _until(
     return op.Until(done, due.name, every, task.must_converge, str(task.until), place)
 
 
+def _enter_values(scope: Scope, loop: str, assigned: list[str]) -> dict[str, Value]:
+    """In a loop, a variable that it sets may hold its value from an earlier pass. Gives the variables as they start."""
+    variables = scope.flow.variables
+    for name in assigned:
+        if variables.get(name, UNKNOWN) is not UNKNOWN and name not in scope.flow.indices:
+            kind = widest([kind_of(variables[name]), scope.resolution.loop_kinds.get((loop, name), "bool")])
+            variables[name] = Variable(scope.prefix + name, kind)
+    return dict(variables)
+
+
 def _forget_values(scope: Scope, loop: str, assigned: list[str], entry: dict[str, Value]) -> None:
     """After a loop, a variable that it sets may hold its value from any pass, or from before."""
     for name in assigned:
@@ -155,5 +171,4 @@ def _forget_values(scope: Scope, loop: str, assigned: list[str], entry: dict[str
         kind = widest([kind_of(value), kind_of(entry.get(name, False))])
         if isinstance(entry.get(name), Variable) and kind != entry[name].kind:
             scope.resolution.loop_kinds[loop, name] = kind
-            raise Widened
         scope.flow.variables[name] = Variable(scope.prefix + name, kind)

@@ -12,17 +12,15 @@ from pipeline.expr.values import UNKNOWN, Late, Value, Variable, both, fold, is_
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Task
 from pipeline.ir.target import DEFAULT_DEVICE
-from pipeline.ir.views import View
 from pipeline.resolve.compute.statements import lower_statements
 from pipeline.resolve.context.scope import Scope
-from pipeline.resolve.context.unknown import Undetermined
 from pipeline.resolve.tasks.host_steps import lower_python
 from pipeline.resolve.tasks.launches import lower_launch
-from pipeline.resolve.tasks.loops import lower_loop
+from pipeline.resolve.tasks.loops import LoopTask
 from pipeline.resolve.tasks.ordering import TaskList
-from pipeline.resolve.tasks.uses import lower_use
+from pipeline.resolve.tasks.swaps import lower_swap
+from pipeline.resolve.tasks.uses import close_use, open_use
 from pipeline.resolve.tasks.variables import lower_let
-from pipeline.resolve.values.buffer_views import named_buffer
 from pipeline.resolve.values.element_reads import reads_elements, with_reads_first
 from pipeline.resolve.values.evaluation import evaluate
 from pipeline.spec import models
@@ -109,10 +107,7 @@ def _may_declare(task: models.Task) -> Iterator[str]:
 def _lower_kind(
     scope: Scope, task: models.Task, origin: op.Origin, place: SpecPlace, body: list[Task]
 ) -> list[op.Operation]:
-    def lower_inner(inner: Scope, tasks: Sequence[models.Task], at: SpecPlace, parent: op.Origin) -> list[op.Operation]:
-        body.extend(lower_tasks(inner, tasks, at, parent))
-        return [operation for inner_task in body for operation in inner_task.operations]
-
+    """The tasks inside a loop or a used spec are added to `body`."""
     if task.kernel is not None:
         return lower_launch(scope, task, origin, place)
     if task.compute is not None:
@@ -122,14 +117,24 @@ def _lower_kind(
             problem.place = (place / "compute").on_line(problem.line)
             raise
     if task.swap is not None:
-        return [_lower_swap(scope, task.swap, origin, place / "swap")]
+        return [lower_swap(scope, task.swap, origin, place / "swap")]
     if task.let is not None:
         return [lower_let(scope, task.let, origin, place / "let")]
     if task.python is not None:
         return lower_python(scope, task, origin, place)
     if task.use is not None:
-        return lower_use(scope, task, origin, place, lower_inner)
-    return lower_loop(scope, task, origin, place, lower_inner)
+        if (opened := open_use(scope, task, origin, place)) is None:
+            return []
+        body += lower_tasks(opened.inner, opened.inner.spec.tasks, opened.inner.place / "tasks", origin)
+        return close_use(scope, opened, operations_of(body), origin, place)
+    loop = LoopTask(scope, task, origin, place)
+    with loop.inside():
+        body += lower_tasks(scope, task.body or (), place / "body", loop.body_origin)
+        return [loop.finish(operations_of(body))]
+
+
+def operations_of(tasks: Sequence[Task]) -> list[op.Operation]:
+    return [operation for task in tasks for operation in task.operations]
 
 
 def _kind(task: models.Task, place: SpecPlace) -> str:
@@ -161,27 +166,3 @@ def _condition(value: Value) -> Value:
     if is_list(value) or isinstance(value, str):
         raise Problem("wrong-type", "when is a list or text, not a condition", 'write a comparison, such as "n > 0"')
     return value if isinstance(value, Late) else fold("bool", value)
-
-
-def _lower_swap(scope: Scope, names: list[str], origin: op.Origin, place: SpecPlace) -> op.Swap:
-    if len(names) != 2 or names[0] == names[1]:
-        remedy = "to rotate more, write a swap task for each pair" if len(names) > 2 else 'write swap = ["u", "v"]'
-        raise Problem("swap-mismatch", "swap needs two different buffers", remedy)
-    first, second = (scope.findings.attempt(place / n, named_buffer, scope, name) for n, name in enumerate(names))
-    if first is UNKNOWN or second is UNKNOWN:
-        raise Undetermined
-    images = [name in scope.spec.buffers and scope.spec.buffers[name].image for name in names]
-    types_differ = first.element != second.element and UNKNOWN not in (first.element, second.element)
-    shapes_differ = first.shape != second.shape and not first.is_unknown and not second.is_unknown
-    if types_differ or shapes_differ or images[0] != images[1]:
-        one, other = (
-            f'"{name}" is {_layout_text(view)}' + " image" * image
-            for name, view, image in zip(names, (first, second), images, strict=True)
-        )
-        raise Problem("swap-mismatch", f"{one}, but {other}", f'declare one with like = "{names[0]}"')
-    return op.Swap(origin, first, second)
-
-
-def _layout_text(view: View) -> str:
-    element = "unknown" if view.element is UNKNOWN else str(view.element)
-    return element if view.is_unknown else f"{element} {list(view.shape)}"

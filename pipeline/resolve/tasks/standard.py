@@ -11,7 +11,7 @@ from pipeline.dtypes import ElementType, Numeric
 from pipeline.expr.values import UNKNOWN
 from pipeline.ir import operations as op
 from pipeline.ir.views import View
-from pipeline.resolve.compute.checks import Fault, check_on_device
+from pipeline.resolve.compute.checks import Fault
 from pipeline.resolve.compute.statements import ArrayBinder
 from pipeline.resolve.context.scope import Scope
 from pipeline.resolve.values.binding import lookup, short_name
@@ -73,5 +73,5 @@ def check_fit(
         f"holds {outer.scalar}",
         f'give it dtype = "{own.scalar}"',
     )
-    check_on_device(binder, [Fault(outside, problem)], place)
+    binder.check_on_device([Fault(outside, problem)], place)
     return binder.operations
