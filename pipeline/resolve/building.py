@@ -107,12 +107,13 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
     if not (only_runs and any(model.expect for model in scope.spec.buffers.values())):
         warn_of_oddities(scope, body, {*outputs, *compared}, _any_skipped(tasks))
     scope.findings.incomplete |= any(isinstance(operation, op.Unresolved) for operation in op.flatten(body))
+    wanted = dict.fromkeys([*outputs, *(compared if resolution.request.testing else ())])
+    scope.findings.incomplete |= not wanted.keys() <= resolution.draft.buffers.keys()
     if scope.findings.incomplete and not (scope.findings.has_errors() or scope.findings.unchecked):
         _report_what_is_needed(scope.findings, scope.place)
     if scope.findings.has_errors() or scope.findings.incomplete:
         return None
 
-    wanted = dict.fromkeys([*outputs, *(compared if resolution.request.testing else ())])
     downloads = [
         op.Download(op.Origin(name, buffer.place), buffer.view, name, row_variables.get(name))
         for name in wanted

@@ -47,3 +47,14 @@ def test_it_does_not_excuse_a_used_specs_buffer(tmp_path):
     used = 'buffers.a = { dtype = "int32", shape = -1 }\ntasks = [{ compute = "a = 1", when = false }]'
     (error,) = pipeline.check(write_spec(tmp_path, 'tasks = [{ use = "used.toml" }]', {"used.toml": used}))
     assert "a size in shape" in error.message
+
+
+def test_an_output_with_no_dtype_that_only_it_names(tmp_path):
+    text = """
+        kernels.k.source = "kernel void add(global long *total, int t) { total[0] += t; }"
+        buffers.total = { shape = 1, output = true }
+        tasks = [{ for = "t in range(0)", body = [{ kernel = "add", global = 1 }] }]
+    """
+    (error,) = pipeline.check(write_spec(tmp_path, text))
+    assert error.code == "buffer-undeclared"
+    assert '"total" has no dtype' in error.notes[0].message
