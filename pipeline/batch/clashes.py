@@ -19,7 +19,7 @@ from pipeline.resolve.batch.earlier_results import names_matching
 from pipeline.resolve.batch.files import variants
 
 
-class Footprint(NamedTuple):
+class TouchedFiles(NamedTuple):
     folders: set[str]  # that are written to
     rewritten: dict[str, bool]  # input files that are written too, and whether the input in each is lost by it
     lookalikes: dict[str, list[str]]  # by input, the results that its path will match
@@ -37,7 +37,7 @@ class _Reader(NamedTuple):
     place: Place
 
 
-def check_outputs(accounts: Accounts, graph: Graph) -> Footprint:
+def check_outputs(accounts: Accounts, graph: Graph) -> TouchedFiles:
     """Refuse two items at one path, an output that another item reads, and unwritable folders."""
     batch, real = accounts.assignment.batch, RealFiles()
     writers = _writers(batch, real)
@@ -59,7 +59,7 @@ def check_outputs(accounts: Accounts, graph: Graph) -> Footprint:
         if stream.path and any(batch.keys[key].kind == "files" for key in stream.path.keys)
     }
     files = {os.path.join(*file): is_lost for file, is_lost in rewritten.items()}
-    return Footprint({folder for folder, _ in writers}, files, lookalikes)
+    return TouchedFiles({folder for folder, _ in writers}, files, lookalikes)
 
 
 def _check_in_place(batch: Batch, reader: _Reader, writer: _Writer) -> None:

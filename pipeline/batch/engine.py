@@ -37,7 +37,7 @@ _SHARE_OF_MEMORY = 0.25  # of the device's, for the items on their way in and ou
 
 
 @dataclass(frozen=True, eq=False)
-class Shaped:
+class Specialization:
     """The spec, resolved for the items of one shape."""
 
     graph: Graph
@@ -55,7 +55,7 @@ class Shaped:
 
 
 class Loaded(NamedTuple):
-    shaped: Shaped
+    specialization: Specialization
     inputs: dict[str, Any]  # feeds, or what they have become on the device
 
 
@@ -93,48 +93,48 @@ class Engine:
         self.limits = FlowLimits()
         self._job_type = job_type
         self._bundles = bundles
-        self._shapes: OrderedDict[Hashable, Shaped] = OrderedDict()
-        self._jobs: OrderedDict[Shaped, tuple[Job, dict[str, Any]]] = OrderedDict()
+        self._specializations: OrderedDict[Hashable, Specialization] = OrderedDict()
+        self._jobs: OrderedDict[Specialization, tuple[Job, dict[str, Any]]] = OrderedDict()
         self._loaded: dict[str, tuple[Hashable, Any]] = {}
         self._lock = threading.Lock()
 
-    def shaped(self, key: Hashable, changing: Collection[str], resolve: Callable[[], Graph]) -> Shaped:
+    def specialize(self, key: Hashable, changing: Collection[str], resolve: Callable[[], Graph]) -> Specialization:
         with self._lock:
-            if (shaped := self._shapes.get(key)) is None:
+            if (specialization := self._specializations.get(key)) is None:
                 graph = resolve()
                 split = split_graph(graph, set(changing), self.carried, self.options.prune)
                 item_bytes = sum(graph.buffers[name].nbytes for name in {*changing, *graph.outputs})
-                shaped = self._shapes[key] = Shaped(graph, split, item_bytes)
-                self._make_room(shaped)
-                if len(self._shapes) > _GRAPHS_KEPT:
-                    self._shapes.popitem(last=False)
-            return shaped
+                specialization = self._specializations[key] = Specialization(graph, split, item_bytes)
+                self._make_room(specialization)
+                if len(self._specializations) > _GRAPHS_KEPT:
+                    self._specializations.popitem(last=False)
+            return specialization
 
-    def _make_room(self, shaped: Shaped) -> None:
+    def _make_room(self, specialization: Specialization) -> None:
         """Fit what is on its way to the largest shape so far."""
-        item_bytes = max(1, shaped.item_bytes)
-        width = min(_WIDEST_BUNDLE, BUNDLE_BYTES // item_bytes) if self._bundles and shaped.is_small else 1
-        memory = _SHARE_OF_MEMORY * shaped.graph.targets[DEFAULT_DEVICE].global_mem_size
+        item_bytes = max(1, specialization.item_bytes)
+        width = min(_WIDEST_BUNDLE, BUNDLE_BYTES // item_bytes) if self._bundles and specialization.is_small else 1
+        memory = _SHARE_OF_MEMORY * specialization.graph.targets[DEFAULT_DEVICE].global_mem_size
         depth = max(1, min(FILE_THREADS + 2, int(memory // (2 * width * item_bytes))))
-        if len(self._shapes) > 1:
+        if len(self._specializations) > 1:
             depth, width = min(depth, self.limits.depth), min(width, self.limits.width)
         self.limits.depth, self.limits.width = depth, width
 
     def upload(self, loaded: Loaded) -> Loaded:
-        if not loaded.shaped.stays_on_device:
+        if not loaded.specialization.stays_on_device:
             return loaded
         uploaded = {}
         for name, feed in loaded.inputs.items():
             with problems_at(feed.buffer.place):
                 uploaded[name] = self.ring.upload(feed, DEFAULT_DEVICE)
         self.counts.moved(to_device=len(uploaded))
-        return Loaded(loaded.shaped, uploaded)
+        return Loaded(loaded.specialization, uploaded)
 
     def upload_all(self, bundle: Bundle) -> Bundle:
         """A large item among small ones keeps its feeds until it is computed, so memory stays flat."""
         if len(bundle) == 1:
             return [attempt(lambda _, loaded: self.upload(loaded), bundle[0])]
-        small = [done.result for done in bundle if not done.error and done.result.shaped.is_small]
+        small = [done.result for done in bundle if not done.error and done.result.specialization.is_small]
         feeds: list[Feed] = [feed for loaded in small for feed in loaded.inputs.values()]
         if not feeds:
             return bundle
@@ -147,55 +147,64 @@ class Engine:
             for name, upload in inputs.items():
                 if isinstance(upload, Problem):
                     raise error_at(upload, loaded.inputs[name].buffer.place)
-            return Loaded(loaded.shaped, inputs)
+            return Loaded(loaded.specialization, inputs)
 
         return [attempt(uploaded, done) for done in bundle]
 
-    def compute(self, shaped: Shaped, inputs: Mapping[str, Any], variables: Variables) -> dict[str, Any]:
+    def compute(
+        self, specialization: Specialization, inputs: Mapping[str, Any], variables: Variables
+    ) -> dict[str, Any]:
         """The item's outputs, and its carried buffers. `inputs` may replace what the plan starts with."""
-        job, shared = self._job(shaped)
-        return self._run(job, shaped, shared | dict(inputs), variables)
+        job, shared = self._job(specialization)
+        return self._run(job, specialization, shared | dict(inputs), variables)
 
-    def _run(self, job: Job, shaped: Shaped, inputs: Mapping[str, Any], variables: Variables) -> dict[str, Any]:
-        holding = Holding(self.ring, job.executor.output_names) if shaped.stays_on_device else None
+    def _run(
+        self, job: Job, specialization: Specialization, inputs: Mapping[str, Any], variables: Variables
+    ) -> dict[str, Any]:
+        holding = Holding(self.ring, job.executor.output_names) if specialization.stays_on_device else None
         result: Result = job.executor.run(inputs, variables=variables, holding=holding)
         self.counts.launches += result.launches
         self.counts.moved(result.to_device, result.to_host)
         return result.outputs
 
-    def _job(self, shaped: Shaped) -> tuple[Job, dict[str, Any]]:
-        if shaped in self._jobs:
-            self._jobs.move_to_end(shaped)
-            return self._jobs[shaped]
+    def _job(self, specialization: Specialization) -> tuple[Job, dict[str, Any]]:
+        if specialization in self._jobs:
+            self._jobs.move_to_end(specialization)
+            return self._jobs[specialization]
         started = time.perf_counter()
-        while self._has_too_many_jobs(shaped.graph.targets[DEFAULT_DEVICE].global_mem_size):
+        while self._has_too_many_jobs(specialization.graph.targets[DEFAULT_DEVICE].global_mem_size):
             self._jobs.popitem(last=False)[1][0].close()
-        shared = self._shared(shaped)
-        self._jobs[shaped] = (job := self._job_type(shaped.split.each, self.machine, self.options), shared)
+        shared = self._shared(specialization)
+        self._jobs[specialization] = (
+            job := self._job_type(specialization.split.each, self.machine, self.options),
+            shared,
+        )
         self.plans_made += 1
         self.device_bytes = max(self.device_bytes, job.plan.device_bytes)
         self.build_seconds += time.perf_counter() - started
-        return self._jobs[shaped]
+        return self._jobs[specialization]
 
     def _has_too_many_jobs(self, memory: int) -> bool:
         """A job holds its working memory and what was computed for it. Items and loaded inputs are only lent."""
         held = sum(
             job.executor.state.memory.held_bytes
-            + sum(shaped.graph.buffers[name].nbytes for name in shared if name not in shaped.split.sources)
-            for shaped, (job, shared) in self._jobs.items()
+            + sum(
+                specialization.graph.buffers[name].nbytes for name in shared if name not in specialization.split.sources
+            )
+            for specialization, (job, shared) in self._jobs.items()
         )
         if len(self._jobs) >= _MOST_JOBS or held > _SHARE_OF_MEMORY * memory:
             return True
         return len(self._jobs) >= _FEW_JOBS and held > _SPARE_BYTES
 
-    def _shared(self, shaped: Shaped) -> dict[str, Any]:
+    def _shared(self, specialization: Specialization) -> dict[str, Any]:
         """Run what is the same for every item of a shape. What was loaded for another shape is not loaded again."""
-        split = shaped.split
+        split = specialization.split
         shared = {name: held for name, (source, held) in self._loaded.items() if split.sources.get(name) == source}
         if len(shared) < len(split.shared):
             once = self._job_type(split.once_without(shared), self.machine, replace(self.options, repeated=False))
             try:
-                shared |= self._run(once, shaped, shared, {})
+                shared |= self._run(once, specialization, shared, {})
             finally:
                 once.close()
         self._loaded.update({name: (source, shared[name]) for name, source in split.sources.items()})

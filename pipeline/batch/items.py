@@ -33,16 +33,16 @@ class ItemRunner:
         return self.flow.run(items, self.engine.limits, keep_going)
 
     def _compute(self, item: Item, loaded: Loaded) -> Computed:
-        shaped, inputs = loaded
+        specialization, inputs = loaded
         keys = [self.assignment.state_key(name, item) for name in self.assignment.batch.carried]
         for key in keys:
             if key in self.states:
-                self._check_state(shaped.graph, key)
+                self._check_state(specialization.graph, key)
                 inputs[key[0]] = self.states[key]
-        results = self.engine.compute(shaped, inputs, dict(item))
+        results = self.engine.compute(specialization, inputs, dict(item))
         states = {key: results[key[0]] for key in keys}
         self.states.update(states)
-        return Computed(shaped.graph, results, states)
+        return Computed(specialization.graph, results, states)
 
     def _check_state(self, graph: Graph, key: StateKey) -> None:
         state, buffer = self.states[key], graph.buffers[key[0]]

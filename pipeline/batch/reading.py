@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline import formats
 from pipeline.batch.assignment import Assignment
-from pipeline.batch.engine import Engine, Loaded, Shaped, problems_at
+from pipeline.batch.engine import Engine, Loaded, Specialization, problems_at
 from pipeline.batch.flow import Bundle, attempt
 from pipeline.batch.stacks import Readers
 from pipeline.formats import DataPath, TemplateReader
@@ -36,10 +36,10 @@ class ItemReader:
         paths = self._assignment.inputs(item)
         contents = {name: read for name, files in self._files.items() if (read := files.read(paths[name]))}
         layouts = [contents[name][0] if name in contents else self._layout(name, path) for name, path in paths.items()]
-        shaped = self._shaped(item, paths, tuple(layouts))
+        specialization = self._specialize(item, paths, tuple(layouts))
         feeds: dict[str, Feed] = {}
         for name, path in paths.items():
-            buffer, key = shaped.graph.buffers[name], self._streams[name].slice
+            buffer, key = specialization.graph.buffers[name], self._streams[name].slice
             found = contents[name][1] if name in contents else None
             if key:
                 feeds[name] = SliceFeed(buffer, partial(self._stacks.read_into, path), item[key])
@@ -47,9 +47,9 @@ class ItemReader:
                 feeds[name] = ContentFeed(buffer, path, found)
             else:
                 feeds[name] = FileFeed(buffer, path, found)
-        return Loaded(shaped, feeds)
+        return Loaded(specialization, feeds)
 
-    def _shaped(self, item: Item, paths: Mapping[str, DataPath], layouts: Hashable) -> Shaped:
+    def _specialize(self, item: Item, paths: Mapping[str, DataPath], layouts: Hashable) -> Specialization:
         assignment = self._assignment
 
         def resolve() -> Graph:
@@ -60,7 +60,7 @@ class ItemReader:
                 warnings.warn(text, stacklevel=1)
             return outcome.complete()
 
-        return self._engine.shaped((layouts, *[item[name] for name in assignment.batch.fixed]), paths, resolve)
+        return self._engine.specialize((layouts, *[item[name] for name in assignment.batch.fixed]), paths, resolve)
 
     def _layout(self, name: str, path: DataPath) -> Hashable:
         stream = self._streams[name]

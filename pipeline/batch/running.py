@@ -15,7 +15,7 @@ from pipeline import formats
 from pipeline.batch.accounts import Accounts
 from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.checkpoints import Checkpoints
-from pipeline.batch.clashes import Footprint, check_outputs
+from pipeline.batch.clashes import TouchedFiles, check_outputs
 from pipeline.batch.engine import problems_at
 from pipeline.batch.flow import Done
 from pipeline.batch.journal import Journal, item_key
@@ -69,7 +69,7 @@ class Crew(Protocol):
 
 
 @dataclass
-class Tally:
+class ItemCounts:
     total: int
     done: int = 0
     kept: int = 0
@@ -104,12 +104,12 @@ def batch_run(
 
 
 class BatchRun:
-    def __init__(self, accounts: Accounts, graph: Graph, footprint: Footprint) -> None:
+    def __init__(self, accounts: Accounts, graph: Graph, footprint: TouchedFiles) -> None:
         self.accounts = accounts
         self.assignment = accounts.assignment
         self.batch = self.assignment.batch
         self.graph = graph
-        self.tally = Tally(self.batch.count)
+        self.tally = ItemCounts(self.batch.count)
         self._footprint = footprint
         self._rewrites = Rewrites(footprint.rewritten)
         self._journal = Journal(accounts, self._rewrites)
@@ -147,7 +147,9 @@ class BatchRun:
         kept = {item_key(item) for item in self._kept}
         return (item for item in self.batch.items() if not kept or item_key(item) not in kept)
 
-    def run(self, crew: Crew, keep_going: bool = False, on_item: Callable[[Tally], None] = lambda tally: None) -> Tally:
+    def run(
+        self, crew: Crew, keep_going: bool = False, on_item: Callable[[ItemCounts], None] = lambda tally: None
+    ) -> ItemCounts:
         started = time.perf_counter()
         self._tidy()
         with problems_at(self.graph.place), closing(Writers(self._begin())) as writers:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing
 from typing import Any
 
-from pipeline.batch.engine import Engine, Loaded, Shaped, problems_at
+from pipeline.batch.engine import Engine, Loaded, Specialization, problems_at
 from pipeline.batch.flow import Flow, one_by_one
 from pipeline.formats import DataPath
 from pipeline.ir.graph import Graph, is_device_array
@@ -25,22 +25,24 @@ def stream(
     """`turn` is held while the device works on an item."""
 
     def load(given: Given, _: None) -> Loaded:
-        shaped = engine.shaped(key_of(given), given, lambda: resolve(given))
-        graph = shaped.graph
+        specialization = engine.specialize(key_of(given), given, lambda: resolve(given))
+        graph = specialization.graph
         on_device = {name: value for name, value in given.items() if is_device_array(value)}
         with problems_at(graph.place):
             feeds = {
-                name: feed_for(graph.buffers[name], graph.data[name], value if shaped.stays_on_device else _own(value))
+                name: feed_for(
+                    graph.buffers[name], graph.data[name], value if specialization.stays_on_device else _own(value)
+                )
                 for name, value in given.items()
                 if name not in on_device
             }
-        return Loaded(shaped, engine.upload(Loaded(shaped, feeds)).inputs | on_device)
+        return Loaded(specialization, engine.upload(Loaded(specialization, feeds)).inputs | on_device)
 
-    def compute(given: Given, loaded: Loaded) -> tuple[Shaped, dict[str, Any]]:
+    def compute(given: Given, loaded: Loaded) -> tuple[Specialization, dict[str, Any]]:
         with turn():
-            return loaded.shaped, engine.compute(*loaded, {})
+            return loaded.specialization, engine.compute(*loaded, {})
 
-    def store(given: Given, computed: tuple[Shaped, dict[str, Any]]) -> dict[str, Any]:
+    def store(given: Given, computed: tuple[Specialization, dict[str, Any]]) -> dict[str, Any]:
         return engine.copied(computed[1], computed[0].graph.place)
 
     def borrows(given: Given) -> bool:

@@ -18,7 +18,7 @@ from pipeline.batch import summary
 from pipeline.batch.accounts import Accounts
 from pipeline.batch.local import LocalCrew, machines_for
 from pipeline.batch.opening import open_batch
-from pipeline.batch.running import Crew, Tally, batch_run
+from pipeline.batch.running import Crew, ItemCounts, batch_run
 from pipeline.cli import common
 from pipeline.cli.side_files import check_side_files
 from pipeline.diagnostics import SpecError
@@ -113,7 +113,7 @@ def _crew(
     return crew
 
 
-def _tell_failures(tally: Tally) -> None:
+def _tell_failures(tally: ItemCounts) -> None:
     for item, error in tally.failures[:_FAILURES_SHOWN]:
         common.tell(f"failed: {label(item)}")
         if error.diagnostics:
@@ -125,7 +125,7 @@ def _tell_failures(tally: Tally) -> None:
 
 
 @contextmanager
-def _progress(tally: Tally) -> Iterator[Callable[[Tally], None]]:
+def _progress(tally: ItemCounts) -> Iterator[Callable[[ItemCounts], None]]:
     if not sys.stderr.isatty():
         yield lambda tally: None
         return
@@ -143,7 +143,7 @@ def _progress(tally: Tally) -> Iterator[Callable[[Tally], None]]:
     with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=tally.total, completed=tally.kept, rate=0.0)
 
-        def on_item(tally: Tally) -> None:
+        def on_item(tally: ItemCounts) -> None:
             handled = tally.done + len(tally.failures)
             bar.update(task, completed=tally.kept + handled, rate=handled / (time.perf_counter() - started))
 

@@ -13,7 +13,7 @@ from pipeline.cli import common
 from pipeline.diagnostics import Problem, RunError, SpecError
 
 if TYPE_CHECKING:
-    from pipeline.resolve.survey import Surveyed
+    from pipeline.resolve.survey import SurveyedProgram
 
 
 def command(
@@ -61,7 +61,7 @@ def command(
         common.tell("note: the spec has no program to build")
 
 
-def _file_name(found: Surveyed, everything: list[Surveyed]) -> str:
+def _file_name(found: SurveyedProgram, everything: list[SurveyedProgram]) -> str:
     """NAME.bin, or NAME.DEVICE.bin for a program that runs on several devices."""
     program = found.program
     several = sum(other.program.name == program.name for other in everything) > 1

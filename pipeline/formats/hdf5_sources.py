@@ -24,7 +24,7 @@ _PLACEHOLDER = re.compile("%[b%]")
 _OPEN_ERRORS = (OSError, KeyError, RuntimeError, ValueError)
 
 
-class Fault(NamedTuple):
+class SourceFault(NamedTuple):
     """Why some of a dataset's values cannot be read."""
 
     cause: str
@@ -47,7 +47,7 @@ class Sources:
 
     def __init__(self, file: h5py.File, member: str) -> None:
         self.files: dict[Path, None] = {}
-        self.faults: list[Fault] = []
+        self.faults: list[SourceFault] = []
         self.dtypes: set[DType] = set()
         self._visited: set[tuple[str, str]] = set()
         self._ancestors: list[tuple[str, str]] = []
@@ -165,7 +165,7 @@ class Sources:
         self._fault(cause, "put back the file that holds that dataset")
 
     def _fault(self, cause: str, remedy: str) -> None:
-        self.faults.append(Fault(cause, remedy))
+        self.faults.append(SourceFault(cause, remedy))
 
 
 def _name(dataset: h5py.Dataset) -> str:

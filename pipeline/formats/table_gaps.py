@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from pipeline.diagnostics import Problem
-from pipeline.formats.table_source import Row, Source
+from pipeline.formats.table_source import Row, TableSource
 from pipeline.formats.table_text import content, is_comment, is_number, resembles_sheet_error, resembles_value
 
 _NO_PLAIN_ROW = re.compile(r'^(?![ \t,;]*+"?[-+.]?\d).*', re.M)
@@ -22,7 +22,7 @@ _GAP_REMEDY = "write nan for each missing value, or delete the line"
 class _Table:
     """`top` is the line of the header, or else the first row's. `bottom` is the last row."""
 
-    source: Source
+    source: TableSource
     width: int
     top: int
     bottom: Row
@@ -33,7 +33,7 @@ class _Table:
 
 
 def check_gaps(
-    source: Source, shape: tuple[int, ...], header: Row | None, title: Row | None, extension: str
+    source: TableSource, shape: tuple[int, ...], header: Row | None, title: Row | None, extension: str
 ) -> list[Problem]:
     """Refuses a skipped line that is shaped like a row. Gives notes for those that are more likely padding."""
     heading = header or title
@@ -60,7 +60,7 @@ def check_gaps(
     return list(notes.values())
 
 
-def check_skipped_without_data(source: Source, header: Row | None) -> None:
+def check_skipped_without_data(source: TableSource, header: Row | None) -> None:
     """Refuses a table whose only rows are ones that would be skipped."""
     for line, text in _skipped_lines(source, header.line + 1 if header else 1):
         row = source.row(line, text)
@@ -72,7 +72,7 @@ def check_skipped_without_data(source: Source, header: Row | None) -> None:
             raise source.problem(line, "every cell of the row is empty", _GAP_REMEDY)
 
 
-def _skipped_lines(source: Source, first: int) -> Iterator[tuple[int, str]]:
+def _skipped_lines(source: TableSource, first: int) -> Iterator[tuple[int, str]]:
     for line, block in source.blocks(first):
         counted = 0
         for match in _NO_PLAIN_ROW.finditer(block):
@@ -81,7 +81,7 @@ def _skipped_lines(source: Source, first: int) -> Iterator[tuple[int, str]]:
                 yield line, match[0]
 
 
-def _last_row(source: Source) -> Row:
+def _last_row(source: TableSource) -> Row:
     last = next(source.rows())
     line, text = last.line, last.text
     for start, block in source.blocks(source.start):

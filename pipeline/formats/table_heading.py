@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 
 from pipeline.diagnostics import Problem
-from pipeline.formats.table_source import Row, Source, cell_count, quoted
+from pipeline.formats.table_source import Row, TableSource, cell_count, quoted
 from pipeline.formats.table_text import (
     content,
     filled_width,
@@ -51,13 +51,13 @@ class Heading:
     notes: tuple[Problem, ...]
 
 
-def rows_above(source: Source) -> list[Row]:
+def rows_above(source: TableSource) -> list[Row]:
     """The lines above the data that are neither empty nor comments. Their cells include the margin's."""
-    whole = Source(source.name, source.text, source.start, source.separator)
+    whole = TableSource(source.name, source.text, source.start, source.separator)
     return [whole.row(line, text) for line, joined in _unwrapped(source) if (text := content(joined))]
 
 
-def _unwrapped(source: Source) -> Iterator[tuple[int, str]]:
+def _unwrapped(source: TableSource) -> Iterator[tuple[int, str]]:
     """A spreadsheet saves a name that wraps in its cell as a quoted line break."""
     held: list[tuple[int, str]] = []
     for line, text in source.lines_above():
@@ -72,7 +72,7 @@ def _unwrapped(source: Source) -> Iterator[tuple[int, str]]:
     yield from held
 
 
-def numbered_header(source: Source) -> tuple[Row | None, list[Problem]]:
+def numbered_header(source: TableSource) -> tuple[Row | None, list[Problem]]:
     """A header with numbers for names, as in ",0,1" or "id,2020,2021", and a note unless it is beyond doubt.
 
     It starts with a name or an empty corner, and either its numbers or those of the first column form a series.
@@ -116,7 +116,7 @@ def stands_for_value(cell: str) -> bool:
     return resembles_value(cell) or _WORD_FOR_VALUE.fullmatch(cell) is not None
 
 
-def read_heading(source: Source, above: Sequence[Row], width: int, is_numbered: bool) -> Heading:
+def read_heading(source: TableSource, above: Sequence[Row], width: int, is_numbered: bool) -> Heading:
     """With `is_numbered`, the last row of `above` is known to be the header."""
     rows = [Row(row.line, row.cells[source.margin : filled_width(row.cells)], row.text) for row in above]
     candidates = [rows.pop()] if is_numbered else []
@@ -144,13 +144,13 @@ def read_heading(source: Source, above: Sequence[Row], width: int, is_numbered: 
     )
 
 
-def _lacks_corner(source: Source, header: Row, width: int) -> bool:
+def _lacks_corner(source: TableSource, header: Row, width: int) -> bool:
     """R's write.table quotes the rows' names, and has no name for their column."""
     first = next(source.rows()).text
     return len(header.cells) == width - 1 and header.text[0] == first[0] == '"' and first.count('"') == 2
 
 
-def _damaged_row(source: Source, row: Row) -> Problem:
+def _damaged_row(source: TableSource, row: Row) -> Problem:
     return source.bad_cell(row, first_word(row.cells), f"write a number there, or nan; {_NOT_A_HEADER}")
 
 
@@ -176,7 +176,7 @@ def _may_be_data(row: Row, width: int, above_header: bool, is_top: bool) -> bool
     return numbers > 0 and 2 * numbers == len(filled) and is_number(filled[0])
 
 
-def _refuse_header_of_other_width(source: Source, header: Row, width: int) -> None:
+def _refuse_header_of_other_width(source: TableSource, header: Row, width: int) -> None:
     first = next(source.rows())
     is_prose = ", " in header.text and ", " not in first.text
     if source.separator is None or len(header.cells) < 2 or is_prose:
@@ -190,7 +190,7 @@ def _refuse_header_of_other_width(source: Source, header: Row, width: int) -> No
     )
 
 
-def _names_in_comment(source: Source, width: int) -> tuple[str, ...]:
+def _names_in_comment(source: TableSource, width: int) -> tuple[str, ...]:
     """The header as numpy.savetxt writes it: in a comment just above the data."""
     if source.start == 1:
         return ()
@@ -199,7 +199,7 @@ def _names_in_comment(source: Source, width: int) -> tuple[str, ...]:
     return tuple(cells) if len(cells) == width else ()
 
 
-def _doubts(source: Source, rows: Sequence[Row], candidates: Sequence[Row], width: int) -> Iterator[Problem]:
+def _doubts(source: TableSource, rows: Sequence[Row], candidates: Sequence[Row], width: int) -> Iterator[Problem]:
     """A note for each line that is skipped where a row could stand: under a header, or shaped like a row."""
     headers, header = {row.line for row in candidates}, None
     for row in rows:
@@ -214,7 +214,7 @@ def _doubts(source: Source, rows: Sequence[Row], candidates: Sequence[Row], widt
             header = row
 
 
-def _taken_for_header(source: Source, row: Row) -> Problem:
+def _taken_for_header(source: TableSource, row: Row) -> Problem:
     cause = f"{quoted(row.text.strip())} is taken for a header, not for a row"
     return source.problem(row.line, cause, 'if it is a row, write numbers or nan; if not, start it with "# "')
 
@@ -224,7 +224,7 @@ def _is_real_header(row: Row, earlier: Row | None, candidates: Sequence[Row]) ->
     return earlier is not None and row.line > earlier.line + 1 and row in candidates and len(set(row.cells)) > 1
 
 
-def _numbered_columns(source: Source) -> Iterator[Problem]:
+def _numbered_columns(source: TableSource) -> Iterator[Problem]:
     """pandas writes "0,1,2" above unnamed columns, and people "488,561". Floats below give them away."""
     rows = source.rows()
     first = next(rows)

@@ -13,7 +13,7 @@ from pipeline.diagnostics import Problem
 from pipeline.dtypes import Array, DType
 from pipeline.formats.table_gaps import check_gaps, check_skipped_without_data
 from pipeline.formats.table_heading import numbered_header, read_heading, rows_above
-from pipeline.formats.table_source import Row, Source, quoted
+from pipeline.formats.table_source import Row, TableSource, quoted
 from pipeline.formats.table_text import content, filled_width, first_word, holds_only_values, leading_empty
 from pipeline.formats.table_values import parse_values
 
@@ -34,7 +34,7 @@ class Table:
     `names` has each line that could name the columns.
     """
 
-    source: Source
+    source: TableSource
     values: Array
     dtype: DType
     names: tuple[tuple[str, ...], ...]
@@ -44,7 +44,7 @@ class Table:
 
 def parse_table(text: str, name: str, extension: str) -> Table:
     """Parse `text`, which messages call `name`. The lower-case `extension` settles what the text cannot."""
-    source = Source(name, text)
+    source = TableSource(name, text)
     start = next((number for number, line in source.lines() if holds_only_values(content(line))), None)
     if start is None:
         return _table_without_data(source)
@@ -70,11 +70,11 @@ def parse_table(text: str, name: str, extension: str) -> Table:
     return Table(source, values, dtype, heading.names, heading.is_named, tuple(notes[:_MOST_NOTES]))
 
 
-def _contents(source: Source) -> Iterator[str]:
+def _contents(source: TableSource) -> Iterator[str]:
     return filter(None, (content(line) for _, line in source.lines(source.start)))
 
 
-def _separator(source: Source, tab_separated: bool) -> str | None:
+def _separator(source: TableSource, tab_separated: bool) -> str | None:
     sample = ""
     for line in islice(_contents(source), _SAMPLE_ROWS):
         sample += line + "\n"
@@ -94,7 +94,7 @@ def _separator(source: Source, tab_separated: bool) -> str | None:
     return "\t" if "\t" in text and (tab_separated or not re.search(r"\S +\S", text)) else None
 
 
-def _margin(source: Source, above: Sequence[Row]) -> int:
+def _margin(source: TableSource, above: Sequence[Row]) -> int:
     """The number of columns on the left that are empty in every row, the header included."""
     rows = source.rows()
     margin = leading_empty(next(rows).cells)
@@ -105,7 +105,7 @@ def _margin(source: Source, above: Sequence[Row]) -> int:
     return margin
 
 
-def _refuse_possible_decimal_commas(source: Source, named_once: bool) -> None:
+def _refuse_possible_decimal_commas(source: TableSource, named_once: bool) -> None:
     """Rows such as "1,5" are two columns, unless something hints at one column of decimals."""
     if not named_once and not re.search(r",0\d", source.text) and "-0," not in source.text:
         return
@@ -120,7 +120,7 @@ def _refuse_possible_decimal_commas(source: Source, named_once: bool) -> None:
             )
 
 
-def _refuse_spaced_thousands(source: Source) -> None:
+def _refuse_spaced_thousands(source: TableSource) -> None:
     """Under a single name, rows such as "1 234" may be one column."""
     if all(map(_SPACED_THOUSANDS.fullmatch, _contents(source))):
         raise source.problem(
@@ -130,7 +130,7 @@ def _refuse_spaced_thousands(source: Source) -> None:
         )
 
 
-def _commas_for_tabs(source: Source, header: Row | None) -> list[Problem]:
+def _commas_for_tabs(source: TableSource, header: Row | None) -> list[Problem]:
     """In a .tsv file "1,5" is one number, but two columns of integers may have been saved under the wrong name."""
     if (header and "," not in header.text) or not all("," in text for text in _contents(source)):
         return []
@@ -139,7 +139,7 @@ def _commas_for_tabs(source: Source, header: Row | None) -> list[Problem]:
     return [source.cell_problem(next(source.rows()), 0, cause, remedy)]
 
 
-def _points_for_thousands(source: Source) -> list[Problem]:
+def _points_for_thousands(source: TableSource) -> list[Problem]:
     """Much of Europe writes 1.234 for 1234. Semicolons hint at that, and so does 950 in the same column."""
     if not _POINTED_THOUSANDS.search(source.text):
         return []
@@ -155,7 +155,7 @@ def _points_for_thousands(source: Source) -> list[Problem]:
     return [source.cell_problem(row, column, cause, "if it does, save the numbers without thousands separators")]
 
 
-def _table_without_data(source: Source) -> Table:
+def _table_without_data(source: TableSource) -> Table:
     """A header alone is an empty table. More text than that means rows with a cell that is no number."""
     last = _QUOTED.sub("", ["", *islice(_contents(source), _SAMPLE_ROWS)][-1])
     source = replace(source, separator=next((mark for mark in ";\t," if mark in last), None))

@@ -25,7 +25,7 @@ class Row:
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class TableSource:
     """A table's text. Its data starts on the line `start`, after `margin` columns that are wholly empty."""
 
     name: str

@@ -9,14 +9,14 @@ from contextlib import suppress
 import numpy as np
 
 from pipeline.dtypes import Array, DType
-from pipeline.formats.table_source import Row, Source, cell_count, quoted
+from pipeline.formats.table_source import Row, TableSource, cell_count, quoted
 from pipeline.formats.table_text import content, filled_width, is_number, python_spelling
 
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _INT64 = np.iinfo(np.int64)
 
 
-def parse_values(source: Source) -> tuple[Array, DType]:
+def parse_values(source: TableSource) -> tuple[Array, DType]:
     """The values by row and column, and the table's type. Integers are held in the narrowest type that fits."""
     parser = _Parser(source)
     values = parser.integers()
@@ -29,7 +29,7 @@ def parse_values(source: Source) -> tuple[Array, DType]:
 
 
 class _Parser:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: TableSource) -> None:
         self._source = source
         self._first = next(source.rows())
         self._width = max(1, filled_width(self._first.cells))

@@ -20,7 +20,7 @@ from pipeline.resolve.batch.keys import batch_of, current_item
 from pipeline.resolve.buffers.results import find_expectations, find_outputs, find_row_counts
 from pipeline.resolve.compute.requirements import check_requirements, check_results
 from pipeline.resolve.context.definitions import Key
-from pipeline.resolve.context.findings import Findings
+from pipeline.resolve.context.findings import SpecFindings
 from pipeline.resolve.context.resolution import Resolution, to_fixed_point
 from pipeline.resolve.context.samples import item_samples
 from pipeline.resolve.context.scope import Caller, Scope
@@ -140,7 +140,7 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
     )
 
 
-def _report_what_is_needed(findings: Findings, place: Place) -> None:
+def _report_what_is_needed(findings: SpecFindings, place: Place) -> None:
     """A task that runs hangs on one that is switched off, whose mistakes then matter after all."""
     notes = [Note(error.location, error.message) for error in list(findings.excused)[:3]]
     message = "a buffer or variable that the run needs comes only from a task that is switched off"

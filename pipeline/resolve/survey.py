@@ -21,7 +21,7 @@ from pipeline.resolve.tasks.lowering import lower_tasks, operations_of
 from pipeline.resolve.values.given_paths import filled, has_braces
 
 
-class Surveyed(NamedTuple):
+class SurveyedProgram(NamedTuple):
     """A program on one of the devices that run it. One that no task uses is on the default device."""
 
     program: Program
@@ -44,7 +44,7 @@ def fill_path(path: Path, request: Request, given: str) -> str:
     return str(text)
 
 
-def survey_programs(path: Path, request: Request) -> list[Surveyed]:
+def survey_programs(path: Path, request: Request) -> list[SurveyedProgram]:
     """Raises SpecError if a program hangs on a mistake, or on an input that is absent."""
     found = to_fixed_point(request, partial(_survey, path))
     if isinstance(found, SpecError):
@@ -52,7 +52,7 @@ def survey_programs(path: Path, request: Request) -> list[Surveyed]:
     return found
 
 
-def _survey(path: Path, resolution: Resolution) -> list[Surveyed] | SpecError:
+def _survey(path: Path, resolution: Resolution) -> list[SurveyedProgram] | SpecError:
     try:
         scope = open_scope(resolution, resolution.files.load(path), Caller())
         root = op.Origin("", scope.place)
@@ -72,5 +72,5 @@ def _survey(path: Path, resolution: Resolution) -> list[Surveyed] | SpecError:
             info = scope.definitions[Key("program", name, device)]
             if info is UNKNOWN:
                 return resolution.findings.as_error()
-            found.append(Surveyed(resolution.draft.programs[name], device, info))
+            found.append(SurveyedProgram(resolution.draft.programs[name], device, info))
     return found

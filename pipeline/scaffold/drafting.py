@@ -11,7 +11,7 @@ from typing import Any
 from pipeline.dtypes import ElementType, Numeric, Struct
 from pipeline.ir.kernels import Kernel, Parameter, Source
 from pipeline.scaffold.habits import Habits
-from pipeline.scaffold.sizing import LEAST_SIDE, Extent, Sizing, sizing_of
+from pipeline.scaffold.sizing import LEAST_SIDE, SizeFormula, Sizing, sizing_of
 from pipeline.scaffold.toml_text import comment, entry
 
 _RESERVED = ("global_size", "local_size", "device")
@@ -82,7 +82,7 @@ class SpecDraft:
         others: dict[str, Any],
     ) -> Any:
         if parameter.name in sizing.roles.pitches:
-            return _written(Extent(sizing.roles.pitches[parameter.name]), names)
+            return _written(SizeFormula(sizing.roles.pitches[parameter.name]), names)
         if parameter.kind == "sampler":
             return _SAMPLER
         if parameter.kind == "local":
@@ -154,7 +154,7 @@ def _task(kernel: Kernel, sizing: Sizing, names: dict[str, str], args: dict[str,
     if renamed := {name: value for name, value in args.items() if value != name}:
         has_local = any(parameter.kind == "local" for parameter in kernel.parameters)
         lines.append(entry("args", renamed, "local memory is in elements, and guessed" if has_local else ""))
-    sizes = [_written(Extent(extent, extra=-2 * sizing.margin), names) for extent in sizing.roles.extents]
+    sizes = [_written(SizeFormula(extent, extra=-2 * sizing.margin), names) for extent in sizing.roles.extents]
     lines.append(entry("global", _one_or_list(sizes or [1]), "dimension 0 first" if len(sizes) > 1 else ""))
     if sizing.margin:
         remark = "the kernel reads its neighbours, so the edge is left out"
@@ -164,7 +164,7 @@ def _task(kernel: Kernel, sizing: Sizing, names: dict[str, str], args: dict[str,
     return lines
 
 
-def _written(extent: Extent, names: dict[str, str]) -> int | str:
+def _written(extent: SizeFormula, names: dict[str, str]) -> int | str:
     if not extent.factors:
         return extent.value({})
     multiple = [str(extent.multiple)] if extent.multiple > 1 else []

@@ -27,7 +27,7 @@ _TELLING_WINDOWS = (7, 11, 13, 17)
 
 
 @dataclass(frozen=True)
-class Extent:
+class SizeFormula:
     """A product of sizes, times `multiple`, over `divisor`, plus `extra`."""
 
     factors: Product = ()
@@ -39,7 +39,7 @@ class Extent:
         return self.multiple * math.prod(sizes[name] for name in self.factors) // self.divisor + self.extra
 
 
-Shape = tuple[Extent, ...]
+Shape = tuple[SizeFormula, ...]
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def _attempt(kernel: Kernel, habits: Habits, local: tuple[int, ...] | None, unkn
                 danger = f"with these values it reaches before the start of {name}"
             elif reaches[name].end > _MOST_BYTES:
                 danger, shape = f"with these values it reaches very far into {name}", _generous_shape(roles, side)
-            shapes[name] = shape or (Extent(multiple=max(needs[1][1], _size(least, values))),)
+            shapes[name] = shape or (SizeFormula(multiple=max(needs[1][1], _size(least, values))),)
             if not is_followed or not shape or reaches[name].start < 0:
                 guessed.add(name)
     return Sizing(values, roles, margin, local, shapes, scratch, frozenset(guessed), danger)
@@ -109,8 +109,8 @@ def _scratch_each(parameter: Parameter, reach: Reach, local: tuple[int, ...]) ->
 def _reaches(
     kernel: Kernel, roles: Roles, values: Mapping[str, int], margin: int, local: tuple[int, ...]
 ) -> dict[str, Reach]:
-    pitches = {name: Extent(extent).value(values) for name, extent in roles.pitches.items()}
-    size = tuple(Extent(extent).value(values) - 2 * margin for extent in roles.extents) or (1,)
+    pitches = {name: SizeFormula(extent).value(values) for name, extent in roles.pitches.items()}
+    size = tuple(SizeFormula(extent).value(values) - 2 * margin for extent in roles.extents) or (1,)
     return reach_of(kernel, {**values, **pitches}, size, (margin,) * len(size), local)
 
 
@@ -135,8 +135,8 @@ def _outermost_first(roles: Roles) -> list[str]:
 
 def _image_shape(roles: Roles, dimensions: int) -> Shape:
     if len(roles.extents) == 1:
-        return (Extent(multiple=_SIDES[dimensions]),) * dimensions
-    extents = [*map(Extent, roles.extents), *[Extent(multiple=LEAST_SIDE)] * dimensions]
+        return (SizeFormula(multiple=_SIDES[dimensions]),) * dimensions
+    extents = [*map(SizeFormula, roles.extents), *[SizeFormula(multiple=LEAST_SIDE)] * dimensions]
     return tuple(reversed(extents[:dimensions]))
 
 
@@ -145,14 +145,14 @@ def _generous_shape(roles: Roles, side: int) -> Shape:
     names = _outermost_first(roles)
     spare = [name for name in roles.sizes if name not in names]
     names += spare[: max(2 - len(names), 0)]
-    return tuple(Extent((name,)) for name in names) or (Extent(multiple=side),)
+    return tuple(SizeFormula((name,)) for name in names) or (SizeFormula(multiple=side),)
 
 
 def _size(shape: Shape, sizes: Mapping[str, int]) -> int:
     return math.prod(extent.value(sizes) for extent in shape)
 
 
-def _shape(needs: list[tuple[dict[str, int], int]], least: Shape, axes: list[Extent]) -> Shape | None:
+def _shape(needs: list[tuple[dict[str, int], int]], least: Shape, axes: list[SizeFormula]) -> Shape | None:
     """The smallest tidy shape that holds each count of `needs` with its sizes, and is no less than `least`."""
     (telling, count), (values, real_count) = needs
 
@@ -169,29 +169,29 @@ def _shape(needs: list[tuple[dict[str, int], int]], least: Shape, axes: list[Ext
         return least
     floor = _size(least, values)
     if count == real_count:
-        return (Extent(multiple=max(count, floor)),)
+        return (SizeFormula(multiple=max(count, floor)),)
     shapes = filter(holds, _candidates(axes, telling, count))
     fitting = [shape for shape in shapes if floor <= _size(shape, values) <= 8 * max(real_count, floor)]
     return min(fitting, key=cost, default=None)
 
 
-def _axes(roles: Roles, strides: set[str], local: tuple[int, ...]) -> list[Extent]:
+def _axes(roles: Roles, strides: set[str], local: tuple[int, ...]) -> list[SizeFormula]:
     """The sizes that a shape may be made of, outermost first."""
     names = list(dict.fromkeys([*_outermost_first(roles), *roles.sizes, *roles.windows]))[: len(_TELLING_SIZES)]
     # Sizes that addresses are multiplied by are those of the inner axes.
     inner = strides.union(*(roles.pitches.get(name, ()) for name in strides))
-    groups = [Extent(extent, divisor=side) for extent, side in zip(roles.extents, local, strict=False) if side > 1]
-    plain = [Extent((name,)) for name in sorted(names, key=lambda name: name in inner)]
-    return [*reversed(groups), *plain, *(Extent((name,), multiple=2, extra=1) for name in roles.windows)]
+    groups = [SizeFormula(extent, divisor=side) for extent, side in zip(roles.extents, local, strict=False) if side > 1]
+    plain = [SizeFormula((name,)) for name in sorted(names, key=lambda name: name in inner)]
+    return [*reversed(groups), *plain, *(SizeFormula((name,), multiple=2, extra=1) for name in roles.windows)]
 
 
-def _candidates(axes: list[Extent], sizes: Mapping[str, int], count: int) -> Iterator[Shape]:
+def _candidates(axes: list[SizeFormula], sizes: Mapping[str, int], count: int) -> Iterator[Shape]:
     for number in range(1, _MOST_FACTORS + 1):
         for shape in combinations_with_replacement(axes, number):
             multiple = -(-count // max(_size(shape, sizes), 1))
             if multiple <= 1:
                 yield shape
             elif multiple <= _MOST_MULTIPLE:
-                yield (*shape, Extent(multiple=multiple))
+                yield (*shape, SizeFormula(multiple=multiple))
             for extra in range(1, _MOST_EXTRA + 1) if multiple == 2 else ():
                 yield tuple(replace(extent, extra=extent.extra + extra) for extent in shape)

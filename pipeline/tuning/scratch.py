@@ -24,7 +24,7 @@ def absent_inputs(graph: Graph) -> list[str]:
     ]
 
 
-class Scratch:
+class TrialInputs:
     """Gives every candidate the same random data."""
 
     def __init__(self) -> None:

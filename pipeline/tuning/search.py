@@ -13,7 +13,7 @@ from statistics import median
 from typing import Any
 
 from pipeline.diagnostics import RunError, listing
-from pipeline.resolve.tuning.file import Entry
+from pipeline.resolve.tuning.file import TuningEntry
 from pipeline.tuning.candidates import Candidate, OpenLaunch, Rejected, Setup, Survey
 from pipeline.tuning.race import LEAST_ROUNDS, ROUNDS, race
 from pipeline.tuning.worker import Worker
@@ -37,10 +37,10 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Findings:
+class SearchResult:
     device: str
     stages: list[Stage]
-    entry: Entry
+    entry: TuningEntry
     untuned_seconds: float
     tuned_seconds: float
     notes: list[str]
@@ -51,7 +51,7 @@ def tune(
     time_limit: float,
     on_survey: Callable[[Survey], None] = lambda survey: None,
     on_stage: Callable[[Stage], None] = lambda stage: None,
-) -> Findings:
+) -> SearchResult:
     """Search for about `time_limit` seconds."""
     with closing(Worker(setup, max(time_limit, _SURVEY_SECONDS))) as worker:
         started = time.monotonic()
@@ -79,12 +79,12 @@ class _Search:
         self._stages: list[Stage] = []
         self._notes: list[str] = []
 
-    def findings(self) -> Findings:
+    def findings(self) -> SearchResult:
         self._search_params()
         self._search_locals()
         untuned_seconds, tuned_seconds = self._confirm()
         entry = self._insist("entry", self._best)
-        return Findings(self._survey.device, self._stages, entry, untuned_seconds, tuned_seconds, self._notes)
+        return SearchResult(self._survey.device, self._stages, entry, untuned_seconds, tuned_seconds, self._notes)
 
     def _search_params(self) -> None:
         grid = self._setup.grid

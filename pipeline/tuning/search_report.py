@@ -8,7 +8,7 @@ from typing import Any
 
 from pipeline.report.diagnostics import printable
 from pipeline.report.runs import counted, seconds_text
-from pipeline.tuning.search import Findings, Stage
+from pipeline.tuning.search import SearchResult, Stage
 
 _VERSION = 1
 _TIMES_SHOWN = 8
@@ -33,7 +33,7 @@ def stage_text(stage: Stage) -> str:
     return "\n".join(map(printable, lines))
 
 
-def findings_text(findings: Findings) -> str:
+def findings_text(findings: SearchResult) -> str:
     entry, before, after = findings.entry, findings.untuned_seconds, findings.tuned_seconds
     lines = [f"{name} = {value}" for name, value in entry.params.items()]
     lines += [f"{task}: local = {list(tuned.local)}" for task, tuned in entry.locals.items()]
@@ -44,7 +44,7 @@ def findings_text(findings: Findings) -> str:
     return "\n".join([*lines, f"{result} on {findings.device}"])
 
 
-def findings_json(findings: Findings, file: Path | None) -> dict[str, Any]:
+def findings_json(findings: SearchResult, file: Path | None) -> dict[str, Any]:
     return {
         "version": _VERSION,
         "device": findings.device,

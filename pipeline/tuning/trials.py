@@ -27,13 +27,13 @@ from pipeline.resolve.tuning.apply import (
     with_locals,
     work_items,
 )
-from pipeline.resolve.tuning.file import Entry, TunedLocal
+from pipeline.resolve.tuning.file import TunedLocal, TuningEntry
 from pipeline.runtime.execute.launches import BoundLaunch
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.profile.timeline import Recorder
 from pipeline.tuning.agreement import difference
 from pipeline.tuning.candidates import Candidate, OpenLaunch, Rejected, Setup, Survey
-from pipeline.tuning.scratch import Scratch, absent_inputs
+from pipeline.tuning.scratch import TrialInputs, absent_inputs
 
 _OPTIONS = Options(repeated=True)  # inputs stay on the device, since their transfer would only add noise
 _SAMPLE_SECONDS = 0.01
@@ -49,7 +49,7 @@ class Trials:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._machine = OpenCLMachine(setup.devices)
-        self._scratch = Scratch()
+        self._scratch = TrialInputs()
         self._outcomes: dict[tuple[tuple[str, str], ...], Outcome] = {}
         self._jobs: dict[Candidate, Job] = {}
         self.expected: dict[str, Array] = {}
@@ -147,14 +147,14 @@ class Trials:
             ]
         return sorted(found, key=lambda launch: launch.share, reverse=True)
 
-    def entry(self, winner: Candidate) -> Entry:
+    def entry(self, winner: Candidate) -> TuningEntry:
         untuned, graph = self._graph(Candidate()), self._graph(winner)
         sizes = {
             launch.origin.name: TunedLocal(local, build_digest(launch, graph), work_items(launch))
             for launch in open_launches(graph)
             if (local := launch.tuned_local)
         }
-        return Entry(
+        return TuningEntry(
             device_keys(self._machine, untuned),
             source_digest(untuned),
             source_digest(graph),

@@ -14,7 +14,7 @@ from pipeline.expr.values import UNKNOWN
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Buffer, Data, Input, Random, Values
 from pipeline.ir.packing import pack
-from pipeline.resolve.buffers.layouts import Source, has_input
+from pipeline.resolve.buffers.layouts import InputSource, has_input
 from pipeline.resolve.compute import promotion
 from pipeline.resolve.compute.fills import lower_fill
 from pipeline.resolve.context.definitions import Key
@@ -77,13 +77,13 @@ def _data(scope: Scope, name: str, buffer: Buffer | None, place: SpecPlace) -> D
     found = scope.definitions[Key("source" if has_input(model) else "values", name)]
     if found is UNKNOWN or buffer is None:
         raise Undetermined
-    if isinstance(found, Source):
+    if isinstance(found, InputSource):
         _check_source(name, found, buffer)
         return Input(found.path, found.index)
     return Values(stored_values(scope, found, buffer.element, buffer.shape, place))
 
 
-def _check_source(name: str, source: Source, buffer: Buffer) -> None:
+def _check_source(name: str, source: InputSource, buffer: Buffer) -> None:
     dtype, shape = host_layout(buffer.element, buffer.shape)
     header = source.header
     if header is None:

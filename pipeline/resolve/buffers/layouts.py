@@ -28,7 +28,7 @@ from pipeline.spec.positions import SpecPlace
 
 
 @dataclass(frozen=True)
-class Source:
+class InputSource:
     """What an input turned out to be. A raw file has no header, and an absent input has none either."""
 
     path: DataPath | None = None
@@ -52,16 +52,16 @@ def define_source(scope: Scope, name: str) -> Any:
     return scope.findings.attempt(place / "input", _find_source, scope, name, model.input, place / "input")
 
 
-def _find_source(scope: Scope, name: str, declared: str | bool, place: SpecPlace) -> Source:
+def _find_source(scope: Scope, name: str, declared: str | bool, place: SpecPlace) -> InputSource:
     request = scope.resolution.request
     given = request.inputs.get(name) if scope.is_root else None
     if isinstance(given, Header):
-        return Source(header=given)
+        return InputSource(header=given)
     batch = batch_of(scope)
     stream, item = (batch.inputs.get(name), current_item(scope, batch)) if batch else (None, {})
     if batch and stream and stream.path:
         if len(item) < len(batch.keys):
-            return Source(present=False)
+            return InputSource(present=False)
         given = stream.path.at(item)
     if isinstance(given, str):
         given = plain_input(given) or given_path(scope, given, place)
@@ -74,13 +74,13 @@ def _find_source(scope: Scope, name: str, declared: str | bool, place: SpecPlace
         formats.known_format(given)
         header = formats.probe(given, _struct_dtype(scope, name))
         if header and stream and stream.slice:
-            return Source(given, Header(header.dtype, header.shape[1:]), index=item[stream.slice])
-        return Source(given, header)
+            return InputSource(given, Header(header.dtype, header.shape[1:]), index=item[stream.slice])
+        return InputSource(given, header)
     except Problem as problem:
         if problem.code != "input-missing" or request.needs_inputs:
             raise
         scope.findings.leave(problem, place)
-        return Source(given, present=False)
+        return InputSource(given, present=False)
 
 
 def _struct_dtype(scope: Scope, name: str) -> DType | None:
@@ -121,7 +121,7 @@ def define_type(scope: Scope, name: str) -> Any:
     return None
 
 
-def _type_of_source(name: str, source: Source) -> Numeric:
+def _type_of_source(name: str, source: InputSource) -> Numeric:
     if not source.present:
         raise Undetermined
     if source.header is None:
@@ -170,7 +170,7 @@ def _declared_shape(scope: Scope, raw: Any, place: SpecPlace) -> Shape:
     return shape
 
 
-def _shape_of_source(source: Source, element: ElementType, place: SpecPlace) -> tuple[Size, ...]:
+def _shape_of_source(source: InputSource, element: ElementType, place: SpecPlace) -> tuple[Size, ...]:
     if not source.present or element is UNKNOWN:
         raise Undetermined
     if source.header is not None:

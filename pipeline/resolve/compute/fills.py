@@ -18,7 +18,7 @@ from pipeline.ir.usage import uses
 from pipeline.ir.views import View
 from pipeline.resolve.compute.checks import Fault
 from pipeline.resolve.compute.integer_faults import INDEX_TYPE, Cause, as_faults, is_sign, wrong_elements
-from pipeline.resolve.compute.promotion import Array, as_array, cast, chosen_operand, elementwise, is_float
+from pipeline.resolve.compute.promotion import ArrayValue, as_array, cast, chosen_operand, elementwise, is_float
 from pipeline.resolve.compute.statements import ArrayBinder
 from pipeline.resolve.compute.wrapping import Interval, Intervals, range_of
 from pipeline.resolve.context.scope import Scope
@@ -67,14 +67,14 @@ def _positions(scope: Scope, view: View, names: set[str]) -> dict[str, Any]:
             message = f'inside fill, "{index}" is the element\'s index, but the spec also declares it'
             raise Problem("name-clash", message, f'rename the {scope.names.kind_of(index)} "{index}"')
         if view.is_unknown:
-            positions[index] = Array(Position(axis), UNKNOWN)
+            positions[index] = ArrayValue(Position(axis), UNKNOWN)
         elif axis >= len(view.shape):
             message = f'"{index}" is the index along axis {axis}, but the buffer is {len(view.shape)}-D'
             raise Problem("unknown-name", message, f"use {listing(_INDICES[: len(view.shape)])}")
         else:
             shape = view.as_scalars().shape
             along = tuple(size if other == axis else 1 for other, size in enumerate(shape))
-            positions[index] = Array(Position(axis), along)
+            positions[index] = ArrayValue(Position(axis), along)
     return positions
 
 
@@ -82,7 +82,7 @@ class _FillBinder(ArrayBinder):
     target: View
 
     def apply(self, operation: str, operands: list[Any]) -> Any:
-        if not any(isinstance(operand, Array) for operand in operands) or any(one is UNKNOWN for one in operands):
+        if not any(isinstance(operand, ArrayValue) for operand in operands) or any(one is UNKNOWN for one in operands):
             return super().apply(operation, operands)
         if operation in ("and", "or"):
             return chosen_operand(operation, [self.operand(operand) for operand in operands])
@@ -103,7 +103,7 @@ class _FillBinder(ArrayBinder):
     def _holds_floats(self) -> bool:
         return isinstance(self.target.element, Numeric) and is_float(self.target.scalar)
 
-    def _has_fractions(self, base: Array, exponent: Array) -> bool:
+    def _has_fractions(self, base: ArrayValue, exponent: ArrayValue) -> bool:
         """Whether an integer is surely raised to a negative power, which in Python gives a float."""
         if is_float(base.scalar) or is_float(exponent.scalar) or is_sign(base.term, Intervals(base.term)):
             return False
@@ -119,7 +119,7 @@ class _FillBinder(ArrayBinder):
         for corner in product(*self._indices()) if self._indices() else ():
             yield corner, Intervals(term, [Interval(index, index) for index in corner], INDEX_TYPE).of(term)
 
-    def faults(self, value: Array, target: View | None) -> list[Fault]:
+    def faults(self, value: ArrayValue, target: View | None) -> list[Fault]:
         if not self._indices():
             return []
         intervals = Intervals(value.term, self._indices(), INDEX_TYPE)
@@ -146,7 +146,7 @@ class _FillBinder(ArrayBinder):
 
 
 def _is_mask(operand: Any) -> bool:
-    return isinstance(operand, Array) and operand.scalar == "bool"
+    return isinstance(operand, ArrayValue) and operand.scalar == "bool"
 
 
 def _are_truths(operands: list[Any]) -> bool:

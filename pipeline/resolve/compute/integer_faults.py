@@ -12,7 +12,7 @@ from typing import TypeAlias
 from pipeline.diagnostics import Problem
 from pipeline.ir.arrays import Host, Map, Term, maps_bottom_up
 from pipeline.resolve.compute.checks import Fault
-from pipeline.resolve.compute.promotion import Array, ArrayShape, Operand, cast, elementwise
+from pipeline.resolve.compute.promotion import ArrayShape, ArrayValue, Operand, cast, elementwise
 from pipeline.resolve.compute.wrapping import Intervals, range_of
 
 INDEX_TYPE = "int64"
@@ -37,7 +37,7 @@ _WORDING = {
     Cause.HIGH_BITS: _TOO_LARGE,
 }
 
-Masks: TypeAlias = dict[Cause, Array]
+Masks: TypeAlias = dict[Cause, ArrayValue]
 
 
 def as_faults(masks: Masks, text: str) -> list[Fault]:
@@ -45,7 +45,7 @@ def as_faults(masks: Masks, text: str) -> list[Fault]:
     return [Fault(mask, Problem("expression-value", f'{what} in "{text}"', remedy)) for mask, what, remedy in worded]
 
 
-def wrong_elements(value: Array, intervals: Intervals, as_python: bool) -> Masks:
+def wrong_elements(value: ArrayValue, intervals: Intervals, as_python: bool) -> Masks:
     """By NumPy's rules only a negative power is wrong. `as_python` holds int64 to those of Python's integers."""
     found: dict[int, Masks] = {}
     for part in maps_bottom_up(value.term):
@@ -56,17 +56,17 @@ def wrong_elements(value: Array, intervals: Intervals, as_python: bool) -> Masks
     return found.get(id(value.term), {})
 
 
-def _do(operation: str, *operands: Operand) -> Array:
+def _do(operation: str, *operands: Operand) -> ArrayValue:
     return elementwise(operation, list(operands))
 
 
-def _array(term: Term, shape: ArrayShape) -> Array:
-    return Array(term, () if isinstance(term, Host) else shape)
+def _array(term: Term, shape: ArrayShape) -> ArrayValue:
+    return ArrayValue(term, () if isinstance(term, Host) else shape)
 
 
 def _inherited(
     part: Map, operands: list[Masks], intervals: Intervals, shape: ArrayShape
-) -> Iterator[tuple[Cause, Array]]:
+) -> Iterator[tuple[Cause, ArrayValue]]:
     for position, masks in enumerate(operands):
         for cause, mask in masks.items():
             if part.operation == "where" and position:
@@ -90,7 +90,7 @@ def _keeps_only_low_bits(part: Map, position: int, intervals: Intervals) -> bool
     return part.operation == "cast" and "int" in part.scalar
 
 
-def _own(part: Map, intervals: Intervals, shape: ArrayShape, as_python: bool) -> Iterator[tuple[Cause, Array]]:
+def _own(part: Map, intervals: Intervals, shape: ArrayShape, as_python: bool) -> Iterator[tuple[Cause, ArrayValue]]:
     if "int" not in part.scalar:
         return
     first, last = part.operands[0], part.operands[-1]
@@ -113,7 +113,7 @@ def is_sign(base: Term, intervals: Intervals) -> bool:
     return intervals.of(base) in ((1, 1), (-1, -1))
 
 
-def _overflow(operation: str, left: Array, right: Array, result: Array) -> Array | None:
+def _overflow(operation: str, left: ArrayValue, right: ArrayValue, result: ArrayValue) -> ArrayValue | None:
     least = range_of(INDEX_TYPE).low
     match operation:
         case "add":

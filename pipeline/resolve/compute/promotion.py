@@ -21,7 +21,7 @@ ArrayShape: TypeAlias = tuple[Size, ...]  # or UNKNOWN
 
 
 @dataclass(frozen=True, slots=True)
-class Array:
+class ArrayValue:
     term: Term
     shape: ArrayShape
 
@@ -31,7 +31,7 @@ class Array:
 
 
 # A host number has no type of its own: it takes that of the array it meets.
-Operand: TypeAlias = Array | Value
+Operand: TypeAlias = ArrayValue | Value
 
 _UFUNCS = {
     "+": "add", "-": "subtract", "*": "multiply", "/": "divide", "//": "floor_divide", "%": "remainder",
@@ -50,13 +50,15 @@ def is_float(scalar: str) -> bool:
     return scalar.startswith("float")
 
 
-def as_array(operand: Operand) -> Array:
-    return operand if isinstance(operand, Array) else Array(converted(operand, _DEFAULTS[kind_of(operand)]), ())
+def as_array(operand: Operand) -> ArrayValue:
+    return (
+        operand if isinstance(operand, ArrayValue) else ArrayValue(converted(operand, _DEFAULTS[kind_of(operand)]), ())
+    )
 
 
 def converted(operand: Operand, scalar: str) -> Term:
     """The operand as `scalar`. A host number must fit."""
-    if isinstance(operand, Array):
+    if isinstance(operand, ArrayValue):
         return operand.term if operand.scalar == scalar else Map("cast", (operand.term,), scalar)
     if scalar == "bool":
         return Host(fold("bool", operand), scalar)
@@ -75,13 +77,13 @@ def converted(operand: Operand, scalar: str) -> Term:
     return Host(int(operand), scalar)
 
 
-def cast(operand: Operand, scalar: str) -> Array:
-    if isinstance(operand, Array):
-        return Array(converted(operand, scalar), operand.shape)
-    return Array(Host(fold(scalar, operand), scalar), ())
+def cast(operand: Operand, scalar: str) -> ArrayValue:
+    if isinstance(operand, ArrayValue):
+        return ArrayValue(converted(operand, scalar), operand.shape)
+    return ArrayValue(Host(fold(scalar, operand), scalar), ())
 
 
-def elementwise(operation: str, operands: list[Operand]) -> Array:
+def elementwise(operation: str, operands: list[Operand]) -> ArrayValue:
     if operation in C_NAMES or operation in ("int", "float"):
         return cast(operands[0], _DEFAULTS.get(operation, operation))
     first = operands[0]
@@ -119,13 +121,13 @@ def elementwise(operation: str, operands: list[Operand]) -> Array:
 def _gives_a_number(operation: str, operands: list[Operand]) -> bool:
     """Between arrays, `and` and `or` are logical. But `counts or 1` can only be meant as in Python."""
     last = operands[-1]
-    if isinstance(last, Array) or kind_of(last) == "bool":
+    if isinstance(last, ArrayValue) or kind_of(last) == "bool":
         return False
-    has_numbers = any(isinstance(one, Array) and one.scalar != "bool" for one in operands)
+    has_numbers = any(isinstance(one, ArrayValue) and one.scalar != "bool" for one in operands)
     return last not in (0, 1) or (operation == "or" and has_numbers)
 
 
-def chosen_operand(operation: str, operands: list[Operand]) -> Array:
+def chosen_operand(operation: str, operands: list[Operand]) -> ArrayValue:
     """Python's `and` or `or`, element by element: the operand that settles the matter."""
     result = operands[-1]
     for operand in reversed(operands[:-1]):
@@ -134,21 +136,21 @@ def chosen_operand(operation: str, operands: list[Operand]) -> Array:
 
 
 def _pair(operation: str, left: Operand, right: Operand) -> Operand:
-    on_device = isinstance(left, Array) or isinstance(right, Array)
+    on_device = isinstance(left, ArrayValue) or isinstance(right, ArrayValue)
     return _ufunc(operation, [left, right]) if on_device else fold(operation, left, right)
 
 
 def _within_type(bound: Operand, array: Operand) -> Operand:
     """NumPy lets a bound of clip lie outside an integer array's range."""
-    if isinstance(bound, Array) or not isinstance(array, Array) or kind_of(bound) != "int":
+    if isinstance(bound, ArrayValue) or not isinstance(array, ArrayValue) or kind_of(bound) != "int":
         return bound
     if is_float(array.scalar) or array.scalar == "bool":
         return bound
     return fold("clip", bound, int(np.iinfo(array.scalar).min), int(np.iinfo(array.scalar).max))
 
 
-def _round_to_digits(array: Array, digits: Operand) -> Array:
-    if isinstance(digits, Array | Late) or not isinstance(digits, int):
+def _round_to_digits(array: ArrayValue, digits: Operand) -> ArrayValue:
+    if isinstance(digits, ArrayValue | Late) or not isinstance(digits, int):
         raise Problem("compute-type", "round's digits must be a whole number, known before the run", "use a param")
     if not is_float(array.scalar) and digits >= 0:
         return array
@@ -157,13 +159,13 @@ def _round_to_digits(array: Array, digits: Operand) -> Array:
     return cast(_ufunc(down, [_ufunc("round", [_ufunc(up, [array, scale])]), scale]), array.scalar)
 
 
-def _ufunc(operation: str, operands: list[Operand]) -> Array:
+def _ufunc(operation: str, operands: list[Operand]) -> ArrayValue:
     name = _UFUNCS[operation]
-    types = [np.dtype(item.scalar) if isinstance(item, Array) else _WEAK[kind_of(item)] for item in operands]
+    types = [np.dtype(item.scalar) if isinstance(item, ArrayValue) else _WEAK[kind_of(item)] for item in operands]
     try:
         loop = [dtype.name for dtype in getattr(np, name).resolve_dtypes((*types, None))]
     except TypeError:
-        given = " and ".join(item.scalar if isinstance(item, Array) else kind_of(item) for item in operands)
+        given = " and ".join(item.scalar if isinstance(item, ArrayValue) else kind_of(item) for item in operands)
         raise Problem(
             "compute-type",
             f'"{operation}" is not defined for {given}',
@@ -174,7 +176,7 @@ def _ufunc(operation: str, operands: list[Operand]) -> Array:
     terms = tuple(converted(operand, scalar) for operand, scalar in zip(operands, loop, strict=False))
     if name == "power":
         terms, name = _simple_power(terms, loop[-1])
-    return Array(Map(name, terms, loop[-1]), broadcast(operands))
+    return ArrayValue(Map(name, terms, loop[-1]), broadcast(operands))
 
 
 def _simple_power(terms: tuple[Term, ...], scalar: str) -> tuple[tuple[Term, ...], str]:
@@ -190,19 +192,19 @@ def _simple_power(terms: tuple[Term, ...], scalar: str) -> tuple[tuple[Term, ...
     return terms, "power"
 
 
-def _compare(operation: str, left: Operand, right: Operand) -> Array:
+def _compare(operation: str, left: Operand, right: Operand) -> ArrayValue:
     """Integers compare by value, whatever their types."""
     sides = [left, right]
     for n, (side, other) in enumerate(((left, right), (right, left))):
-        if isinstance(side, Array) or kind_of(side) != "int" or is_float(other.scalar):
+        if isinstance(side, ArrayValue) or kind_of(side) != "int" or is_float(other.scalar):
             continue
         bounds = np.iinfo("int64" if other.scalar == "bool" else other.scalar)
         if isinstance(side, Late):
             sides[n] = as_array(side)
         elif not bounds.min <= side <= bounds.max:
             answer = fold(operation, *((side, 0) if n == 0 else (0, side)))
-            return Array(Host(answer, "bool"), other.shape)
-    scalars = [side.scalar if isinstance(side, Array) else "" for side in sides]
+            return ArrayValue(Host(answer, "bool"), other.shape)
+    scalars = [side.scalar if isinstance(side, ArrayValue) else "" for side in sides]
     signed = [n for n, scalar in enumerate(scalars) if scalar.startswith("int")]
     if "uint64" not in scalars or not signed:
         return _ufunc(operation, sides)
@@ -211,17 +213,17 @@ def _compare(operation: str, left: Operand, right: Operand) -> Array:
     return _where(_ufunc("<", [sides[signed[0]], 0]), if_negative, as_unsigned)
 
 
-def _where(test: Operand, yes: Operand, no: Operand) -> Array:
+def _where(test: Operand, yes: Operand, no: Operand) -> ArrayValue:
     examples: dict[str, Any] = {"bool": False, "int": 0, "float": 0.0}
     scalar = np.result_type(
-        *(side.scalar if isinstance(side, Array) else examples[kind_of(side)] for side in (yes, no))
+        *(side.scalar if isinstance(side, ArrayValue) else examples[kind_of(side)] for side in (yes, no))
     )
     terms = (converted(test, "bool"), converted(yes, scalar.name), converted(no, scalar.name))
-    return Array(Map("where", terms, scalar.name), broadcast([test, yes, no]))
+    return ArrayValue(Map("where", terms, scalar.name), broadcast([test, yes, no]))
 
 
 def broadcast(operands: list[Operand]) -> ArrayShape:
-    shapes = [operand.shape for operand in operands if isinstance(operand, Array)]
+    shapes = [operand.shape for operand in operands if isinstance(operand, ArrayValue)]
     known = [shape for shape in shapes if shape is not UNKNOWN]
     try:
         columns = zip_longest(*(reversed(shape) for shape in known), fillvalue=1)

@@ -20,7 +20,7 @@ from pipeline.ir.usage import host_values
 from pipeline.ir.views import View, dense_strides, known_factor
 from pipeline.resolve.compute.checks import Fault, read_verdict
 from pipeline.resolve.compute.integer_faults import as_faults, wrong_elements
-from pipeline.resolve.compute.promotion import Array, Operand, as_array, cast, converted, elementwise, is_float
+from pipeline.resolve.compute.promotion import ArrayValue, Operand, as_array, cast, converted, elementwise, is_float
 from pipeline.resolve.compute.targets import declare_from_value
 from pipeline.resolve.compute.wrapping import Intervals, can_wrap
 from pipeline.resolve.context.scope import Scope
@@ -45,7 +45,7 @@ class ArrayBinder(Binder):
     def apply(self, operation: str, operands: list[Any]) -> Any:
         if any(operand is UNKNOWN for operand in operands):
             raise Undetermined
-        on_device = any(isinstance(operand, View | Array) for operand in operands)
+        on_device = any(isinstance(operand, View | ArrayValue) for operand in operands)
         if not on_device and operation not in C_NAMES and not self._mixes_lists(operation, operands):
             return fold(operation, *operands)
         if operation in REDUCTIONS and len(operands) == 1:
@@ -64,7 +64,7 @@ class ArrayBinder(Binder):
             raise Undetermined
         if isinstance(bound, View):
             view = self._scalars(bound)
-            return Array(Load(view), UNKNOWN if bound.is_unknown else view.shape)
+            return ArrayValue(Load(view), UNKNOWN if bound.is_unknown else view.shape)
         if isinstance(bound, tuple):
             return self.operand(self._constant(bound))
         if isinstance(bound, str) or is_list(bound):
@@ -99,7 +99,7 @@ class ArrayBinder(Binder):
         )
         return view
 
-    def _warn_of_wrapping(self, operation: str, result: Array) -> None:
+    def _warn_of_wrapping(self, operation: str, result: ArrayValue) -> None:
         if can_wrap(result.term):
             problem = Problem(
                 "integer-wrap",
@@ -120,7 +120,7 @@ class ArrayBinder(Binder):
         self.scope.findings.report(Problem("no-double", message, "cast with float32(x)"), self.place, "warning")
         return "float32"
 
-    def _reduce(self, reduction: str, array: Array) -> Array:
+    def _reduce(self, reduction: str, array: ArrayValue) -> ArrayValue:
         self._check(array, None)
         scalar = array.scalar
         if reduction in ("any", "all"):
@@ -136,9 +136,9 @@ class ArrayBinder(Binder):
         value = converted(array, "float32" if result == "float16" else result)
         total = self.scope.resolution.draft.temporary("total", Numeric(result), (1,), self.place)
         self._emit(sizes, Statement(total, value, self.text, reduction))
-        return Array(Load(total), (1,))
+        return ArrayValue(Load(total), (1,))
 
-    def faults(self, value: Array, target: View | None) -> list[Fault]:
+    def faults(self, value: ArrayValue, target: View | None) -> list[Fault]:
         """What can be wrong with a value on its way to `target`, or into a reduction."""
         if not any(part.operation == "power" for part in maps_bottom_up(value.term)):
             return []
@@ -159,7 +159,7 @@ class ArrayBinder(Binder):
         self.assign(verdict, elementwise("where", [earlier, earlier, found]))
         read_verdict(self.scope.resolution.draft, verdict, faults, self.origin, place)
 
-    def _check(self, value: Array, target: View | None) -> None:
+    def _check(self, value: ArrayValue, target: View | None) -> None:
         if faults := self.faults(value, target):
             checker = _Checker(self.scope, self.origin, self.place, f"check {self.text}")
             checker.check_on_device(faults, self.place)
@@ -180,16 +180,18 @@ class ArrayBinder(Binder):
         is_unknown, target = target.is_unknown, self._scalars(target)
         value = self.operand(bound)
         if not is_float(target.scalar) and target.scalar != "bool" and is_float(_scalar_of(value)):
-            given = value.scalar if isinstance(value, Array) else "float" if isinstance(value, Late) else shown(value)
+            given = (
+                value.scalar if isinstance(value, ArrayValue) else "float" if isinstance(value, Late) else shown(value)
+            )
             raise Problem(
                 "compute-cast",
                 f'the value is {given}, but "{short_name(target.buffer)}" holds {target.scalar}',
                 f"write the cast, which truncates and saturates: {target.scalar}(...); round first if you want that",
             )
         term = converted(value, target.scalar)
-        if isinstance(value, Array):
+        if isinstance(value, ArrayValue):
             self._check(value, target)
-        shape = target.shape if is_unknown or not isinstance(value, Array) else _fit(value, target)
+        shape = target.shape if is_unknown or not isinstance(value, ArrayValue) else _fit(value, target)
         if self._redirect_reduction(target, term):
             return
         if not is_unknown and any(view.overlaps(target) and view != target for view in loaded_views(term)):
@@ -239,15 +241,15 @@ class ArrayBinder(Binder):
 class _Checker(ArrayBinder):
     """Binds the masks of faults, which hold the very terms that they are about."""
 
-    def faults(self, value: Array, target: View | None) -> list[Fault]:
+    def faults(self, value: ArrayValue, target: View | None) -> list[Fault]:
         return []
 
 
 def _scalar_of(value: Operand) -> str:
-    return value.scalar if isinstance(value, Array) else kind_of(value)
+    return value.scalar if isinstance(value, ArrayValue) else kind_of(value)
 
 
-def _fit(value: Array, target: View) -> tuple[Size, ...]:
+def _fit(value: ArrayValue, target: View) -> tuple[Size, ...]:
     """The target's shape, with a check of each size that is only known during the run."""
     if value.shape is UNKNOWN:
         return target.shape

@@ -8,7 +8,7 @@ from typing import Any
 from pipeline import limits
 from pipeline.diagnostics import Place
 from pipeline.expr.functions import weight_of
-from pipeline.resolve.context.findings import Exhausted
+from pipeline.resolve.context.findings import LimitExceeded
 
 
 class Budget:
@@ -20,11 +20,11 @@ class Budget:
     def count_tasks(self, count: int, place: Place) -> None:
         self.task_count += count
         if self.task_count > limits.TASKS:
-            raise Exhausted("limit", f"the spec has more than {limits.TASKS:,} tasks", "use a loop", place=place)
+            raise LimitExceeded("limit", f"the spec has more than {limits.TASKS:,} tasks", "use a loop", place=place)
 
     def spend(self, values: Iterable[Any], place: Place) -> None:
         """Count the lists and text that an expression handles. Each may be within the limits, and all too much."""
         self._work += sum(weight_of(value) for value in values if isinstance(value, tuple | str))
         if self._work > limits.EXPRESSION_WORK:
             message = f"the spec's expressions handle more than {limits.EXPRESSION_WORK:,} list items and characters"
-            raise Exhausted("limit", message, "put bulk data in input files", place=place)
+            raise LimitExceeded("limit", message, "put bulk data in input files", place=place)

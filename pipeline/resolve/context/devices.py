@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from pipeline.diagnostics import Place, Problem
 from pipeline.ir.target import DeviceFilter, Target
-from pipeline.resolve.context.findings import Findings
+from pipeline.resolve.context.findings import SpecFindings
 from pipeline.resolve.request import Machine
 
 
 class DeviceTable:
-    def __init__(self, machine: Machine | None, findings: Findings) -> None:
+    def __init__(self, machine: Machine | None, findings: SpecFindings) -> None:
         self.filters: dict[str, tuple[DeviceFilter, Place]] = {}
         self._targets: dict[str, Target] = {}
         self._machine = machine

@@ -12,11 +12,11 @@ from pipeline.expr.values import UNKNOWN
 from pipeline.resolve.context.unknown import Undetermined
 
 
-class Exhausted(Problem):
+class LimitExceeded(Problem):
     """A limit on the whole spec is passed, so nothing more is looked at."""
 
 
-class Findings:
+class SpecFindings:
     def __init__(self) -> None:
         self.diagnostics: dict[Diagnostic, None] = {}
         self.unchecked: dict[Diagnostic, None] = {}
@@ -32,9 +32,9 @@ class Findings:
         if always or not self.dormant or problem.code.startswith("unknown-") or problem.code.endswith("-syntax"):
             diagnostic = problem.at(place, severity)
             self._errors += severity == "error" and diagnostic not in self.diagnostics
-            if self._errors > limits.ERRORS and not isinstance(problem, Exhausted):
+            if self._errors > limits.ERRORS and not isinstance(problem, LimitExceeded):
                 message = f"the check stops here, after {limits.ERRORS} errors"
-                raise Exhausted("limit", message, "mend those, and check again", place=diagnostic.location)
+                raise LimitExceeded("limit", message, "mend those, and check again", place=diagnostic.location)
             self.diagnostics[diagnostic] = None
         elif severity == "error" and len(self.excused) < limits.ERRORS:
             self.excused[problem.at(place)] = None
@@ -47,7 +47,7 @@ class Findings:
         """The action's result. If it has none, the cause is reported and the result is UNKNOWN."""
         try:
             return action(*arguments)
-        except Exhausted:
+        except LimitExceeded:
             raise
         except Problem as problem:
             self.report(problem, place)

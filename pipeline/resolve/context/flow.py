@@ -11,7 +11,7 @@ from pipeline.resolve.context.samples import Sample
 
 
 @dataclass(slots=True)
-class Flow:
+class FlowState:
     """It changes from task to task."""
 
     device: str

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from itertools import chain
 
 from pipeline.resolve.context.definitions import Definitions
-from pipeline.resolve.context.findings import Findings
-from pipeline.resolve.context.flow import Flow
+from pipeline.resolve.context.findings import SpecFindings
+from pipeline.resolve.context.flow import FlowState
 from pipeline.spec.loading import LoadedSpec
 from pipeline.spec.positions import SpecPlace
 
 
 class Namespace:
-    def __init__(self, loaded: LoadedSpec, flow: Flow, definitions: Definitions, findings: Findings) -> None:
+    def __init__(self, loaded: LoadedSpec, flow: FlowState, definitions: Definitions, findings: SpecFindings) -> None:
         self.used: set[str] = set()
         self.assigned: dict[str, SpecPlace] = {}  # buffers that a statement declared
         self.lost: set[str] = set()  # names that a task with a mistake may have declared

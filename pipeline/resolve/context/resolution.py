@@ -9,7 +9,7 @@ from pipeline.expr.values import Kind
 from pipeline.resolve.context.budget import Budget
 from pipeline.resolve.context.devices import DeviceTable
 from pipeline.resolve.context.draft import GraphDraft
-from pipeline.resolve.context.findings import Findings
+from pipeline.resolve.context.findings import SpecFindings
 from pipeline.resolve.context.spec_files import SpecFiles
 from pipeline.resolve.request import Request
 
@@ -20,7 +20,7 @@ class Resolution:
     def __init__(self, request: Request, loop_kinds: Mapping[tuple[str, str], Kind] | None = None) -> None:
         self.request = request
         self.loop_kinds = dict(loop_kinds or {})  # by loop and variable, where a pass ends wider than it began
-        self.findings = Findings()
+        self.findings = SpecFindings()
         self.budget = Budget()
         self.devices = DeviceTable(request.machine, self.findings)
         self.files = SpecFiles()

@@ -12,7 +12,7 @@ from pipeline.expr.values import Late, Value, substitute
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.ir.views import View
 from pipeline.resolve.context.definitions import BATCH, Definitions, Key
-from pipeline.resolve.context.flow import Flow, on_pass
+from pipeline.resolve.context.flow import FlowState, on_pass
 from pipeline.resolve.context.namespace import Namespace
 from pipeline.resolve.context.resolution import Resolution
 from pipeline.resolve.context.spec_files import is_standard
@@ -44,7 +44,7 @@ class Scope:
         self.prefix = caller.prefix
         self.place = SpecPlace(loaded.document, (), caller.notes)
         self.definitions = Definitions(lambda key: self._define(define, key), self._report_cycle)
-        self.flow = Flow(caller.device)
+        self.flow = FlowState(caller.device)
         self.names = Namespace(loaded, self.flow, self.definitions, self.findings)
         self.batch_path: SpecPlace | None = None  # the path that the batch is working out
         self._dormancy = self.findings.dormant

@@ -1,6 +1,6 @@
 """`UNKNOWN` is the one spelling of a value, type or shape that cannot be worked out.
 
-Code that cannot go on without one calls `known`, and the nearest `Findings.attempt` then gives `UNKNOWN` in its turn.
+Code that cannot go on without one calls `known`, and the nearest `findings.attempt` then gives `UNKNOWN` in its turn.
 """
 
 from __future__ import annotations

@@ -39,7 +39,7 @@ _REMEDIES = {
 
 
 @dataclass(frozen=True)
-class Given:
+class WrittenArgument:
     """What a task says for one parameter, and where."""
 
     parameter: Parameter
@@ -47,7 +47,7 @@ class Given:
     place: SpecPlace
 
 
-def match_arguments(scope: Scope, kernel: Kernel, args: Any, task: SpecPlace) -> list[Given | None]:
+def match_arguments(scope: Scope, kernel: Kernel, args: Any, task: SpecPlace) -> list[WrittenArgument | None]:
     names, place, notes = ([parameter.name for parameter in kernel.parameters], task / "args", declared_here(kernel))
     if isinstance(args, list):
         if len(args) != len(names):
@@ -55,7 +55,7 @@ def match_arguments(scope: Scope, kernel: Kernel, args: Any, task: SpecPlace) ->
             raise Problem(
                 "argument-count", message, f"its parameters are {listing(names, 40)}", place=place, notes=notes
             )
-        return [Given(parameter, args[n], place / n) for n, parameter in enumerate(kernel.parameters)]
+        return [WrittenArgument(parameter, args[n], place / n) for n, parameter in enumerate(kernel.parameters)]
     args = args or {}
     strangers = [name for name in args if name not in names]
     for name in strangers:
@@ -63,13 +63,13 @@ def match_arguments(scope: Scope, kernel: Kernel, args: Any, task: SpecPlace) ->
         remedy = did_you_mean(name, free, f"its parameters are {listing(names, 40)}")
         problem = Problem("unknown-parameter", f'{kernel.name} has no parameter "{name}"', remedy, notes=notes)
         scope.findings.report(problem, (place / name).key)
-    matched: list[Given | None] = []
+    matched: list[WrittenArgument | None] = []
     for parameter in kernel.parameters:
         name = parameter.name
         if name in args:
-            matched.append(Given(parameter, args[name], place / name))
+            matched.append(WrittenArgument(parameter, args[name], place / name))
         elif scope.names.kind_of(name):
-            matched.append(Given(parameter, name, task / "kernel"))
+            matched.append(WrittenArgument(parameter, name, task / "kernel"))
         else:
             matched.append(None)
     missing = [name for name, given in zip(names, matched, strict=True) if given is None]
@@ -81,7 +81,7 @@ def match_arguments(scope: Scope, kernel: Kernel, args: Any, task: SpecPlace) ->
     return matched
 
 
-def bind_argument(scope: Scope, kernel: Kernel, given: Given, extra: Mapping[str, Any]) -> op.Argument:
+def bind_argument(scope: Scope, kernel: Kernel, given: WrittenArgument, extra: Mapping[str, Any]) -> op.Argument:
     try:
         return _bind(scope, f'{kernel.name}\'s parameter "{given.parameter.name}"', given, extra)
     except Problem as problem:
@@ -90,7 +90,7 @@ def bind_argument(scope: Scope, kernel: Kernel, given: Given, extra: Mapping[str
         raise
 
 
-def _bind(scope: Scope, what: str, given: Given, extra: Mapping[str, Any]) -> op.Argument:
+def _bind(scope: Scope, what: str, given: WrittenArgument, extra: Mapping[str, Any]) -> op.Argument:
     parameter, raw, kind = given.parameter, given.raw, given.parameter.kind
     if kind == "unsupported" or (kind == "value" and parameter.type is None):
         message = f"{what} is {parameter.spelling}, which a spec cannot supply"
@@ -121,7 +121,7 @@ def _inferred_access(parameter: Parameter) -> Access:
     return "update" if parameter.may_write else "read" if parameter.may_read else "unused"
 
 
-def _value(scope: Scope, what: str, given: Given, extra: Mapping[str, Any]) -> op.ByValue:
+def _value(scope: Scope, what: str, given: WrittenArgument, extra: Mapping[str, Any]) -> op.ByValue:
     element = given.parameter.type
     assert element is not None
     value = by_value(scope, given.raw, element, what, given.place, extra)
@@ -137,7 +137,7 @@ def _value(scope: Scope, what: str, given: Given, extra: Mapping[str, Any]) -> o
     return op.ByValue(value, element)
 
 
-def _special(scope: Scope, what: str, given: Given, extra: Mapping[str, Any]) -> op.Argument:
+def _special(scope: Scope, what: str, given: WrittenArgument, extra: Mapping[str, Any]) -> op.Argument:
     parameter, raw = given.parameter, given.raw
     key = next(iter(raw)) if len(raw) == 1 else None
     if key is not None and key not in ("local", "null", "sampler") and parameter.kind != "value":

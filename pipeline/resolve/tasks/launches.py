@@ -20,7 +20,7 @@ from pipeline.resolve.code.programs import find_kernel
 from pipeline.resolve.context.flow import on_pass
 from pipeline.resolve.context.scope import Scope
 from pipeline.resolve.context.unknown import Undetermined
-from pipeline.resolve.tasks.arguments import Given, bind_argument, match_arguments
+from pipeline.resolve.tasks.arguments import WrittenArgument, bind_argument, match_arguments
 from pipeline.resolve.values.binding import short_name
 from pipeline.resolve.values.evaluation import evaluate_sizes
 from pipeline.spec import models
@@ -130,7 +130,7 @@ def _override_access(
 
 
 def _check_passes(
-    scope: Scope, launch: op.Launch, given: list[Given | None], task: models.Task, place: SpecPlace
+    scope: Scope, launch: op.Launch, given: list[WrittenArgument | None], task: models.Task, place: SpecPlace
 ) -> None:
     """Check the launch as it stands, and on each sampled pass that is sure to happen."""
     late = any(isinstance(value, Late) for value in host_values(launch))
@@ -181,7 +181,7 @@ def _memories(launch: op.Launch) -> dict[str, tuple[int, op.Memory]]:
     }
 
 
-def _overrun_problems(launch: op.Launch, given: list[Given | None]) -> list[tuple[SpecPlace, Problem]]:
+def _overrun_problems(launch: op.Launch, given: list[WrittenArgument | None]) -> list[tuple[SpecPlace, Problem]]:
     facts = _facts(launch)
     if facts is None:
         return []
@@ -209,7 +209,7 @@ def _overrun_problem(kernel: Kernel, overrun: Overrun, buffer: str) -> Problem:
     )
 
 
-def _check_restrict(scope: Scope, launch: op.Launch, given: list[Given | None]) -> None:
+def _check_restrict(scope: Scope, launch: op.Launch, given: list[WrittenArgument | None]) -> None:
     parameters = launch.kernel.parameters
     restricted = [(number, memory) for number, memory in _memories(launch).values() if parameters[number].restrict]
     for (first, one), (second, other) in combinations(restricted, 2):

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pipeline.diagnostics import Note, Problem, did_you_mean, listing
 from pipeline.ir.graph import Task
 from pipeline.ir.usage import Use, uses
-from pipeline.resolve.context.findings import Findings
+from pipeline.resolve.context.findings import SpecFindings
 from pipeline.resolve.values.binding import short_name
 from pipeline.spec import models
 from pipeline.spec.positions import SpecPlace
@@ -19,7 +19,7 @@ from pipeline.spec.positions import SpecPlace
 class TaskList:
     """`names` and `after` go by position in the file; `order` lists those positions as they run."""
 
-    def __init__(self, findings: Findings, tasks: Sequence[models.Task], place: SpecPlace) -> None:
+    def __init__(self, findings: SpecFindings, tasks: Sequence[models.Task], place: SpecPlace) -> None:
         self._findings = findings
         self._place = place
         self.names = self._name(tasks)

@@ -19,7 +19,7 @@ from pipeline.ir import operations as op
 from pipeline.ir.graph import Graph, Program, Task
 from pipeline.resolve.building import resolve
 from pipeline.resolve.request import Outcome, Request
-from pipeline.resolve.tuning.file import Entry, TunedLocal, read_entries
+from pipeline.resolve.tuning.file import TunedLocal, TuningEntry, read_entries
 
 _SIMILAR_ITEMS = 16  # a size serves ranges up to this many times larger or smaller than the one it was tuned on
 _RETUNE = "run `pipeline tune` again, or delete the file"
@@ -53,7 +53,7 @@ def _warned(outcome: Outcome, file: Path, problems: list[Problem]) -> Outcome:
     return replace(outcome, diagnostics=(*outcome.diagnostics, *warnings))
 
 
-def _closest_entry(entries: list[Entry], graph: Graph, devices: Mapping[str, str]) -> Entry:
+def _closest_entry(entries: list[TuningEntry], graph: Graph, devices: Mapping[str, str]) -> TuningEntry:
     own = [entry for entry in entries if entry.devices == devices]
     if not own:
         names = listing(dict.fromkeys(device.partition(";")[0] for device in devices.values()))
@@ -67,7 +67,7 @@ def _closest_entry(entries: list[Entry], graph: Graph, devices: Mapping[str, str
     return next((entry for entry in fresh if entry.problem == problem), fresh[-1])
 
 
-def _with_params(entry: Entry, untuned: Graph, spec: Path, request: Request) -> Outcome:
+def _with_params(entry: TuningEntry, untuned: Graph, spec: Path, request: Request) -> Outcome:
     def unused(cause: str, remedy: str) -> Problem:
         values = listing(f"{name} = {value}" for name, value in entry.params.items() if name not in request.params)
         return Problem("tuning-ignored", f"the tuned params ({values}) are not used: {cause}", remedy)

@@ -24,7 +24,7 @@ class TunedLocal:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TuningEntry:
     """The winners for one problem on one set of devices."""
 
     devices: Mapping[str, str]  # the name and driver of each of the spec's devices
@@ -35,7 +35,7 @@ class Entry:
     locals: Mapping[str, TunedLocal]  # by task
 
 
-def read_entries(path: Path) -> list[Entry]:
+def read_entries(path: Path) -> list[TuningEntry]:
     """The entries, oldest first. Raises Problem with the code tuning-damaged or tuning-version."""
     try:
         if not path.is_file():
@@ -54,7 +54,7 @@ def read_entries(path: Path) -> list[Entry]:
         raise Problem("tuning-damaged", message, "run `pipeline tune` again, or delete the file") from None
 
 
-def store_entry(path: Path, entry: Entry) -> Path | None:
+def store_entry(path: Path, entry: TuningEntry) -> Path | None:
     """Add an entry, in place of one for the same devices and problem. Gives where a damaged file was moved to."""
     entries, moved_to = [], None
     try:
@@ -72,10 +72,10 @@ def store_entry(path: Path, entry: Entry) -> Path | None:
     return moved_to
 
 
-def _entry(data: dict[str, Any]) -> Entry:
+def _entry(data: dict[str, Any]) -> TuningEntry:
     devices, params, sizes = (_a(dict, data.get(key), key) for key in ("devices", "params", "locals"))
     source, tuned_source, problem = (_a(str, data.get(key), key) for key in ("source", "tuned_source", "problem"))
-    return Entry(
+    return TuningEntry(
         {name: _a(str, device, "a device") for name, device in devices.items()},
         source,
         tuned_source,

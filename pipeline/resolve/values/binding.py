@@ -17,7 +17,7 @@ from pipeline.resolve.context.definitions import Key
 from pipeline.resolve.context.scope import Scope
 from pipeline.resolve.context.unknown import Undetermined
 from pipeline.resolve.values.buffer_views import shape_of, type_of, view_of
-from pipeline.resolve.values.indexing import Cut, indexed, reinterpreted
+from pipeline.resolve.values.indexing import Slice, indexed, reinterpreted
 from pipeline.resolve.values.name_checks import SHAPE_FACTS, check_attribute, check_call, check_names
 from pipeline.resolve.values.types import element_type
 from pipeline.spec.positions import SpecPlace
@@ -125,12 +125,12 @@ class Binder:
                 "index-kind", "only a buffer or a list can be indexed", "index the buffers inside the expression"
             )
         for index in indices:
-            base = self.folded("items", base, *index) if isinstance(index, Cut) else fold("item", base, index)
+            base = self.folded("items", base, *index) if isinstance(index, Slice) else fold("item", base, index)
         return base
 
     def _one_index(self, node: tree.Syntax) -> Any:
         if isinstance(node, tree.Operator) and node.symbol == "slice":
-            return Cut(*map(self._one_index, node.operands))
+            return Slice(*map(self._one_index, node.operands))
         if isinstance(node, tree.Literal):
             return node.value
         index = self.on_host(node)

@@ -14,7 +14,7 @@ from pipeline.ir.views import View, dense_strides
 from pipeline.resolve.context.unknown import unknown_view
 
 
-class Cut(NamedTuple):
+class Slice(NamedTuple):
     """A slice."""
 
     start: Any = None
@@ -25,7 +25,7 @@ class Cut(NamedTuple):
 def indexed(view: View, indices: list[Any]) -> View:
     if len(indices) == 1 and isinstance(indices[0], str):
         return _field(view, indices[0])
-    parts = [part for index in indices for part in (index if isinstance(index, Cut) else (index,))]
+    parts = [part for index in indices for part in (index if isinstance(index, Slice) else (index,))]
     if view.is_unknown or any(part is UNKNOWN for part in parts):
         return unknown_view(view.buffer, view.element)
     name = view.buffer.rpartition("/")[2]
@@ -37,16 +37,16 @@ def indexed(view: View, indices: list[Any]) -> View:
     if indices.count(...) > 1 or len(view.shape) + indices.count(None) > limits.DIMENSIONS:
         raise Problem("index-kind", f'the index into "{name}" has too many ... or None', "use fewer of them")
     rest = indices.index(...) if ... in indices else len(indices)
-    indices = [*indices[:rest], *[Cut()] * (len(view.shape) - taken), *indices[rest + 1 :]]
+    indices = [*indices[:rest], *[Slice()] * (len(view.shape) - taken), *indices[rest + 1 :]]
 
     axes = iter(zip(view.shape, view.strides, strict=True))
     offset = view.offset
     kept: list[tuple[Size, Size]] = []
     for index in indices:
         size, stride = (1, 0) if index is None else next(axes)
-        if index is None or index == Cut():
+        if index is None or index == Slice():
             kept.append((size, stride))
-        elif isinstance(index, Cut):
+        elif isinstance(index, Slice):
             bounds = (index.start, index.stop, step := _step(index), size)
             start = 0 if index.start in (None, 0) and step > 0 else fold("slice_start", *bounds)
             offset = add(offset, multiply(start, stride))
@@ -57,7 +57,7 @@ def indexed(view: View, indices: list[Any]) -> View:
     return replace(view, shape=shape, strides=strides, offset=offset).narrowed()
 
 
-def _step(cut: Cut) -> int:
+def _step(cut: Slice) -> int:
     if isinstance(cut.step, Late):
         raise Problem("not-constant", "a slice's step must be known before the run", "use a number or a param")
     step = 1 if cut.step is None else whole_number(cut.step, "a slice's step")
