@@ -42,11 +42,11 @@ def _resolve_to_fit(machine: OpenCLMachine, path: Path, request: Request) -> Out
     return first
 
 
-def resolve_tuned(machine: OpenCLMachine, path: Path, request: Request) -> Outcome:
-    """Resolve a spec with what `pipeline tune` has stored beside it. Errors stay in the outcome."""
+def resolve_tuned(machine: OpenCLMachine, path: Path, request: Request, tuned: bool = True) -> Outcome:
+    """Resolve a spec with what `pipeline tune` has stored beside it, if `tuned`. Errors stay in the outcome."""
     request = replace(request, machine=machine)
     outcome, file = _resolve_to_fit(machine, path, request), tuning_path(path)
-    if outcome.graph is None or not os.path.exists(file):
+    if not tuned or outcome.graph is None or not os.path.exists(file):
         return outcome
     from pipeline.resolve.tuning.apply import with_tuning
 
@@ -60,7 +60,7 @@ def device_keys(machine: OpenCLMachine, graph: Graph) -> dict[str, str]:
 
 def resolve_on(machine: OpenCLMachine, path: Path, request: Request, tuned: bool = True) -> Outcome:
     """Raises SpecError for the spec's mistakes, and RunError if the machine has no working runtime."""
-    outcome = resolve_tuned(machine, path, request) if tuned else _resolve_to_fit(machine, path, request)
+    outcome = resolve_tuned(machine, path, request, tuned)
     if outcome.errors:
         spec_is_fine = all(error.code == "no-runtime" for error in outcome.errors)
         raise (RunError if spec_is_fine else SpecError)(outcome.diagnostics)

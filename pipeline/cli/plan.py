@@ -35,17 +35,23 @@ def command(
     no_fuse: common.NoFuse = False,
     no_reuse: common.NoReuse = False,
     no_prune: common.NoPrune = False,
+    no_tuning: common.NoTuning = False,
+    dump_passes: Annotated[
+        Path | None, typer.Option("--dump-passes", metavar="DIR", help="Write the graph and kernels after each pass.")
+    ] = None,
 ) -> None:
     """Show what would run, and why. Nothing is compiled, allocated or run.
 
     Example: pipeline plan specs/heat.toml --set n=4096 --format svg > heat.svg
     """
+    from pipeline.cli.pass_dumps import PassDump
     from pipeline.planner import make_plan
 
-    outcome = _resolve_for_any_device(spec, common.request_from(sets, inputs), devices or [])
+    outcome = _resolve_for_any_device(spec, common.request_from(sets, inputs), devices or [], tuned=not no_tuning)
     graph = outcome.complete()
     common.tell_diagnostics(outcome.warnings)
-    plan = make_plan(graph, common.options_from(serial, no_fuse, no_reuse, no_prune))
+    options = common.options_from(serial, no_fuse, no_reuse, no_prune)
+    plan = make_plan(graph, options, PassDump(dump_passes) if dump_passes else None)
     if shown_as in (Format.TEXT, Format.JSON):
         _print_plan(plan, shown_as)
     else:
@@ -72,7 +78,7 @@ def _print_picture(plan: Plan, shown_as: Format) -> None:
     sys.stdout.buffer.write(draw(make_diagram(plan)).encode() + b"\n")
 
 
-def _resolve_for_any_device(spec: Path, request: Request, devices: list[str]) -> Outcome:
+def _resolve_for_any_device(spec: Path, request: Request, devices: list[str], tuned: bool) -> Outcome:
     """For this machine's devices if it has them, and else for a nominal one."""
     from pipeline.resolve import NominalMachine, resolve
 
@@ -82,7 +88,7 @@ def _resolve_for_any_device(spec: Path, request: Request, devices: list[str]) ->
     except ImportError as error:
         reason = f"pyopencl cannot be imported ({error})"
     else:
-        outcome = resolve_tuned(OpenCLMachine(devices, launching=False), spec, request)
+        outcome = resolve_tuned(OpenCLMachine(devices, launching=False), spec, request, tuned)
         lacking = [error for error in outcome.errors if error.code in ("no-runtime", "no-device")]
         if not lacking or devices:
             return outcome

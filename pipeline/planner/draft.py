@@ -7,29 +7,42 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from pipeline.ir import operations as op
-from pipeline.ir.graph import Buffer, Data, Graph, Program
-from pipeline.ir.plan import Decision
+from pipeline.ir.graph import Buffer, Graph, Program
+from pipeline.ir.plan import Decision, Lane, Plan, Slot, Step
 from pipeline.ir.target import Target
+from pipeline.planner.options import Options
 
 Block: TypeAlias = tuple[op.Operation, ...]
 
 
 @dataclass(frozen=True)
 class Draft:
+    source: Graph  # as the spec says it
+    options: Options
     operations: Block
     buffers: Mapping[str, Buffer]
     programs: Mapping[str, Program]
-    targets: Mapping[str, Target]
-    data: Mapping[str, Data]
     constants: frozenset[str] = frozenset()  # buffers that keep their contents from run to run
     decisions: tuple[Decision, ...] = ()
+    # These are empty until the last passes, after which the operations must stay as they are.
+    slots: tuple[Slot, ...] = ()
+    steps: tuple[Step, ...] = ()
+    lanes: tuple[Lane, ...] = ()
 
     @staticmethod
-    def of(graph: Graph) -> Draft:
-        return Draft(graph.operations, graph.buffers, graph.programs, graph.targets, graph.data)
+    def of(graph: Graph, options: Options) -> Draft:
+        return Draft(graph, options, graph.operations, graph.buffers, graph.programs)
 
-    def graph(self, source: Graph) -> Graph:
-        return replace(source, operations=self.operations, buffers=self.buffers, programs=self.programs)
+    @property
+    def targets(self) -> Mapping[str, Target]:
+        return self.source.targets
+
+    def slot_numbers(self) -> dict[str, int]:
+        return {name: number for number, slot in enumerate(self.slots) for name in slot.buffers}
+
+    def plan(self) -> Plan:
+        graph = replace(self.source, operations=self.operations, buffers=self.buffers, programs=self.programs)
+        return Plan(self.source, graph, self.steps, self.lanes, self.slots, self.slot_numbers(), self.decisions)
 
     def changed(
         self, operations: Iterable[op.Operation], buffers: Iterable[Buffer] = (), decisions: Iterable[Decision] = ()

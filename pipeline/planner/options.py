@@ -12,3 +12,4 @@ class Options:
     reuse: bool = True  # buffers share memory
     prune: bool = True  # unneeded compute statements and zero fills are dropped
     repeated: bool = False  # the plan will run many times, so constants are worth keeping on the device
+    memory_first: bool = False  # overlap is given up wherever that saves memory; set for a plan that does not fit

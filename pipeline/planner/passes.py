@@ -1,8 +1,10 @@
-"""The passes, in order."""
+"""Every pass of the planner, in order."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 from pipeline.ir.graph import Graph
 from pipeline.ir.plan import Plan
@@ -13,7 +15,7 @@ from pipeline.planner.options import Options
 from pipeline.planner.schedule.capacity import check_buffer_sizes, overflow, refuse_overflow
 from pipeline.planner.schedule.lookahead import look_ahead
 from pipeline.planner.schedule.memory import assign_slots
-from pipeline.planner.schedule.order import schedule
+from pipeline.planner.schedule.order import order_operations
 from pipeline.planner.schedule.steps import make_steps
 from pipeline.planner.transforms.constants import keep_constants
 from pipeline.planner.transforms.contexts import insert_moves, place_boundaries
@@ -23,40 +25,63 @@ from pipeline.planner.transforms.lets import merge_lets
 from pipeline.planner.transforms.liveness import prune
 from pipeline.planner.transforms.staging import stage_images, stage_views
 
+PassObserver: TypeAlias = Callable[[str, Draft], None]  # given a pass's name, and the draft that it left
 
-def make_plan(graph: Graph, options: Options) -> Plan:
-    """Raises SpecError if the graph does not fit on its devices."""
+
+class Pass(NamedTuple):
+    run: Callable[[Draft], Draft]
+    enabled: Callable[[Options], bool] = lambda options: True
+
+    @property
+    def name(self) -> str:
+        return self.run.__name__
+
+
+PASSES = [
+    Pass(stage_images),
+    Pass(stage_views),
+    Pass(prune, lambda options: options.prune),
+    Pass(gate_tests, lambda options: options.prune),
+    Pass(place_boundaries),
+    Pass(fuse, lambda options: options.fuse),
+    Pass(merge_lets, lambda options: options.fuse),
+    Pass(prune, lambda options: options.fuse and options.prune),  # a value that stays in registers needs no zeros
+    Pass(insert_moves),
+    Pass(generate_kernels),
+    Pass(check_buffer_sizes),
+    Pass(keep_constants, lambda options: options.repeated and options.prune and not options.memory_first),
+    Pass(order_operations),
+    Pass(assign_slots),
+    Pass(make_steps),
+    Pass(look_ahead, lambda options: options.overlap),
+]
+# The passes from here on trade memory for speed, so they run again if the plan does not fit.
+_RETRY_FROM = [one.run for one in PASSES].index(keep_constants)
+
+
+def make_plan(graph: Graph, options: Options, after_pass: PassObserver | None = None) -> Plan:
+    """`after_pass` first sees the graph as it is given, under the name "resolve".
+
+    Raises SpecError if the graph does not fit on its devices.
+    """
     with no_garbage_collection():
-        draft = Draft.of(graph)
-        draft = stage_images(draft)
-        draft = stage_views(draft)
-        if options.prune:
-            draft = prune(draft)
-            draft = gate_tests(draft)
-        draft = place_boundaries(draft)
-        if options.fuse:
-            draft = fuse(draft)
-            draft = merge_lets(draft)
-        if options.fuse and options.prune:
-            draft = prune(draft)  # a value that now stays in registers needs no zeros
-        draft = insert_moves(draft)
-        draft = generate_kernels(draft)
-        check_buffer_sizes(draft)
-
-        plan = _arrange(graph, draft, options, memory_first=False)
+        draft = Draft.of(graph, options)
+        if after_pass:
+            after_pass("resolve", draft)
+        lowered = _run(PASSES[:_RETRY_FROM], draft, after_pass)
+        plan = _run(PASSES[_RETRY_FROM:], lowered, after_pass).plan()
         if overflow(plan) is not None and options.reuse:
-            plan = _arrange(graph, draft, options, memory_first=True)
+            lowered = replace(lowered, options=replace(options, memory_first=True))
+            plan = _run(PASSES[_RETRY_FROM:], lowered, after_pass).plan()
             plan = replace(plan, warnings=("some overlap was given up so that the buffers fit on the device",))
         refuse_overflow(plan)
         return plan
 
 
-def _arrange(source: Graph, draft: Draft, options: Options, memory_first: bool) -> Plan:
-    """Order the operations, and give them memory, waits and lanes. `memory_first` puts memory before overlap."""
-    if options.repeated and options.prune and not memory_first:
-        draft = keep_constants(draft)
-    draft = schedule(draft, reorder=options.overlap and not memory_first)
-    slots, slot_of = assign_slots(draft, share=options.reuse, memory_first=memory_first or not options.overlap)
-    steps, lanes = make_steps(draft, slot_of, options.overlap)
-    plan = Plan(source, draft.graph(source), steps, lanes, slots, slot_of, draft.decisions)
-    return look_ahead(plan) if options.overlap else plan
+def _run(passes: Sequence[Pass], draft: Draft, after_pass: PassObserver | None) -> Draft:
+    for one in passes:
+        if one.enabled(draft.options):
+            draft = one.run(draft)
+            if after_pass:
+                after_pass(one.name, draft)
+    return draft

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from graphs.generator import write
+from planner.invariants import Invariants
 from planner.verifier import verify
 
 from pipeline.ir.plan import all_steps
@@ -24,11 +25,15 @@ def graph_of(folder, spec, **targets):
     return resolve(write(folder, spec), Request(machine=Imaginary(targets))).complete()
 
 
-def plan_of(folder, spec, target=None, **options):
-    """A plan that the verifier has passed."""
-    plan = make_plan(graph_of(folder, spec, default=target or Target()), Options(**options))
+def checked_plan(graph, options):
+    """A plan that was well formed after each pass, and that the verifier has passed."""
+    plan = make_plan(graph, options, Invariants())
     verify(plan)
     return plan
+
+
+def plan_of(folder, spec, target=None, **options):
+    return checked_plan(graph_of(folder, spec, default=target or Target()), Options(**options))
 
 
 def steps_of(plan, kind):

@@ -6,7 +6,7 @@ from itertools import product
 
 import pytest
 from graphs.generator import Recipe, random_spec
-from planner.planning import graph_of, plan_of, steps_of
+from planner.planning import checked_plan, graph_of, plan_of, steps_of
 from planner.verifier import Unsound, verify
 
 from pipeline import SpecError
@@ -34,13 +34,13 @@ def test_random_plans_are_sound(tmp_path, seed):
     recipe = Recipe(n=1 << 18 if seed % 3 == 0 else 128, devices=devices, tasks=20)
     graph = graph_of(tmp_path, random_spec(seed, recipe), **targets)
     for options in EVERY_OPTION[:2] + EVERY_OPTION[2 + seed % 10 :: 10]:
-        verify(make_plan(graph, options))
+        checked_plan(graph, options)
 
     # With a little less memory than it would like, the planner must share more or refuse.
     room = make_plan(graph, Options()).device_bytes - 1
     cramped = {name: replace(target, global_mem_size=room) for name, target in graph.targets.items()}
     try:
-        verify(make_plan(replace(graph, targets=cramped), Options()))
+        checked_plan(replace(graph, targets=cramped), Options())
     except SpecError as error:
         assert [diagnostic.code for diagnostic in error.diagnostics] == ["device-memory"]
 
@@ -57,7 +57,7 @@ def test_the_short_cuts_for_large_graphs_are_sound(tmp_path, monkeypatch, seed):
     }
     for name, value in limits.items():
         monkeypatch.setattr(f"pipeline.planner.{name}", value)
-    verify(make_plan(graph_of(tmp_path, random_spec(seed, Recipe(tasks=30))), Options()))
+    checked_plan(graph_of(tmp_path, random_spec(seed, Recipe(tasks=30))), Options())
 
 
 def flip(src, dst):

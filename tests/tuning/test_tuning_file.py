@@ -62,6 +62,8 @@ def test_tuning_has_an_off_switch(probe):
     store(probe, step=4)
 
     assert run(probe, tuned=False) == untuned != run(probe)
+    planned = cli("plan", probe, "--no-tuning")
+    assert planned.returncode == 0 and "launch" in planned.stdout and "(tuned)" not in planned.stdout
 
 
 def test_the_file_survives_a_move_and_other_line_ends(probe, tmp_path):

@@ -14,7 +14,7 @@ from pipeline.planner.analysis.lifetimes import lifetimes
 from pipeline.planner.draft import Draft
 
 
-def check_buffer_sizes(draft: Draft) -> None:
+def check_buffer_sizes(draft: Draft) -> Draft:
     problems = {}
     for operation in op.flatten(draft.operations):
         target = draft.targets[operation.origin.device]
@@ -28,6 +28,7 @@ def check_buffer_sizes(draft: Draft) -> None:
                 problems[buffer.name] = Problem("device-memory", message, remedy).at(buffer.place)
     if problems:
         raise SpecError(problems.values())
+    return draft
 
 
 def overflow(plan: Plan) -> Target | None:

@@ -27,7 +27,8 @@ class _GrowingLane:
     loops: bool = False
 
 
-def assign_lanes(draft: Draft, every: list[PendingStep], overlap: bool) -> tuple[Lane, ...]:
+def assign_lanes(draft: Draft, every: list[PendingStep]) -> tuple[Lane, ...]:
+    overlap = draft.options.overlap
     overlapping = {device for device, target in draft.targets.items() if overlap and target.concurrent_launches}
     lanes: list[_GrowingLane] = []
     order = HappensBefore()

@@ -10,22 +10,23 @@ from dataclasses import replace
 from itertools import takewhile
 
 from pipeline.ir import operations as op
-from pipeline.ir.plan import Decision, Lane, Plan, Step, all_steps
+from pipeline.ir.plan import Decision, Lane, Step, all_steps
 from pipeline.ir.usage import elements, uses, variables_read
+from pipeline.planner.draft import Draft
 
 
-def look_ahead(plan: Plan) -> Plan:
-    """The plan with `ahead` set on its loops."""
-    steps, lanes = plan.steps, list(plan.lanes)
+def look_ahead(draft: Draft) -> Draft:
+    """Set `ahead` on the loops."""
+    steps, lanes = draft.steps, list(draft.lanes)
     if not any(isinstance(step.operation, op.Loop) and step.operation.until for step in all_steps(steps)):
-        return plan
+        return draft
     first_use: dict[str, int] = {}
     last_use: dict[str, int] = {}
     for step in all_steps(steps):
         for use in () if isinstance(step.operation, op.Loop) else uses(step.operation):
             first_use.setdefault(use.buffer, step.number)
             last_use[use.buffer] = step.number
-    decisions = list(plan.decisions)
+    decisions = list(draft.decisions)
     reading_lanes: dict[str, int] = {}
 
     def visit(step: Step, nested: bool) -> Step:
@@ -60,7 +61,7 @@ def look_ahead(plan: Plan) -> Plan:
         return replace(step, body=body, ahead=ahead)
 
     steps = tuple(visit(step, False) for step in steps)
-    return replace(plan, steps=steps, lanes=tuple(lanes), decisions=tuple(decisions))
+    return replace(draft, steps=steps, lanes=tuple(lanes), decisions=tuple(decisions))
 
 
 def _ends_with_its_test(loop: op.Loop, body: tuple[Step, ...]) -> bool:

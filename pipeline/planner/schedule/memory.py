@@ -7,7 +7,7 @@ happens-before means that it adds no wait, and so costs no overlap.
 from __future__ import annotations
 
 import heapq
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count, islice, pairwise
 
 from pipeline.ir import operations as op
@@ -34,8 +34,9 @@ class _GrowingSlot:
     last_uses: list[int] = field(default_factory=list)
 
 
-def assign_slots(draft: Draft, share: bool, memory_first: bool) -> tuple[tuple[Slot, ...], dict[str, int]]:
+def assign_slots(draft: Draft) -> Draft:
     """With `memory_first`, buffers share whenever their lifetimes allow, whatever it costs in overlap."""
+    share, memory_first = draft.options.reuse, draft.options.memory_first or not draft.options.overlap
     operations, lives = lifetimes(draft.operations)
     exact, contexts = _needing_exact_size(operations), _contexts(draft, operations)
     pool = _SlotPool(operations, _happens_before(operations) if share and not memory_first else None)
@@ -53,8 +54,7 @@ def assign_slots(draft: Draft, share: bool, memory_first: bool) -> tuple[tuple[S
         # An output is read after the last step has been submitted.
         if shares and not any(isinstance(operations[user], op.Download) for user in life.users):
             pool.give_back(slot, life)
-    frozen = tuple(_frozen(slot, draft) for slot in slots)
-    return frozen, {name: number for number, slot in enumerate(frozen) for name in slot.buffers}
+    return replace(draft, slots=tuple(_frozen(slot, draft) for slot in slots))
 
 
 class _SlotPool:

@@ -10,8 +10,9 @@ from pipeline.planner.analysis.hazards import HazardTracker, all_uses
 from pipeline.planner.draft import Block, Draft, each_block
 
 
-def schedule(draft: Draft, reorder: bool) -> Draft:
-    """Without `reorder`, the order stays the spec's, but each buffer is still started just before its first use."""
+def order_operations(draft: Draft) -> Draft:
+    """Without overlap, the order stays the spec's, but each buffer is still started just before its first use."""
+    reorder = draft.options.overlap and not draft.options.memory_first
     return draft.changed(each_block(draft.operations, lambda block: _ordered(block, reorder)))
 
 

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from dataclasses import replace
 
-from pipeline.ir.plan import Lane, Step
+from pipeline.ir.plan import Step
 from pipeline.planner.draft import Draft
 from pipeline.planner.schedule.lanes import assign_lanes
 from pipeline.planner.schedule.waits import PendingStep, find_waits, numbered
 
 
-def make_steps(draft: Draft, slot_of: Mapping[str, int], overlap: bool) -> tuple[tuple[Step, ...], tuple[Lane, ...]]:
+def make_steps(draft: Draft) -> Draft:
     every: list[PendingStep] = []
     top = numbered(draft.operations, every)
-    find_waits(draft, every, top, slot_of, overlap)
-    lanes = assign_lanes(draft, every, overlap)
-    return tuple(map(_frozen, top)), lanes
+    find_waits(draft, every, top)
+    lanes = assign_lanes(draft, every)
+    return replace(draft, steps=tuple(map(_frozen, top)), lanes=lanes)
 
 
 def _frozen(node: PendingStep) -> Step:

@@ -46,10 +46,8 @@ def leaves(nodes: Sequence[PendingStep]) -> list[PendingStep]:
     return [leaf for node in nodes for leaf in (leaves(node.body) if isinstance(node.operation, op.Loop) else [node])]
 
 
-def find_waits(
-    draft: Draft, every: list[PendingStep], top: list[PendingStep], slot_of: Mapping[str, int], overlap: bool
-) -> None:
-    steps = leaves(top)
+def find_waits(draft: Draft, every: list[PendingStep], top: list[PendingStep]) -> None:
+    steps, slot_of = leaves(top), draft.slot_numbers()
     migrating = _used_on_several_devices(draft, steps, slot_of)
     for node in steps:
         # OpenCL's rules for mapped memory hold for the whole buffer, whatever part of it is mapped.
@@ -61,7 +59,7 @@ def find_waits(
         if node.in_loop:
             # Others wait only for a step's latest submission, so that must follow its earlier ones.
             node.touched.append(token(f"$step {node.number}"))
-        if not overlap:
+        if not draft.options.overlap:
             node.touched.append(token("$serial"))
     for node, waits in zip(steps, _waits_along(steps), strict=True):
         node.waits = waits

@@ -27,7 +27,7 @@ def keep_constants(draft: Draft) -> Draft:
         elif writers[operation.view.buffer] == 1:
             operations.append(operation)
             constants.add(operation.view.buffer)
-        elif draft.data[operation.data] == Input(None):
+        elif draft.source.data[operation.data] == Input(None):
             operations.append(operation)
         else:
             # Tasks change this buffer, so each run starts it from a copy that they cannot reach.
