@@ -50,9 +50,7 @@ class Accounts:
     def spec_files(self) -> tuple[Path, ...]:
         """The sources of every plan, and the data of the specs that they use."""
         sources = [file for plan in self.plans for file in plan.sources]
-        data = [
-            file for plan in self.plans for name, path in plan.inputs.items() if "/" in name for file in files_of(path)
-        ]
+        data = [file for plan in self.plans for path in plan.used_spec_data for file in files_of(path)]
         return tuple(filter(Path.is_file, dict.fromkeys([*sources, *data])))
 
     def behind(self, path: DataPath) -> tuple[Path, ...]:

@@ -54,7 +54,7 @@ def pack(assignment: Assignment, graph: Graph, options: Options, choices: tuple[
     files += filter(Path.exists, [tuning_path(assignment.spec)])
     shared = {}
     for name, path in graph.input_paths.items():
-        if "/" in name:
+        if name in graph.used_spec_paths:
             files.append(path.file)  # a used spec's own data is part of it
         elif name not in batch.inputs:
             shared[name] = DataPath(path.file.absolute(), path.member)

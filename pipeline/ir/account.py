@@ -24,6 +24,7 @@ class Account:
     settings: Mapping[str, str]  # the params that the caller replaced
     inputs: Mapping[str, DataPath]
     outputs: Mapping[str, DataPath]
+    used_spec_data: tuple[DataPath, ...]  # those of the inputs that are part of a used spec
 
     @classmethod
     def of(cls, graph: Graph, tuning: Path | None = None, params: Mapping[str, Any] | None = None) -> Account:
@@ -33,6 +34,7 @@ class Account:
             {name: _setting(graph, name, given) for name, given in (params or {}).items() if name not in graph.item},
             graph.input_paths,
             {name: output.path for name, output in graph.outputs.items() if output.path},
+            tuple(graph.used_spec_paths.values()),
         )
 
     @property

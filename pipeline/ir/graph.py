@@ -74,6 +74,7 @@ class Input:
 
     path: DataPath | None
     index: int | None = None  # only this slice along the file's first axis
+    of_used_spec: bool = field(default=False, compare=False)  # the file is part of a spec that `use` names
 
 
 def is_device_array(value: object) -> bool:
@@ -173,3 +174,9 @@ class Graph:
     @property
     def input_paths(self) -> dict[str, DataPath]:
         return {name: data.path for name, data in self.data.items() if isinstance(data, Input) and data.path}
+
+    @property
+    def used_spec_paths(self) -> dict[str, DataPath]:
+        """Those of the inputs that belong to used specs."""
+        inputs = {name: data for name, data in self.data.items() if isinstance(data, Input)}
+        return {name: data.path for name, data in inputs.items() if data.path and data.of_used_spec}
