@@ -14,7 +14,7 @@ POINTER = TypeKind.POINTER.value
 RECORD = TypeKind.RECORD.value
 ARRAYS = (TypeKind.CONSTANTARRAY.value, TypeKind.INCOMPLETEARRAY.value)
 VECTORS = (TypeKind.EXTVECTOR.value, TypeKind.VECTOR.value)
-_ATOMIC = 177
+ATOMIC = 177
 _SCALARS = {
     TypeKind.BOOL.value: "bool",
     TypeKind.CHAR_S.value: "int8",
@@ -54,7 +54,7 @@ def element_type(type: Type) -> ElementType | None:
     """None where the host could not lay the type out: void, pointers, arrays, opaque types."""
     type = type.get_canonical()
     kind = kind_of(type)
-    if kind == _ATOMIC:
+    if kind == ATOMIC:
         return element_type(library.atomic_value_type(type))
     if kind == RECORD:
         return _struct(type)

@@ -18,6 +18,12 @@ Type: TypeAlias = Any
 _EVALUATED_TO_INTEGER = 1
 _EVALUATED_TO_FLOAT = 2
 _TERSE_OUTPUT = 17
+# Both tables are in the order of libclang's enumerations.
+_BINARY_OPERATORS = (
+    "?", ".*", "->*", "*", "/", "%", "+", "-", "<<", ">>", "<=>", "<", ">", "<=", ">=", "==", "!=",
+    "&", "^", "|", "&&", "||", "=", "*=", "/=", "%=", "+=", "-=", "<<=", ">>=", "&=", "^=", "|=", ",",
+)  # fmt: skip
+_UNARY_OPERATORS = dict(enumerate(("x++", "x--", "++x", "--x", "&", "*", "+", "-", "~", "!"), start=1))
 
 
 class Space(IntEnum):
@@ -28,6 +34,7 @@ class Space(IntEnum):
     LOCAL = 2
     CONSTANT = 3
     PRIVATE = 4
+    GENERIC = 5
 
 
 class _String(ctypes.Structure):
@@ -46,8 +53,8 @@ _handle = ctypes.c_void_p
 _unsigned = ctypes.c_uint
 _unsigned_out = ctypes.POINTER(_unsigned)
 
-binary_operator = _function("getCursorBinaryOperatorKind", ctypes.c_int, cindex.Cursor)
-unary_operator = _function("getCursorUnaryOperatorKind", ctypes.c_int, cindex.Cursor)
+_binary_operator = _function("getCursorBinaryOperatorKind", ctypes.c_int, cindex.Cursor)
+_unary_operator = _function("getCursorUnaryOperatorKind", ctypes.c_int, cindex.Cursor)
 is_invalid = _function("isInvalidDeclaration", _unsigned, cindex.Cursor)
 has_attributes = _function("Cursor_hasAttrs", _unsigned, cindex.Cursor)
 is_anonymous_member = _function("Cursor_isAnonymousRecordDecl", _unsigned, cindex.Cursor)
@@ -78,6 +85,15 @@ def kind_of(item: Cursor | Type) -> int:
 def identity(declaration: Cursor) -> int:
     """A number that no other declaration in the translation unit has."""
     return int(declaration.data[0])
+
+
+def binary_operator(expression: Cursor) -> str:
+    return _BINARY_OPERATORS[int(_binary_operator(expression))]
+
+
+def unary_operator(expression: Cursor) -> str:
+    """Empty for one that standard C lacks."""
+    return _UNARY_OPERATORS.get(_unary_operator(expression), "")
 
 
 def has_initializer(variable: Cursor) -> bool:
@@ -112,8 +128,17 @@ def float_value(cursor: Cursor) -> float | None:
 
 def declaration_text(declaration: Cursor) -> str:
     """A declaration without its body, with macros expanded. Some attributes show nowhere else."""
+    return _printed(declaration, terse=True)
+
+
+def definition_text(function: Cursor) -> str:
+    """A function with its body, with macros expanded."""
+    return _printed(function, terse=False)
+
+
+def _printed(declaration: Cursor, terse: bool) -> str:
     policy = _printing_policy(declaration)
-    _set_policy(policy, _TERSE_OUTPUT, 1)
+    _set_policy(policy, _TERSE_OUTPUT, terse)
     text = _text(_pretty_printed(declaration, policy))
     _dispose_policy(policy)
     return text

@@ -11,7 +11,7 @@ from clang.cindex import CursorKind, TypeKind
 from pipeline.clang import library
 from pipeline.clang.layouts import ARRAYS, POINTER, RECORD, VECTORS, element_type, innermost, scalar_name
 from pipeline.clang.library import Cursor, Space, Type, identity, kind_of
-from pipeline.clang.parse import PRELUDE_FILE
+from pipeline.clang.parse import rests_on_the_prelude
 from pipeline.clang.tree import CType, Function, Kind, Node, Variable
 
 _VOID = CType("void")
@@ -53,22 +53,11 @@ _VARIABLES = (CursorKind.VAR_DECL.value, CursorKind.PARM_DECL.value)
 _BINARY_KINDS = (CursorKind.BINARY_OPERATOR.value, CursorKind.COMPOUND_ASSIGNMENT_OPERATOR.value)
 _EXPRESSIONS = range(100, 200)
 _STATEMENTS = range(200, 300)
-# Both tables are in the order of libclang's enumerations.
-_BINARY_OPERATORS = (
-    "?", ".*", "->*", "*", "/", "%", "+", "-", "<<", ">>", "<=>", "<", ">", "<=", ">=", "==", "!=",
-    "&", "^", "|", "&&", "||", "=", "*=", "/=", "%=", "+=", "-=", "<<=", ">>=", "&=", "^=", "|=", ",",
-)  # fmt: skip
-_UNARY_OPERATORS: dict[int, tuple[Kind, str]] = {
-    1: ("step", "x++"),
-    2: ("step", "x--"),
-    3: ("step", "++x"),
-    4: ("step", "--x"),
-    5: ("address", "&"),
-    6: ("dereference", "*"),
-    7: ("unary", "+"),
-    8: ("unary", "-"),
-    9: ("unary", "~"),
-    10: ("unary", "!"),
+_UNARY_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("x++", "x--", "++x", "--x"), "step"),
+    **dict.fromkeys("+-~!", "unary"),
+    "&": "address",
+    "*": "dereference",
 }
 
 
@@ -142,9 +131,10 @@ class Lowering:
             node.kind = "member"
             node.value = _member_offset(cursor, operands[0])
         elif kind == CursorKind.UNARY_OPERATOR.value:
-            node.kind, node.text = _UNARY_OPERATORS.get(library.unary_operator(cursor), ("other", ""))
+            node.text = library.unary_operator(cursor)
+            node.kind = _UNARY_KINDS.get(node.text, "other")
         elif kind in _BINARY_KINDS:
-            operator = _BINARY_OPERATORS[library.binary_operator(cursor)]
+            operator = library.binary_operator(cursor)
             assigns = operator == "=" or kind == CursorKind.COMPOUND_ASSIGNMENT_OPERATOR.value
             node.kind, node.text = ("assign", operator[:-1]) if assigns else ("binary", operator)
         elif kind == CursorKind.COMPOUND_LITERAL_EXPR.value:
@@ -174,7 +164,7 @@ class Lowering:
         if kind_of(constant) == CursorKind.ENUM_CONSTANT_DECL.value:
             constant = constant.semantic_parent
         if (key := identity(constant)) not in self._vendors:
-            self._vendors[key] = _rests_on_the_prelude(constant)
+            self._vendors[key] = rests_on_the_prelude(constant)
         return self._vendors[key]
 
     def _describe_call(self, node: Node, operands: list[Cursor]) -> list[Cursor]:
@@ -243,23 +233,6 @@ def _has_no_initializer(loop: Cursor) -> bool:
 def _is_named_constant(variable: Cursor) -> bool:
     type = variable.type.get_canonical()
     return library.address_space(type) == Space.CONSTANT and scalar_name(type) is not None
-
-
-def _rests_on_the_prelude(declaration: Cursor) -> bool:
-    """Whether its value follows from a constant, such as CLK_FILTER_LINEAR, that each vendor chooses."""
-    pending, seen = [declaration], set()
-    while pending:
-        cursor = pending.pop()
-        if kind_of(cursor) == CursorKind.DECL_REF_EXPR.value:
-            cursor = cursor.referenced
-            cursor = cursor.semantic_parent if kind_of(cursor) == CursorKind.ENUM_CONSTANT_DECL.value else cursor
-            if identity(cursor) in seen:
-                continue
-            seen.add(identity(cursor))
-        if kind_of(cursor) == CursorKind.ENUM_DECL.value and library.presumed(cursor.location).file == PRELUDE_FILE:
-            return True
-        pending.extend(cursor.get_children())
-    return False
 
 
 def _member_offset(member: Cursor, base: Cursor) -> int | None:

@@ -18,10 +18,8 @@ from pipeline.ir.kernels import Negations, Source
 _BARRIER = re.compile(r"barrier$|work_group_|wait_group_events$")
 _LOOPS = (CursorKind.FOR_STMT.value, CursorKind.WHILE_STMT.value, CursorKind.DO_STMT.value)
 _BINARY = (CursorKind.BINARY_OPERATOR.value, CursorKind.COMPOUND_ASSIGNMENT_OPERATOR.value)
-# libclang's numbers for the operators.
-_UNARY_MINUS = 8
-_SUBTRACTIONS = (7, 27)
-_SCALINGS = (3, 4, 23, 24)
+_SUBTRACTIONS = ("-", "-=")
+_SCALINGS = ("*", "/", "*=", "/=")
 
 
 @dataclass
@@ -81,7 +79,7 @@ def _stretch(cursor: Cursor, functions: dict[int, _Stretch]) -> _Stretch:
 
 def _negation(cursor: Cursor) -> str | None:
     kind = kind_of(cursor)
-    if kind == CursorKind.UNARY_OPERATOR.value and library.unary_operator(cursor) == _UNARY_MINUS:
+    if kind == CursorKind.UNARY_OPERATOR.value and library.unary_operator(cursor) == "-":
         return "negation" if _is_floating(cursor) and library.float_value(cursor) is None else None
     if kind not in _BINARY or not _is_floating(cursor):
         return None

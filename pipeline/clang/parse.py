@@ -9,9 +9,11 @@ from dataclasses import replace
 from typing import Any
 
 from clang import cindex
+from clang.cindex import CursorKind
 
 from pipeline.clang import library
 from pipeline.clang.includes import content_of
+from pipeline.clang.library import Cursor, identity, kind_of
 from pipeline.clang.options import Options
 from pipeline.clang.prelude import prelude
 from pipeline.diagnostics import Diagnostic, Location, Note
@@ -68,8 +70,17 @@ class ParseFailure(Exception):
     """libclang gave no translation unit at all."""
 
 
-def parse(text: str, options: Options, extensions: frozenset[str], masked: Iterable[str]) -> Any:
-    """A translation unit. The paths in `masked` are never opened: including one is an error."""
+def parse(
+    text: str,
+    options: Options,
+    extensions: frozenset[str],
+    masked: Iterable[str],
+    headers: Iterable[tuple[str, str]] = (),
+) -> Any:
+    """A translation unit.
+
+    The paths in `masked` are never opened: including one is an error. `headers` gives texts to read in place of files.
+    """
     arguments = [*_FIXED_ARGUMENTS.split(), "-include", PRELUDE_FILE, *options.flags]
     arguments += ["-target", "spir64" if options.address_bits == 64 else "spir"]
     standard = options.standard if options.standard in STANDARDS else "CL1.2"
@@ -81,6 +92,7 @@ def parse(text: str, options: Options, extensions: frozenset[str], masked: Itera
     arguments += [f"-I{os.path.abspath(folder)}" for folder in options.include]
     files = [(MAIN_FILE, _encoded(text)), (PRELUDE_FILE, _encoded(prelude()))]
     files += [(path, b"#error this is a pipe or a device, not a header") for path in masked]
+    files += [(path, _encoded(header)) for path, header in headers]
     try:
         return cindex.Index.create().parse(MAIN_FILE, [_encoded(each) for each in arguments], files)
     except cindex.TranslationUnitLoadError as error:
@@ -90,6 +102,23 @@ def parse(text: str, options: Options, extensions: frozenset[str], masked: Itera
 def users_declarations(unit: Any) -> list[Any]:
     everything = unit.cursor.get_children()
     return [cursor for cursor in everything if library.presumed(cursor.location).file not in ("", PRELUDE_FILE)]
+
+
+def rests_on_the_prelude(declaration: Cursor) -> bool:
+    """Whether its value follows from a constant, such as CLK_FILTER_LINEAR, that each vendor chooses."""
+    pending, seen = [declaration], set()
+    while pending:
+        cursor = pending.pop()
+        if kind_of(cursor) == CursorKind.DECL_REF_EXPR.value:
+            cursor = cursor.referenced
+            cursor = cursor.semantic_parent if kind_of(cursor) == CursorKind.ENUM_CONSTANT_DECL.value else cursor
+            if identity(cursor) in seen:
+                continue
+            seen.add(identity(cursor))
+        if kind_of(cursor) == CursorKind.ENUM_DECL.value and library.presumed(cursor.location).file == PRELUDE_FILE:
+            return True
+        pending.extend(cursor.get_children())
+    return False
 
 
 def errors_of(unit: Any) -> list[Any]:

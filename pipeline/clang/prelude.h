@@ -68,7 +68,7 @@ int printf(__constant const char *format, ...);
 #define HUGE_VALF (__builtin_inff())
 #define HUGE_VAL (__builtin_inf())
 #define INFINITY (__builtin_inff())
-#define NAN (__builtin_nanf(""))
+#define NAN (__builtin_nanf("0x0")) /* the lowering knows it by this spelling, since vendors' bits differ */
 enum {
     FP_ILOGB0 = INT_MIN,
     FP_ILOGBNAN = INT_MAX

@@ -160,6 +160,10 @@ def _compile(program: Program, code: str | bytes, options: list[str], device: De
 
 
 def _code_and_options(program: Program, device: Device) -> tuple[str | bytes, list[str]]:
+    if folder := os.environ.get("PIPELINE_ROUND_TRIP"):
+        from pipeline.runtime.build.round_trip import through_the_ir  # slow to import
+
+        program = through_the_ir(program, device, Path(folder))
     if program.source:
         # Some drivers print a count of warnings, and nothing else of them, straight to the terminal.
         quiet = [] if "-Werror" in " ".join(program.source.options).split() else ["-w"]
