@@ -1,4 +1,4 @@
-"""Random graphs on a device, against NumPy. PIPELINE_RANDOM_GRAPHS sets how many of each kind there are."""
+"""Random graphs on a device, against NumPy. PIPELINE_RANDOM_GRAPHS scales their number: 6 gives about 240."""
 
 import os
 import subprocess
@@ -26,6 +26,11 @@ def seeds(kind, share=1):
     return pytest.mark.parametrize("seed", [f"{kind}{FIRST + n}" for n in range(max(1, COUNT // share))])
 
 
+def switches_in_turn(number):
+    """Every other graph runs as a user's would. The rest take the combinations in turn."""
+    return [SWITCHES[number // 2 % len(SWITCHES)] if number % 2 else DEFAULTS]
+
+
 def check(folder, seed, recipe, switches=SWITCHES):
     """Each pipeline runs twice, on different inputs, so that the second run meets what the first left behind."""
     spec = random_spec(seed, recipe)
@@ -49,6 +54,17 @@ def change_targets(monkeypatch, change):
 @seeds("kernels")
 def test_kernels(tmp_path, seed):
     check(tmp_path, seed, Recipe(compute=0))
+
+
+@pytest.mark.parametrize("number", range(FIRST, FIRST + 34 * COUNT))
+def test_many_graphs_of_one_program(tmp_path, number):
+    """With no `compute`, they all use the one build of all.cl."""
+    check(tmp_path, f"many{number}", Recipe(compute=0), switches_in_turn(number))
+
+
+@pytest.mark.parametrize("number", range(FIRST, FIRST + 3 * COUNT))
+def test_many_graphs_with_compute(tmp_path, number):
+    check(tmp_path, f"mixed{number}", Recipe(), switches_in_turn(number))
 
 
 @seeds("compute", share=6)
