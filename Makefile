@@ -4,7 +4,7 @@ CONDA ?= micromamba
 BIN := $(VENV)/bin
 INSTALL := -m pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: run test lint check examples bench test-pocl test-rusticl run-oldest fuzz lock clean
+.PHONY: run test test-quick lint check examples bench test-pocl test-rusticl run-oldest fuzz lock clean
 
 # The main job: find the coins in a photograph.
 run: $(VENV)/.product
@@ -12,6 +12,11 @@ run: $(VENV)/.product
 
 test: $(VENV)/.tools
 	$(BIN)/pytest --numprocesses auto --dist loadfile $(TESTS)
+
+# For use between edits: most of the tests that need no process of their own, and fewer random graphs.
+test-quick: $(VENV)/.tools
+	PIPELINE_RANDOM_GRAPHS=1 $(BIN)/pytest --quick --numprocesses 2 --dist loadfile --ignore tests/cli/test_portability.py \
+		$(addprefix tests/,graphs api check clang cli formats planner report)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check

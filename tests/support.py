@@ -1,15 +1,20 @@
 """Helpers for tests that write a spec and use it as a user would."""
 
+import io
 import os
 import subprocess
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
 from textwrap import dedent
 
 import pipeline
+from pipeline.cli import execute
 
 ROOT = Path(__file__).parent.parent
 SPECS = ROOT / "specs"
+
+stays_in_process = False  # set by --quick
 
 
 def write_spec(folder, text, files=None, name="spec.toml"):
@@ -26,8 +31,10 @@ def run_spec(folder, text, inputs=None, files=None, **options):
         return loaded.run(inputs)
 
 
-def cli(*arguments, cwd=None, env=None, timeout=300):
-    """Run the command line in a process of its own."""
+def cli(*arguments, cwd=None, env=None, timeout=300, own_process=False):
+    """Run the command line in a process of its own. Under --quick it runs in this one, if it can."""
+    if stays_in_process and not (own_process or env or "--timeout" in arguments):
+        return _cli_in_process(list(map(str, arguments)), cwd)
     return subprocess.run(
         [sys.executable, "-m", "pipeline", *map(str, arguments)],
         cwd=cwd,
@@ -36,6 +43,12 @@ def cli(*arguments, cwd=None, env=None, timeout=300):
         text=True,
         timeout=timeout,
     )
+
+
+def _cli_in_process(arguments, cwd):
+    with chdir(cwd or "."), redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+        status = execute(arguments)
+    return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
 
 
 def working_devices():

@@ -29,15 +29,16 @@ _LAUNCHING = ("run", "test", "bench", "tune")
 
 def main() -> NoReturn:
     streams.open_streams()
-    called = next((name for name in sys.argv[1:2] if name in COMMANDS), None)
-    if called in _LAUNCHING:
+    arguments = sys.argv[1:]
+    if _called(arguments) in _LAUNCHING:
         from pipeline.cli import guard
 
         guard.start()
     from pipeline.cli import startup
     from pipeline.cli.guard import witness
 
-    status = _status_of(called)
+    startup.hasten_imports()
+    status = execute(arguments)
     sys.stdout.flush()
     if streams.lost_results:
         cause = streams.lost_results[0].strerror
@@ -48,13 +49,12 @@ def main() -> NoReturn:
     sys.exit(status)
 
 
-def _status_of(called: str | None) -> int:
-    from pipeline.cli import startup
+def execute(arguments: list[str]) -> int:
+    """Carry out a command line in this process, with no guard, and give its exit status."""
     from pipeline.cli.surprises import surprise_text  # now: once memory has run out, nothing can be imported
 
     try:
-        startup.hasten_imports()
-        _dispatch(called)
+        _dispatch(arguments)
     except SystemExit as leaving:
         return leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
     except KeyboardInterrupt:
@@ -66,17 +66,22 @@ def _status_of(called: str | None) -> int:
     return 0
 
 
-def _dispatch(called: str | None) -> None:
+def _called(arguments: list[str]) -> str | None:
+    return arguments[0] if arguments and arguments[0] in COMMANDS else None
+
+
+def _dispatch(arguments: list[str]) -> None:
     """Only help, the version and shell completion need all of the commands."""
     import typer
 
     from pipeline.cli.common import guarded, root
 
+    called = _called(arguments)
     app = typer.Typer(no_args_is_help=not called, add_completion=not called, rich_markup_mode=None)
     for name in [called] if called else COMMANDS:
         app.command(name)(guarded(importlib.import_module(f"pipeline.cli.{name}").command))
     if called:
-        typer.main.get_command(app).main(sys.argv[2:], prog_name=f"pipeline {called}")
+        typer.main.get_command(app).main(arguments[1:], prog_name=f"pipeline {called}")
     else:
         app.callback()(root)
-        typer.main.get_command(app).main(prog_name="pipeline")
+        typer.main.get_command(app).main(arguments, prog_name="pipeline")

@@ -135,7 +135,7 @@ def test_a_kernels_printf_is_not_lost(tmp_path):
     kernels.k.source = 'kernel void hello() { printf("hello %d\\n", 42); }'
     tasks = [{ kernel = "hello", global = 1 }]
     """
-    assert cli("run", write_spec(tmp_path, text)).stdout == "hello 42\n"
+    assert cli("run", write_spec(tmp_path, text), own_process=True).stdout == "hello 42\n"
 
 
 @pytest.mark.usefixtures("off_the_gpu")

@@ -43,7 +43,9 @@ def test_a_command_replaces_its_own_files_and_leaves_no_stale_report(tmp_path):
     for arguments in 2 * ["test spec.toml --junit r.xml", "build spec.toml --out-dir built"]:
         assert cli(*arguments.split(), cwd=tmp_path).returncode == 0
     write_spec(tmp_path, 'tasks = [{ python = "end.py:end" }]', {"end.py": "import os\ndef end(): os._exit(3)"})
-    assert cli("test", "spec.toml", "--junit", "r.xml", "--device", "cpu", cwd=tmp_path).returncode == 1
+    assert (
+        cli("test", "spec.toml", "--junit", "r.xml", "--device", "cpu", cwd=tmp_path, own_process=True).returncode == 1
+    )
     assert not (tmp_path / "r.xml").exists()
 
 
