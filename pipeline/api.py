@@ -30,7 +30,7 @@ from pipeline.resolve.values.given_paths import plain_input
 if TYPE_CHECKING:
     import pyopencl
 
-    from pipeline.job import Job
+    from pipeline.engine.job import Job
 
 _JOBS_KEPT = 4  # each holds device memory for one set of input shapes
 
@@ -94,7 +94,7 @@ class Pipeline:
 
     def _load(self) -> None:
         """Raises before it lets go of anything, so a faulty edit fails every run until it is mended."""
-        from pipeline.job import resolve_on
+        from pipeline.engine.job import resolve_on
 
         outcome = resolve_on(self._machine, self._path, self._request, self._tuned)
         self._drop_jobs()
@@ -105,7 +105,7 @@ class Pipeline:
         self._note(outcome)
 
     def _note(self, outcome: Outcome) -> None:
-        from pipeline.job import tuning_path
+        from pipeline.engine.job import tuning_path
 
         _warn_of_what_check_misses(outcome)
         if outcome.graph:
@@ -191,14 +191,14 @@ class Pipeline:
             self._jobs.pop(key)[0].close()
         while len(self._jobs) >= _JOBS_KEPT:
             self._jobs.popitem(last=False)[1][0].close()
-        from pipeline.job import Job
+        from pipeline.engine.job import Job
 
         job = Job(self._graph_for(given), self._machine, self._options)
         self._jobs[key] = (job, _file_headers(job.graph, given))
         return job
 
     def _graph_for(self, given: Mapping[str, Any]) -> Graph:
-        from pipeline.job import resolve_on
+        from pipeline.engine.job import resolve_on
 
         if not given and self._as_loaded and self._files_as_loaded == _file_headers(self._as_loaded, {}):
             return self._as_loaded
@@ -231,7 +231,7 @@ def _warn_of_what_check_misses(outcome: Outcome) -> None:
 
 
 def _run_and_save(job: Job, given: dict[str, Any], to_host: bool) -> dict[str, Any]:
-    from pipeline.job import check_outputs_writable, save_outputs
+    from pipeline.engine.job import check_outputs_writable, save_outputs
 
     check_outputs_writable(job.graph)
     outputs = job.run(given, to_host).outputs

@@ -13,12 +13,12 @@ from pipeline import formats
 from pipeline.batch.assignment import Assignment
 from pipeline.batch.opening import input_header, resolve_for
 from pipeline.diagnostics import Problem
+from pipeline.engine.job import tuning_path
 from pipeline.formats import DataPath
 from pipeline.formats.registry import can_name_other_files
 from pipeline.ir.account import Account, files_of
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
-from pipeline.job import tuning_path
 from pipeline.resolve import Machine
 from pipeline.spec import models
 from pipeline.spec.loading import load_spec

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 from pipeline.batch.flow import FILE_THREADS, Bundle, FlowLimits, attempt
 from pipeline.diagnostics import PipelineError, Place, Problem
 from pipeline.dtypes import Array
+from pipeline.engine.job import Job
 from pipeline.expr.values import Variables
 from pipeline.ir.graph import Graph
 from pipeline.ir.target import DEFAULT_DEVICE
-from pipeline.job import Job
 from pipeline.planner import Options
 from pipeline.planner.transforms.hoisting import HoistedGraph, split_graph
 from pipeline.runtime.execute.executor import Holding, Result, error_for

@@ -18,9 +18,9 @@ from pipeline.batch.opening import open_batch
 from pipeline.batch.running import Effort, batch_run
 from pipeline.batch.stacks import Writers
 from pipeline.dtypes import Array
+from pipeline.engine.job import Job
 from pipeline.ir.batch import Item
 from pipeline.ir.target import DEFAULT_DEVICE
-from pipeline.job import Job
 from pipeline.planner import Options
 from pipeline.resolve import Request
 from pipeline.runtime.device.selection import every_working, parse_choices

@@ -11,10 +11,10 @@ from pathlib import Path
 from pipeline import formats
 from pipeline.batch.assignment import Assignment
 from pipeline.diagnostics import Diagnostic, Problem, RunError
+from pipeline.engine.job import resolve_tuned
 from pipeline.formats import DataPath
 from pipeline.ir.batch import Batch, Item
 from pipeline.ir.graph import Graph
-from pipeline.job import resolve_tuned
 from pipeline.resolve import Machine, Outcome, Request, resolve
 from pipeline.runtime.machine import OpenCLMachine
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from pipeline.batch.assignment import Assignment
 from pipeline.batch.journal import journal_path
+from pipeline.engine.job import tuning_path
 from pipeline.formats import DataPath
 from pipeline.ir import operations as op
 from pipeline.ir.batch import Stream
 from pipeline.ir.graph import Graph
-from pipeline.job import tuning_path
 from pipeline.planner import Options
 
 

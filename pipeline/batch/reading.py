@@ -14,10 +14,10 @@ from pipeline.batch.assignment import Assignment
 from pipeline.batch.engine import Engine, Loaded, Specialization, problems_at
 from pipeline.batch.flow import Bundle, attempt
 from pipeline.batch.stacks import Readers
+from pipeline.engine.job import resolve_on
 from pipeline.formats import DataPath, TemplateReader
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
-from pipeline.job import resolve_on
 from pipeline.runtime.memory.feeds import ContentFeed, Feed, FileFeed, SliceFeed
 
 

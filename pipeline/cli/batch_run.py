@@ -22,10 +22,10 @@ from pipeline.batch.running import Crew, ItemCounts, batch_run
 from pipeline.cli import common
 from pipeline.cli.side_files import check_side_files
 from pipeline.diagnostics import SpecError
+from pipeline.engine.job import Job, tuning_path
 from pipeline.formats import DataPath
 from pipeline.ir.batch import label
 from pipeline.ir.graph import Graph
-from pipeline.job import Job, tuning_path
 from pipeline.planner import Options
 from pipeline.resolve import NominalMachine, Request
 from pipeline.runtime.machine import OpenCLMachine

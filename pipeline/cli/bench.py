@@ -39,7 +39,7 @@ def command(
 
     Example: pipeline bench specs/heat.toml --set n=128 --baseline heat.json --tolerance 5%
     """
-    from pipeline.job import resolve_on
+    from pipeline.engine.job import resolve_on
     from pipeline.runtime.machine import OpenCLMachine
     from pipeline.tuning import baselines, bench_report
     from pipeline.tuning.measuring import measure

@@ -28,9 +28,9 @@ def command(
     Example: pipeline build specs/heat.toml --out-dir build
     """
     from pipeline.cli.side_files import check_replaceable
+    from pipeline.engine.job import resolve_on
     from pipeline.files import replacing
     from pipeline.ir.binaries import MAGIC, Binary, binary_bytes
-    from pipeline.job import resolve_on
     from pipeline.resolve.survey import survey_programs
     from pipeline.runtime.build.programs import binary_of
     from pipeline.runtime.machine import OpenCLMachine

@@ -26,7 +26,7 @@ def command(
 
     Example: pipeline inspect specs/heat.toml --set n=1000
     """
-    from pipeline.job import resolve_on
+    from pipeline.engine.job import resolve_on
     from pipeline.resolve.survey import survey_programs
     from pipeline.runtime.machine import OpenCLMachine
     from pipeline.runtime.profile.inspection import kernel_facts
@@ -58,7 +58,7 @@ def command(
 
 def _add_launches(facts: _Facts, graph: Graph, machine: OpenCLMachine) -> None:
     """Also adds the kernels of used specs, and those that are generated from compute statements."""
-    from pipeline.job import Job
+    from pipeline.engine.job import Job
     from pipeline.planner import Options
     from pipeline.runtime.profile.inspection import kernel_facts, launch_facts
 

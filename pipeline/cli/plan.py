@@ -83,7 +83,7 @@ def _resolve_for_any_device(spec: Path, request: Request, devices: list[str], tu
     from pipeline.resolve import NominalMachine, resolve
 
     try:
-        from pipeline.job import resolve_tuned
+        from pipeline.engine.job import resolve_tuned
         from pipeline.runtime.machine import OpenCLMachine
     except ImportError as error:
         reason = f"pyopencl cannot be imported ({error})"

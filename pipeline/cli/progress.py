@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pipeline.cli.guard.witness import steps_in_flight
+from pipeline.engine.job import Job
 from pipeline.ir import operations as op
-from pipeline.job import Job
 
 _PATIENCE_SECONDS = 1.0
 _REFRESH_SECONDS = 0.1

@@ -6,9 +6,9 @@ import json
 from pathlib import Path
 
 from pipeline.diagnostics import Problem, RunError
+from pipeline.engine.job import Job
 from pipeline.expr.values import Late
 from pipeline.files import replacing
-from pipeline.job import Job
 from pipeline.report.figures import Figures
 from pipeline.report.page import page_html
 from pipeline.report.runs import RunRecord

@@ -53,7 +53,7 @@ def command(
     """
     from pipeline.batch import is_batch
     from pipeline.cli.progress import progress_of
-    from pipeline.job import Job, check_outputs_writable, resolve_on, save_outputs, tuning_path
+    from pipeline.engine.job import Job, check_outputs_writable, resolve_on, save_outputs, tuning_path
     from pipeline.report.runs import RunRecord
     from pipeline.runtime.machine import OpenCLMachine
 

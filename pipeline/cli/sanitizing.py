@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from pipeline.engine.job import Job
 from pipeline.ir.graph import Graph
-from pipeline.job import Job
 from pipeline.planner import Options
 from pipeline.runtime.execute.state import Watcher
 from pipeline.runtime.machine import OpenCLMachine

@@ -40,7 +40,7 @@ def command(
 
     Example: pipeline tune matmul.toml --param tile=8,16,32
     """
-    from pipeline.job import tuning_path
+    from pipeline.engine.job import tuning_path
     from pipeline.resolve.tuning.file import store_entry
     from pipeline.tuning.candidates import Setup, parse_grid
     from pipeline.tuning.search import tune

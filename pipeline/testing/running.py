@@ -10,8 +10,8 @@ from typing import Any
 
 from pipeline.batch import is_batch
 from pipeline.diagnostics import Diagnostic, PipelineError, SpecError, counted
+from pipeline.engine.job import Job, resolve_on
 from pipeline.ir.graph import Graph
-from pipeline.job import Job, resolve_on
 from pipeline.planner import Options
 from pipeline.report.diagnostics import diagnostics_text, short_path
 from pipeline.resolve import Request

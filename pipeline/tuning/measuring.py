@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from statistics import median
 
 from pipeline.dtypes import Array
+from pipeline.engine.job import Job
 from pipeline.expr.values import Late
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Graph
 from pipeline.ir.plan import Step, all_steps
 from pipeline.ir.target import DEFAULT_DEVICE
-from pipeline.job import Job
 from pipeline.pauses import no_garbage_collection
 from pipeline.planner import Options
 from pipeline.report.traffic import bytes_a_call

@@ -11,10 +11,10 @@ from typing import Any
 
 from pipeline.diagnostics import PipelineError, RunError, SpecError, did_you_mean, listing
 from pipeline.dtypes import Array
+from pipeline.engine.job import Job, device_keys, resolve_on
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Graph
 from pipeline.ir.target import DEFAULT_DEVICE
-from pipeline.job import Job, device_keys, resolve_on
 from pipeline.pauses import no_garbage_collection
 from pipeline.planner import Options
 from pipeline.planner.schedule.work_groups import UNBOUNDED, Sizes, choose_pieces, worth_trying

@@ -3,8 +3,8 @@ import pytest
 from support import write_spec
 
 from pipeline import clang
+from pipeline.engine.job import Job, resolve_on
 from pipeline.ir.kernels import Source
-from pipeline.job import Job, resolve_on
 from pipeline.planner import Options
 from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine

@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import shortest_path
 from support import SPECS, cli, run_spec, write_spec
 
 import pipeline
-from pipeline.job import Job, resolve_on
+from pipeline.engine.job import Job, resolve_on
 from pipeline.planner import Options
 from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine

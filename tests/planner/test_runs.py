@@ -3,7 +3,7 @@
 import numpy as np
 from graphs.generator import write
 
-from pipeline.job import Job, resolve_on
+from pipeline.engine.job import Job, resolve_on
 from pipeline.planner import Options
 from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine

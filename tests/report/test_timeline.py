@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from support import write_spec
 
+from pipeline.engine.job import Job, resolve_on
 from pipeline.ir.plan import all_steps
 from pipeline.ir.timeline import Span, Track
-from pipeline.job import Job, resolve_on
 from pipeline.planner import Options
 from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine

@@ -9,7 +9,7 @@ import pytest
 from support import cli, write_spec
 
 from pipeline import SpecError
-from pipeline.job import resolve_on
+from pipeline.engine.job import resolve_on
 from pipeline.planner import Options
 from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine

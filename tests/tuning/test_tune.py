@@ -9,7 +9,7 @@ from support import cli, write_spec
 
 import pipeline
 from pipeline import SpecError
-from pipeline.job import tuning_path
+from pipeline.engine.job import tuning_path
 from pipeline.tuning.candidates import Candidate, Rejected, Setup, parse_grid
 from pipeline.tuning.trials import Trials
 

@@ -12,7 +12,7 @@ from support import ROOT, cli
 
 import pipeline
 from pipeline.diagnostics import Problem
-from pipeline.job import Job, resolve_on, tuning_path
+from pipeline.engine.job import Job, resolve_on, tuning_path
 from pipeline.planner import Options
 from pipeline.resolve import Request
 from pipeline.resolve.tuning.file import read_entries, store_entry
