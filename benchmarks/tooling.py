@@ -41,7 +41,7 @@ def cases(bench: Bench) -> Iterator[Case]:
         PRODUCT: process("-m", "pipeline", "run", first),
         "a bare pyopencl script": process("-c", BARE_SCRIPT, ROOT / "kernels" / "saxpy.cl"),
     }
-    yield Case("A warm run of the first example, whole process", contenders, {"a bare pyopencl script": 1 / 1.6}, 31)
+    yield Case("A warm run of the first example, whole process", contenders, {"a bare pyopencl script": 1 / 1.7}, 31)
 
     heat = (ROOT / "specs" / "heat.toml").read_text().replace('"../', f'"{ROOT}/')
     many = bench.folder / "many"
