@@ -13,10 +13,11 @@ run: $(VENV)/.product
 test: $(VENV)/.tools
 	$(BIN)/pytest --numprocesses auto --dist loadfile $(TESTS)
 
-# For use between edits: most of the tests that need no process of their own, and fewer random graphs.
+# For use between edits: tests that need no process of their own, and fewer random graphs.
 test-quick: $(VENV)/.tools
-	PIPELINE_RANDOM_GRAPHS=1 $(BIN)/pytest --quick --numprocesses 2 --dist loadfile --ignore tests/cli/test_portability.py \
-		$(addprefix tests/,graphs api check clang cli formats planner report)
+	PIPELINE_RANDOM_GRAPHS=1 $(BIN)/pytest --quick --numprocesses 2 --dist loadfile \
+		$(addprefix tests/,graphs api check clang cli formats planner report) \
+		$(addprefix --ignore=tests/,cli/test_portability.py planner/test_scaling.py report/test_figures.py)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check

@@ -46,9 +46,10 @@ def cli(*arguments, cwd=None, env=None, timeout=300, own_process=False):
 
 
 def _cli_in_process(arguments, cwd):
-    with chdir(cwd or "."), redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace", write_through=True) for _ in range(2))
+    with chdir(cwd or "."), redirect_stdout(out), redirect_stderr(err):
         status = execute(arguments)
-    return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
+    return subprocess.CompletedProcess(arguments, status, *(each.buffer.getvalue().decode() for each in (out, err)))
 
 
 def working_devices():
