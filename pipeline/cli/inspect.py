@@ -59,17 +59,18 @@ def command(
 def _add_launches(facts: _Facts, graph: Graph, machine: OpenCLMachine) -> None:
     """Also adds the kernels of used specs, and those that are generated from compute statements."""
     from pipeline.engine.job import Job
+    from pipeline.ir.plan import launches_of
     from pipeline.planner import Options
     from pipeline.runtime.profile.inspection import kernel_facts, launch_facts
 
     job = Job(graph, machine, Options())
-    for bound in job.executor.launches.values():
-        program, kernel, device = bound.launch.program, bound.launch.kernel, bound.launch.origin.device
+    for number, launch in launches_of(job.plan.steps):
+        program, kernel, device = launch.program, launch.kernel, launch.origin.device
         key = (program, kernel.name, device)
         if key not in facts:
             built = machine.build_all([(program, device)], job.plan.graph.programs)[program, device]
             facts[key] = kernel_facts(program, kernel, built, machine.devices[device])
-        facts[key]["launches"].append(launch_facts(bound))
+        facts[key]["launches"].append(launch_facts(launch, job.plan.geometry[number]))
     job.close()
 
 

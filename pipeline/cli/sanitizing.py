@@ -18,3 +18,4 @@ class SanitizedJob(Job):
         super().__init__(graph, machine, replace(options, overlap=False, reuse=False, prune=False), watcher)
         self.executor.close()
         self.executor = SanitizingExecutor(self.plan, machine, watcher)
+        self.plan = self.executor.plan

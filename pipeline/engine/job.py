@@ -13,10 +13,10 @@ from pipeline import formats
 from pipeline.diagnostics import Problem, RunError, SpecError, did_you_mean, listing
 from pipeline.files import check_writable
 from pipeline.ir.graph import Graph
-from pipeline.planner import Options, make_plan
+from pipeline.planner import Options
 from pipeline.resolve import Outcome, Request, resolve
+from pipeline.runtime.execute.building import plan_and_build
 from pipeline.runtime.execute.executor import Executor, Result
-from pipeline.runtime.execute.launches import GroupTooLarge
 from pipeline.runtime.execute.state import Watcher
 from pipeline.runtime.group_limits import exceeded_limits
 from pipeline.runtime.machine import OpenCLMachine
@@ -78,7 +78,7 @@ class Job:
 
             forget_edited(graph.files)
         self.graph = graph
-        self.executor = _executor(graph, machine, options, watcher)
+        self.executor = Executor(plan_and_build(graph, options, machine), machine, watcher)
         self.plan = self.executor.plan
         self.build_seconds = time.perf_counter() - started
 
@@ -87,16 +87,6 @@ class Job:
 
     def close(self) -> None:
         self.executor.close()
-
-
-def _executor(graph: Graph, machine: OpenCLMachine, options: Options, watcher: Watcher | None) -> Executor:
-    """Only a built kernel says how large its groups may be, so a plan may have to be made again for smaller ones."""
-    while True:
-        try:
-            return Executor(make_plan(graph, options), machine, watcher)
-        except GroupTooLarge as found:
-            smaller = replace(graph.targets[found.device], max_work_group_size=found.largest)
-            graph = replace(graph, targets={**graph.targets, found.device: smaller})
 
 
 def _check_choices(graph: Graph, machine: OpenCLMachine) -> None:

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 from pipeline.diagnostics import Place
 from pipeline.dtypes import ElementType
-from pipeline.expr.values import Size, Value
+from pipeline.expr.values import Late, Size, Value
 from pipeline.ir.arrays import Statement
 from pipeline.ir.kernels import Access, Kernel
 from pipeline.ir.target import DEFAULT_DEVICE
@@ -108,6 +108,10 @@ class Range:
     offset: tuple[Size, ...] | None = None
     in_groups: bool = False
 
+    @property
+    def is_late(self) -> bool:
+        return any(isinstance(size, Late) for sizes in (self.sizes, self.local, self.offset) for size in sizes or ())
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Operation:
@@ -122,6 +126,10 @@ class Launch(Operation):
     range: Range
     statements: tuple[str, ...] = ()  # the compute statements that a generated kernel carries out
     tuned_local: tuple[int, ...] | None = None  # preferred where the range leaves local out
+
+    @property
+    def values(self) -> list[Value]:
+        return [argument.value for argument in self.arguments if isinstance(argument, ByValue)]
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from pipeline.ir.geometry import Geometry
 from pipeline.ir.graph import Buffer, Graph
-from pipeline.ir.operations import Operation
+from pipeline.ir.operations import Launch, Operation
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +66,7 @@ class Plan:
     slot_of: Mapping[str, int]
     decisions: tuple[Decision, ...] = ()
     warnings: tuple[str, ...] = ()
+    geometry: Mapping[int, Geometry] = field(default_factory=dict)  # of each launch by step number, once it is built
 
     @property
     def device_bytes(self) -> int:
@@ -75,3 +77,8 @@ def all_steps(steps: Iterable[Step]) -> Iterator[Step]:
     for step in steps:
         yield step
         yield from all_steps(step.body)
+
+
+def launches_of(steps: Iterable[Step]) -> Iterator[tuple[int, Launch]]:
+    """Each launch with its step's number."""
+    return ((step.number, step.operation) for step in all_steps(steps) if isinstance(step.operation, Launch))

@@ -1,4 +1,4 @@
-"""Kernels that, once built, take smaller work-groups than their launches ask for."""
+"""The limits of built kernels, which may take smaller work-groups than their launches ask for."""
 
 from __future__ import annotations
 
@@ -9,11 +9,23 @@ import pyopencl as cl
 
 from pipeline.diagnostics import SpecError
 from pipeline.ir import operations as op
+from pipeline.ir.geometry import KernelLimits
 from pipeline.ir.graph import Graph
+from pipeline.ir.kernels import Kernel
 from pipeline.runtime.build.programs import create_kernel
 from pipeline.runtime.device.devices import Device
 from pipeline.runtime.device.workarounds import largest_group
 from pipeline.runtime.machine import OpenCLMachine
+
+
+def kernel_limits(built: cl.Kernel, kernel: Kernel, device: Device) -> KernelLimits:
+    local_memory = built.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device.handle)
+    reported = _reported_group(built, device)
+    return KernelLimits(largest_group(device, kernel, reported), reported, int(local_memory))
+
+
+def _reported_group(built: cl.Kernel, device: Device) -> int:
+    return int(built.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle))
 
 
 def _has_tight_limits(device: Device) -> bool:
@@ -36,8 +48,7 @@ def exceeded_limits(graph: Graph, machine: OpenCLMachine) -> dict[str, int]:
         for launch in launches:
             name, device = launch.origin.device, machine.devices[launch.origin.device]
             kernel = create_kernel(built[launch.program, name], launch.kernel.name)
-            reported = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle)
-            largest = largest_group(device, launch.kernel, reported)
+            largest = kernel_limits(kernel, launch.kernel, device).largest_group
             if prod(size for size in launch.range.local or () if isinstance(size, int)) > largest:
                 limits[name] = min(largest, limits.get(name, largest))
     return limits

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pipeline.diagnostics import Diagnostic, SpecError
-from pipeline.planner.schedule.work_groups import Sizes
+from pipeline.ir.geometry import Sizes
 from pipeline.resolve import Request
 
 

@@ -11,7 +11,6 @@ from statistics import median
 
 from pipeline.dtypes import Array
 from pipeline.engine.job import Job
-from pipeline.expr.values import Late
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Graph
 from pipeline.ir.plan import Step, all_steps
@@ -161,10 +160,4 @@ def _bytes_moved(job: Job, step: Step, commands: int | None) -> int | None:
         return nbytes
     if not isinstance(operation, op.Launch):
         return nbytes * commands
-    launched = operation.range
-    if any(
-        isinstance(size, Late) for sizes in (launched.sizes, launched.local, launched.offset) for size in sizes or ()
-    ):
-        return None
-    is_whole = launched.local is not None or launched.sizes is None or not operation.kernel.splittable
-    return nbytes * commands // (1 if is_whole else len(job.executor.launches[step.number].pieces(launched)))
+    return None if operation.range.is_late else nbytes * commands // job.plan.geometry[step.number].commands

@@ -12,12 +12,16 @@ from typing import Any
 from pipeline.diagnostics import PipelineError, RunError, SpecError, did_you_mean, listing
 from pipeline.dtypes import Array
 from pipeline.engine.job import Job, device_keys, resolve_on
+from pipeline.expr.values import Variables
 from pipeline.ir import operations as op
+from pipeline.ir.geometry import Sizes, SizingRule
 from pipeline.ir.graph import Graph
+from pipeline.ir.plan import launches_of
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.pauses import no_garbage_collection
 from pipeline.planner import Options
-from pipeline.planner.schedule.work_groups import UNBOUNDED, Sizes, choose_pieces, worth_trying
+from pipeline.planner.schedule.geometry import constraints_for
+from pipeline.planner.schedule.work_groups import UNBOUNDED, choose_pieces, worth_trying
 from pipeline.resolve import Outcome
 from pipeline.resolve.tuning.apply import (
     build_digest,
@@ -28,7 +32,6 @@ from pipeline.resolve.tuning.apply import (
     work_items,
 )
 from pipeline.resolve.tuning.file import TunedLocal, TuningEntry
-from pipeline.runtime.execute.launches import BoundLaunch
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.profile.timeline import Recorder
 from pipeline.tuning.agreement import difference
@@ -129,22 +132,28 @@ class Trials:
         """The launches whose size can be searched, the costliest first."""
         graph, recorder = self._graph(candidate), Recorder()
         self._make_room(graph)
-        groups: defaultdict[object, list[BoundLaunch]] = defaultdict(list)
+        groups: defaultdict[object, list[int]] = defaultdict(list)
         with _rejecting("fails to run"), closing(Job(graph, self._machine, _OPTIONS, recorder)) as job:
             for _ in range(2):  # the first run also compiles
                 job.run({}, to_host=False)
                 totals = recorder.take().totals
-            seconds = {number: total.seconds for number, total in totals.items() if number in job.executor.launches}
-            for number in seconds:
-                bound = job.executor.launches[number]
-                if (launch := bound.launch).range.local is None:
-                    ranges = _sizes(launch), work_items(launch)
-                    groups[launch.program, launch.kernel.name, launch.origin.device, ranges].append(bound)
-            whole = sum(seconds.values()) or 1.0
-            found = [
-                _open_launch(group, sum(seconds[bound.step.number] for bound in group) / whole)
-                for group in groups.values()
-            ]
+            variables = dict(job.executor.state.variables)  # their last values stand for those that size local memory
+        launches = dict(launches_of(job.plan.steps))
+        seconds = {number: total.seconds for number, total in totals.items() if number in launches}
+        for number in seconds:
+            if (launch := launches[number]).range.local is None:
+                ranges = _sizes(launch), work_items(launch)
+                groups[launch.program, launch.kernel.name, launch.origin.device, ranges].append(number)
+        whole = sum(seconds.values()) or 1.0
+        found = [
+            _open_launch(
+                [launches[number] for number in group],
+                job.plan.geometry[group[0]].rule,
+                variables,
+                sum(seconds[number] for number in group) / whole,
+            )
+            for group in groups.values()
+        ]
         return sorted(found, key=lambda launch: launch.share, reverse=True)
 
     def entry(self, winner: Candidate) -> TuningEntry:
@@ -230,13 +239,11 @@ def _sizes(launch: op.Launch) -> Sizes:
     return tuple(size if isinstance(size, int) else _LATE_SIZE for size in launched.sizes)
 
 
-def _open_launch(group: list[BoundLaunch], share: float) -> OpenLaunch:
-    bound = group[0]
-    sizes, is_known = _sizes(bound.launch), work_items(bound.launch) is not None
-    constraints = bound.constraints(
-        sizes if is_known else None, varies=not is_known and bound.launch.range.sizes is not None
-    )
+def _open_launch(group: list[op.Launch], rule: SizingRule, variables: Variables, share: float) -> OpenLaunch:
+    sizes, is_known = _sizes(group[0]), work_items(group[0]) is not None
+    varies = not is_known and rule.range.sizes is not None
+    constraints = constraints_for(rule, sizes if is_known else None, varies, variables)
     body = choose_pieces(sizes, None, constraints)[0]
     options = [local for local in worth_trying(body.global_size, constraints) if local != body.local_size]
-    tasks = tuple(dict.fromkeys(each.launch.origin.name for each in group))
+    tasks = tuple(dict.fromkeys(each.origin.name for each in group))
     return OpenLaunch(tasks, body.local_size, tuple(options[:_MOST_SIZES]), share)

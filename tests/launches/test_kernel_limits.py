@@ -4,16 +4,15 @@ from math import prod
 from types import SimpleNamespace
 
 import numpy as np
-import pyopencl as cl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 from support import run_spec
 
 import pipeline
+from pipeline.planner.schedule import geometry
 from pipeline.runtime import group_limits
 from pipeline.runtime.device.workarounds import largest_group
-from pipeline.runtime.execute import launches
 
 LIMIT = 16
 
@@ -27,19 +26,16 @@ tasks = [{ kernel = "sizes", global = 4096 }]
 @pytest.fixture
 def groups(monkeypatch):
     """Makes every kernel report a small limit, and gives the size of each group that is then launched."""
-    info, check, seen = launches.BoundLaunch.info, launches.BoundLaunch._check_group, []
+    choose, seen = geometry.pieces_for, []
 
-    def limited(self, fact):
-        return LIMIT if fact == cl.kernel_work_group_info.WORK_GROUP_SIZE else info(self, fact)
+    def watched(*arguments):
+        pieces = choose(*arguments)
+        seen.extend(prod(piece.local_size) for piece in pieces)
+        return pieces
 
-    def checked(self, local):
-        check(self, local)
-        seen.append(prod(local))
-
-    monkeypatch.setattr(launches.BoundLaunch, "info", limited)
-    monkeypatch.setattr(launches.BoundLaunch, "_check_group", checked)
-    monkeypatch.setattr(launches, "largest_group", lambda device, kernel, reported: reported)
-    monkeypatch.setattr(group_limits, "largest_group", lambda device, kernel, reported: LIMIT)
+    monkeypatch.setattr(geometry, "pieces_for", watched)
+    monkeypatch.setattr(group_limits, "_reported_group", lambda built, device: LIMIT)
+    monkeypatch.setattr(group_limits, "largest_group", lambda device, kernel, reported: reported)
     monkeypatch.setattr(group_limits, "_has_tight_limits", lambda device: True)
     return seen
 

@@ -7,11 +7,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 from math import log2, prod
-from typing import NamedTuple, TypeAlias
 
+from pipeline.ir.geometry import Piece, Sizes
 from pipeline.ir.target import Target
-
-Sizes: TypeAlias = tuple[int, ...]
 
 UNBOUNDED = (1 << 24, 1, 1)  # stands for the range of `groups = "auto"` while its work-group size is chosen
 
@@ -22,14 +20,6 @@ _RESIDENT_ITEMS = 2048  # work-items that a GPU's compute unit holds at once
 _WORTH_SPLITTING = 4096
 _AMPLE_GROUP = 160  # with fewer work-items in a group, starting groups takes longer than streaming their data
 _LAUNCH_COST = 100  # in starts of a group
-
-
-class Piece(NamedTuple):
-    """One launch."""
-
-    global_size: Sizes
-    local_size: Sizes
-    offset: Sizes | None
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The executor: it builds and binds a plan once, and then replays it."""
+"""The executor: it binds a built plan once, and then replays it."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from pipeline.ir.usage import uses
 from pipeline.observers import announce
 from pipeline.pauses import no_garbage_collection
 from pipeline.runtime.execute.boundaries import bind_download, bind_move, bind_upload
+from pipeline.runtime.execute.building import BuiltPlan
 from pipeline.runtime.execute.commands import bind_copy, bind_fill, bind_swap
 from pipeline.runtime.execute.inputs import Inputs
 from pipeline.runtime.execute.launches import BoundLaunch
@@ -52,16 +53,11 @@ class Result(NamedTuple):
 class Executor:
     """Not for two threads at once. Making one raises SpecError for what only a device can find."""
 
-    def __init__(self, plan: Plan, machine: OpenCLMachine, watcher: Watcher | None = None) -> None:
-        self.plan = plan
-        self.launches: dict[int, BoundLaunch] = {}
+    def __init__(self, built: BuiltPlan, machine: OpenCLMachine, watcher: Watcher | None = None) -> None:
+        self.plan = plan = built.plan
+        self.kernels = built.kernels
+        self._launches: list[BoundLaunch] = []  # they keep their arguments alive
         targets, steps = plan.graph.targets, list(all_steps(plan.steps))
-        wanted = [
-            (step.operation.program, step.operation.origin.device)
-            for step in steps
-            if isinstance(step.operation, op.Launch)
-        ]
-        self._built = machine.build_all(wanted, plan.graph.programs)
         self._on_callers_queue = watcher is None and _suits_callers_queue(plan, machine)
         contexts = {target.context: machine.context(name) for name, target in targets.items()}
         self.state = State(
@@ -78,7 +74,7 @@ class Executor:
         self._device_work: dict[int, Submit] = {}
         self._host_work: dict[int, Prepare] = {}
         with no_garbage_collection():
-            problems = [diagnostic for step in steps if (diagnostic := self._try_to_bind(step))]
+            problems = [diagnostic for step in steps if (diagnostic := self._try_to_bind(step, built))]
             if problems:
                 raise SpecError(dict.fromkeys(problems))
             self.submission = Submission(self.state, self._device_work, self._host_work)
@@ -86,7 +82,9 @@ class Executor:
         self.output_names = self._outputs.names
         announce(self)
 
-    def _try_to_bind(self, step: Step) -> Diagnostic | None:
+    def _try_to_bind(self, step: Step, built: BuiltPlan) -> Diagnostic | None:
+        if step.number in built.problems:
+            return _diagnostic(step, built.problems[step.number])
         try:
             self._bind(step)
         except (Problem, cl.Error) as error:
@@ -97,10 +95,8 @@ class Executor:
         state, operation, number = self.state, step.operation, step.number
         match operation:
             case op.Launch():
-                self.launches[number] = BoundLaunch(
-                    state, step, self._built[operation.program, operation.origin.device]
-                )
-                self._device_work[number] = self.launches[number].submitter()
+                self._launches.append(BoundLaunch(state, step, self.kernels[number]))
+                self._device_work[number] = self._launches[-1].submitter()
             case op.Fill():
                 self._device_work[number] = bind_fill(state, step, operation)
             case op.Copy():
@@ -203,7 +199,7 @@ class Executor:
         self.submission.close()
         self._outputs.close()
         self.state.memory.release()
-        for holder in (self.launches, self._built, self.state.queues, self.state.transfers):
+        for holder in (self._launches, self.kernels, self.state.queues, self.state.transfers):
             holder.clear()
 
 

@@ -6,13 +6,11 @@ from typing import Any
 
 import pyopencl as cl
 
-from pipeline.diagnostics import Problem
-from pipeline.expr.values import Late
 from pipeline.ir import operations as op
+from pipeline.ir.geometry import Geometry
 from pipeline.ir.kernels import Kernel, Parameter
 from pipeline.runtime.build.programs import Built, create_kernel
 from pipeline.runtime.device.devices import Device
-from pipeline.runtime.execute.launches import BoundLaunch
 
 _LIMITS = {
     "max_work_group_size": cl.kernel_work_group_info.WORK_GROUP_SIZE,
@@ -39,20 +37,14 @@ def kernel_facts(program: str, kernel: Kernel, built: Built, device: Device) -> 
     }
 
 
-def launch_facts(bound: BoundLaunch) -> dict[str, Any]:
+def launch_facts(launch: op.Launch, geometry: Geometry) -> dict[str, Any]:
     """`ranges` has two entries for a body and a tail, and is None where only the run can tell."""
-    launch = bound.launch
-    launched = launch.range
-    sizes = [*(launched.sizes or ()), *(launched.local or ()), *(launched.offset or ())]
     ranges = None
-    if not any(isinstance(size, Late) for size in sizes):
-        try:
-            ranges = [
-                {"global": list(piece.global_size), "local": list(piece.local_size), "offset": piece.offset}
-                for piece in bound.pieces(launched)
-            ]
-        except (KeyError, Problem):  # its local memory hangs on a variable
-            ranges = None
+    if geometry.pieces is not None:
+        ranges = [
+            {"global": list(piece.global_size), "local": list(piece.local_size), "offset": piece.offset}
+            for piece in geometry.pieces
+        ]
     access = {
         parameter.name: argument.access
         for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True)

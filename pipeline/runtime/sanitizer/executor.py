@@ -12,10 +12,12 @@ import pyopencl as cl
 from pipeline.diagnostics import RunError
 from pipeline.dtypes import Array
 from pipeline.ir import operations as op
-from pipeline.ir.plan import Step
+from pipeline.ir.plan import Plan, Step, launches_of
 from pipeline.runtime.device.private_calls import build_program, create_program
+from pipeline.runtime.execute.building import build_plan
 from pipeline.runtime.execute.executor import Executor
-from pipeline.runtime.execute.state import NOTHING, Submit, WaitList
+from pipeline.runtime.execute.state import NOTHING, Submit, WaitList, Watcher
+from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.sanitizer import findings
 from pipeline.runtime.sanitizer.reports import read_reports
 from pipeline.runtime.sanitizer.shadows import Shadow, is_shadowed, shadows_of
@@ -30,6 +32,11 @@ class SanitizingExecutor(Executor):
     """Its machine must be a Simulator, and its plan must be serial and share no memory."""
 
     simulating: Step | None = None
+
+    def __init__(self, plan: Plan, machine: OpenCLMachine, watcher: Watcher | None = None) -> None:
+        # No race is seen between the pieces of a range.
+        whole = {number for number, launch in launches_of(plan.steps) if not launch.statements}
+        super().__init__(build_plan(plan, machine, whole), machine, watcher)
 
     def _bind(self, step: Step) -> None:
         launch = step.operation
@@ -50,10 +57,10 @@ class SanitizingExecutor(Executor):
 
 
 def _without_buffers(launch: op.Launch) -> op.Launch:
-    """Each trial sets the pointers itself. The range stays in one piece, as no race is seen between launches."""
+    """Each trial sets the pointers itself."""
     pairs = zip(launch.kernel.parameters, launch.arguments, strict=True)
     arguments = tuple(op.Null() if is_shadowed(parameter, argument) else argument for parameter, argument in pairs)
-    return replace(launch, arguments=arguments, kernel=replace(launch.kernel, splittable=False))
+    return replace(launch, arguments=arguments)
 
 
 class _Trial:
@@ -65,7 +72,7 @@ class _Trial:
         self.launch, self.submit = step.operation, submit
         self.shadows = [] if self.launch.statements else shadows_of(self.state, self.launch)
         for shadow in self.shadows:
-            shadow.bind(self.queue, executor.launches[step.number].kernel)
+            shadow.bind(self.queue, executor.kernels[step.number])
 
     def run(self) -> Any:
         self.simulator.new_log()  # about the kernels of the libraries that python tasks have called
