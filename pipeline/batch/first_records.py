@@ -60,12 +60,14 @@ class FirstRecord:
         ]
         if unnamed:
             return f"the record is an earlier release's, and does not name {unnamed[0]}"
-        now: dict[str, Any] = source_digests(graph.files, assignment.spec)
+        # The library had no Python among its sources then, and a user's file may have the same name.
+        files = [file for file in graph.files if not (file.suffix == ".py" and is_standard(file))]
+        now: dict[str, Any] = source_digests(files, assignment.spec)
         now |= {f"the param {name}": repr(graph.params.get(name)) for name in settings}
         for name, path in self._accounts.shared.inputs.items():
             now[f"the input {name}"] = [path.file.name, path.member, self._rewrites.original_stamp(path)]
         now |= {f"the values of {key}": values_digest(batch.keys[key].values) for key in batch.gathering_keys}
-        harmless = {file.name for file in graph.files} - {file.name for file in graph.files if _counts(file)}
+        harmless = {file.name for file in files} - {file.name for file in files if _counts(file)}
         return first_change(self.depends_on | {name: now.get(name) for name in harmless}, now)
 
     def input_stamps(self, item: Item) -> dict[str, Any]:

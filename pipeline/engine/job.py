@@ -15,6 +15,7 @@ from pipeline.files import check_writable
 from pipeline.ir.graph import Graph
 from pipeline.planner import Options
 from pipeline.resolve import Outcome, Request, resolve
+from pipeline.resolve.context.spec_files import is_standard
 from pipeline.runtime.execute.building import plan_and_build
 from pipeline.runtime.execute.executor import Executor, Result
 from pipeline.runtime.execute.state import Watcher
@@ -73,7 +74,7 @@ class Job:
     def __init__(self, graph: Graph, machine: OpenCLMachine, options: Options, watcher: Watcher | None = None) -> None:
         started = time.perf_counter()
         _check_choices(graph, machine)
-        if any(file.suffix.lower() == ".py" for file in graph.files):
+        if any(file.suffix.lower() == ".py" and not is_standard(file) for file in graph.files):
             from pipeline.user_code import forget_edited  # its import costs a command the quick way out
 
             forget_edited(graph.files)

@@ -233,6 +233,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "fitted": _fitted,
     "not_empty": _not_empty,
     "required": _required,
+    "per_axis": lambda value, ndim: value if isinstance(value, tuple) else (value,) * ndim,
+    "length": len,
     "range": lambda *bounds: range(*(whole_number(bound, "a bound of range") for bound in bounds)),
     **{name: function for name, (function, _, _) in FUNCTIONS.items()},
 }

@@ -22,6 +22,7 @@ from pipeline.resolve.context.definitions import BATCH, Key
 from pipeline.resolve.context.resolution import Resolution
 from pipeline.resolve.context.scope import Caller, Scope
 from pipeline.resolve.context.unknown import Undetermined
+from pipeline.resolve.library.expansion import expand, step_module
 from pipeline.resolve.values.buffer_views import is_pending
 from pipeline.resolve.values.element_reads import reads_elements
 from pipeline.resolve.values.evaluation import evaluate, evaluate_integer, evaluate_text, known_now
@@ -58,6 +59,10 @@ def open_scope(resolution: Resolution, loaded: LoadedSpec, caller: Caller) -> Sc
         if scope.is_root or name != DEFAULT_DEVICE:
             place = scope.place / "devices" / name
             resolution.devices.filters[scope.prefix + name] = (_device_filter(scope, model, place), place.key)
+    if module := step_module(loaded.spec):
+        interface = scope
+        scope = Scope(resolution, *expand(interface, module), _define)
+        scope.names.used |= interface.names.used
     return scope
 
 

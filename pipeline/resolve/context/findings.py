@@ -43,6 +43,11 @@ class SpecFindings:
         """Note something that a run needs and a check can do without."""
         self.unchecked[problem.at(place)] = None
 
+    def give_up_task(self, may_run: bool) -> None:
+        self.names_unknown = True
+        self.buffers_unknown |= may_run
+        self.incomplete |= may_run and not self.dormant
+
     def attempt(self, place: Place, action: Callable[..., Any], *arguments: Any) -> Any:
         """The action's result. If it has none, the cause is reported and the result is UNKNOWN."""
         try:

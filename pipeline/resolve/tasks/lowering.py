@@ -84,9 +84,7 @@ def _lower_task(scope: Scope, task: models.Task, origin: op.Origin, place: SpecP
     scope.flow.device, scope.flow.when = outer
     if own is UNKNOWN or damaged:
         scope.names.lost.update(_may_declare(task))
-        scope.findings.names_unknown = True
-        scope.findings.buffers_unknown = scope.findings.buffers_unknown or when is not False
-        scope.findings.incomplete = scope.findings.incomplete or not (when is False or scope.findings.dormant)
+        scope.findings.give_up_task(may_run=when is not False)
     elif when is not False:
         operations += [part for operation in own for part in with_reads_first(resolution.draft, operation)]
     if not operations and origin.after and origin.within:

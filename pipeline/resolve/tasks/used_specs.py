@@ -12,6 +12,7 @@ from pipeline.resolve.context.resolution import Resolution
 from pipeline.resolve.context.scope import Scope
 from pipeline.resolve.context.spec_files import STANDARD_LIBRARY
 from pipeline.resolve.context.unknown import known
+from pipeline.resolve.library.expansion import step_module
 from pipeline.resolve.values.evaluation import evaluate_text
 from pipeline.spec import models
 from pipeline.spec.loading import LoadedSpec, shown_path
@@ -64,7 +65,7 @@ def _expanded_size(resolution: Resolution, loaded: LoadedSpec, sizes: dict[Path,
     """How many tasks a spec will become, counted without expanding it."""
     if loaded.path not in sizes:
         sizes[loaded.path] = total = 0
-        pending = list(loaded.spec.tasks)
+        pending = [] if step_module(loaded.spec) else list(loaded.spec.tasks)
         while pending:
             task = pending.pop()
             pending += task.body or ()

@@ -1,0 +1,1 @@
+"""Library steps whose tasks a Python function builds."""

@@ -1,0 +1,1 @@
+"""The inner parts of the library's steps."""

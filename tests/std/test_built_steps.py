@@ -1,0 +1,75 @@
+"""Steps whose tasks a Python function builds."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import ndimage
+from support import cli, run_spec, write_spec
+
+import pipeline
+from pipeline.ir import operations as op
+from pipeline.resolve import Request, resolve
+
+IMAGE = np.random.default_rng(1).random((9, 11), np.float32)
+BUFFERS = 'buffers = { a = { input = true }, b = { like = "a", output = true } }\n'
+
+
+def test_task_names_are_those_that_tuning_files_hold(tmp_path):
+    text = """
+        buffers = { a = { dtype = "float32", shape = [4, 5], fill = 1 }, b = { output = true } }
+        tasks = [{ name = "soft", use = "std:gaussian", args = { src = "a", dst = "b" } }]
+    """
+    graph = resolve(write_spec(tmp_path, text), Request()).complete()
+    assert [one.origin.name for one in graph.operations if isinstance(one, op.Launch)] == [
+        "soft/weights",
+        "soft/blur/first/correlate_columns",
+        "soft/blur/second/correlate_rows",
+    ]
+    assert {"gaussian.py", "separable.py", "rules.py"} <= {file.name for file in graph.files}
+
+
+def test_a_copy_of_the_spec_runs_alone_and_when_used(tmp_path):
+    (facts,) = json.loads(cli("std", "median", "--json").stdout)
+    spec = Path(facts["file"])
+    for file in (spec, *spec.parent.glob("*.cl")):
+        shutil.copy(file, tmp_path)
+    wanted = ndimage.median_filter(IMAGE, 5)
+    with pipeline.load(tmp_path / spec.name, params={"size": 5}) as alone:
+        assert_array_equal(alone.run({"src": IMAGE})["dst"], wanted)
+    text = BUFFERS + 'tasks = [{ use = "median.toml", args = { src = "a", dst = "b", size = 5 } }]'
+    assert_array_equal(run_spec(tmp_path, text, {"a": IMAGE})["b"], wanted)
+
+
+@pytest.mark.parametrize(("sizes", "last"), [("[2, 3]", 3), ("[[1, 2], [4, 3]]", (4, 3))])
+def test_only_the_run_tells_a_number_from_a_list(tmp_path, sizes, last):
+    step = '{ use = "std:maximum", args = { src = "a", dst = "b", size = "s" } }'
+    text = BUFFERS + f'tasks = [{{ for = "s in {sizes}", body = [{step}] }}]'
+    assert_array_equal(run_spec(tmp_path, text, {"a": IMAGE})["b"], ndimage.maximum_filter(IMAGE, last))
+
+
+@pytest.mark.parametrize(
+    ("step", "argument", "words"),
+    [
+        ("median", 'mode = "bad"', "std:median: mode must be"),
+        ("gaussian", "sigma = [1, -1]", "must not be negative"),
+        ("gaussian", "sigma = [[1], [2]]", "sigma must be a number, or a list of numbers"),
+        ("minimum", 'size = { text = "wide" }', "size must be a number, or a list of numbers"),
+    ],
+)
+def test_a_mistake_is_found_without_the_input(tmp_path, step, argument, words):
+    text = BUFFERS + f'tasks = [{{ use = "std:{step}", args = {{ src = "a", dst = "b", {argument} }} }}]'
+    (error,) = pipeline.check(write_spec(tmp_path, text))
+    assert (error.code, error.line) == ("requirement", 2)
+    assert words in error.message
+
+
+@pytest.mark.parametrize(
+    ("module", "code"), [("algorithms", "unknown-file"), ("rules", "unknown-file"), ("median", "unknown-name")]
+)
+def test_a_module_that_a_spec_has_no_use_for(tmp_path, module, code):
+    errors = pipeline.check(write_spec(tmp_path, f'tasks = [{{ use = "std:{module}.py" }}]'))
+    assert {error.code for error in errors} == {code}
