@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from pipeline import limits
@@ -63,8 +63,11 @@ class SpecFindings:
             pass
         return UNKNOWN
 
+    def dormancy(self, depth: int) -> AbstractContextManager[None]:
+        return nullcontext() if depth == self.dormant else self._dormancy(depth)
+
     @contextmanager
-    def dormancy(self, depth: int) -> Iterator[None]:
+    def _dormancy(self, depth: int) -> Iterator[None]:
         before, self.dormant = self.dormant, depth
         try:
             yield

@@ -64,7 +64,8 @@ def _lower_task(scope: Scope, task: models.Task, origin: op.Origin, place: SpecP
             if task.when is None
             else scope.findings.attempt(place / "when", _condition, evaluate(scope, task.when, place / "when"))
         )
-    origin = replace(origin, device=scope.flow.device)
+    if origin.device != scope.flow.device:
+        origin = replace(origin, device=scope.flow.device)
     operations: list[op.Operation] = []
     scope.flow.when = both(scope.flow.when, when)
     may_not_run = when is False or when is UNKNOWN
@@ -73,7 +74,8 @@ def _lower_task(scope: Scope, task: models.Task, origin: op.Origin, place: SpecP
         held = Variable(resolution.draft.fresh("when"), "bool")
         operations.append(op.Let(origin, ((held.name, when),)))
         when = held
-    origin = replace(origin, when=both(origin.when, when))
+    if when is not True:
+        origin = replace(origin, when=both(origin.when, when))
     body: list[Task] = []
     with scope.findings.dormancy(scope.findings.dormant + (damaged or may_not_run)):
         own = (
