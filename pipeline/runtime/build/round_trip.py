@@ -5,6 +5,7 @@ The folder gets each rendering, as `KEY.cl`. One with an opaque node is `KEY.opa
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -23,18 +24,26 @@ def through_the_ir(program: Program, device: Device, folder: Path) -> Program:
     if program.source is None:
         return program
     headers = tuple(Path(header).read_bytes() for header in clang.header_files(program.source))
-    rendered, is_whole = _rendering(program.source, device.extensions, device.target.address_bits, headers)
+    added = _added_options(device)
+    rendered, is_whole = _rendering(program.source, added, device.extensions, device.target.address_bits, headers)
     folder.mkdir(parents=True, exist_ok=True)
     name = cache.key_of(rendered.text)[:16] + (".cl" if is_whole else ".opaque.cl")
     (folder / name).write_text(rendered.text, encoding="utf-8", errors="backslashreplace")
     return replace(program, source=rendered) if is_whole else program
 
 
+def _added_options(device: Device) -> str:
+    """Those that a driver takes from the environment. They may define macros, as the sanitizer's do."""
+    if device.is_simulator:
+        return os.environ.get("OCLGRIND_BUILD_OPTIONS", "")
+    return os.environ.get("POCL_EXTRA_BUILD_FLAGS", "") if device.is_pocl else ""
+
+
 @lru_cache(maxsize=256)
 def _rendering(
-    source: Source, extensions: frozenset[str], address_bits: int, headers: tuple[bytes, ...]
+    source: Source, added_options: str, extensions: frozenset[str], address_bits: int, headers: tuple[bytes, ...]
 ) -> tuple[Source, bool]:
     """`headers` is only part of the key."""
-    module = lower_program(source, extensions, address_bits)
+    module = lower_program(replace(source, options=(*source.options, added_options)), extensions, address_bits)
     verify(module)
     return source_of(module, source), bool(module.functions) and not any(find(module, Opaque))
