@@ -126,9 +126,10 @@ class Writer:
                 return f"switch (({self['uint']}) & 3) {{ {cases} }}"
         return f"{{ uint outer = u; {{ uint u = outer ^ w; {self.block(depth, jumps)} w += u; }} }}"
 
-    def kernel(self, name):
+    def kernel(self, name, with_barrier):
         before, after = ("\n".join(self.statement(0) for _ in range(5)) for _ in range(2))
         contraction = self.random.choice(["", "", "#pragma OPENCL FP_CONTRACT OFF", "#pragma OPENCL FP_CONTRACT ON"])
+        exchange = f"tile[get_local_id(0)] = u; barrier(CLK_LOCAL_MEM_FENCE); w ^= tile[(id + 1) % {GROUP}];"
         return f"""
             {contraction}
             #define tame(value) clamp(value, -9.1f, 9.3f)
@@ -141,11 +142,9 @@ class Writer:
                 float4 v = (float4)(x, y, x * y, 0.7f); uint4 q = vload4(0, src + id);
                 Item item = {{1, (float2)(y, x), u, w}}; Bytes bytes = {{w}};
                 {before}
-                tile[get_local_id(0)] = u;
-                barrier(CLK_LOCAL_MEM_FENCE);
-                w ^= tile[(get_local_id(0) + 1) % {GROUP}];
+                {exchange if with_barrier else ""}
                 atomic_add(dst + get_global_size(0) * {RESULTS}, w);
-                if (w % 11 == 0) return;
+                if ((w + id) % 11 == 0) return;
                 {after}
                 dst += id * {RESULTS};
                 vstore4(q, 0, dst); vstore4(as_uint4(v), 1, dst); vstore4(vload4(0, own), 2, dst);
@@ -156,6 +155,6 @@ class Writer:
             }}"""
 
 
-def program(seeds):
+def program(seeds, with_barrier):
     """Its kernels are named `k` and their seed."""
-    return HEADER + "\n".join(Writer(seed).kernel(f"k{seed}") for seed in seeds)
+    return HEADER + "\n".join(Writer(seed).kernel(f"k{seed}", with_barrier) for seed in seeds)

@@ -64,7 +64,27 @@ def same_bits(monkeypatch):
 
 @pytest.mark.parametrize("number", range(PROGRAMS))
 def test_random_kernels(same_bits, number):
-    same_bits(Source(random_source.program(range(number * KERNELS_A_PROGRAM, (number + 1) * KERNELS_A_PROGRAM))))
+    seeds = range(number * KERNELS_A_PROGRAM, (number + 1) * KERNELS_A_PROGRAM)
+    # With a barrier, a workaround for Intel's runtime turns off contraction, and often the optimiser.
+    same_bits(Source(random_source.program(seeds, with_barrier=number % 3 == 2)))
+
+
+def test_contraction_happens_in_the_same_places(same_bits):
+    body = """(global const uint *src, global uint *dst) {
+        float a = src[get_global_id(0)] * 1e-9f, b = src[get_global_id(0) + 1] * 1e-9f, product = a * b;
+        global float *out = (global float *)dst + 8 * get_global_id(0);
+        out[0] = a * b - 1.3f; out[1] = product - 1.3f; out[2] = a * 0.7f - b * 0.9f; out[3] = a; out[3] -= b * b;
+        {
+            #pragma OPENCL FP_CONTRACT OFF
+            out[4] = a * a - 1.3f;
+        }
+        {
+            #pragma OPENCL FP_CONTRACT ON
+            out[5] = b * 0.3f - a;
+        }
+    }"""
+    pragmas = ["", *(f"#pragma OPENCL FP_CONTRACT {state}" for state in ("OFF", "ON", "OFF", "DEFAULT"))]
+    same_bits(Source("\n".join(f"{pragma}\nkernel void k{n}{body}" for n, pragma in enumerate(pragmas))))
 
 
 def test_corners_of_the_language(same_bits):
