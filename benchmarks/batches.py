@@ -13,7 +13,7 @@ import pyopencl as cl
 
 from benchmarks.dispatch import BY_HAND, PLAIN
 from benchmarks.harness import PRODUCT, ROOT, Bench, Case, Contender
-from pipeline.batch.flow import FILE_THREADS
+from pipeline.engine.flow import HOST_THREADS
 from pipeline.runtime.memory.transfers import pinned_bytes
 
 SOURCE = """
@@ -52,12 +52,12 @@ def _frames(bench: Bench, home: Path, where: str, cpu_targets: dict[str, float])
     dark, scene = (random.integers(0, most, (side, side), np.uint16) for most in (100, 60_000))
     np.save(home / "dark.npy", dark)
     names = [f"{number}.npy" for number in range(count)]
-    with ThreadPoolExecutor(FILE_THREADS) as pool:
+    with ThreadPoolExecutor(HOST_THREADS) as pool:
         list(pool.map(lambda number: np.save(frames / names[number], scene + np.uint16(number % 999)), range(count)))
 
     def empty_the_folder() -> None:
         clean.mkdir(exist_ok=True)
-        with ThreadPoolExecutor(FILE_THREADS) as pool:
+        with ThreadPoolExecutor(HOST_THREADS) as pool:
             list(pool.map(Path.unlink, clean.iterdir()))
 
     def contender(run: Callable[[], object], **options: object) -> Contender:
@@ -127,7 +127,7 @@ def _by_hand(bench: Bench, home: Path, names: list[str], dark: np.ndarray) -> Ca
 
         return work
 
-    workers = [worker() for _ in range(2 * FILE_THREADS)]
+    workers = [worker() for _ in range(2 * HOST_THREADS)]
 
     def run() -> None:
         supply = iter(names)
@@ -141,20 +141,20 @@ def _file_stages(
     frames: Path, clean: Path, names: list[str], frame: np.ndarray
 ) -> Iterator[tuple[str, Callable[[], None]]]:
     """The two file stages, each by itself, on as many threads as the product gives it."""
-    rooms = [np.ones(frame.nbytes + 128, np.uint8) for _ in range(2 * FILE_THREADS)]
+    rooms = [np.ones(frame.nbytes + 128, np.uint8) for _ in range(2 * HOST_THREADS)]
 
     def read(thread: int) -> None:
-        for name in names[thread::FILE_THREADS]:
+        for name in names[thread::HOST_THREADS]:
             with (frames / name).open("rb", buffering=0) as file:
                 file.readinto(rooms[thread])
 
     def write(thread: int) -> None:
-        for name in names[thread::FILE_THREADS]:
-            (clean / name).write_bytes(rooms[FILE_THREADS + thread].data)
+        for name in names[thread::HOST_THREADS]:
+            (clean / name).write_bytes(rooms[HOST_THREADS + thread].data)
 
     def on_threads(work: Callable[[int], None]) -> None:
-        with ThreadPoolExecutor(FILE_THREADS) as pool:
-            list(pool.map(work, range(FILE_THREADS)))
+        with ThreadPoolExecutor(HOST_THREADS) as pool:
+            list(pool.map(work, range(HOST_THREADS)))
 
     yield READING, lambda: on_threads(read)
     yield WRITING, lambda: on_threads(write)

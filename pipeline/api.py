@@ -5,18 +5,18 @@ from __future__ import annotations
 import os
 import threading
 import warnings
-from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from pipeline import formats
 from pipeline.diagnostics import Diagnostic, PipelineError, Problem, SpecError
+from pipeline.engine.plans import PlanCache
 from pipeline.files import file_version
 from pipeline.formats import DataPath, Header
 from pipeline.ir.account import Account
@@ -32,7 +32,12 @@ if TYPE_CHECKING:
 
     from pipeline.engine.job import Job
 
-_JOBS_KEPT = 4  # each holds device memory for one set of input shapes
+_PLANS_KEPT = 4  # each holds device memory for one set of input shapes
+
+
+class _Planned(NamedTuple):
+    job: Job
+    file_headers: Hashable  # of the spec's own input files, when the job was made
 
 
 def check(path: str | os.PathLike[str], *, params: Mapping[str, Any] | None = None) -> list[Diagnostic]:
@@ -86,7 +91,7 @@ class Pipeline:
         self._options = options
         self._tuned = tuned
         self._machine = OpenCLMachine(choices, queue)
-        self._jobs: OrderedDict[Hashable, tuple[Job, Hashable]] = OrderedDict()
+        self._plans = PlanCache[_Planned](is_full=lambda plans: len(plans) >= _PLANS_KEPT)
         self._sources: dict[Path, object] = {}  # the version of each file that the graphs were made from
         self._lock = threading.RLock()
         self._closed = False
@@ -97,7 +102,7 @@ class Pipeline:
         from pipeline.engine.job import resolve_on
 
         outcome = resolve_on(self._machine, self._path, self._request, self._tuned)
-        self._drop_jobs()
+        self._plans.clear()
         self._is_batch = outcome.batch is not None
         self._as_loaded = None if outcome.unchecked else outcome.graph
         self._files_as_loaded = self._as_loaded and _file_headers(self._as_loaded, {})
@@ -121,10 +126,6 @@ class Pipeline:
                 self._load()
                 return
 
-    def _drop_jobs(self) -> None:
-        while self._jobs:
-            self._jobs.popitem()[1][0].close()
-
     def run(
         self, inputs: Mapping[str, Any] | None = None, *, save: bool = False, to_host: bool = True
     ) -> dict[str, Any]:
@@ -147,8 +148,8 @@ class Pipeline:
 
         Reading, transfers and kernels of neighbouring items overlap. Only a few items are taken ahead.
         """
-        from pipeline.batch.engine import Engine
-        from pipeline.batch.streaming import stream
+        from pipeline.engine.stages import Engine
+        from pipeline.engine.streaming import stream
 
         with self._turn():
             self._follow_edits()
@@ -183,19 +184,16 @@ class Pipeline:
 
     def _job_for(self, given: dict[str, Any]) -> Job:
         key = _plan_key(given)
-        if key in self._jobs:
-            job, headers = self._jobs[key]
-            if headers == _file_headers(job.graph, given):
-                self._jobs.move_to_end(key)
-                return job
-            self._jobs.pop(key)[0].close()
-        while len(self._jobs) >= _JOBS_KEPT:
-            self._jobs.popitem(last=False)[1][0].close()
+        planned = self._plans.find(key)
+        if planned is None or planned.file_headers != _file_headers(planned.job.graph, given):
+            planned = self._plans.make(key, lambda: self._plan(given))
+        return planned.job
+
+    def _plan(self, given: dict[str, Any]) -> _Planned:
         from pipeline.engine.job import Job
 
         job = Job(self._graph_for(given), self._machine, self._options)
-        self._jobs[key] = (job, _file_headers(job.graph, given))
-        return job
+        return _Planned(job, _file_headers(job.graph, given))
 
     def _graph_for(self, given: Mapping[str, Any]) -> Graph:
         from pipeline.engine.job import resolve_on
@@ -211,7 +209,7 @@ class Pipeline:
         """Free the device's memory. Arrays that `run` returned stay valid."""
         with self._lock:
             self._closed = True
-            self._drop_jobs()
+            self._plans.clear()
             self._machine.close()
 
     def __enter__(self) -> Self:

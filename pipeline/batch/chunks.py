@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pipeline.batch.assignment import Assignment
-from pipeline.batch.flow import Done
 from pipeline.diagnostics import RunError
+from pipeline.engine.flow import Done
 from pipeline.files import file_version
 from pipeline.formats import DataPath, files_behind
 from pipeline.ir.batch import Item

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pipeline.batch.accounts import Accounts
-from pipeline.batch.engine import problems_at
 from pipeline.batch.real_files import RealFile, RealFiles
 from pipeline.diagnostics import Place, Problem, SpecError
+from pipeline.engine.errors import problems_at
 from pipeline.files import check_writable
 from pipeline.formats import DataPath
 from pipeline.formats.registry import can_name_other_files

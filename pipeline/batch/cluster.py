@@ -13,12 +13,12 @@ from typing import Any
 from pipeline.batch import worker
 from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.chunks import Chunk, Marks
-from pipeline.batch.flow import Done
 from pipeline.batch.parcel import Parcel, pack
 from pipeline.batch.running import Effort
 from pipeline.batch.stacks import Writers
 from pipeline.diagnostics import PipelineError, RunError, SpecError
 from pipeline.dtypes import host_layout
+from pipeline.engine.flow import Done
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
 from pipeline.planner import Options

@@ -6,12 +6,13 @@ from collections.abc import Generator, Iterable
 from typing import Any
 
 from pipeline.batch.assignment import Assignment, StateKey
-from pipeline.batch.engine import Engine, Loaded, error_at
-from pipeline.batch.flow import Done, Flow
 from pipeline.batch.reading import ItemReader
 from pipeline.batch.stacks import Writers
 from pipeline.batch.writing import Computed, ItemWriter
 from pipeline.diagnostics import Problem
+from pipeline.engine.errors import error_at
+from pipeline.engine.flow import Done, Flow
+from pipeline.engine.stages import Engine, Loaded
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
 from pipeline.runtime.memory.held import Held

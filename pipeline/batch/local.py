@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.batch.assignment import Assignment, StateKey
-from pipeline.batch.engine import Engine
-from pipeline.batch.flow import Done
 from pipeline.batch.items import ItemRunner
 from pipeline.batch.opening import open_batch
 from pipeline.batch.running import Effort, batch_run
 from pipeline.batch.stacks import Writers
 from pipeline.dtypes import Array
+from pipeline.engine.flow import Done
 from pipeline.engine.job import Job
+from pipeline.engine.stages import Engine
 from pipeline.ir.batch import Item
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.planner import Options

@@ -11,10 +11,11 @@ import numpy as np
 
 from pipeline import formats
 from pipeline.batch.assignment import Assignment
-from pipeline.batch.engine import Engine, Loaded, Specialization, problems_at
-from pipeline.batch.flow import Bundle, attempt
 from pipeline.batch.stacks import Readers
+from pipeline.engine.errors import problems_at
+from pipeline.engine.flow import Bundle, attempt
 from pipeline.engine.job import resolve_on
+from pipeline.engine.stages import Engine, Loaded, Specialization
 from pipeline.formats import DataPath, TemplateReader
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph

@@ -16,14 +16,14 @@ from pipeline.batch.accounts import Accounts
 from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.checkpoints import Checkpoints
 from pipeline.batch.clashes import TouchedFiles, check_outputs
-from pipeline.batch.engine import problems_at
-from pipeline.batch.flow import Done
 from pipeline.batch.journal import Journal, item_key
 from pipeline.batch.rewrites import Rewrites
 from pipeline.batch.stacks import Writers, grows_in_place, publish
 from pipeline.batch.turns import turn_to_gather
 from pipeline.diagnostics import PipelineError, Problem
 from pipeline.dtypes import Array
+from pipeline.engine.errors import problems_at
+from pipeline.engine.flow import Done
 from pipeline.formats import DataPath
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph

@@ -18,12 +18,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.batch.chunks import Marks
-from pipeline.batch.flow import Done
 from pipeline.batch.local import LocalCrew, machines_for
 from pipeline.batch.parcel import Parcel
 from pipeline.batch.running import Effort
 from pipeline.batch.stacks import Writers
 from pipeline.diagnostics import PipelineError, RunError
+from pipeline.engine.flow import Done
 from pipeline.ir.batch import Item
 
 _BATCHES_KEPT = 2  # a client that was killed never says that it has finished

@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from pipeline.batch.assignment import Assignment, StateKey
-from pipeline.batch.engine import Engine, error_at, problems_at
-from pipeline.batch.flow import Bundle, Done, attempt
 from pipeline.batch.stacks import Writers
 from pipeline.batch.stamps import array_digest
 from pipeline.diagnostics import Place, Problem
 from pipeline.dtypes import Array
+from pipeline.engine.errors import error_at, problems_at
+from pipeline.engine.flow import Bundle, Done, attempt
+from pipeline.engine.stages import Engine
 from pipeline.formats import DataPath, Saving, StackWriter, WrittenTemplates
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph

@@ -10,11 +10,11 @@ import tifffile
 from batches import CARRY, GATHER, assert_cleaned, cleaned, make_batch, trail_of
 from support import write_spec
 
-from pipeline.batch import engine, flow
 from pipeline.batch.journal import Journal
 from pipeline.batch.local import LocalCrew, machines_for
 from pipeline.batch.opening import open_batch
 from pipeline.batch.running import batch_run
+from pipeline.engine import flow, stages
 from pipeline.planner import Options
 from pipeline.resolve import Request
 from pipeline.runtime.memory import held
@@ -27,8 +27,8 @@ def widths(request, monkeypatch):
     """Makes bundles whatever the machine's speed, and gives how many arrays each upload carried."""
     monkeypatch.setattr(flow, "_BUNDLE_SECONDS", 1e6)
     monkeypatch.setattr(flow, "_WORTH_A_THREAD", 1e6 if request.param == "on the spot" else 0)
-    seen, upload = [], engine.upload_bundle
-    monkeypatch.setattr(engine, "upload_bundle", lambda *given: (seen.append(len(given[1])), upload(*given))[1])
+    seen, upload = [], stages.upload_bundle
+    monkeypatch.setattr(stages, "upload_bundle", lambda *given: (seen.append(len(given[1])), upload(*given))[1])
     yield seen
     assert max(seen) > 4
 
@@ -132,7 +132,7 @@ def test_large_items_among_small_ones_do_not_pile_up(tmp_path, monkeypatch):
         return allocation
 
     monkeypatch.setattr(held.Ring, "allocate", counted)
-    monkeypatch.setattr(engine, "FILE_THREADS", 2)
+    monkeypatch.setattr(stages, "HOST_THREADS", 2)
     run_here(spec)
     assert_cleaned(tmp_path, frames)
     assert max(counts) <= 12

@@ -15,7 +15,7 @@ from support import SPECS, cli, write_spec
 
 import pipeline
 from pipeline import observers
-from pipeline.batch import engine
+from pipeline.engine import stages
 
 
 def run(spec, **options):
@@ -102,7 +102,7 @@ def test_only_the_memory_that_plans_hold_for_themselves_limits_their_number(tmp_
         buffers.sums.output = "out/{{id}}.npy"
         tasks = [{{ compute = "{change} sums = item + table[:item.size]" }}]
     """
-    monkeypatch.setattr(engine, "_SPARE_BYTES", 100_000)
+    monkeypatch.setattr(stages, "_SPARE_BYTES", 100_000)
     made = []
     monkeypatch.setattr(observers, "observers", [lambda executor: made.append(executor.plan.graph)])
     run(write_spec(tmp_path, text))

@@ -2,9 +2,9 @@
 
 import pytest
 
-from pipeline.batch import flow
-from pipeline.batch.flow import Flow, FlowLimits, one_by_one
 from pipeline.diagnostics import RunError
+from pipeline.engine import flow
+from pipeline.engine.flow import Flow, FlowLimits, one_by_one
 
 
 class Clock:

@@ -1,4 +1,7 @@
-"""Items on one device: a plan for each shape, and the work of each stage."""
+"""The device's part in each stage of a flow: upload an item, compute it with the plan for its shape, fetch its results.
+
+An item is any set of inputs for one run. Where it comes from and where its results go is up to the caller.
+"""
 
 from __future__ import annotations
 
@@ -11,25 +14,27 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from pipeline.batch.flow import FILE_THREADS, Bundle, FlowLimits, attempt
-from pipeline.diagnostics import PipelineError, Place, Problem
+from pipeline.diagnostics import Place, Problem
 from pipeline.dtypes import Array
+from pipeline.engine.errors import error_at, problems_at
+from pipeline.engine.flow import HOST_THREADS, Bundle, FlowLimits, attempt
 from pipeline.engine.job import Job
+from pipeline.engine.plans import PlanCache
 from pipeline.expr.values import Variables
 from pipeline.ir.graph import Graph
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.planner import Options
 from pipeline.planner.transforms.hoisting import HoistedGraph, split_graph
-from pipeline.runtime.execute.executor import Holding, Result, error_for
+from pipeline.runtime.execute.executor import Holding, Result
 from pipeline.runtime.execute.state import Counts
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.memory.bundles import BUNDLE_BYTES, opened_bundle, upload_bundle
 from pipeline.runtime.memory.feeds import Feed
 from pipeline.runtime.memory.held import Held, on_host
 
-_MOST_JOBS = 32
-_FEW_JOBS = 8
-_SPARE_BYTES = 256 << 20  # what the jobs may hold while they are more than a few
+_MOST_PLANS = 32
+_FEW_PLANS = 8
+_SPARE_BYTES = 256 << 20  # what the plans may hold while they are more than a few
 _GRAPHS_KEPT = 256
 _WIDEST_BUNDLE = 64
 _SMALL_BYTES = 512 << 10  # of an item, in and out; a larger one is mapped by itself, to spare it a second copy
@@ -59,16 +64,21 @@ class Loaded(NamedTuple):
     inputs: dict[str, Any]  # feeds, or what they have become on the device
 
 
-def error_at(problem: Problem, place: Place) -> PipelineError:
-    return error_for(problem.at(place))
+class _Prepared(NamedTuple):
+    """A specialization's job, and the buffers that are the same for all of its items."""
+
+    job: Job
+    shared: dict[str, Any]
+    computed_bytes: int  # of `shared`, without the inputs that were only loaded, which all plans borrow
+    device_memory: int
 
 
-@contextmanager
-def problems_at(place: Place) -> Iterator[None]:
-    try:
-        yield
-    except Problem as problem:
-        raise error_at(problem, place) from None
+def _too_many_plans(plans: Collection[_Prepared]) -> bool:
+    """A plan holds its working memory and what was computed for it. Items are only lent."""
+    held = sum(plan.job.executor.state.memory.held_bytes + plan.computed_bytes for plan in plans)
+    if len(plans) >= _MOST_PLANS or held > _SHARE_OF_MEMORY * min(plan.device_memory for plan in plans):
+        return True
+    return len(plans) >= _FEW_PLANS and held > _SPARE_BYTES
 
 
 class Engine:
@@ -94,7 +104,7 @@ class Engine:
         self._job_type = job_type
         self._bundles = bundles
         self._specializations: OrderedDict[Hashable, Specialization] = OrderedDict()
-        self._jobs: OrderedDict[Specialization, tuple[Job, dict[str, Any]]] = OrderedDict()
+        self._plans = PlanCache(_too_many_plans)
         self._loaded: dict[str, tuple[Hashable, Any]] = {}
         self._lock = threading.Lock()
 
@@ -115,7 +125,7 @@ class Engine:
         item_bytes = max(1, specialization.item_bytes)
         width = min(_WIDEST_BUNDLE, BUNDLE_BYTES // item_bytes) if self._bundles and specialization.is_small else 1
         memory = _SHARE_OF_MEMORY * specialization.graph.targets[DEFAULT_DEVICE].global_mem_size
-        depth = max(1, min(FILE_THREADS + 2, int(memory // (2 * width * item_bytes))))
+        depth = max(1, min(HOST_THREADS + 2, int(memory // (2 * width * item_bytes))))
         if len(self._specializations) > 1:
             depth, width = min(depth, self.limits.depth), min(width, self.limits.width)
         self.limits.depth, self.limits.width = depth, width
@@ -155,8 +165,10 @@ class Engine:
         self, specialization: Specialization, inputs: Mapping[str, Any], variables: Variables
     ) -> dict[str, Any]:
         """The item's outputs, and its carried buffers. `inputs` may replace what the plan starts with."""
-        job, shared = self._job(specialization)
-        return self._run(job, specialization, shared | dict(inputs), variables)
+        plan = self._plans.find(specialization)
+        if plan is None:
+            plan = self._plans.make(specialization, lambda: self._prepare(specialization))
+        return self._run(plan.job, specialization, plan.shared | dict(inputs), variables)
 
     def _run(
         self, job: Job, specialization: Specialization, inputs: Mapping[str, Any], variables: Variables
@@ -167,35 +179,16 @@ class Engine:
         self.counts.moved(result.to_device, result.to_host)
         return result.outputs
 
-    def _job(self, specialization: Specialization) -> tuple[Job, dict[str, Any]]:
-        if specialization in self._jobs:
-            self._jobs.move_to_end(specialization)
-            return self._jobs[specialization]
+    def _prepare(self, specialization: Specialization) -> _Prepared:
         started = time.perf_counter()
-        while self._has_too_many_jobs(specialization.graph.targets[DEFAULT_DEVICE].global_mem_size):
-            self._jobs.popitem(last=False)[1][0].close()
+        graph, split = specialization.graph, specialization.split
         shared = self._shared(specialization)
-        self._jobs[specialization] = (
-            job := self._job_type(specialization.split.each, self.machine, self.options),
-            shared,
-        )
+        job = self._job_type(split.each, self.machine, self.options)
         self.plans_made += 1
         self.device_bytes = max(self.device_bytes, job.plan.device_bytes)
         self.build_seconds += time.perf_counter() - started
-        return self._jobs[specialization]
-
-    def _has_too_many_jobs(self, memory: int) -> bool:
-        """A job holds its working memory and what was computed for it. Items and loaded inputs are only lent."""
-        held = sum(
-            job.executor.state.memory.held_bytes
-            + sum(
-                specialization.graph.buffers[name].nbytes for name in shared if name not in specialization.split.sources
-            )
-            for specialization, (job, shared) in self._jobs.items()
-        )
-        if len(self._jobs) >= _MOST_JOBS or held > _SHARE_OF_MEMORY * memory:
-            return True
-        return len(self._jobs) >= _FEW_JOBS and held > _SPARE_BYTES
+        computed_bytes = sum(graph.buffers[name].nbytes for name in shared if name not in split.sources)
+        return _Prepared(job, shared, computed_bytes, graph.targets[DEFAULT_DEVICE].global_mem_size)
 
     def _shared(self, specialization: Specialization) -> dict[str, Any]:
         """Run what is the same for every item of a shape. What was loaded for another shape is not loaded again."""
@@ -231,5 +224,4 @@ class Engine:
 
     def close(self) -> None:
         self._loaded.clear()
-        while self._jobs:
-            self._jobs.popitem()[1][0].close()
+        self._plans.clear()

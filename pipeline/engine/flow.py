@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from pipeline.diagnostics import PipelineError
 
-FILE_THREADS = max(2, min(8, (os.cpu_count() or 1) // 2))
+HOST_THREADS = max(2, min(8, (os.cpu_count() or 1) // 2))
 # Quicker work than this is all Python, and would only fight the other threads for the interpreter.
 _WORTH_A_THREAD = 1e-3
 # The longest that a bundle should take in a stage: other devices cannot help with it, and a kill loses it.
@@ -82,16 +82,16 @@ class _Ready(NamedTuple):
         return True
 
 
-class _FileStage:
+class _HostStage:
     def __init__(self, work: Work, clock: StageTime) -> None:
         self.pending: deque[Future[Bundle] | _Ready] = deque()
         self._work = work
         self._clock = clock
-        self._pool = ThreadPoolExecutor(FILE_THREADS, f"pipeline-{clock.name}")
+        self._pool = ThreadPoolExecutor(HOST_THREADS, f"pipeline-{clock.name}")
 
     def start(self, bundle: Bundle, on_the_spot: bool = False) -> None:
         if self._clock.is_slow and not on_the_spot:
-            self.pending.append(self._pool.submit(self._run, bundle, FILE_THREADS))
+            self.pending.append(self._pool.submit(self._run, bundle, HOST_THREADS))
         else:
             self.pending.append(_Ready(self._run(bundle, 1)))
 
@@ -116,7 +116,7 @@ class _FileStage:
 class FlowLimits:
     """How much may be on its way. It can change at any time, as larger items turn up."""
 
-    depth: int = 1  # bundles in each file stage
+    depth: int = 1  # bundles being loaded, and as many being stored
     width: int = 1  # items in a bundle
 
 
@@ -147,7 +147,7 @@ class _Passage:
 
     def __init__(self, flow: Flow, limits: FlowLimits, keep_going: bool) -> None:
         self._flow = flow
-        self._load, self._store = _FileStage(flow.load, flow.times[0]), _FileStage(flow.store, flow.times[2])
+        self._load, self._store = _HostStage(flow.load, flow.times[0]), _HostStage(flow.store, flow.times[2])
         self._limits = limits
         self._keep_going = keep_going
         self._stopped = self._failure_told = False

@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing
 from typing import Any
 
-from pipeline.batch.engine import Engine, Loaded, Specialization, problems_at
-from pipeline.batch.flow import Flow, one_by_one
+from pipeline.engine.errors import problems_at
+from pipeline.engine.flow import Flow, one_by_one
+from pipeline.engine.stages import Engine, Loaded, Specialization
 from pipeline.formats import DataPath
 from pipeline.ir.graph import Graph, is_device_array
 from pipeline.runtime.memory.feeds import feed_for
