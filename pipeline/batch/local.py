@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.batch.assignment import Assignment, StateKey
-from pipeline.batch.items import ItemRunner
+from pipeline.batch.files.stacks import Writers
+from pipeline.batch.items.runner import ItemRunner
 from pipeline.batch.opening import open_batch
 from pipeline.batch.running import Effort, batch_run
-from pipeline.batch.stacks import Writers
 from pipeline.dtypes import Array
 from pipeline.engine.flow import Done
 from pipeline.engine.job import Job

@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from pipeline import formats
-from pipeline.batch.accounts import Accounts
 from pipeline.batch.assignment import Assignment, StateKey
-from pipeline.batch.checkpoints import Checkpoints
-from pipeline.batch.clashes import TouchedFiles, check_outputs
-from pipeline.batch.journal import Journal, item_key
-from pipeline.batch.rewrites import Rewrites
-from pipeline.batch.stacks import Writers, grows_in_place, publish
-from pipeline.batch.turns import turn_to_gather
+from pipeline.batch.files.accounts import Accounts
+from pipeline.batch.files.clashes import TouchedFiles, check_outputs
+from pipeline.batch.files.stacks import Writers, grows_in_place, publish
+from pipeline.batch.files.turns import turn_to_gather
+from pipeline.batch.resume.checkpoints import Checkpoints
+from pipeline.batch.resume.journal import Journal, item_key
+from pipeline.batch.resume.rewrites import Rewrites
 from pipeline.diagnostics import PipelineError, Problem
 from pipeline.dtypes import Array
 from pipeline.engine.errors import problems_at

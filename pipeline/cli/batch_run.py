@@ -15,7 +15,7 @@ from pathlib import Path
 import typer
 
 from pipeline.batch import summary
-from pipeline.batch.accounts import Accounts
+from pipeline.batch.files.accounts import Accounts
 from pipeline.batch.local import LocalCrew, machines_for
 from pipeline.batch.opening import open_batch
 from pipeline.batch.running import Crew, ItemCounts, batch_run
@@ -104,7 +104,7 @@ def _crew(
         machines, on_cluster = machines[:1], False
     if not on_cluster:
         return stack.enter_context(closing(LocalCrew(assignment, machines, options, wishes.job_type)))
-    from pipeline.batch.cluster import ClusterCrew, connect
+    from pipeline.batch.cluster.crew import ClusterCrew, connect
 
     client = stack.enter_context(connect(wishes.workers, wishes.scheduler))
     crew = ClusterCrew(client, assignment, replace(graph, files=accounts.spec_files), options, tuple(devices))

@@ -10,9 +10,9 @@ import tifffile
 from batches import CARRY, GATHER, assert_cleaned, cleaned, make_batch, trail_of
 from support import write_spec
 
-from pipeline.batch.journal import Journal
 from pipeline.batch.local import LocalCrew, machines_for
 from pipeline.batch.opening import open_batch
+from pipeline.batch.resume.journal import Journal
 from pipeline.batch.running import batch_run
 from pipeline.engine import flow, stages
 from pipeline.planner import Options

@@ -12,7 +12,7 @@ from faults.watching import PATIENCE, needs_cpu, wait_until
 from support import cli
 
 from pipeline.batch import worker
-from pipeline.batch.chunks import Chunk
+from pipeline.batch.cluster.chunks import Chunk
 from pipeline.formats import DataPath, save
 
 distributed = pytest.importorskip("distributed")
@@ -142,9 +142,14 @@ def test_failures_come_back_with_the_users_own_paths(tmp_path, cluster):
     assert_cleaned(tmp_path, frames)
 
 
+@pytest.mark.parametrize("name", ["run_chunk", "forget"])
+def test_workers_of_other_releases_know_the_names_that_are_sent(name):
+    assert pickle.dumps(getattr(worker, name), 0).startswith(f"cpipeline.batch.worker\n{name}\n".encode())
+
+
 def packed(spec, **request):
     from pipeline.batch.opening import open_batch
-    from pipeline.batch.parcel import pack
+    from pipeline.batch.worker.parcel import pack
     from pipeline.planner import Options
     from pipeline.resolve import NominalMachine, Request
 

@@ -2,7 +2,7 @@
 
 from io import BytesIO
 
-from pipeline.batch.stacks import OpenFiles
+from pipeline.batch.files.stacks import OpenFiles
 
 
 def test_a_file_is_not_closed_while_it_is_in_use():

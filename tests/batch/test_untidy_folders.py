@@ -10,8 +10,8 @@ import pytest
 from batches import GATHER, assert_cleaned, cleaned, make_batch, run_json
 from support import cli, write_spec
 
+from pipeline.batch.files.turns import turn_to_gather
 from pipeline.batch.opening import open_batch
-from pipeline.batch.turns import turn_to_gather
 from pipeline.resolve import NominalMachine, Request
 
 

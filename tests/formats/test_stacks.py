@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from pipeline.batch.stacks import partial_path, publish
+from pipeline.batch.files.stacks import partial_path, publish
 from pipeline.diagnostics import Problem
 from pipeline.formats import DataPath, StackReader, StackWriter, read, save
 

@@ -6,8 +6,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from pipeline.batch.stacks import partial_path, reopen
-from pipeline.batch.stamps import name_from
+from pipeline.batch.files.stacks import partial_path, reopen
+from pipeline.batch.resume.stamps import name_from
 from pipeline.files import replacing, write_errors
 from pipeline.formats import DataPath
 

@@ -1,4 +1,8 @@
-"""What a Dask worker does. It plans for its own device once, and streams each chunk that it is given."""
+"""What a Dask worker does. It plans for its own device once, and streams each chunk that it is given.
+
+Dask finds `run_chunk` and `forget` by name. Keep them here: a worker of another release then takes the task, and
+its failure reaches the user with a remedy.
+"""
 
 from __future__ import annotations
 
@@ -17,11 +21,11 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.batch.chunks import Marks
+from pipeline.batch.files.stacks import Writers
 from pipeline.batch.local import LocalCrew, machines_for
-from pipeline.batch.parcel import Parcel
 from pipeline.batch.running import Effort
-from pipeline.batch.stacks import Writers
+from pipeline.batch.worker.marks import Marks
+from pipeline.batch.worker.parcel import Parcel
 from pipeline.diagnostics import PipelineError, RunError
 from pipeline.engine.flow import Done
 from pipeline.ir.batch import Item

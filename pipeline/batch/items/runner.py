@@ -6,9 +6,9 @@ from collections.abc import Generator, Iterable
 from typing import Any
 
 from pipeline.batch.assignment import Assignment, StateKey
-from pipeline.batch.reading import ItemReader
-from pipeline.batch.stacks import Writers
-from pipeline.batch.writing import Computed, ItemWriter
+from pipeline.batch.files.stacks import Writers
+from pipeline.batch.items.reading import ItemReader
+from pipeline.batch.items.writing import Computed, ItemWriter
 from pipeline.diagnostics import Problem
 from pipeline.engine.errors import error_at
 from pipeline.engine.flow import Done, Flow

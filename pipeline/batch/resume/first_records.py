@@ -12,9 +12,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pipeline.batch.accounts import Accounts
-from pipeline.batch.rewrites import Entry, Rewrites, stamp
-from pipeline.batch.stamps import Stamps, first_change, source_digests, values_digest
+from pipeline.batch.files.accounts import Accounts
+from pipeline.batch.resume.rewrites import Entry, Rewrites, stamp
+from pipeline.batch.resume.stamps import Stamps, first_change, source_digests, values_digest
 from pipeline.expr.values import Late
 from pipeline.formats import DataPath
 from pipeline.ir.account import FORMULA

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from pipeline.batch.stacks import partial_path
+from pipeline.batch.files.stacks import partial_path
 from pipeline.files import write_errors
 from pipeline.formats import DataPath
 from pipeline.ir.batch import Batch

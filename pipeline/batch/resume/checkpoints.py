@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.batch.assignment import StateKey
-from pipeline.batch.journal import VERSION, Journal, item_key
+from pipeline.batch.resume.journal import VERSION, Journal, item_key
 from pipeline.files import replacing
 from pipeline.ir.batch import Item
 from pipeline.runtime.memory.held import on_host

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from pipeline import formats
-from pipeline.batch.accounts import Accounts
-from pipeline.batch.real_files import RealFiles
-from pipeline.batch.rewrites import Rewrites, stamp
+from pipeline.batch.files.accounts import Accounts
+from pipeline.batch.files.real_files import RealFiles
+from pipeline.batch.resume.rewrites import Rewrites, stamp
 from pipeline.diagnostics import Problem
 from pipeline.dtypes import Array, as_bytes
 from pipeline.formats import DataPath

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pipeline.batch.accounts import Accounts
-from pipeline.batch.real_files import RealFile, RealFiles
+from pipeline.batch.files.accounts import Accounts
+from pipeline.batch.files.real_files import RealFile, RealFiles
 from pipeline.diagnostics import Place, Problem, SpecError
 from pipeline.engine.errors import problems_at
 from pipeline.files import check_writable

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.batch.assignment import Assignment
-from pipeline.batch.journal import journal_path
+from pipeline.batch.resume.journal import journal_path
 from pipeline.engine.job import tuning_path
 from pipeline.formats import DataPath
 from pipeline.ir import operations as op

@@ -12,10 +12,11 @@ from typing import Any
 
 from pipeline.batch import worker
 from pipeline.batch.assignment import Assignment, StateKey
-from pipeline.batch.chunks import Chunk, Marks
-from pipeline.batch.parcel import Parcel, pack
+from pipeline.batch.cluster.chunks import Chunk
+from pipeline.batch.files.stacks import Writers
 from pipeline.batch.running import Effort
-from pipeline.batch.stacks import Writers
+from pipeline.batch.worker.marks import Marks
+from pipeline.batch.worker.parcel import Parcel, pack
 from pipeline.diagnostics import PipelineError, RunError, SpecError
 from pipeline.dtypes import host_layout
 from pipeline.engine.flow import Done

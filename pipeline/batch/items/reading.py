@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline import formats
 from pipeline.batch.assignment import Assignment
-from pipeline.batch.stacks import Readers
+from pipeline.batch.files.stacks import Readers
 from pipeline.engine.errors import problems_at
 from pipeline.engine.flow import Bundle, attempt
 from pipeline.engine.job import resolve_on

@@ -13,12 +13,12 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from pipeline.batch.accounts import Accounts
 from pipeline.batch.assignment import Assignment
-from pipeline.batch.first_records import FirstRecord
-from pipeline.batch.partials import Partials
-from pipeline.batch.rewrites import Entry, Rewrites, stamp
-from pipeline.batch.stamps import OWN_PLAN, Stamps, first_change, member_digest
+from pipeline.batch.files.accounts import Accounts
+from pipeline.batch.resume.first_records import FirstRecord
+from pipeline.batch.resume.partials import Partials
+from pipeline.batch.resume.rewrites import Entry, Rewrites, stamp
+from pipeline.batch.resume.stamps import OWN_PLAN, Stamps, first_change, member_digest
 from pipeline.diagnostics import Problem
 from pipeline.files import replacing, write_errors, write_problem
 from pipeline.formats import DataPath

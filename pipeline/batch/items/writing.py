@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from pipeline.batch.assignment import Assignment, StateKey
-from pipeline.batch.stacks import Writers
-from pipeline.batch.stamps import array_digest
+from pipeline.batch.files.stacks import Writers
+from pipeline.batch.resume.stamps import array_digest
 from pipeline.diagnostics import Place, Problem
 from pipeline.dtypes import Array
 from pipeline.engine.errors import error_at, problems_at

@@ -9,7 +9,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from pipeline.batch.assignment import Assignment
 from pipeline.diagnostics import RunError
@@ -20,20 +19,6 @@ from pipeline.ir.batch import Item
 
 # One death may be the machine's doing, as when a job's time runs out.
 _DEATHS_TO_BLAME = 2
-
-
-class Marks:
-    """How far the task `key` has come."""
-
-    def __init__(self, client: Any, key: str) -> None:
-        import distributed
-
-        dask: Any = distributed
-        self.begun, self.ended = (dask.Event(f"{key}-{stage}", client) for stage in ("begun", "ended"))
-
-    def clear(self) -> None:
-        self.begun.clear()
-        self.ended.clear()
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""The client's side of a Dask cluster. `batch/worker/` is the other side."""
