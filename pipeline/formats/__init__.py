@@ -1,4 +1,4 @@
-"""Data files: one module a format, each imported only when a file of that format is met."""
+"""Data files: one module or folder a format, each imported only when a file of that format is met."""
 
 from pipeline.formats.base import DataPath, Extent, Header
 from pipeline.formats.convert import convert_into

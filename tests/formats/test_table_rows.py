@@ -12,7 +12,7 @@ import pytest
 
 from pipeline.diagnostics import Problem
 from pipeline.formats import DataPath, read, read_into, save
-from pipeline.formats.table_parser import parse_table
+from pipeline.formats.tables.parser import parse_table
 
 
 def parsed(text, extension=".csv"):

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.diagnostics import Problem
-from pipeline.formats import DataPath, Header, probe, read, read_into, save, table
-from pipeline.formats.table_parser import parse_table
+from pipeline.formats import DataPath, Header, probe, read, read_into, save, tables
+from pipeline.formats.tables.parser import parse_table
 
 
 @pytest.fixture
@@ -126,7 +126,7 @@ def test_structs_take_columns_by_name_and_keep_64_bit_integers(saved):
 
 def test_a_table_is_parsed_once_unless_it_changes(saved, monkeypatch):
     calls = []
-    monkeypatch.setattr(table, "parse_table", lambda *args: calls.append(args) or parse_table(*args))
+    monkeypatch.setattr(tables, "parse_table", lambda *args: calls.append(args) or parse_table(*args))
     probe(saved("1\n"))
     read_into(saved("1\n"), np.empty(1))
     assert len(calls) == 1

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from pipeline.formats.table_heading import stands_for_value
-from pipeline.formats.table_text import in_ascii_notation, is_comment
+from pipeline.formats.tables.heading import stands_for_value
+from pipeline.formats.tables.text import in_ascii_notation, is_comment
 
 _LINE_BREAK = re.compile(r"[\0-\x08\n-\x1f\x85\u2028\u2029]+")
 # A spreadsheet may split at another separator than ours, so a cell can start after any of them.

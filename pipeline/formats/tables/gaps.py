@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from pipeline.diagnostics import Problem
-from pipeline.formats.table_source import Row, TableSource
-from pipeline.formats.table_text import content, is_comment, is_number, resembles_sheet_error, resembles_value
+from pipeline.formats.tables.source import Row, TableSource
+from pipeline.formats.tables.text import content, is_comment, is_number, resembles_sheet_error, resembles_value
 
 _NO_PLAIN_ROW = re.compile(r'^(?![ \t,;]*+"?[-+.]?\d).*', re.M)
 _REMARK = re.compile(r"#+(?:\s|$)|%(?!\d)|//")

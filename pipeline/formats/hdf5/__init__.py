@@ -31,7 +31,7 @@ from pipeline.formats.base import (
 from pipeline.formats.convert import convert_into
 from pipeline.formats.drafts import drafting
 from pipeline.formats.extents import write_extent
-from pipeline.formats.hdf5_sources import Sources
+from pipeline.formats.hdf5.sources import Sources
 from pipeline.formats.npy import describable
 from pipeline.locks import lock_for, locked
 

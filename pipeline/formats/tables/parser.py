@@ -11,11 +11,11 @@ import numpy as np
 
 from pipeline.diagnostics import Problem
 from pipeline.dtypes import Array, DType
-from pipeline.formats.table_gaps import check_gaps, check_skipped_without_data
-from pipeline.formats.table_heading import numbered_header, read_heading, rows_above
-from pipeline.formats.table_source import Row, TableSource, quoted
-from pipeline.formats.table_text import content, filled_width, first_word, holds_only_values, leading_empty
-from pipeline.formats.table_values import parse_values
+from pipeline.formats.tables.gaps import check_gaps, check_skipped_without_data
+from pipeline.formats.tables.heading import numbered_header, read_heading, rows_above
+from pipeline.formats.tables.source import Row, TableSource, quoted
+from pipeline.formats.tables.text import content, filled_width, first_word, holds_only_values, leading_empty
+from pipeline.formats.tables.values import parse_values
 
 _SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS = 1 << 16

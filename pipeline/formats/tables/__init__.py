@@ -19,10 +19,10 @@ from pipeline.files import read_text
 from pipeline.formats.base import DataPath, Format, Header, Output, unreadable
 from pipeline.formats.convert import changed_value, convert_into
 from pipeline.formats.notes import note_once
-from pipeline.formats.table_names import find_column, header_line
-from pipeline.formats.table_parser import Table, parse_table
-from pipeline.formats.table_source import Row
-from pipeline.formats.table_text import python_spelling
+from pipeline.formats.tables.names import find_column, header_line
+from pipeline.formats.tables.parser import Table, parse_table
+from pipeline.formats.tables.source import Row
+from pipeline.formats.tables.text import python_spelling
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
 _CELLS_A_WRITE = 1 << 16

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from pipeline.diagnostics import Problem
-from pipeline.formats.table_text import content, in_ascii_notation, is_value, split
+from pipeline.formats.tables.text import content, in_ascii_notation, is_value, split
 
 # As Python's strings, short lines take many times their size in the file.
 _BLOCK_CHARACTERS = 1 << 15

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 
 from pipeline.diagnostics import Problem
-from pipeline.formats.table_source import Row, TableSource, cell_count, quoted
-from pipeline.formats.table_text import (
+from pipeline.formats.tables.source import Row, TableSource, cell_count, quoted
+from pipeline.formats.tables.text import (
     content,
     filled_width,
     first_word,

@@ -1,0 +1,1 @@
+"""Formats that hold one picture of whole numbers."""
