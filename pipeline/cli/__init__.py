@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from pipeline.cli import streams
 
-# Each command's module has a function `command`. The order is that of --help.
+# Each is a module in commands/. The order is that of --help.
 COMMANDS = (
     "run",
     "check",
@@ -79,7 +79,7 @@ def _dispatch(arguments: list[str]) -> None:
     called = _called(arguments)
     app = typer.Typer(no_args_is_help=not called, add_completion=not called, rich_markup_mode=None)
     for name in [called] if called else COMMANDS:
-        app.command(name)(guarded(importlib.import_module(f"pipeline.cli.{name}").command))
+        app.command(name)(guarded(importlib.import_module(f"pipeline.cli.commands.{name}").command))
     if called:
         typer.main.get_command(app).main(arguments[1:], prog_name=f"pipeline {called}")
     else:

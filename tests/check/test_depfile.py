@@ -10,7 +10,7 @@ import pytest
 from support import write_spec
 
 from pipeline import RunError
-from pipeline.cli.depfile import write_depfile
+from pipeline.cli.running.depfile import write_depfile
 from pipeline.resolve import Request, resolve
 
 pytestmark = pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")

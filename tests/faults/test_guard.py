@@ -333,7 +333,9 @@ def test_a_fault_of_our_own_is_short_unless_debugging(spec):
     code = "import pipeline.cli.common as common; common.request_from = lambda *arguments: 1 / 0"
     short = sabotaged(spec.parent, code, "run", spec)
     assert short.returncode == 1
-    assert short.stderr.startswith("internal error: ZeroDivisionError: division by zero\n  in pipeline.cli.run")
+    assert short.stderr.startswith(
+        "internal error: ZeroDivisionError: division by zero\n  in pipeline.cli.commands.run"
+    )
     assert "please report" in short.stderr
     assert "Traceback" not in short.stderr
     assert "Traceback" in sabotaged(spec.parent, code, "run", spec, PIPELINE_DEBUG="1").stderr

@@ -52,7 +52,7 @@ def command(
     Example: pipeline run specs/segment.toml --input photo=cells.png --set sigma=3
     """
     from pipeline.batch import is_batch
-    from pipeline.cli.progress import progress_of
+    from pipeline.cli.running.progress import progress_of
     from pipeline.engine.job import Job, check_outputs_writable, resolve_on, save_outputs, tuning_path
     from pipeline.report.runs import RunRecord
     from pipeline.runtime.machine import OpenCLMachine
@@ -62,7 +62,7 @@ def command(
     with ExitStack() as stack:
         machine, job_type = OpenCLMachine(devices or ()), Job
         if sanitize:
-            from pipeline.cli.sanitizing import SanitizedJob
+            from pipeline.cli.running.sanitizing import SanitizedJob
             from pipeline.runtime.sanitizer.simulator import simulator
 
             machine, job_type = stack.enter_context(simulator()), SanitizedJob
@@ -72,8 +72,8 @@ def command(
             on_device = replace(request, machine=machine)
             trace, report, depfile = (path and side_file(spec, on_device, path) for path in (trace, report, depfile))
         if is_batch(spec):
-            from pipeline.cli.batch_run import BatchOptions, run_batch
             from pipeline.cli.guard.witness import advise
+            from pipeline.cli.running.batches import BatchOptions, run_batch
 
             _refuse(f"is for a single run, and {spec} has a [batch]", trace=trace, report=report)
             advise("note: the items that were finished are kept, and --resume goes on from there")
@@ -97,7 +97,7 @@ def command(
             check_side_files(side_files, graph, [Account.of(graph)], tuning_path(spec))
         recording = None
         if trace or report:
-            from pipeline.cli.recording import Recording
+            from pipeline.cli.running.recording import Recording
 
             recording = Recording(trace, report)
         job = job_type(graph, machine, options, recording.watcher if recording else None)
@@ -112,7 +112,7 @@ def command(
     if recording:
         recording.write(job, record)
     if depfile:
-        from pipeline.cli.depfile import write_depfile
+        from pipeline.cli.running.depfile import write_depfile
 
         write_depfile(depfile, [graph], None if no_tuning else tuning_path(spec))
     _show(record, as_json)

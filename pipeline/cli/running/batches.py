@@ -69,7 +69,7 @@ def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Opt
             tally = run.run(crew, wishes.keep_going, on_item)
         effort = crew.effort()
     if wishes.depfile and not tally.failures:
-        from pipeline.cli.depfile import write_rules
+        from pipeline.cli.running.depfile import write_rules
 
         write_rules(wishes.depfile, accounts, graph.place)
     _tell_failures(tally)

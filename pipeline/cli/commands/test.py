@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pipeline.cli import common
-from pipeline.cli.check import Paths
+from pipeline.cli.commands.check import Paths
 from pipeline.diagnostics import Problem, RunError
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""The parts of `pipeline run` that only some runs need."""
