@@ -23,14 +23,8 @@ from pipeline.planner import Options
 from pipeline.planner.schedule.geometry import constraints_for
 from pipeline.planner.schedule.work_groups import UNBOUNDED, choose_pieces, worth_trying
 from pipeline.resolve import Outcome
-from pipeline.resolve.tuning.apply import (
-    build_digest,
-    open_launches,
-    problem_digest,
-    source_digest,
-    with_locals,
-    work_items,
-)
+from pipeline.resolve.tuning.apply import open_launches, with_locals, work_items
+from pipeline.resolve.tuning.digests import build_digest, problem_digest, source_digest
 from pipeline.resolve.tuning.file import TunedLocal, TuningEntry
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.profile.timeline import Recorder

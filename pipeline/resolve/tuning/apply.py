@@ -6,7 +6,6 @@ A work-group size that the spec leaves open is anyone's to choose, so a tuned on
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from math import prod
@@ -14,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.diagnostics import Location, Problem, listing
-from pipeline.expr.values import Late
 from pipeline.ir import operations as op
-from pipeline.ir.graph import Graph, Program, Task
+from pipeline.ir.graph import Graph, Task
 from pipeline.resolve.building import resolve
 from pipeline.resolve.request import Outcome, Request
+from pipeline.resolve.tuning.digests import build_digest, is_same_problem, is_same_source
 from pipeline.resolve.tuning.file import TunedLocal, TuningEntry, read_entries
 
 _SIMILAR_ITEMS = 16  # a size serves ranges up to this many times larger or smaller than the one it was tuned on
@@ -59,12 +58,11 @@ def _closest_entry(entries: list[TuningEntry], graph: Graph, devices: Mapping[st
         names = listing(dict.fromkeys(device.partition(";")[0] for device in devices.values()))
         message = f"the tuning file has nothing for {names} with this driver"
         raise Problem("tuning-ignored", message, "run `pipeline tune` here; the other devices' entries are kept")
-    source, problem = source_digest(graph), problem_digest(graph)
-    fresh = [entry for entry in own if entry.source == source]
+    fresh = [entry for entry in own if is_same_source(entry.source, graph)]
     if not fresh:
         message = "the tuning file is stale: the spec, a kernel or a header has changed"
         raise Problem("tuning-ignored", message, _RETUNE)
-    return next((entry for entry in fresh if entry.problem == problem), fresh[-1])
+    return next((entry for entry in fresh if is_same_problem(entry.problem, graph)), fresh[-1])
 
 
 def _with_params(entry: TuningEntry, untuned: Graph, spec: Path, request: Request) -> Outcome:
@@ -74,12 +72,12 @@ def _with_params(entry: TuningEntry, untuned: Graph, spec: Path, request: Reques
 
     if given := [name for name in entry.params if name in request.params]:
         raise unused(f"they were not tried with this {listing(given)}", "set them too, or tune with that value set")
-    if entry.problem != problem_digest(untuned):
+    if not is_same_problem(entry.problem, untuned):
         raise unused("they were tuned for other shapes or params", "run `pipeline tune` with these inputs and params")
     outcome = resolve(spec, replace(request, params={**entry.params, **request.params}))
     if outcome.graph is None:
         raise unused(f"with them, {(*outcome.errors, *outcome.unchecked)[0].message}", _RETUNE)
-    if source_digest(outcome.graph) != entry.tuned_source:
+    if not is_same_source(entry.tuned_source, outcome.graph):
         raise unused("they are stale, since a file that they select has changed", _RETUNE)
     return outcome
 
@@ -123,38 +121,3 @@ def with_locals(graph: Graph, sizes: Mapping[str, tuple[int, ...]]) -> Graph:
         return replace(old, operations=tuple(map(operation, old.operations)), body=tuple(map(task, old.body)))
 
     return replace(graph, operations=tuple(map(operation, graph.operations)), tasks=tuple(map(task, graph.tasks)))
-
-
-# No path goes into a digest, so that a tuning file can be committed and moved along with its spec.
-
-
-def source_digest(graph: Graph) -> str:
-    return _digest(sorted({_file_digest(file) for file in graph.files}))
-
-
-def problem_digest(graph: Graph) -> str:
-    return _digest(
-        sorted((name, value) for name, value in graph.params.items() if not isinstance(value, Late)),
-        sorted((name, str(buffer.element), buffer.shape) for name, buffer in graph.buffers.items() if "$" not in name),
-        sorted((name, _settings(program)) for name, program in graph.programs.items()),
-    )
-
-
-def build_digest(launch: op.Launch, graph: Graph) -> str:
-    return _digest(launch.kernel.name, _settings(graph.programs[launch.program]))
-
-
-def _settings(program: Program) -> tuple[object, ...]:
-    return (program.source.defines, program.source.options) if program.source else (program.options,)
-
-
-def _file_digest(file: Path) -> str:
-    try:
-        # Git may change line ends on checkout.
-        return hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
-    except OSError:
-        return ""
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
