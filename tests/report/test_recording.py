@@ -8,6 +8,9 @@ import numpy as np
 import pytest
 from support import cli, write_spec
 
+from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
+from pipeline.runtime.machine import OpenCLMachine
+
 SMALL = 'buffers.a = { dtype = "int32", shape = 4, output = "a.npy" }\n'
 
 
@@ -43,7 +46,9 @@ def test_each_lane_and_host_thread_is_a_track_without_overlaps(mixed_run):
         assert span["ts"] >= 0 and span["dur"] >= 0
         tracks[span["pid"], span["tid"]].append(span)
         where[span["name"]] = names[span["pid"], span["tid"]]
-    assert where["left"].startswith("lane") and where["right"].startswith("lane") and where["left"] != where["right"]
+    assert where["left"].startswith("lane") and where["right"].startswith("lane")
+    overlaps = OpenCLMachine().target(DEFAULT_DEVICE, DeviceFilter()).concurrent_launches
+    assert (where["left"] != where["right"]) == overlaps
     assert where["rest"].startswith("host thread")
     for spans in tracks.values():
         assert all(one["ts"] + one["dur"] <= other["ts"] + 1e-4 for one, other in itertools.pairwise(spans))
