@@ -29,7 +29,7 @@ def tuning_path(spec: Path) -> Path:
 
 def _resolve_to_fit(machine: OpenCLMachine, path: Path, request: Request) -> Outcome:
     """Lowers `device.max_work_group_size` where that mends a group which is too large for its kernel."""
-    request, before = replace(request, machine=machine), machine.group_limits
+    before = machine.group_limits
     first = outcome = resolve(path, request)
     while machine.launching and outcome.graph:
         limits = exceeded_limits(outcome.graph, machine)

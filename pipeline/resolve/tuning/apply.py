@@ -17,7 +17,7 @@ from pipeline.ir import operations as op
 from pipeline.ir.graph import Graph, Task
 from pipeline.resolve.building import resolve
 from pipeline.resolve.request import Outcome, Request
-from pipeline.resolve.tuning.digests import build_digest, is_same_problem, is_same_source
+from pipeline.resolve.tuning.digests import build_digest, current_sources, problem_digests
 from pipeline.resolve.tuning.file import TunedLocal, TuningEntry, read_entries
 
 _SIMILAR_ITEMS = 16  # a size serves ranges up to this many times larger or smaller than the one it was tuned on
@@ -58,11 +58,12 @@ def _closest_entry(entries: list[TuningEntry], graph: Graph, devices: Mapping[st
         names = listing(dict.fromkeys(device.partition(";")[0] for device in devices.values()))
         message = f"the tuning file has nothing for {names} with this driver"
         raise Problem("tuning-ignored", message, "run `pipeline tune` here; the other devices' entries are kept")
-    fresh = [entry for entry in own if is_same_source(entry.source, graph)]
+    sources, problems = current_sources({entry.source for entry in own}, graph), problem_digests(graph)
+    fresh = [entry for entry in own if entry.source in sources]
     if not fresh:
         message = "the tuning file is stale: the spec, a kernel or a header has changed"
         raise Problem("tuning-ignored", message, _RETUNE)
-    return next((entry for entry in fresh if is_same_problem(entry.problem, graph)), fresh[-1])
+    return next((entry for entry in fresh if entry.problem in problems), fresh[-1])
 
 
 def _with_params(entry: TuningEntry, untuned: Graph, spec: Path, request: Request) -> Outcome:
@@ -72,12 +73,12 @@ def _with_params(entry: TuningEntry, untuned: Graph, spec: Path, request: Reques
 
     if given := [name for name in entry.params if name in request.params]:
         raise unused(f"they were not tried with this {listing(given)}", "set them too, or tune with that value set")
-    if not is_same_problem(entry.problem, untuned):
+    if entry.problem not in problem_digests(untuned):
         raise unused("they were tuned for other shapes or params", "run `pipeline tune` with these inputs and params")
     outcome = resolve(spec, replace(request, params={**entry.params, **request.params}))
     if outcome.graph is None:
         raise unused(f"with them, {(*outcome.errors, *outcome.unchecked)[0].message}", _RETUNE)
-    if not is_same_source(entry.tuned_source, outcome.graph):
+    if not current_sources({entry.tuned_source}, outcome.graph):
         raise unused("they are stale, since a file that they select has changed", _RETUNE)
     return outcome
 

@@ -30,21 +30,25 @@ def problem_digest(graph: Graph) -> str:
     return _problem(graph, lambda place: not (isinstance(place, SpecPlace) and is_standard(Path(place.document.file))))
 
 
-def is_same_source(stored: str, graph: Graph) -> bool:
-    return stored == source_digest(graph) or stored in _first_source_digests(graph)
+def current_sources(stored: set[str], graph: Graph) -> set[str]:
+    """Those of the stored source digests that the graph's files still give."""
+    own = _own_files(graph)
+    current = stored & {_digest(sorted(own))}
+    return current if current == stored else current | stored.intersection(_first_source_digests(own, graph))
 
 
-def is_same_problem(stored: str, graph: Graph) -> bool:
-    return stored == problem_digest(graph) or stored == _problem(graph, lambda place: True)
+def problem_digests(graph: Graph) -> tuple[str, str]:
+    """As this release and as the first would store it."""
+    return problem_digest(graph), _problem(graph, lambda place: True)
 
 
 def _own_files(graph: Graph) -> set[str]:
     return {_file_digest(file) for file in graph.files if not is_standard(file)}
 
 
-def _first_source_digests(graph: Graph) -> Iterator[str]:
+def _first_source_digests(own: set[str], graph: Graph) -> Iterator[str]:
     """A step may now use one that it did not use then, so each choice of the steps is tried."""
-    library, own = json.loads(_FIRST_LIBRARY.read_bytes()), _own_files(graph)
+    library = json.loads(_FIRST_LIBRARY.read_bytes())
     steps = {file.stem for file in graph.files if is_standard(file)} & library["steps"].keys()
     for count in range(len(steps), 0, -1):
         for chosen in combinations(steps, count):
