@@ -53,6 +53,15 @@ def file_version(file: Path) -> tuple[int, ...] | None:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def stamp(file: str) -> list[int] | None:
+    """A file's size and time, which unlike its version survive a move. None if there is no file."""
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return [status.st_size, status.st_mtime_ns]
+
+
 def write_problem(path: Path, error: OSError) -> Problem:
     remedy = _WRITE_REMEDIES.get(error.errno or 0, "choose a folder that you can write to")
     return Problem("output-write", f"cannot write {path}: {error.strerror or error}", remedy)

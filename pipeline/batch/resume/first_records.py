@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.batch.files.accounts import Accounts
-from pipeline.batch.resume.rewrites import Entry, Rewrites, stamp
+from pipeline.batch.resume.rewrites import Entry, Rewrites
 from pipeline.batch.resume.stamps import Stamps, first_change, source_digests, values_digest
 from pipeline.expr.values import Late
+from pipeline.files import stamp
 from pipeline.formats import DataPath
 from pipeline.ir.account import FORMULA
 from pipeline.ir.batch import Item

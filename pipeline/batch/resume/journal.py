@@ -17,10 +17,10 @@ from pipeline.batch.assignment import Assignment
 from pipeline.batch.files.accounts import Accounts
 from pipeline.batch.resume.first_records import FirstRecord
 from pipeline.batch.resume.partials import Partials
-from pipeline.batch.resume.rewrites import Entry, Rewrites, stamp
+from pipeline.batch.resume.rewrites import Entry, Rewrites
 from pipeline.batch.resume.stamps import OWN_PLAN, Stamps, first_change, member_digest
 from pipeline.diagnostics import Problem
-from pipeline.files import replacing, write_errors, write_problem
+from pipeline.files import replacing, stamp, write_errors, write_problem
 from pipeline.formats import DataPath
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph

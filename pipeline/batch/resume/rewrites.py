@@ -7,19 +7,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from pipeline.diagnostics import Problem, listing
+from pipeline.files import stamp
 from pipeline.formats import DataPath
 
 Stamp: TypeAlias = list[int] | None
 Entry: TypeAlias = dict[str, Any]
-
-
-def stamp(file: str) -> Stamp:
-    """Changes when the file does."""
-    try:
-        status = os.stat(file)
-    except OSError:
-        return None
-    return [status.st_size, status.st_mtime_ns]
 
 
 class Rewrites:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.diagnostics import Problem
-from pipeline.files import replacing
+from pipeline.files import replacing, stamp
 from pipeline.ir.batch import PathPattern, Stream
 from pipeline.locks import lock_for, locked
 
@@ -47,7 +47,7 @@ class EarlierResults:
     def among(self, pattern: PathPattern, names: Collection[str]) -> set[str]:
         """The results among the files that an input matches. Their `names` start from the pattern's folder."""
         listed = {
-            wildcard: [name for name, stamp in stamps.items() if stamp in (None, _stamp(pattern, name))]
+            wildcard: [name for name, then in stamps.items() if then in (None, stamp(pattern.folder + name) or [])]
             for wildcard, stamps in _listed(_list_path(self._spec, pattern)).items()
         }
         results = set(listed.get(pattern.wildcard, ())).intersection(names)
@@ -62,15 +62,15 @@ class EarlierResults:
         """A run that kept a record of version 1 made no list, but its record has each output's size and time."""
         entries = _first_record(record_path(self._spec, self._outputs))
         stamps = {str(entry.get("stamp")) for entry in entries}
-        stamps.update(str(stamp) for entry in entries for stamp in entry.get("outputs", {}).values())
+        stamps.update(str(then) for entry in entries for then in entry.get("outputs", {}).values())
         stamps -= {str(entry.get("after")) for entry in entries}  # an input that was replaced is still an input
         results = set()
         for entry in entries:
             for stream in self._outputs.values() if "item" in entry else ():
                 with suppress(OSError, ValueError, Problem):
                     item = dict(zip(self._keys, json.loads(entry["item"]), strict=True))
-                    status = os.stat(file := stream.path.at(item).text if stream.path else "")
-                    if str([status.st_size, status.st_mtime_ns]) in stamps:
+                    now = stamp(file := stream.path.at(item).text if stream.path else "")
+                    if now and str(now) in stamps:
                         results.add(os.path.realpath(file))
         return results
 
@@ -92,18 +92,10 @@ def list_results(spec: Path, pattern: PathPattern, names: Collection[str], are_w
         return
     with suppress(OSError, Problem), locked(lock_for(file)), replacing(file) as temporary:
         listed = _listed(file)
-        stamps = {name: _stamp(pattern, name) if are_written else None for name in names}
+        # An empty stamp, for a result that was never written, matches no later file.
+        stamps = {name: (stamp(pattern.folder + name) or []) if are_written else None for name in names}
         listed[pattern.wildcard] = listed.get(pattern.wildcard, {}) | stamps
         temporary.write_text(json.dumps({"version": VERSION, "results": listed}) + "\n")
-
-
-def _stamp(pattern: PathPattern, name: str) -> list[int]:
-    """Empty for a file that is not there."""
-    try:
-        status = os.stat(pattern.folder + name)
-    except OSError:
-        return []
-    return [status.st_size, status.st_mtime_ns]
 
 
 def _list_path(spec: Path, pattern: PathPattern) -> Path:
