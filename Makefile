@@ -16,7 +16,7 @@ test: $(VENV)/.tools
 # For use between edits: tests that need no process of their own, and fewer random graphs.
 test-quick: $(VENV)/.tools
 	PIPELINE_RANDOM_GRAPHS=1 $(BIN)/pytest --quick --numprocesses 2 --dist loadfile \
-		$(addprefix tests/,graphs api check clang cli engine formats planner report) \
+		$(addprefix tests/,graphs api check opencl_c cli engine formats planner report) \
 		$(addprefix --ignore=tests/,cli/test_portability.py planner/test_scaling.py report/test_figures.py)
 
 lint: $(VENV)/.tools

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Iterator
 
 from benchmarks.harness import PRODUCT, ROOT, Bench, Case, Contender
+from pipeline.frontend.resolve import Request, resolve
 from pipeline.planner import Options, make_plan
-from pipeline.resolve import Request, resolve
 
 BARE_SCRIPT = """
 import sys, numpy as np, pyopencl as cl

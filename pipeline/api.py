@@ -17,15 +17,15 @@ import numpy as np
 from pipeline import formats
 from pipeline.diagnostics import Diagnostic, PipelineError, Problem, SpecError
 from pipeline.engine.plans import PlanCache
-from pipeline.files import file_version
 from pipeline.formats import DataPath, Header
+from pipeline.frontend.resolve import Outcome, Request, resolve
+from pipeline.frontend.resolve.context.spec_files import is_standard
+from pipeline.frontend.resolve.survey import fill_path
+from pipeline.frontend.resolve.values.given_paths import plain_input
 from pipeline.ir.account import Account
 from pipeline.ir.graph import Graph, is_device_array
 from pipeline.planner import Options
-from pipeline.resolve import Outcome, Request, resolve
-from pipeline.resolve.context.spec_files import is_standard
-from pipeline.resolve.survey import fill_path
-from pipeline.resolve.values.given_paths import plain_input
+from pipeline.support.files import file_version
 
 if TYPE_CHECKING:
     import pyopencl

@@ -24,7 +24,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Fil
     config = parent.config
     if file_path.suffix.lower() != ".toml" or not (config.getoption("pipeline") or config.getini("pipeline")):
         return None
-    from pipeline.spec.discovery import looks_like_spec
+    from pipeline.frontend.spec.discovery import looks_like_spec
 
     if parent.session.isinitpath(file_path) or looks_like_spec(file_path):
         return SpecFile.from_parent(parent, path=file_path)
@@ -38,7 +38,7 @@ class SpecFile(pytest.File):
 
 class SpecItem(pytest.Item):
     def runtest(self) -> None:
-        from pipeline.resolve import Request
+        from pipeline.frontend.resolve import Request
         from pipeline.testing.running import judge_spec
         from pipeline.testing.verdicts import Status
 

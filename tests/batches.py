@@ -9,8 +9,8 @@ from support import cli, write_spec
 from pipeline.batch.local import LocalCrew
 from pipeline.batch.opening import open_batch
 from pipeline.batch.running import batch_run
+from pipeline.frontend.resolve import Request
 from pipeline.planner import Options
-from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine
 
 SPEC = """

@@ -23,8 +23,8 @@ from support import ROOT, cli
 
 import pipeline
 from pipeline.cli import COMMANDS
+from pipeline.frontend.spec.loading import load_spec
 from pipeline.runtime.device.devices import all_devices
-from pipeline.spec.loading import load_spec
 
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"(?:#|//) (\w[\w./-]*\.\w+)$")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from pipeline import limits
 from pipeline.diagnostics import Problem
-from pipeline.files import read_text
-from pipeline.spec.loading import load_spec
+from pipeline.frontend.spec.loading import load_spec
+from pipeline.support import limits
+from pipeline.support.files import read_text
 
 
 def is_batch(spec: Path) -> bool:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.formats import DataPath
+from pipeline.frontend.resolve import Request
 from pipeline.ir.batch import Batch, Item, PathPattern
 from pipeline.ir.graph import Graph
-from pipeline.resolve import Request
 
 # A carried buffer's name, with the values of the keys that its output path names.
 StateKey = tuple[str, tuple[Any, ...]]

@@ -15,16 +15,16 @@ from pipeline.batch.files.stacks import Writers
 from pipeline.batch.items.runner import ItemRunner
 from pipeline.batch.opening import open_batch
 from pipeline.batch.running import Effort, batch_run
-from pipeline.dtypes import Array
 from pipeline.engine.flow import Done
 from pipeline.engine.job import Job
 from pipeline.engine.stages import Engine
+from pipeline.frontend.resolve import Request
 from pipeline.ir.batch import Item
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.planner import Options
-from pipeline.resolve import Request
 from pipeline.runtime.device.selection import every_working, parse_choices
 from pipeline.runtime.machine import OpenCLMachine
+from pipeline.support.dtypes import Array
 
 EVERY_DEVICE = "all"
 

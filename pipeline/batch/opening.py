@@ -13,9 +13,9 @@ from pipeline.batch.assignment import Assignment
 from pipeline.diagnostics import Diagnostic, Problem, RunError
 from pipeline.engine.job import resolve_tuned
 from pipeline.formats import DataPath
+from pipeline.frontend.resolve import Machine, Outcome, Request, resolve
 from pipeline.ir.batch import Batch, Item
 from pipeline.ir.graph import Graph
-from pipeline.resolve import Machine, Outcome, Request, resolve
 from pipeline.runtime.machine import OpenCLMachine
 
 _BAD_ITEMS_PASSED = 100

@@ -21,17 +21,17 @@ from pipeline.batch.resume.checkpoints import Checkpoints
 from pipeline.batch.resume.journal import Journal, item_key
 from pipeline.batch.resume.rewrites import Rewrites
 from pipeline.diagnostics import PipelineError, Problem
-from pipeline.dtypes import Array
 from pipeline.engine.errors import problems_at
 from pipeline.engine.flow import Done
 from pipeline.formats import DataPath
+from pipeline.frontend.resolve import Machine, NominalMachine
+from pipeline.frontend.resolve.batch.earlier_results import list_results
+from pipeline.frontend.resolve.batch.files import variants
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
-from pipeline.resolve import Machine, NominalMachine
-from pipeline.resolve.batch.earlier_results import list_results
-from pipeline.resolve.batch.files import variants
 from pipeline.runtime.memory.held import on_host
-from pipeline.temporaries import remove_leftovers
+from pipeline.support.dtypes import Array
+from pipeline.support.temporaries import remove_leftovers
 
 
 @dataclass

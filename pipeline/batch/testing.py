@@ -9,13 +9,13 @@ from pathlib import Path
 
 from pipeline.batch.local import LocalCrew
 from pipeline.batch.opening import open_batch
-from pipeline.dtypes import Array
 from pipeline.expr.values import substitute
+from pipeline.frontend.resolve import Request
 from pipeline.ir.batch import label
 from pipeline.ir.graph import Graph
 from pipeline.planner import Options
-from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine
+from pipeline.support.dtypes import Array
 
 
 def each_result(spec: Path, request: Request, machine: OpenCLMachine) -> Iterator[tuple[str, Graph, dict[str, Array]]]:

@@ -15,8 +15,8 @@ from pipeline._version import __version__
 from pipeline.diagnostics import Diagnostic, PipelineError, SpecError
 
 if TYPE_CHECKING:
+    from pipeline.frontend.resolve import Request
     from pipeline.planner import Options
-    from pipeline.resolve import Request
 
 FAILED, WRONG, INTERRUPTED = 1, 2, 130
 
@@ -119,7 +119,7 @@ def named_values(option: str, given: list[str] | None, value: str) -> dict[str, 
 def request_from(
     sets: list[str] | None, inputs: list[str] | None, outputs: list[str] | None = None, out_dir: Path | None = None
 ) -> Request:
-    from pipeline.resolve import Request
+    from pipeline.frontend.resolve import Request
 
     return Request(
         params=named_values("--set", sets, "VALUE"),

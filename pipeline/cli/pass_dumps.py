@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pipeline.cli.side_files import check_replaceable
 from pipeline.diagnostics import Problem, RunError
-from pipeline.files import replacing, write_errors
 from pipeline.planner.draft import Draft
 from pipeline.report.drafts import draft_text, kernels_text
+from pipeline.support.files import replacing, write_errors
 
 _MARK = "// pipeline plan --dump-passes"
 

@@ -8,12 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.diagnostics import Problem, SpecError
-from pipeline.files import check_writable
 from pipeline.formats import DataPath
+from pipeline.frontend.resolve import Request
+from pipeline.frontend.resolve.survey import fill_path
 from pipeline.ir.account import Account, files_of
 from pipeline.ir.graph import Graph
-from pipeline.resolve import Request
-from pipeline.resolve.survey import fill_path
+from pipeline.support.files import check_writable
 
 
 def side_file(spec: Path, request: Request, given: Path) -> Path:

@@ -6,7 +6,7 @@ import gc
 import os
 import sys
 
-from pipeline.observers import observers
+from pipeline.support.observers import observers
 
 _OBJECTS_AT_START = 500_000
 
@@ -34,7 +34,7 @@ def _put_off_garbage_collection() -> None:
 
 def hasten_exit() -> None:
     """Spare the interpreter a last search for cycles, unless a python task may count on their finalisers."""
-    if "pipeline.user_code" in sys.modules:
+    if "pipeline.frontend.user_code" in sys.modules:
         gc.unfreeze()
     else:
         gc.freeze()

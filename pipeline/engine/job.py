@@ -11,16 +11,16 @@ from typing import Any
 
 from pipeline import formats
 from pipeline.diagnostics import Problem, RunError, SpecError, did_you_mean, listing
-from pipeline.files import check_writable
+from pipeline.frontend.resolve import Outcome, Request, resolve
+from pipeline.frontend.resolve.context.spec_files import is_standard
 from pipeline.ir.graph import Graph
 from pipeline.planner import Options
-from pipeline.resolve import Outcome, Request, resolve
-from pipeline.resolve.context.spec_files import is_standard
 from pipeline.runtime.execute.building import plan_and_build
 from pipeline.runtime.execute.executor import Executor, Result
 from pipeline.runtime.execute.state import Watcher
 from pipeline.runtime.group_limits import exceeded_limits
 from pipeline.runtime.machine import OpenCLMachine
+from pipeline.support.files import check_writable
 
 
 def tuning_path(spec: Path) -> Path:
@@ -49,7 +49,7 @@ def resolve_tuned(machine: OpenCLMachine, path: Path, request: Request, tuned: b
     outcome, file = _resolve_to_fit(machine, path, request), tuning_path(path)
     if not tuned or outcome.graph is None or not os.path.exists(file):
         return outcome
-    from pipeline.resolve.tuning.apply import with_tuning
+    from pipeline.frontend.resolve.tuning.apply import with_tuning
 
     return with_tuning(outcome, path, request, file, device_keys(machine, outcome.graph))
 
@@ -75,7 +75,7 @@ class Job:
         started = time.perf_counter()
         _check_choices(graph, machine)
         if any(file.suffix.lower() == ".py" and not is_standard(file) for file in graph.files):
-            from pipeline.user_code import forget_edited  # its import costs a command the quick way out
+            from pipeline.frontend.user_code import forget_edited  # its import costs a command the quick way out
 
             forget_edited(graph.files)
         self.graph = graph

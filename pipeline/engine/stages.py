@@ -15,7 +15,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from pipeline.diagnostics import Place, Problem
-from pipeline.dtypes import Array
 from pipeline.engine.errors import error_at, problems_at
 from pipeline.engine.flow import HOST_THREADS, Bundle, FlowLimits, attempt
 from pipeline.engine.job import Job
@@ -31,6 +30,7 @@ from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.memory.bundles import BUNDLE_BYTES, opened_bundle, upload_bundle
 from pipeline.runtime.memory.feeds import Feed
 from pipeline.runtime.memory.held import Held, on_host
+from pipeline.support.dtypes import Array
 
 _MOST_PLANS = 32
 _FEW_PLANS = 8

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from pipeline import limits
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import C_NAMES
+from pipeline.support import limits
+from pipeline.support.dtypes import C_NAMES
 
 CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan}
 REDUCTIONS = ("sum", "mean", "any", "all", "min", "max")

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from pipeline import limits
 from pipeline.diagnostics import Problem
 from pipeline.expr.functions import bounded
+from pipeline.support import limits
 
 
 @dataclass(frozen=True, slots=True)

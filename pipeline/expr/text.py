@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline import limits
 from pipeline.diagnostics import Problem
 from pipeline.expr.syntax import Syntax, parse_expression
+from pipeline.support import limits
 
 _HELP = 'a hole is written "{name}" or "{name:04}", and a literal brace is doubled'
 _PIECE = re.compile(r"\{\{|\}\}|[{}]|[^{}]+")

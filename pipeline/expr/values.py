@@ -13,8 +13,8 @@ from operator import itemgetter
 from typing import Any, Literal, TypeAlias
 
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import C_NAMES
 from pipeline.expr.functions import COMPARISONS, FLOAT_FUNCTIONS, OPERATIONS, shown
+from pipeline.support.dtypes import C_NAMES
 
 Kind = Literal["bool", "int", "float"]
 _KINDS: tuple[Kind, ...] = ("bool", "int", "float")

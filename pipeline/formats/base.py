@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Final, NamedTuple
 
 from pipeline.diagnostics import Problem, did_you_mean, listing
-from pipeline.dtypes import Array, DType, Shape
-from pipeline.files import publish
 from pipeline.formats.convert import convert_into
+from pipeline.support.dtypes import Array, DType, Shape
+from pipeline.support.files import publish
 
 DEFAULT_MEMBER = "data"
 DEFLATE_BEST_RATIO = 1032

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from pipeline.diagnostics import Problem, listing
-from pipeline.dtypes import Array, DType, Shape
+from pipeline.support.dtypes import Array, DType, Shape
 
 # Small enough that a chunk and its temporaries stay in the processor's cache.
 _CHUNK_ELEMENTS = 1 << 16

@@ -12,10 +12,10 @@ from typing import IO, Literal
 
 import numpy as np
 
-from pipeline.dtypes import Array, as_bytes
-from pipeline.files import LONGEST_WRITE
 from pipeline.formats.base import DataPath, Extent, check_length
 from pipeline.formats.convert import convert_into, index_text
+from pipeline.support.dtypes import Array, as_bytes
+from pipeline.support.files import LONGEST_WRITE
 
 _BLOCK_BYTES = 1 << 22
 # macOS refuses a single transfer of 2 GiB or more.

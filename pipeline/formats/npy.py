@@ -12,7 +12,6 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy_format
 
-from pipeline.dtypes import Array, DType, Shape
 from pipeline.formats.base import (
     DataPath,
     Extent,
@@ -25,6 +24,7 @@ from pipeline.formats.base import (
     unreadable,
 )
 from pipeline.formats.extents import read_extent, write_elements
+from pipeline.support.dtypes import Array, DType, Shape
 
 _LONGEST_HEADER = 1 << 16
 

@@ -12,9 +12,9 @@ from typing import IO
 import numpy as np
 
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import Array, DType
 from pipeline.formats import npy
 from pipeline.formats.base import DEFAULT_MEMBER, DEFLATE_BEST_RATIO, DataPath, Format, Header, Output, choose_member
+from pipeline.support.dtypes import Array, DType
 
 
 class Npz(Format):

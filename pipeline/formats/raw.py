@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import Array, DType
 from pipeline.formats.base import DataPath, Extent, Format, Header, Output, unreadable
 from pipeline.formats.extents import write_elements
+from pipeline.support.dtypes import Array, DType
 
 
 class Raw(Format):

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.diagnostics import Problem, did_you_mean
-from pipeline.dtypes import Array, DType, Shape
 from pipeline.formats.base import DataPath, Extent, Format, Header, unreadable
 from pipeline.formats.convert import convert_into
 from pipeline.formats.extents import SharedFile, read_extent_into
 from pipeline.formats.registry import can_name_other_files, format_of
+from pipeline.support.dtypes import Array, DType, Shape
 
 # Looking for a similar name among more files than this would delay the message.
 _MOST_NEIGHBOURS = 2000

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.dtypes import Array, as_bytes
-from pipeline.files import Content
 from pipeline.formats.base import DataPath, Extent, Format, Header
 from pipeline.formats.registry import format_of
+from pipeline.support.dtypes import Array, as_bytes
+from pipeline.support.files import Content
 
 SMALL_BYTES = 256 << 10
 _FOR_READING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)  # a pipe would block

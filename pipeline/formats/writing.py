@@ -10,14 +10,14 @@ from types import MappingProxyType
 import numpy as np
 
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import Array, DType, Shape
-from pipeline.files import Replacement, file_version, flush_to_disk, replacing, write_errors, write_problem
 from pipeline.formats.base import DEFAULT_MEMBER, DataPath, Extent, Format, Header, Output
 from pipeline.formats.convert import convert_into
 from pipeline.formats.extents import SharedFile, write_extent
 from pipeline.formats.registry import format_of
 from pipeline.formats.templates import WrittenTemplates
-from pipeline.locks import lock_for, locked
+from pipeline.support.dtypes import Array, DType, Shape
+from pipeline.support.files import Replacement, file_version, flush_to_disk, replacing, write_errors, write_problem
+from pipeline.support.locks import lock_for, locked
 
 
 def check_storable(path: DataPath, dtype: DType, shape: Shape) -> None:

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import ElementType, Field, Numeric, Struct
 from pipeline.ir.kernels import Kernel, Parameter, ProgramInfo
+from pipeline.support.dtypes import ElementType, Field, Numeric, Struct
 
 MAGIC = b"opencl-pipeline program\n"
 _VERSION = 1

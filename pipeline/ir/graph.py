@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from pipeline.diagnostics import Place, Problem
-from pipeline.dtypes import Array, ElementType, Shape
 from pipeline.expr.functions import whole_number
 from pipeline.expr.syntax import Syntax
 from pipeline.expr.values import Value
@@ -18,6 +17,7 @@ from pipeline.ir.kernels import Source
 from pipeline.ir.operations import FunctionName, Operation
 from pipeline.ir.target import Target
 from pipeline.ir.views import View
+from pipeline.support.dtypes import Array, ElementType, Shape
 
 BufferRole: TypeAlias = Literal[
     "declared",  # by a spec

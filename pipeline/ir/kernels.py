@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pipeline.diagnostics import Diagnostic, Location
-from pipeline.dtypes import ElementType
 from pipeline.ir.effects import Footprint
+from pipeline.support.dtypes import ElementType
 
 # "update" may read, and may write some or all elements. "write" writes every element and reads none first.
 Access = Literal["unused", "read", "update", "write"]

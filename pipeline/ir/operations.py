@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from pipeline.diagnostics import Place
-from pipeline.dtypes import ElementType
 from pipeline.expr.values import Late, Size, Value
 from pipeline.ir.arrays import Statement
 from pipeline.ir.kernels import Access, Kernel
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.ir.views import View
+from pipeline.support.dtypes import ElementType
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import ElementType, Field, Numeric, Shape, Struct
 from pipeline.expr.functions import shown
+from pipeline.support.dtypes import ElementType, Field, Numeric, Shape, Struct
 
 _CODES = {
     "bool": "?", "int8": "b", "uint8": "B", "int16": "h", "uint16": "H", "int32": "i", "uint32": "I",

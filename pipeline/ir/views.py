@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from math import gcd, prod
 
-from pipeline.dtypes import ElementType, Numeric, Shape
 from pipeline.expr.values import UNKNOWN, Apply, Late, Size, multiply, product
+from pipeline.support.dtypes import ElementType, Numeric, Shape
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,6 @@ from typing import NamedTuple, TypeAlias
 
 from pipeline.ir.graph import Graph
 from pipeline.ir.plan import Plan
-from pipeline.pauses import no_garbage_collection
 from pipeline.planner.codegen import generate_kernels
 from pipeline.planner.draft import Draft
 from pipeline.planner.options import Options
@@ -24,6 +23,7 @@ from pipeline.planner.transforms.gating import gate_tests
 from pipeline.planner.transforms.lets import merge_lets
 from pipeline.planner.transforms.liveness import prune
 from pipeline.planner.transforms.staging import stage_images, stage_views
+from pipeline.support.garbage import no_garbage_collection
 
 PassObserver: TypeAlias = Callable[[str, Draft], None]  # given a pass's name, and the draft that it left
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pipeline.diagnostics import Diagnostic, Note, Problem
-from pipeline.files import read_text
+from pipeline.support.files import read_text
 
 _WIDEST_LINE = 160
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")

@@ -8,7 +8,6 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from pipeline.dtypes import Array
 from pipeline.expr.values import Late
 from pipeline.ir import operations as op
 from pipeline.ir.plan import Plan, Step
@@ -17,6 +16,7 @@ from pipeline.ir.usage import uses
 from pipeline.report.edges import Edges
 from pipeline.report.traffic import bytes_a_call
 from pipeline.report.wording import Wording
+from pipeline.support.dtypes import Array
 
 Category: TypeAlias = Literal["kernel", "compute", "transfer", "read", "python", "copy", "zero", "other"]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from pipeline.dtypes import Array
+from pipeline.support.dtypes import Array
 
 _LINE_WIDTH = 75
 

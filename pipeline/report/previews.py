@@ -10,8 +10,8 @@ from html import escape
 
 import numpy as np
 
-from pipeline.dtypes import Array
 from pipeline.report.wording import printable, shortened
+from pipeline.support.dtypes import Array
 
 _SIDE = 256
 _ROWS, _COLUMNS = 10, 8

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from pipeline.diagnostics import listing, size_text
-from pipeline.dtypes import Array
 from pipeline.ir.plan import Plan
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.report.diagnostics import short_path
 from pipeline.report.long_arrays import long_array_text
+from pipeline.support.dtypes import Array
 
 _ABRIDGED_ABOVE = 1000
 

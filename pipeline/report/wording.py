@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from pipeline.diagnostics import listing, size_text
-from pipeline.dtypes import host_layout
 from pipeline.expr.values import Apply, Element, Value, Variable, describe
 from pipeline.ir import operations as op
 from pipeline.ir.graph import BufferRole, Graph, Task, VariableRole
 from pipeline.ir.plan import Plan
 from pipeline.ir.usage import elements, uses
 from pipeline.ir.views import View, dense_strides
+from pipeline.support.dtypes import host_layout
 
 # What each kind of buffer is called, given the buffer that it copies, or else the task that makes it.
 _BUFFERS: dict[BufferRole, str] = {

@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.dtypes import ElementType, Numeric, Struct
 from pipeline.ir.kernels import Kernel, Parameter, Source
 from pipeline.scaffold.habits import Habits
 from pipeline.scaffold.sizing import LEAST_SIDE, SizeFormula, Sizing, sizing_of
 from pipeline.scaffold.toml_text import comment, entry
+from pipeline.support.dtypes import ElementType, Numeric, Struct
 
 _RESERVED = ("global_size", "local_size", "device")
 _SAMPLER = {"sampler": {"address": "clamp_to_edge", "filter": "nearest"}}

@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from pipeline.clang import header_files
 from pipeline.diagnostics import Location, Problem, SpecError, did_you_mean
 from pipeline.expr.text import parse_text
-from pipeline.files import check_writable, read_text, write_errors
+from pipeline.frontend.opencl_c import header_files
+from pipeline.frontend.spec import models
+from pipeline.frontend.spec.loading import load_spec
 from pipeline.ir.kernels import Source
-from pipeline.spec import models
-from pipeline.spec.loading import load_spec
+from pipeline.support.files import check_writable, read_text, write_errors
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries specs/ and kernels/ inside the package; a clone has them beside it.

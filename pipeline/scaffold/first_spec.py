@@ -9,14 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pipeline.clang import read_program
-from pipeline.clang.bodies import kernel_bodies
 from pipeline.diagnostics import Diagnostic, Location, Problem, SpecError
-from pipeline.files import read_text
+from pipeline.frontend.opencl_c import read_program
+from pipeline.frontend.opencl_c.bodies import kernel_bodies
 from pipeline.ir.kernels import Source
 from pipeline.scaffold.drafting import SpecDraft
 from pipeline.scaffold.habits import habits_of
 from pipeline.scaffold.toml_text import comment, entry, key, without_holes
+from pipeline.support.files import read_text
 
 _UNDECLARED = re.compile(r"undeclared|unknown type name")
 _DEFINE_REMEDY = "if host code defines it, add -D NAME=VALUE; if another file does, name that file first"

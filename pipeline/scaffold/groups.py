@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pipeline.clang import read_program
+from pipeline.frontend.opencl_c import read_program
 from pipeline.ir.kernels import Kernel, Source
 from pipeline.scaffold.habits import Habits
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from pipeline.clang.tree import CType, Function, Node, Variable, reachable
 from pipeline.diagnostics import Location
+from pipeline.frontend.opencl_c.tree import CType, Function, Node, Variable, reachable
 
 _POSITIONS = ("get_global_id", "get_group_id", "get_local_id")
 _GROUP_CALLS = re.compile(r"get_(group_id|local_id|local_size|num_groups)|barrier|(async_)?work_group_\w+")

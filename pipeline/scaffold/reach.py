@@ -10,8 +10,8 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from pipeline.clang.terms import leaves
 from pipeline.diagnostics import Location
+from pipeline.frontend.opencl_c.terms import leaves
 from pipeline.ir.effects import Branch, Effect, Loop, Stop, Term, Touch
 from pipeline.ir.footprints import overruns
 from pipeline.ir.footprints.linear import Launch

@@ -6,11 +6,11 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from pipeline.clang.terms import leaves
-from pipeline.dtypes import Numeric
+from pipeline.frontend.opencl_c.terms import leaves
 from pipeline.ir.effects import RANGE_AXES, Branch, Effect, Loop, Term, Touch, all_effects
 from pipeline.ir.footprints.linear import COMPARISONS
 from pipeline.ir.kernels import Kernel
+from pipeline.support.dtypes import Numeric
 
 _AXIS_WORDS = (
     {"width", "w", "nx", "cols", "columns", "ncols", "sizex", "dimx", "xsize", "xdim"},

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pipeline.resolve.library.builder import StepBuilder
+from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.std.rules import group_size, require_1_to_3_dimensions
 
 _MOST_TAPS = 16384  # fixed, so that sigma may change from one pass of a loop to the next

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pipeline.dtypes import Shape
-from pipeline.resolve.library.builder import StepBuilder
+from pipeline.frontend.resolve.library.builder import StepBuilder
+from pipeline.support.dtypes import Shape
 
 MODES = ("reflect", "constant", "nearest", "mirror", "wrap")  # numbered as in edges.cl
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from math import prod
 
-from pipeline.resolve.library.builder import StepBuilder
+from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.std.rules import ceil_div, group_size, in_3_dimensions, require_1_to_3_dimensions
 
 _TILE = 32

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.dtypes import Array, Shape
+from pipeline.support.dtypes import Array, Shape
 
 DEFAULT_RTOL, DEFAULT_ATOL = 1e-5, 1e-8
 _CHUNK = 1 << 20  # elements at a time, so that a large buffer needs no large temporaries

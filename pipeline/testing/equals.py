@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import C_NAMES, Array, Numeric, builtin_types
 from pipeline.expr import syntax as tree
 from pipeline.expr.functions import CONSTANTS, FLOAT_FUNCTIONS, REDUCTIONS
 from pipeline.expr.values import fold
 from pipeline.ir.graph import Graph
 from pipeline.ir.target import DEFAULT_DEVICE
+from pipeline.support.dtypes import C_NAMES, Array, Numeric, builtin_types
 
 
 def _cast(scalar: str, value: Any) -> Array:

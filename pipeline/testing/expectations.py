@@ -11,13 +11,13 @@ import numpy as np
 
 from pipeline import formats
 from pipeline.diagnostics import Diagnostic, Problem, SpecError, did_you_mean, listing
-from pipeline.dtypes import Array
 from pipeline.formats import DataPath
+from pipeline.frontend.user_code import call_function, import_function
 from pipeline.ir.graph import Expectation, Graph, Values
 from pipeline.ir.operations import FunctionName
+from pipeline.support.dtypes import Array
 from pipeline.testing.comparison import Mismatch, Tolerance, compare
 from pipeline.testing.equals import evaluate
-from pipeline.user_code import call_function, import_function
 
 
 def unmet_expectations(graph: Graph, arrays: Mapping[str, Array]) -> list[Diagnostic]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from pipeline.files import replacing
+from pipeline.support.files import replacing
 from pipeline.testing.verdicts import Status, Verdict
 
 # A spec that expects nothing has not passed, and JUnit's nearest word for that is "skipped".

@@ -11,10 +11,10 @@ from typing import Any
 from pipeline.batch import is_batch
 from pipeline.diagnostics import Diagnostic, PipelineError, SpecError, counted
 from pipeline.engine.job import Job, resolve_on
+from pipeline.frontend.resolve import Request
 from pipeline.ir.graph import Graph
 from pipeline.planner import Options
 from pipeline.report.diagnostics import diagnostics_text, short_path
-from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.testing.expectations import unmet_expectations
 from pipeline.testing.verdicts import Status, Verdict

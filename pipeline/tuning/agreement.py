@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pipeline.dtypes import Array
+from pipeline.support.dtypes import Array
 
 # Another tile or group size adds in another order, so floats may differ by rounding. By bytes in a float:
 _RTOL = {2: 4e-3, 4: 1e-5, 8: 1e-12}

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.diagnostics import Location, Problem, SpecError, listing
-from pipeline.files import read_text
 from pipeline.report.runs import seconds_text
+from pipeline.support.files import read_text
 
 VERSION = 1
 _RENEW = "make a new one with `pipeline bench SPEC --json > FILE`"

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pipeline.diagnostics import Diagnostic, SpecError
+from pipeline.frontend.resolve import Request
 from pipeline.ir.geometry import Sizes
-from pipeline.resolve import Request
 
 
 @dataclass(frozen=True)

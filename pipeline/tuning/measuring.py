@@ -9,18 +9,18 @@ from contextlib import closing
 from dataclasses import dataclass
 from statistics import median
 
-from pipeline.dtypes import Array
 from pipeline.engine.job import Job
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Graph
 from pipeline.ir.plan import Step, all_steps
 from pipeline.ir.target import DEFAULT_DEVICE
-from pipeline.pauses import no_garbage_collection
 from pipeline.planner import Options
 from pipeline.report.traffic import bytes_a_call
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.profile.bandwidth import copy_bandwidth
 from pipeline.runtime.profile.timeline import Recorder
+from pipeline.support.dtypes import Array
+from pipeline.support.garbage import no_garbage_collection
 from pipeline.tuning.scratch import host_arrays
 
 _LEAST_REPEATS, _MOST_REPEATS = 5, 200

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.diagnostics import Problem, SpecError
-from pipeline.dtypes import Array, as_bytes, host_view, stored_layout
 from pipeline.ir.graph import Buffer, Graph, Input, Values
 from pipeline.runtime.memory.feeds import feed_for
+from pipeline.support.dtypes import Array, as_bytes, host_view, stored_layout
 
 _INTEGERS_BELOW = 128  # every integer type holds these
 _ALIGNMENT = 4096

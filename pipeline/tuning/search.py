@@ -13,7 +13,7 @@ from statistics import median
 from typing import Any
 
 from pipeline.diagnostics import RunError, listing
-from pipeline.resolve.tuning.file import TuningEntry
+from pipeline.frontend.resolve.tuning.file import TuningEntry
 from pipeline.tuning.candidates import Candidate, OpenLaunch, Rejected, Setup, Survey
 from pipeline.tuning.race import LEAST_ROUNDS, ROUNDS, race
 from pipeline.tuning.worker import Worker

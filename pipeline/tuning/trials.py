@@ -10,24 +10,24 @@ from dataclasses import replace
 from typing import Any
 
 from pipeline.diagnostics import PipelineError, RunError, SpecError, did_you_mean, listing
-from pipeline.dtypes import Array
 from pipeline.engine.job import Job, device_keys, resolve_on
 from pipeline.expr.values import Variables
+from pipeline.frontend.resolve import Outcome
+from pipeline.frontend.resolve.tuning.apply import open_launches, with_locals, work_items
+from pipeline.frontend.resolve.tuning.digests import build_digest, problem_digest, source_digest
+from pipeline.frontend.resolve.tuning.file import TunedLocal, TuningEntry
 from pipeline.ir import operations as op
 from pipeline.ir.geometry import Sizes, SizingRule
 from pipeline.ir.graph import Graph
 from pipeline.ir.plan import launches_of
 from pipeline.ir.target import DEFAULT_DEVICE
-from pipeline.pauses import no_garbage_collection
 from pipeline.planner import Options
 from pipeline.planner.schedule.geometry import constraints_for
 from pipeline.planner.schedule.work_groups import UNBOUNDED, choose_pieces, worth_trying
-from pipeline.resolve import Outcome
-from pipeline.resolve.tuning.apply import open_launches, with_locals, work_items
-from pipeline.resolve.tuning.digests import build_digest, problem_digest, source_digest
-from pipeline.resolve.tuning.file import TunedLocal, TuningEntry
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.profile.timeline import Recorder
+from pipeline.support.dtypes import Array
+from pipeline.support.garbage import no_garbage_collection
 from pipeline.tuning.agreement import difference
 from pipeline.tuning.candidates import Candidate, OpenLaunch, Rejected, Setup, Survey
 from pipeline.tuning.scratch import TrialInputs, absent_inputs

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from support import write_spec
 
-from pipeline import clang
 from pipeline.engine.job import Job, resolve_on
+from pipeline.frontend import opencl_c
+from pipeline.frontend.resolve import Request
 from pipeline.ir.kernels import Source
 from pipeline.planner import Options
-from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine
 
 HALVING = """
@@ -75,5 +75,5 @@ def test_a_kernel_is_oblivious_only_if_no_data_steers_it(body, oblivious):
         int position(global float *p) {{ return *p; }}
         kernel void k(global float *x, global float *y, global int *m, int n) {{ int i = get_global_id(0); {body} }}
     """
-    info = clang.read_program(Source(source), None)
+    info = opencl_c.read_program(Source(source), None)
     assert (info.errors, info.kernels["k"].oblivious) == ((), oblivious)

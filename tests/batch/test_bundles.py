@@ -15,8 +15,8 @@ from pipeline.batch.opening import open_batch
 from pipeline.batch.resume.journal import Journal
 from pipeline.batch.running import batch_run
 from pipeline.engine import flow, stages
+from pipeline.frontend.resolve import Request
 from pipeline.planner import Options
-from pipeline.resolve import Request
 from pipeline.runtime.memory import held
 
 MANY = range(150)

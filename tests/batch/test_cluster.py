@@ -150,8 +150,8 @@ def test_workers_of_other_releases_know_the_names_that_are_sent(name):
 def packed(spec, **request):
     from pipeline.batch.opening import open_batch
     from pipeline.batch.worker.parcel import pack
+    from pipeline.frontend.resolve import NominalMachine, Request
     from pipeline.planner import Options
-    from pipeline.resolve import NominalMachine, Request
 
     assignment, graph, _ = open_batch(spec, Request(**request), NominalMachine())
     return pack(assignment, graph, Options(), ())

@@ -14,8 +14,8 @@ from scipy import ndimage
 from support import SPECS, cli, write_spec
 
 import pipeline
-from pipeline import observers
 from pipeline.engine import stages
+from pipeline.support import observers
 
 
 def run(spec, **options):

@@ -12,7 +12,7 @@ from support import cli, write_spec
 
 from pipeline.batch.files.turns import turn_to_gather
 from pipeline.batch.opening import open_batch
-from pipeline.resolve import NominalMachine, Request
+from pipeline.frontend.resolve import NominalMachine, Request
 
 
 @pytest.mark.parametrize("target", ["2.npy", "../frames/2.npy", "../dark.npy"])

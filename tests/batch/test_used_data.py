@@ -3,8 +3,8 @@
 import numpy as np
 from support import write_spec
 
+from pipeline.frontend.resolve import NominalMachine, Request, resolve
 from pipeline.ir.account import Account
-from pipeline.resolve import NominalMachine, Request, resolve
 
 INNER = """
 buffers.x = { input = true }

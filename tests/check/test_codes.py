@@ -7,7 +7,7 @@ from pathlib import Path
 from support import ROOT, write_spec
 
 from pipeline.formats import DataPath
-from pipeline.resolve import Request, resolve
+from pipeline.frontend.resolve import Request, resolve
 
 PAGE = (ROOT / "docs" / "diagnostics.md").read_text(encoding="utf-8")
 ROW = re.compile(r"^\| `([a-z-]+)` \| \S.+ \| \S.+ \|$", re.MULTILINE)

@@ -9,9 +9,9 @@ import pytest
 from support import SPECS, cli, write_spec
 
 import pipeline
+from pipeline.frontend.resolve import Request, resolve
+from pipeline.frontend.spec.discovery import find_specs
 from pipeline.ir.kernels import ProgramInfo
-from pipeline.resolve import Request, resolve
-from pipeline.spec.discovery import find_specs
 
 CORPUS = Path(__file__).parent / "corpus"
 SOUND = "[buffers]\na = { values = [1], output = true }\n"
@@ -169,7 +169,7 @@ def test_build_leaves_a_device_that_is_not_here(tmp_path):
 
 def test_what_libclang_cannot_parse_only_loses_the_analysis(tmp_path, monkeypatch):
     refusal = pipeline.Diagnostic("k.cl", 1, 1, "error", "kernel-source", "a construct of some vendor's")
-    monkeypatch.setattr("pipeline.clang.read_program", lambda *_: ProgramInfo({}, errors=(refusal,)))
+    monkeypatch.setattr("pipeline.frontend.opencl_c.read_program", lambda *_: ProgramInfo({}, errors=(refusal,)))
     spec = write_spec(tmp_path, OVERRUN.replace("global = 4", "global = 3"))
     assert pipeline.check(spec) == [refusal]
     with pipeline.load(spec) as loaded:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from pipeline.frontend.resolve import Request, resolve
 from pipeline.report.diagnostics import diagnostics_text, unchecked_text
-from pipeline.resolve import Request, resolve
 
 CORPUS = Path(__file__).parent / "corpus"
 NAMES = sorted(path.name for path in CORPUS.glob("*.toml"))

@@ -11,7 +11,7 @@ from support import write_spec
 
 from pipeline import RunError
 from pipeline.cli.running.depfile import write_depfile
-from pipeline.resolve import Request, resolve
+from pipeline.frontend.resolve import Request, resolve
 
 pytestmark = pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support import cli, write_spec
 
-from pipeline.resolve import Request
+from pipeline.frontend.resolve import Request
 from pipeline.testing.comparison import Tolerance, compare
 from pipeline.testing.running import judge_spec
 

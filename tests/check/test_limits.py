@@ -9,7 +9,7 @@ import pytest
 from support import ROOT, write_spec
 
 import pipeline
-from pipeline import limits
+from pipeline.support import limits
 
 
 def params(*expressions):

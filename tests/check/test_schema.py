@@ -6,7 +6,7 @@ import pytest
 import tomli
 from support import ROOT, SPECS, cli
 
-from pipeline.spec.schema import json_schema
+from pipeline.frontend.spec.schema import json_schema
 
 SHIPPED = sorted([*SPECS.rglob("*.toml"), *(ROOT / "pipeline" / "std").glob("*.toml")])
 

@@ -8,7 +8,7 @@ import pytest
 from support import cli, write_spec
 
 import pipeline
-from pipeline.resolve import Request, resolve
+from pipeline.frontend.resolve import Request, resolve
 
 DOUBLE = """
     params.sigma = 1.5

@@ -22,9 +22,9 @@ from planner.planning import Imaginary, plan_of
 from support import write_spec
 
 import pipeline
+from pipeline.frontend.resolve import Request, resolve
+from pipeline.frontend.resolve.request import NominalMachine
 from pipeline.ir.target import Target
-from pipeline.resolve import Request, resolve
-from pipeline.resolve.request import NominalMachine
 
 OPERATORS = ["+", "-", "*", "/", "//", "%", "<<", ">>", "&", "|", "^", "==", "!=", "<", "<=", ">", ">="]
 EXACT = [

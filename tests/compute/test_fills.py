@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import cli, run_spec, write_spec
 
 import pipeline
+from pipeline.frontend.resolve import Request, resolve
+from pipeline.frontend.resolve.request import NominalMachine
 from pipeline.ir import operations as op
-from pipeline.resolve import Request, resolve
-from pipeline.resolve.request import NominalMachine
 
 
 def spec_of(fill, dtype, shape):

@@ -5,8 +5,8 @@ import pytest
 from support import write_spec
 
 import pipeline
-from pipeline import observers
 from pipeline.engine.plans import PlanCache
+from pipeline.support import observers
 
 
 @pytest.fixture

@@ -51,7 +51,7 @@ def hold_the_interpreter():
 
 def start_stubborn_children():
     subprocess.run(["sh", "-c", "trap '' TERM INT; sleep 1000 &"], start_new_session=True)
-    from pipeline.files import replacing
+    from pipeline.support.files import replacing
     with replacing(Path("deep/er/half.npy")):
         hold_the_interpreter()
 

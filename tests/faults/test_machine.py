@@ -165,7 +165,7 @@ OUT_OF_MEMORY = "error: memory ran out\n  help: free some memory, raise ulimit -
 ULIMIT_NOTE = "  note: ulimit -v is set, so memory may have run out"
 AMPLE = 1 << 40
 NO_ROOM_FOR_NUMPY = """
-import resource, typer, pipeline.spec.loading
+import resource, typer, pipeline.frontend.spec.loading
 from pipeline.cli import main
 
 with open("/proc/self/statm") as sizes:

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import SPECS, choice_of, run_spec, working_devices, write_spec
 
 import pipeline
-from pipeline.clang.negations import negations_before_barriers
+from pipeline.frontend.opencl_c.negations import negations_before_barriers
 from pipeline.ir.kernels import Source
 
 
@@ -133,7 +133,7 @@ def test_which_negations_a_barrier_may_follow(body, subtracts, written):
 
 
 def test_no_kernel_of_the_project_needs_a_slow_build(find_device):
-    from pipeline.resolve import Request, resolve
+    from pipeline.frontend.resolve import Request, resolve
     from pipeline.runtime.machine import OpenCLMachine
 
     intel = find_device("is Intel's CPU runtime", lambda device: device.is_intel_cpu)

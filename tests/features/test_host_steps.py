@@ -17,8 +17,8 @@ from support import SPECS, cli, run_spec, write_spec
 
 import pipeline
 from pipeline.engine.job import Job, resolve_on
+from pipeline.frontend.resolve import Request
 from pipeline.planner import Options
-from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine
 
 

@@ -7,10 +7,10 @@ from support import cli, run_spec, write_spec
 
 import pipeline
 from pipeline.engine.job import resolve_on
+from pipeline.frontend.resolve import Request
 from pipeline.ir import operations as op
 from pipeline.ir.plan import all_steps
 from pipeline.planner import Options, make_plan
-from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine
 
 HEAD = '''

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import C_NAMES
 from pipeline.formats import convert_into
+from pipeline.support.dtypes import C_NAMES
 
 EDGES = [0, 1, 2, -1, 0.5, -0.5, math.inf, -math.inf, math.nan, 65520.0, 1e39, 1e-50]
 EDGES += [

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from pipeline.diagnostics import Problem
-from pipeline.files import check_writable, read_text, replacing
-from pipeline.temporaries import remove_leftovers
+from pipeline.support.files import check_writable, read_text, replacing
+from pipeline.support.temporaries import remove_leftovers
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -129,7 +129,7 @@ def test_checking_leaves_nothing_behind(tmp_path):
 
 def test_only_the_leftovers_of_dead_processes_are_removed(tmp_path):
     dies = (
-        "import os, pathlib, sys; from pipeline.files import replacing\n"
+        "import os, pathlib, sys; from pipeline.support.files import replacing\n"
         "with replacing(pathlib.Path(sys.argv[1])): os._exit('numpy' in sys.modules)"
     )
     with replacing(tmp_path / "b") as mine:

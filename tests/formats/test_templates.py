@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import tifffile
 
-from pipeline import files, formats
+from pipeline import formats
 from pipeline.diagnostics import Problem
 from pipeline.formats import DataPath, Saving, TemplateReader, WrittenTemplates
 from pipeline.formats.registry import format_of
+from pipeline.support import files
 
 
 def save_with(templates, file, array):

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from pipeline.diagnostics import Problem
 from pipeline.expr.syntax import parse_expression, parse_loop, parse_statements
 from pipeline.expr.text import fill_text, parse_text
-from pipeline.resolve import Request, resolve
-from pipeline.spec.positions import Document
+from pipeline.frontend.resolve import Request, resolve
+from pipeline.frontend.spec.positions import Document
 
 fuzz = settings(
     max_examples=int(os.environ.get("PIPELINE_FUZZ_EXAMPLES", 100)), suppress_health_check=list(HealthCheck)

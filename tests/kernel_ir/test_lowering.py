@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 from support import ROOT, write_spec
 
-from pipeline.clang.lower import lower_program
-from pipeline.dtypes import Numeric
+from pipeline.frontend.opencl_c.lower import lower_program
+from pipeline.frontend.resolve import Request, resolve
+from pipeline.frontend.resolve.tasks.used_specs import standard_specs
 from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.render import render
 from pipeline.ir.kernel.traversal import find, reachable, rewrite
 from pipeline.ir.kernel.types import INT, Pointer
 from pipeline.ir.kernel.verify import verify
 from pipeline.ir.kernels import Source
-from pipeline.resolve import Request, resolve
-from pipeline.resolve.tasks.used_specs import standard_specs
+from pipeline.support.dtypes import Numeric
 
 FLOAT, ULONG = Numeric("float32"), Numeric("uint64")
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from pipeline.dtypes import Numeric
 from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.render import render
 from pipeline.ir.kernel.traversal import find, rewrite
 from pipeline.ir.kernel.types import INT
 from pipeline.ir.kernel.verify import MalformedIR, verify
+from pipeline.support.dtypes import Numeric
 
 FLOAT = Numeric("float32")
 TEXT = """

@@ -10,8 +10,8 @@ from kernel_ir.random_source import GROUP, RESULTS, WORDS
 from numpy.testing import assert_array_equal
 from support import run_spec
 
-from pipeline.clang.lower import lower_program, source_of
 from pipeline.diagnostics import Location
+from pipeline.frontend.opencl_c.lower import lower_program, source_of
 from pipeline.ir.graph import Program
 from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.render import render

@@ -8,9 +8,9 @@ from support import write_spec
 
 from pipeline import RunError, SpecError
 from pipeline.engine.job import Job, resolve_on
+from pipeline.frontend.resolve import Request
 from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
 from pipeline.planner import Options
-from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine
 
 KERNELS = """

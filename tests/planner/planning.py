@@ -6,11 +6,11 @@ from graphs.generator import write
 from planner.invariants import Invariants
 from planner.verifier import verify
 
+from pipeline.frontend.resolve import Request, resolve
+from pipeline.frontend.resolve.request import NominalMachine
 from pipeline.ir.plan import all_steps
 from pipeline.ir.target import Target
 from pipeline.planner import Options, make_plan
-from pipeline.resolve import Request, resolve
-from pipeline.resolve.request import NominalMachine
 
 
 @dataclass

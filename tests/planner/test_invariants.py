@@ -7,10 +7,10 @@ from planner.invariants import ESTABLISHED, Invariants, Malformed
 from planner.planning import checked_plan, graph_of
 from support import ROOT
 
+from pipeline.frontend.resolve import NominalMachine, Request, resolve
 from pipeline.ir import operations as op
 from pipeline.planner import Options, make_plan
 from pipeline.planner.passes import PASSES
-from pipeline.resolve import NominalMachine, Request, resolve
 
 SPEC = {
     "params": {"n": 32},

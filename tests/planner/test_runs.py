@@ -4,8 +4,8 @@ import numpy as np
 from graphs.generator import write
 
 from pipeline.engine.job import Job, resolve_on
+from pipeline.frontend.resolve import Request
 from pipeline.planner import Options
-from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine
 
 N = 128

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 from support import cli, write_spec
 
+from pipeline.frontend.resolve import NominalMachine, Request, resolve
 from pipeline.planner import Options, make_plan
-from pipeline.resolve import NominalMachine, Request, resolve
 
 MIXED = """
 description = "A fork, a loop and a host step"

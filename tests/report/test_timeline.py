@@ -8,10 +8,10 @@ import pytest
 from support import write_spec
 
 from pipeline.engine.job import Job, resolve_on
+from pipeline.frontend.resolve import Request
 from pipeline.ir.plan import all_steps
 from pipeline.ir.timeline import Span, Track
 from pipeline.planner import Options
-from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.profile.tally import MOST_SPANS, Tally
 from pipeline.runtime.profile.timeline import Recorder

@@ -11,8 +11,8 @@ from scipy import ndimage
 from support import cli, run_spec, write_spec
 
 import pipeline
+from pipeline.frontend.resolve import Request, resolve
 from pipeline.ir import operations as op
-from pipeline.resolve import Request, resolve
 
 IMAGE = np.random.default_rng(1).random((9, 11), np.float32)
 BUFFERS = 'buffers = { a = { input = true }, b = { like = "a", output = true } }\n'

@@ -6,10 +6,10 @@ from numpy.testing import assert_array_equal
 from support import SPECS, cli, run_spec, write_spec
 
 import pipeline
+from pipeline.frontend.resolve import Request, resolve
+from pipeline.frontend.resolve.request import NominalMachine
 from pipeline.ir import operations as op
 from pipeline.planner import Options, make_plan
-from pipeline.resolve import Request, resolve
-from pipeline.resolve.request import NominalMachine
 
 OTSU = """
     [buffers]

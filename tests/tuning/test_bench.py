@@ -10,8 +10,8 @@ from support import cli, write_spec
 
 from pipeline import SpecError
 from pipeline.engine.job import resolve_on
+from pipeline.frontend.resolve import Request
 from pipeline.planner import Options
-from pipeline.resolve import Request
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.tuning import baselines, measuring
 

@@ -9,9 +9,9 @@ from support import cli, write_spec
 
 import pipeline
 from pipeline.engine.job import device_keys, resolve_on, tuning_path
+from pipeline.frontend.resolve import Request, resolve
+from pipeline.frontend.resolve.tuning.digests import problem_digest, source_digest
 from pipeline.ir import operations as op
-from pipeline.resolve import Request, resolve
-from pipeline.resolve.tuning.digests import problem_digest, source_digest
 from pipeline.runtime.machine import OpenCLMachine
 
 

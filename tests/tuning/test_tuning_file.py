@@ -13,9 +13,9 @@ from support import ROOT, cli
 import pipeline
 from pipeline.diagnostics import Problem
 from pipeline.engine.job import Job, resolve_on, tuning_path
+from pipeline.frontend.resolve import Request
+from pipeline.frontend.resolve.tuning.file import read_entries, store_entry
 from pipeline.planner import Options
-from pipeline.resolve import Request
-from pipeline.resolve.tuning.file import read_entries, store_entry
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.tuning.candidates import Candidate, Setup
 from pipeline.tuning.trials import Trials

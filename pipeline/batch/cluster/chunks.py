@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from pipeline.batch.assignment import Assignment
 from pipeline.diagnostics import RunError
 from pipeline.engine.flow import Done
-from pipeline.files import file_version
 from pipeline.formats import DataPath, files_behind
 from pipeline.ir.batch import Item
+from pipeline.support.files import file_version
 
 # One death may be the machine's doing, as when a job's time runs out.
 _DEATHS_TO_BLAME = 2

@@ -18,12 +18,12 @@ from pipeline.batch.running import Effort
 from pipeline.batch.worker.marks import Marks
 from pipeline.batch.worker.parcel import Parcel, pack
 from pipeline.diagnostics import PipelineError, RunError, SpecError
-from pipeline.dtypes import host_layout
 from pipeline.engine.flow import Done
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
 from pipeline.planner import Options
-from pipeline.temporaries import scratch_folder
+from pipeline.support.dtypes import host_layout
+from pipeline.support.temporaries import scratch_folder
 
 _CHUNKS_A_WORKER = 8
 _LARGEST_CHUNK = 256

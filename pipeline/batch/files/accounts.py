@@ -16,12 +16,12 @@ from pipeline.diagnostics import Problem
 from pipeline.engine.job import tuning_path
 from pipeline.formats import DataPath
 from pipeline.formats.registry import can_name_other_files
+from pipeline.frontend.resolve import Machine
+from pipeline.frontend.spec import models
+from pipeline.frontend.spec.loading import load_spec
 from pipeline.ir.account import Account, files_of
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
-from pipeline.resolve import Machine
-from pipeline.spec import models
-from pipeline.spec.loading import load_spec
 
 _COMPUTED_INCLUDE = re.compile(rb"#\s*include\s+[A-Za-z_]")
 

@@ -10,13 +10,13 @@ from pipeline.batch.files.accounts import Accounts
 from pipeline.batch.files.real_files import RealFile, RealFiles
 from pipeline.diagnostics import Place, Problem, SpecError
 from pipeline.engine.errors import problems_at
-from pipeline.files import check_writable
 from pipeline.formats import DataPath
 from pipeline.formats.registry import can_name_other_files
+from pipeline.frontend.resolve.batch.earlier_results import names_matching
+from pipeline.frontend.resolve.batch.files import variants
 from pipeline.ir.batch import Batch, Item, label
 from pipeline.ir.graph import Graph
-from pipeline.resolve.batch.earlier_results import names_matching
-from pipeline.resolve.batch.files import variants
+from pipeline.support.files import check_writable
 
 
 class TouchedFiles(NamedTuple):

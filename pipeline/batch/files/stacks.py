@@ -16,11 +16,11 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import Array, DType, Shape
-from pipeline.files import replacing, write_errors
 from pipeline.formats import DataPath, Header, StackReader, StackWriter, save
 from pipeline.formats.base import Format
 from pipeline.formats.registry import format_of
+from pipeline.support.dtypes import Array, DType, Shape
+from pipeline.support.files import replacing, write_errors
 
 _OPEN_FILES = 64
 

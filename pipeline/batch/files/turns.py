@@ -7,10 +7,10 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from pipeline.batch.files.stacks import partial_path
-from pipeline.files import write_errors
 from pipeline.formats import DataPath
 from pipeline.ir.batch import Batch
-from pipeline.locks import lock_for, locked
+from pipeline.support.files import write_errors
+from pipeline.support.locks import lock_for, locked
 
 
 @contextmanager

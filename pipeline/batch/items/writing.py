@@ -9,13 +9,13 @@ from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.files.stacks import Writers
 from pipeline.batch.resume.stamps import array_digest
 from pipeline.diagnostics import Place, Problem
-from pipeline.dtypes import Array
 from pipeline.engine.errors import error_at, problems_at
 from pipeline.engine.flow import Bundle, Done, attempt
 from pipeline.engine.stages import Engine
 from pipeline.formats import DataPath, Saving, StackWriter, WrittenTemplates
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
+from pipeline.support.dtypes import Array
 
 
 class Computed(NamedTuple):

@@ -14,9 +14,9 @@ import numpy as np
 
 from pipeline.batch.assignment import StateKey
 from pipeline.batch.resume.journal import VERSION, Journal, item_key
-from pipeline.files import replacing
 from pipeline.ir.batch import Item
 from pipeline.runtime.memory.held import on_host
+from pipeline.support.files import replacing
 
 _LEAST_SECONDS = 2.0
 _SHARE_OF_TIME = 0.02

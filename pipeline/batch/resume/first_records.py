@@ -16,12 +16,12 @@ from pipeline.batch.files.accounts import Accounts
 from pipeline.batch.resume.rewrites import Entry, Rewrites
 from pipeline.batch.resume.stamps import Stamps, first_change, source_digests, values_digest
 from pipeline.expr.values import Late
-from pipeline.files import stamp
 from pipeline.formats import DataPath
+from pipeline.frontend.resolve.context.spec_files import is_standard
 from pipeline.ir.account import FORMULA
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
-from pipeline.resolve.context.spec_files import is_standard
+from pipeline.support.files import stamp
 
 # The library's steps that could give a wrong result when such records were written. The others give the same.
 _CORRECTED_STEPS = ("histogram.toml", "label.toml", "otsu.toml")

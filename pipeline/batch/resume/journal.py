@@ -20,11 +20,11 @@ from pipeline.batch.resume.partials import Partials
 from pipeline.batch.resume.rewrites import Entry, Rewrites
 from pipeline.batch.resume.stamps import OWN_PLAN, Stamps, first_change, member_digest
 from pipeline.diagnostics import Problem
-from pipeline.files import replacing, stamp, write_errors, write_problem
 from pipeline.formats import DataPath
+from pipeline.frontend.resolve.batch.earlier_results import parsed_line, record_path
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
-from pipeline.resolve.batch.earlier_results import parsed_line, record_path
+from pipeline.support.files import replacing, stamp, write_errors, write_problem
 
 VERSION = 2
 _to_json = json.JSONEncoder(check_circular=False).encode

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pipeline.batch.files.stacks import partial_path, reopen
 from pipeline.batch.resume.stamps import name_from
-from pipeline.files import replacing, write_errors
 from pipeline.formats import DataPath
+from pipeline.support.files import replacing, write_errors
 
 
 class Partials:

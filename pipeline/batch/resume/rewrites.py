@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from pipeline.diagnostics import Problem, listing
-from pipeline.files import stamp
 from pipeline.formats import DataPath
+from pipeline.support.files import stamp
 
 Stamp: TypeAlias = list[int] | None
 Entry: TypeAlias = dict[str, Any]

@@ -18,11 +18,11 @@ from pipeline.batch.files.accounts import Accounts
 from pipeline.batch.files.real_files import RealFiles
 from pipeline.batch.resume.rewrites import Rewrites
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import Array, as_bytes
-from pipeline.files import stamp
 from pipeline.formats import DataPath
 from pipeline.ir.account import Account
 from pipeline.ir.batch import Item
+from pipeline.support.dtypes import Array, as_bytes
+from pipeline.support.files import stamp
 
 OWN_PLAN = "$plan"
 

@@ -13,7 +13,7 @@ from pipeline.cli import common
 from pipeline.diagnostics import Problem, RunError, SpecError
 
 if TYPE_CHECKING:
-    from pipeline.resolve.survey import SurveyedProgram
+    from pipeline.frontend.resolve.survey import SurveyedProgram
 
 
 def command(
@@ -29,11 +29,11 @@ def command(
     """
     from pipeline.cli.side_files import check_replaceable
     from pipeline.engine.job import resolve_on
-    from pipeline.files import replacing
+    from pipeline.frontend.resolve.survey import survey_programs
     from pipeline.ir.binaries import MAGIC, Binary, binary_bytes
-    from pipeline.resolve.survey import survey_programs
     from pipeline.runtime.build.programs import binary_of
     from pipeline.runtime.machine import OpenCLMachine
+    from pipeline.support.files import replacing
 
     machine, request = OpenCLMachine(devices or ()), common.request_from(sets, inputs)
     common.tell_diagnostics(resolve_on(machine, spec, request, tuned=False).warnings)

@@ -12,7 +12,7 @@ from pipeline.cli import common
 from pipeline.diagnostics import Diagnostic, RunError, SpecError, counted
 
 if TYPE_CHECKING:
-    from pipeline.resolve import Outcome, Request
+    from pipeline.frontend.resolve import Outcome, Request
 
 Paths = Annotated[
     list[Path], typer.Argument(metavar="PATH...", help="Specs, or folders to search for them.", show_default=False)
@@ -39,8 +39,8 @@ def command(
 
     Example: pipeline check specs --strict
     """
-    from pipeline.resolve import resolve
-    from pipeline.spec.discovery import find_specs
+    from pipeline.frontend.resolve import resolve
+    from pipeline.frontend.spec.discovery import find_specs
 
     if devices and not build:
         raise SpecError("--device has no meaning without --build\n  help: add --build, or leave --device out")

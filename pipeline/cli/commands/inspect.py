@@ -27,7 +27,7 @@ def command(
     Example: pipeline inspect specs/heat.toml --set n=1000
     """
     from pipeline.engine.job import resolve_on
-    from pipeline.resolve.survey import survey_programs
+    from pipeline.frontend.resolve.survey import survey_programs
     from pipeline.runtime.machine import OpenCLMachine
     from pipeline.runtime.profile.inspection import kernel_facts
 

@@ -13,8 +13,8 @@ import typer
 from pipeline.cli import common
 
 if TYPE_CHECKING:
+    from pipeline.frontend.resolve import Outcome, Request
     from pipeline.ir.plan import Plan
-    from pipeline.resolve import Outcome, Request
 
 
 class Format(StrEnum):
@@ -80,7 +80,7 @@ def _print_picture(plan: Plan, shown_as: Format) -> None:
 
 def _resolve_for_any_device(spec: Path, request: Request, devices: list[str], tuned: bool) -> Outcome:
     """For this machine's devices if it has them, and else for a nominal one."""
-    from pipeline.resolve import NominalMachine, resolve
+    from pipeline.frontend.resolve import NominalMachine, resolve
 
     try:
         from pipeline.engine.job import resolve_tuned

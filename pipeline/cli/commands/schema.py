@@ -10,6 +10,6 @@ def command() -> None:
 
     Example: pipeline schema > pipeline.schema.json
     """
-    from pipeline.spec.schema import json_schema
+    from pipeline.frontend.spec.schema import json_schema
 
     common.print_json(json_schema())

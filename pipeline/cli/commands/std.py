@@ -22,7 +22,7 @@ def command(name: Name = None, as_json: common.Json = False) -> None:
     Example: pipeline std gaussian
     """
     from pipeline.diagnostics import SpecError, did_you_mean
-    from pipeline.resolve.tasks.used_specs import standard_specs
+    from pipeline.frontend.resolve.tasks.used_specs import standard_specs
 
     paths = standard_specs()
     if name is not None:
@@ -39,8 +39,8 @@ def command(name: Name = None, as_json: common.Json = False) -> None:
 
 
 def _facts(path: Path) -> dict[str, Any]:
-    from pipeline.resolve.tasks.used_specs import public_params
-    from pipeline.spec.loading import load_spec
+    from pipeline.frontend.resolve.tasks.used_specs import public_params
+    from pipeline.frontend.spec.loading import load_spec
 
     spec = load_spec(path).spec
     return {

@@ -31,7 +31,7 @@ def command(
     """
     from pipeline.cli.guard import witness
     from pipeline.cli.side_files import check_replaceable
-    from pipeline.spec.discovery import find_specs
+    from pipeline.frontend.spec.discovery import find_specs
     from pipeline.testing.junit import write_junit
     from pipeline.testing.running import judge_spec
     from pipeline.testing.verdicts import Status

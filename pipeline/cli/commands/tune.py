@@ -41,7 +41,7 @@ def command(
     Example: pipeline tune matmul.toml --param tile=8,16,32
     """
     from pipeline.engine.job import tuning_path
-    from pipeline.resolve.tuning.file import store_entry
+    from pipeline.frontend.resolve.tuning.file import store_entry
     from pipeline.tuning.candidates import Setup, parse_grid
     from pipeline.tuning.search import tune
     from pipeline.tuning.search_report import findings_json, findings_text, stage_text
@@ -80,8 +80,8 @@ def command(
 
 def _check_storable(file: Path) -> None:
     """Find out now, not after the search."""
-    from pipeline.files import check_writable
-    from pipeline.resolve.tuning.file import read_entries
+    from pipeline.frontend.resolve.tuning.file import read_entries
+    from pipeline.support.files import check_writable
 
     with _failing_at(file, SpecError):
         check_writable(file)

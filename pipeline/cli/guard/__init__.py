@@ -16,7 +16,7 @@ import signal
 import time
 
 from pipeline.cli.guard.channel import STOP_SIGNALS, Channel
-from pipeline.temporaries import keep_ledger, new_ledger
+from pipeline.support.temporaries import keep_ledger, new_ledger
 
 _WATCHED = {*STOP_SIGNALS, getattr(signal, "SIGCHLD", signal.SIGTERM)}
 

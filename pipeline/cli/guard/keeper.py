@@ -13,7 +13,7 @@ from typing import Any
 
 from pipeline.cli.guard import processes
 from pipeline.cli.guard.channel import STOP_SIGNALS, Channel
-from pipeline.temporaries import keep_ledger, scratch_folder, settle_ledger
+from pipeline.support.temporaries import keep_ledger, scratch_folder, settle_ledger
 
 _FAILED = 1
 _ANSWER_SECONDS = 1.0

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from pipeline.cli.guard.channel import STOP_SIGNALS, Channel
-from pipeline.observers import observers
+from pipeline.support.observers import observers
 
 if TYPE_CHECKING:
     from pipeline.ir.plan import Step

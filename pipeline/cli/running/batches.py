@@ -24,10 +24,10 @@ from pipeline.cli.side_files import check_side_files
 from pipeline.diagnostics import SpecError
 from pipeline.engine.job import Job, tuning_path
 from pipeline.formats import DataPath
+from pipeline.frontend.resolve import NominalMachine, Request
 from pipeline.ir.batch import label
 from pipeline.ir.graph import Graph
 from pipeline.planner import Options
-from pipeline.resolve import NominalMachine, Request
 from pipeline.runtime.machine import OpenCLMachine
 
 _FAILURES_SHOWN = 20

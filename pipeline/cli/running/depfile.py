@@ -9,12 +9,12 @@ from functools import cache
 from pathlib import Path
 
 from pipeline.diagnostics import Place, Problem, RunError
-from pipeline.files import replacing
 from pipeline.formats import DataPath
+from pipeline.frontend.spec.loading import shown_path
 from pipeline.ir.account import Account, files_of
 from pipeline.ir.graph import Graph
 from pipeline.report.diagnostics import short_path
-from pipeline.spec.loading import shown_path
+from pipeline.support.files import replacing
 
 # A backslash is special only before one of these, where it is doubled.
 _ESCAPED = re.compile(r"(\\*)([ #:*?\[\]])")

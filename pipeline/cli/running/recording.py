@@ -7,12 +7,12 @@ from pathlib import Path
 
 from pipeline.diagnostics import Problem, RunError
 from pipeline.engine.job import Job
-from pipeline.files import replacing
 from pipeline.report.figures import Figures
 from pipeline.report.page import page_html
 from pipeline.report.runs import RunRecord
 from pipeline.report.traces import trace_json
 from pipeline.runtime.profile.timeline import Recorder
+from pipeline.support.files import replacing
 
 
 class Recording:

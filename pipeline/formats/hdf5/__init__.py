@@ -13,8 +13,6 @@ import h5py
 import numpy as np
 
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import Array, DType
-from pipeline.files import publish, replacing
 from pipeline.formats.base import (
     DEFAULT_MEMBER,
     DataPath,
@@ -33,7 +31,9 @@ from pipeline.formats.drafts import drafting
 from pipeline.formats.extents import write_extent
 from pipeline.formats.hdf5.sources import Sources
 from pipeline.formats.npy import describable
-from pipeline.locks import lock_for, locked
+from pipeline.support.dtypes import Array, DType
+from pipeline.support.files import publish, replacing
+from pipeline.support.locks import lock_for, locked
 
 
 class _Opened(NamedTuple):

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import h5py
 
-from pipeline.dtypes import DType, Shape
+from pipeline.support.dtypes import DType, Shape
 
 _MOST_LINKS = 16  # as in HDF5
 _ORIGIN = "${ORIGIN}"

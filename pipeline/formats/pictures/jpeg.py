@@ -11,9 +11,9 @@ from PIL import ExifTags, Image
 from PIL.JpegImagePlugin import JpegImageFile
 
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import Array, DType, Shape
 from pipeline.formats.base import DataPath, Format, Header, Output, unreadable
 from pipeline.formats.pictures.pixels import PixelLimits
+from pipeline.support.dtypes import Array, DType, Shape
 
 _LIMITS = PixelLimits("JPEG", channels=(1, 3), brightest_grey=255, longest_side=65500)
 # Each block of 8 x 8 pixels takes at least a bit.

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.dtypes import Array, DType, Shape
 from pipeline.formats.base import DataPath, Extent, Format, Header, Output, check_length, unreadable
 from pipeline.formats.convert import convert_into
 from pipeline.formats.extents import read_extent, write_elements
 from pipeline.formats.pictures.pixels import PixelLimits
+from pipeline.support.dtypes import Array, DType, Shape
 
 _LIMITS = PixelLimits("PGM", channels=(1,), brightest_grey=65535)
 _COMMENT = rb"#[^\r\n]*+"

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import Array, DType, Shape
 from pipeline.formats.base import DataPath, Output
 from pipeline.formats.convert import index_text
+from pipeline.support.dtypes import Array, DType, Shape
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,9 +12,9 @@ import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngImageFile
 
-from pipeline.dtypes import Array, DType, Shape
 from pipeline.formats.base import DEFLATE_BEST_RATIO, DataPath, Format, Header, Output, unreadable
 from pipeline.formats.pictures.pixels import PixelLimits
+from pipeline.support.dtypes import Array, DType, Shape
 
 _LIMITS = PixelLimits("PNG", channels=(1, 2, 3, 4), brightest_grey=65535)
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"

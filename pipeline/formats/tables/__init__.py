@@ -14,8 +14,6 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.diagnostics import Problem, listing
-from pipeline.dtypes import Array, DType, Shape
-from pipeline.files import read_text
 from pipeline.formats.base import DataPath, Format, Header, Output, unreadable
 from pipeline.formats.convert import changed_value, convert_into
 from pipeline.formats.notes import note_once
@@ -23,6 +21,8 @@ from pipeline.formats.tables.names import find_column, header_line
 from pipeline.formats.tables.parser import Table, parse_table
 from pipeline.formats.tables.source import Row
 from pipeline.formats.tables.text import python_spelling
+from pipeline.support.dtypes import Array, DType, Shape
+from pipeline.support.files import read_text
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
 _CELLS_A_WRITE = 1 << 16

@@ -10,12 +10,12 @@ from itertools import islice
 import numpy as np
 
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import Array, DType
 from pipeline.formats.tables.gaps import check_gaps, check_skipped_without_data
 from pipeline.formats.tables.heading import numbered_header, read_heading, rows_above
 from pipeline.formats.tables.source import Row, TableSource, quoted
 from pipeline.formats.tables.text import content, filled_width, first_word, holds_only_values, leading_empty
 from pipeline.formats.tables.values import parse_values
+from pipeline.support.dtypes import Array, DType
 
 _SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS = 1 << 16

@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from pipeline.dtypes import Array, DType
 from pipeline.formats.tables.source import Row, TableSource, cell_count, quoted
 from pipeline.formats.tables.text import content, filled_width, is_number, python_spelling
+from pipeline.support.dtypes import Array, DType
 
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _INT64 = np.iinfo(np.int64)

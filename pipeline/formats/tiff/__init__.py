@@ -18,12 +18,12 @@ import numpy as np
 import tifffile
 
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import Array, DType, Shape
-from pipeline.files import file_version
 from pipeline.formats.base import DataPath, Extent, Format, Header, Output, Slices
 from pipeline.formats.drafts import drafting
 from pipeline.formats.extents import read_extent, write_extent
 from pipeline.formats.tiff.pages import Page, is_one_run, own_pictures, planes_described
+from pipeline.support.dtypes import Array, DType, Shape
+from pipeline.support.files import file_version
 
 _OME_FILE_NAME = re.compile(r"""<(?:[\w.-]+:)?UUID\s+FileName\s*=\s*("[^"]*"|'[^']*')""")
 _OME_FILE_REFERENCE = re.compile(r"<((?:[\w.-]+:)?UUID)\b[^<]*?(?:/>|</\1\s*>)")

@@ -18,9 +18,9 @@ from typing import Any, Literal, TypeAlias
 from tifffile import COMPRESSION, TIFF, TiffFile, TiffFileError, TiffFrame, TiffPage
 
 from pipeline.diagnostics import Problem, listing
-from pipeline.files import file_version
 from pipeline.formats.base import DataPath, check_length, unreadable
 from pipeline.formats.notes import note_once
+from pipeline.support.files import file_version
 
 Page: TypeAlias = Any  # a TiffPage, or a TiffFrame that shares the tags of its `keyframe`
 _Entry: TypeAlias = tuple[int, int, int, bytes]  # a tag's code, type, count, and value or the value's place

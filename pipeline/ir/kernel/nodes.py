@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pipeline.diagnostics import Location
-from pipeline.dtypes import Numeric
 from pipeline.ir.kernel.types import AddressSpace, Pointer, Type
+from pipeline.support.dtypes import Numeric
 
 # The state of `#pragma OPENCL FP_CONTRACT`.
 Contraction = Literal["ON", "OFF", "DEFAULT"]

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pipeline.diagnostics import Location
-from pipeline.dtypes import Numeric
 from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.spelling import Names, declaration, definition, literal, numeric_name
 from pipeline.ir.kernel.traversal import find, walk
 from pipeline.ir.kernel.types import ArrayOf, Handle, Record, Type, element_of, is_vector
+from pipeline.support.dtypes import Numeric
 
 # From the loosest to the tightest.
 _LEVELS = (",", "=", "?", "||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %", "prefix", "postfix")

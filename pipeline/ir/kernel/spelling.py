@@ -6,9 +6,9 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 
-from pipeline.dtypes import Numeric
 from pipeline.ir.kernel.nodes import Number
 from pipeline.ir.kernel.types import ArrayOf, Handle, Pointer, Record, Type, Void
+from pipeline.support.dtypes import Numeric
 
 _SUFFIXES = {"int32": "", "uint32": "u", "int64": "L", "uint64": "UL", "float16": "h", "float32": "f", "float64": ""}
 _LEAST = {"int32": -(2**31), "int64": -(2**63)}

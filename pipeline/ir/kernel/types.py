@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypeGuard
 
-from pipeline.dtypes import Numeric
+from pipeline.support.dtypes import Numeric
 
 AddressSpace = Literal["private", "local", "global", "constant", "generic"]
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.dtypes import Numeric
 from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.traversal import children, find
 from pipeline.ir.kernel.types import (
@@ -25,6 +24,7 @@ from pipeline.ir.kernel.types import (
     is_vector,
     part_types,
 )
+from pipeline.support.dtypes import Numeric
 
 _COMPARISONS = ("==", "!=", "<", ">", "<=", ">=")
 _ARITHMETIC = ("+", "-", "*", "/", "%", "&", "|", "^")

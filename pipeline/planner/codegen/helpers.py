@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pipeline.dtypes import C_NAMES
+from pipeline.support.dtypes import C_NAMES
 
 _SIGNED = {
     "floor_divide": """\

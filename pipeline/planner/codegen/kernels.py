@@ -9,7 +9,6 @@ from __future__ import annotations
 import hashlib
 from dataclasses import dataclass, replace
 
-from pipeline.dtypes import C_NAMES, Numeric
 from pipeline.expr.values import Late, Size, Value, ceil_div, fold
 from pipeline.ir import operations as op
 from pipeline.ir.arrays import Host, Load, Map, Position, Statement, Term, maps_bottom_up
@@ -19,6 +18,7 @@ from pipeline.ir.views import View
 from pipeline.planner.codegen.reductions import Accumulator
 from pipeline.planner.codegen.space import Strided, in_elements, index_space
 from pipeline.planner.codegen.spelling import Dialect
+from pipeline.support.dtypes import C_NAMES, Numeric
 
 _MOST_VALUE_ARGUMENTS = 64
 # A compiler turns these into cheaper instructions if it can see their second operand.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pipeline.dtypes import Numeric
 from pipeline.expr.values import Late, Size, ceil_div, multiply, product
 from pipeline.ir import operations as op
 from pipeline.ir.arrays import Host, Load, Statement
@@ -15,6 +14,7 @@ from pipeline.ir.target import Target
 from pipeline.planner.codegen.kernels import KernelWriter, LaunchShape
 from pipeline.planner.codegen.spelling import Dialect
 from pipeline.planner.draft import Draft, each_operation
+from pipeline.support.dtypes import Numeric
 
 _SLOW_FILL_BYTES = 1 << 20  # from here on, a kernel fills faster than the drivers do
 _GROUP = 256

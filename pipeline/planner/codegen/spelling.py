@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.dtypes import C_NAMES
 from pipeline.ir.target import Target
 from pipeline.planner.codegen.helpers import helper_source
+from pipeline.support.dtypes import C_NAMES
 
 _COMPARISONS = {
     "equal": "==",

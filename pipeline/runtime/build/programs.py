@@ -14,8 +14,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pyopencl as cl
 
-from pipeline import cache, clang
 from pipeline.diagnostics import Problem, SpecError, did_you_mean, listing
+from pipeline.frontend import opencl_c
 from pipeline.ir.binaries import read_binary
 from pipeline.ir.graph import Program
 from pipeline.ir.kernels import Source
@@ -25,6 +25,7 @@ from pipeline.runtime.device.devices import POCL_WHEEL, Device, all_devices
 from pipeline.runtime.device.environment import private_folder
 from pipeline.runtime.device.facts import builtin_kernels
 from pipeline.runtime.device.private_calls import CodeKind, DriverProgram, build_program, create_program
+from pipeline.support import cache
 
 Built: TypeAlias = DriverProgram
 
@@ -191,7 +192,7 @@ def slow_build(program: Program, device: Device) -> Problem | None:
 
 
 def _headers(source: Source) -> list[bytes]:
-    return [Path(header).read_bytes() for header in clang.header_files(source)]
+    return [Path(header).read_bytes() for header in opencl_c.header_files(source)]
 
 
 def _whole_text(source: Source, headers: list[bytes]) -> str:
@@ -211,7 +212,7 @@ def _source_text(source: Source, headers: list[bytes], device: Device) -> str:
 
 def _with_own_headers(source: Source) -> str:
     """The text, with a full path for each header that the working directory would hide."""
-    hidden = clang.hidden_headers(source)
+    hidden = opencl_c.hidden_headers(source)
 
     def in_full(found: re.Match[str]) -> str:
         if found[2] not in hidden:
@@ -220,7 +221,7 @@ def _with_own_headers(source: Source) -> str:
         return f'{found[1]}"' + os.path.join(_plain_path(folder).strip('"'), name) + '"'
 
     text = _INCLUDE.sub(in_full, source.text) if hidden else source.text
-    for name, meant in clang.hidden_headers(replace(source, text=text)).items() if hidden else ():
+    for name, meant in opencl_c.hidden_headers(replace(source, text=text)).items() if hidden else ():
         if Path(name).read_bytes() != Path(meant).read_bytes():
             message = f'the driver would include "{name}" from the working directory, in place of "{meant}"'
             raise Problem("kernel-build", message, "rename one of the two, or run from another folder")

@@ -10,20 +10,21 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from pipeline import cache, clang
-from pipeline.clang.lower import lower_program, source_of
+from pipeline.frontend import opencl_c
+from pipeline.frontend.opencl_c.lower import lower_program, source_of
 from pipeline.ir.graph import Program
 from pipeline.ir.kernel.nodes import Opaque
 from pipeline.ir.kernel.traversal import find
 from pipeline.ir.kernel.verify import verify
 from pipeline.ir.kernels import Source
 from pipeline.runtime.device.devices import Device
+from pipeline.support import cache
 
 
 def through_the_ir(program: Program, device: Device, folder: Path) -> Program:
     if program.source is None:
         return program
-    headers = tuple(Path(header).read_bytes() for header in clang.header_files(program.source))
+    headers = tuple(Path(header).read_bytes() for header in opencl_c.header_files(program.source))
     added = _added_options(device)
     rendered, is_whole = _rendering(program.source, added, device.extensions, device.target.address_bits, headers)
     folder.mkdir(parents=True, exist_ok=True)

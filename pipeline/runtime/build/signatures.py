@@ -9,13 +9,13 @@ from typing import Any
 import pyopencl as cl
 
 from pipeline.diagnostics import Problem, SpecError
-from pipeline.dtypes import ElementType, Struct, opencl_types
 from pipeline.ir.graph import Program
 from pipeline.ir.kernels import Kernel, Parameter, ParameterKind, ProgramInfo
 from pipeline.runtime.build.build_logs import explain_log
 from pipeline.runtime.build.programs import POCL_PREFIX, build, c_name, create_kernel
 from pipeline.runtime.build.type_probes import probed_types
 from pipeline.runtime.device.devices import Device
+from pipeline.support.dtypes import ElementType, Struct, opencl_types
 
 _SPACES: dict[int, ParameterKind] = {
     cl.kernel_arg_address_qualifier.GLOBAL: "global",

@@ -9,10 +9,10 @@ import numpy as np
 import pyopencl as cl
 
 from pipeline.diagnostics import SpecError
-from pipeline.dtypes import ElementType, Field, Numeric, Struct
 from pipeline.ir.graph import Program
 from pipeline.runtime.build.programs import build
 from pipeline.runtime.device.devices import Device
+from pipeline.support.dtypes import ElementType, Field, Numeric, Struct
 
 # Each question is a C expression with a whole number for its answer.
 _Answers = Iterator[int]

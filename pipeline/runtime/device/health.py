@@ -10,9 +10,9 @@ import shutil
 from functools import cache as once
 from itertools import takewhile
 
-from pipeline import cache
 from pipeline.runtime.device.devices import Device, all_devices
 from pipeline.runtime.device.workarounds import driver_settings
+from pipeline.support import cache
 
 UNKNOWN_PROCESSOR = "this build of PoCL does not know this processor"
 NO_LINKER = "it cannot link kernels: there is no ld on the PATH"

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from pipeline.runtime.device.devices import Device
 from pipeline.runtime.device.environment import pocl_cache_folder
 from pipeline.runtime.device.workarounds import driver_settings
-from pipeline.temporaries import temporary_name
+from pipeline.support.temporaries import temporary_name
 
 _PATIENCE_SECONDS = 60
 _CHILD = Path(__file__).with_name("trial_child.py")

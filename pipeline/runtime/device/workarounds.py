@@ -7,11 +7,11 @@ import pickle
 import re
 from math import prod
 
-from pipeline import cache
 from pipeline.diagnostics import Problem
 from pipeline.ir.graph import Program
 from pipeline.ir.kernels import Kernel, Negations
 from pipeline.runtime.device.devices import Device
+from pipeline.support import cache
 
 # Intel's compiler turns min(id, n) into a bound on its loop over work-items, and so skips those past n.
 # It leaves an id alone that an assumption also uses.
@@ -79,7 +79,7 @@ def _negations(program: Program, device: Device, whole_text: str) -> Negations:
     if stored := cache.fetch("negations", key):
         found: Negations = pickle.loads(stored)
         return found
-    from pipeline.clang.negations import negations_before_barriers  # slow to import
+    from pipeline.frontend.opencl_c.negations import negations_before_barriers  # slow to import
 
     found = negations_before_barriers(source, device.extensions)
     cache.store("negations", key, pickle.dumps(found))

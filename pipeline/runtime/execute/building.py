@@ -13,12 +13,12 @@ from pipeline.ir import operations as op
 from pipeline.ir.geometry import KernelLimits
 from pipeline.ir.graph import Graph
 from pipeline.ir.plan import Plan, launches_of
-from pipeline.pauses import no_garbage_collection
 from pipeline.planner import Options, make_plan
 from pipeline.planner.schedule.geometry import lowered_targets, size_launches
 from pipeline.runtime.build.programs import Built, create_kernel
 from pipeline.runtime.group_limits import kernel_limits
 from pipeline.runtime.machine import OpenCLMachine
+from pipeline.support.garbage import no_garbage_collection
 
 
 class BuiltPlan(NamedTuple):

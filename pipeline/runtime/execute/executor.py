@@ -14,8 +14,6 @@ from pipeline.ir import operations as op
 from pipeline.ir.plan import Lane, Plan, Step, all_steps
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.ir.usage import uses
-from pipeline.observers import announce
-from pipeline.pauses import no_garbage_collection
 from pipeline.runtime.execute.boundaries import bind_download, bind_move, bind_upload
 from pipeline.runtime.execute.building import BuiltPlan
 from pipeline.runtime.execute.commands import bind_copy, bind_fill, bind_swap
@@ -28,6 +26,8 @@ from pipeline.runtime.execute.submission import StepFailure, Submission
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.memory.held import Ring
 from pipeline.runtime.memory.slots import Memory
+from pipeline.support.garbage import no_garbage_collection
+from pipeline.support.observers import announce
 
 _OUT_OF_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
 _BAD_GROUP = (cl.status_code.INVALID_WORK_GROUP_SIZE, cl.status_code.INVALID_WORK_ITEM_SIZE)

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from pipeline.dtypes import Array, ElementType, Numeric, Shape, host_layout
 from pipeline.expr.values import Variables, evaluator
+from pipeline.frontend.user_code import call_function, import_function
 from pipeline.ir import operations as op
 from pipeline.ir.usage import mapped_ranges
 from pipeline.ir.views import View
 from pipeline.runtime.execute.state import Prepare, State
 from pipeline.runtime.memory.transfers import mapped
-from pipeline.user_code import call_function, import_function
+from pipeline.support.dtypes import Array, ElementType, Numeric, Shape, host_layout
 
 
 @dataclass(frozen=True)

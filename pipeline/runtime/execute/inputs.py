@@ -10,8 +10,6 @@ import numpy as np
 import pyopencl as cl
 
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import host_layout
-from pipeline.files import file_version
 from pipeline.ir import operations as op
 from pipeline.ir.account import files_of
 from pipeline.ir.graph import Input, is_device_array
@@ -21,6 +19,8 @@ from pipeline.runtime.memory.feeds import ArrayFeed, Feed, feed_for
 from pipeline.runtime.memory.freshness import will_show_changes
 from pipeline.runtime.memory.held import Held
 from pipeline.runtime.memory.slots import Allocation, over_host_array
+from pipeline.support.dtypes import host_layout
+from pipeline.support.files import file_version
 
 _WIDEST_VECTOR = 128
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import pyopencl as cl
 
-from pipeline.dtypes import Numeric
 from pipeline.expr.values import GLOBAL_SIZE, LOCAL_SIZE, Late, Variables, evaluator, fold
 from pipeline.ir import operations as op
 from pipeline.ir.geometry import Piece, SizingRule, uses_launch_sizes, uses_variables
@@ -19,6 +18,7 @@ from pipeline.planner.schedule.geometry import pieces_for, scratch_bytes
 from pipeline.runtime.device.private_calls import bytes_setter
 from pipeline.runtime.execute.state import NOTHING, State, Submit, WaitList
 from pipeline.runtime.memory.images import create_sampler
+from pipeline.support.dtypes import Numeric
 
 _Pieces = tuple[Piece, ...]
 _Setter = Callable[[], None]

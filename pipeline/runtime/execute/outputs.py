@@ -9,7 +9,6 @@ from typing import Any
 import pyopencl as cl
 
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import host_layout, host_view
 from pipeline.ir import operations as op
 from pipeline.ir.graph import checked_rows
 from pipeline.ir.plan import Step
@@ -19,6 +18,7 @@ from pipeline.runtime.memory.feeds import as_stored
 from pipeline.runtime.memory.held import Held, Ring
 from pipeline.runtime.memory.slots import Allocation
 from pipeline.runtime.memory.transfers import mapped
+from pipeline.support.dtypes import host_layout, host_view
 
 
 class Outputs:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from pipeline.dtypes import Array
 from pipeline.expr.values import Element, evaluator
 from pipeline.ir import operations as op
 from pipeline.ir.packing import format_of
@@ -17,6 +16,7 @@ from pipeline.ir.usage import elements
 from pipeline.runtime.device.private_calls import enqueue_read
 from pipeline.runtime.execute.state import NOTHING, State, Submit, WaitList
 from pipeline.runtime.memory.transfers import mapped, pinned_bytes
+from pipeline.support.dtypes import Array
 
 _NEAR = 4096  # within this many bytes, fetching what lies between costs less than a second command
 

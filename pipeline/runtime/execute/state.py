@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import pyopencl as cl
 
-from pipeline.dtypes import Array
 from pipeline.expr.values import Variables
 from pipeline.ir.plan import Plan, Step
 from pipeline.ir.views import View
@@ -17,6 +16,7 @@ from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.memory.feeds import Feed
 from pipeline.runtime.memory.slots import Memory
 from pipeline.runtime.memory.transfers import Direct, Staged
+from pipeline.support.dtypes import Array
 
 WaitList: TypeAlias = list[cl.Event] | None
 # Submits a step behind the events. It gives the step's own event, None if the step has already ended,

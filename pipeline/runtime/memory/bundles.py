@@ -9,13 +9,13 @@ from itertools import accumulate
 import pyopencl as cl
 
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import Array
 from pipeline.ir.graph import Buffer
 from pipeline.runtime.device.private_calls import enqueue_copy
 from pipeline.runtime.memory.feeds import Feed
 from pipeline.runtime.memory.held import Held, Ring, transfer_errors
 from pipeline.runtime.memory.slots import Allocation
 from pipeline.runtime.memory.windows import Windows
+from pipeline.support.dtypes import Array
 
 BUNDLE_BYTES = 4 << 20
 _ALIGNMENT = 128

@@ -10,10 +10,10 @@ import numpy as np
 
 from pipeline import formats
 from pipeline.diagnostics import Problem
-from pipeline.dtypes import Array, Numeric, as_bytes, host_layout, host_view, stored_layout
-from pipeline.files import file_version
 from pipeline.formats import DataPath, Extent, StackReader
 from pipeline.ir.graph import Buffer, Data, Random, Values
+from pipeline.support.dtypes import Array, Numeric, as_bytes, host_layout, host_view, stored_layout
+from pipeline.support.files import file_version
 
 
 def as_stored(data: Array, buffer: Buffer) -> Array:

@@ -11,12 +11,12 @@ from typing import Protocol
 import pyopencl as cl
 
 from pipeline.diagnostics import Problem, size_text
-from pipeline.dtypes import Array, host_view
 from pipeline.ir.graph import Buffer
 from pipeline.runtime.device.devices import Device
 from pipeline.runtime.memory.feeds import Feed, as_stored
 from pipeline.runtime.memory.slots import Allocation
 from pipeline.runtime.memory.windows import PinnedWindows, Windows
+from pipeline.support.dtypes import Array, host_view
 
 
 class Contexts(Protocol):

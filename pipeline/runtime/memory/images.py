@@ -7,9 +7,9 @@ from typing import Any
 import pyopencl as cl
 
 from pipeline.diagnostics import Problem, listing
-from pipeline.dtypes import Numeric
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Buffer
+from pipeline.support.dtypes import Numeric
 
 _ORDERS = {1: cl.channel_order.R, 2: cl.channel_order.RG, 4: cl.channel_order.RGBA}
 _CHANNELS = {

@@ -11,11 +11,11 @@ import numpy as np
 import pyopencl as cl
 
 from pipeline.diagnostics import Problem, listing, size_text
-from pipeline.dtypes import Array
 from pipeline.ir import operations as op
 from pipeline.ir.plan import Plan
 from pipeline.planner.analysis.costs import THREADED_BYTES
 from pipeline.runtime.memory.images import create_image
+from pipeline.support.dtypes import Array
 
 _PAGE = 4096
 _MOST_SUB_BUFFERS = 256

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from pipeline.dtypes import Array
 from pipeline.runtime.device.private_calls import enqueue_read, enqueue_write
 from pipeline.runtime.memory.feeds import Feed
+from pipeline.support.dtypes import Array
 
 _CHUNK = 4 << 20
 _THREADS = min(8, os.cpu_count() or 1)

@@ -9,9 +9,9 @@ from typing import Any
 
 import pyopencl as cl
 
-from pipeline.dtypes import Array
 from pipeline.runtime.device.private_calls import enqueue_read, enqueue_write
 from pipeline.runtime.memory.transfers import mapped, pinned_bytes
+from pipeline.support.dtypes import Array
 
 _LARGEST_PINNED = 256 << 20
 

@@ -10,7 +10,6 @@ import numpy as np
 import pyopencl as cl
 
 from pipeline.diagnostics import RunError
-from pipeline.dtypes import Array
 from pipeline.ir import operations as op
 from pipeline.ir.plan import Plan, Step, launches_of
 from pipeline.runtime.device.private_calls import build_program, create_program
@@ -22,6 +21,7 @@ from pipeline.runtime.sanitizer import findings
 from pipeline.runtime.sanitizer.reports import read_reports
 from pipeline.runtime.sanitizer.shadows import Shadow, is_shadowed, shadows_of
 from pipeline.runtime.sanitizer.simulator import Simulator
+from pipeline.support.dtypes import Array
 
 # As numbers: NaN or -1, zero, and a very large one. No sum, product, minimum or maximum hides all three.
 _POISONS = (0xFF, 0x00, 0x7F)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from pipeline.diagnostics import Diagnostic, Location, Note, Problem
-from pipeline.dtypes import Array
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Buffer
 from pipeline.runtime.sanitizer.reports import Report
 from pipeline.runtime.sanitizer.shadows import Shadow, Window
+from pipeline.support.dtypes import Array
 
 _MOST_FINDINGS = 10
 # Oclgrind numbers its allocations in an address's top 16 bits.

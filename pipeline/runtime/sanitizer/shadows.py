@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from pipeline.dtypes import Array, ElementType, as_bytes, host_view, stored_layout
 from pipeline.expr.values import evaluator
 from pipeline.ir import operations as op
 from pipeline.ir.kernels import Parameter
 from pipeline.runtime.execute.state import State
+from pipeline.support.dtypes import Array, ElementType, as_bytes, host_view, stored_layout
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from pipeline.runtime.device.devices import Device, all_devices
 from pipeline.runtime.device.remedies import install_command
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.sanitizer.reports import SUPPRESSING
-from pipeline.temporaries import scratch_folder
+from pipeline.support.temporaries import scratch_folder
 
 _VENDORS = "OCL_ICD_VENDORS"
 _SETTINGS = {

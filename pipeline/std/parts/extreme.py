@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pipeline.resolve.library.builder import StepBuilder
+from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.std.rules import axis_passes, require_1_to_3_dimensions
 
 

@@ -1,6 +1,0 @@
-"""What can be learned from OpenCL C source: signatures, layouts, access modes and footprints."""
-
-from pipeline.clang.includes import header_files, hidden_headers
-from pipeline.clang.memo import read_program
-
-__all__ = ["header_files", "hidden_headers", "read_program"]

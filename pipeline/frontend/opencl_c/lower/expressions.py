@@ -1,0 +1,309 @@
+"""Lowers expressions."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from dataclasses import dataclass, field, replace
+from typing import Literal, cast, get_args
+
+import numpy as np
+from clang.cindex import CursorKind
+
+from pipeline.frontend.opencl_c import library
+from pipeline.frontend.opencl_c.layouts import ARRAYS
+from pipeline.frontend.opencl_c.library import Cursor, identity, kind_of
+from pipeline.frontend.opencl_c.lower.syntax import Syntax, Unsupported
+from pipeline.frontend.opencl_c.lower.types import Types, path_to
+from pipeline.frontend.opencl_c.parse import PRELUDE_FILE, rests_on_the_prelude
+from pipeline.ir.kernel import nodes as ir
+from pipeline.ir.kernel.types import (
+    BOOL,
+    INT,
+    VOID,
+    ArrayOf,
+    Pointer,
+    Record,
+    Type,
+    element_of,
+    is_integer,
+    is_vector,
+    part_types,
+)
+from pipeline.support.dtypes import Numeric
+
+_INTEGERS = (
+    CursorKind.INTEGER_LITERAL.value,
+    CursorKind.CHARACTER_LITERAL.value,
+    CursorKind.CXX_BOOL_LITERAL_EXPR.value,
+    CursorKind.CXX_UNARY_EXPR.value,  # sizeof and its kin
+)
+_NAMES = {
+    CursorKind.StmtExpr.value: "a statement inside an expression",
+    CursorKind.BLOCK_EXPR.value: "a block literal",
+    CursorKind.GENERIC_SELECTION_EXPR.value: "_Generic",
+}
+_INCREMENTS: dict[str, Literal[1, -1]] = {"x++": 1, "++x": 1, "x--": -1, "--x": -1}
+_QUERIES = {f"get_{query}": query for query in get_args(ir.Query)}
+_HALVES = ("lo", "hi", "even", "odd")
+_ZERO = ir.Number(INT, 0)
+
+
+@dataclass(slots=True)
+class Expressions:
+    """Lowers the expressions of one translation unit. Raises Unsupported.
+
+    Both tables go by the identity of a declaration's canonical cursor.
+    """
+
+    types: Types = field(default_factory=Types)
+    variables: dict[int, ir.Variable] = field(default_factory=dict)
+    # The signatures of the user's functions; None for one that cannot be called.
+    functions: dict[int, ir.Function | None] = field(default_factory=dict)
+
+    def value(self, syntax: Syntax) -> ir.Expr:
+        return _read(self._expression(syntax), syntax)
+
+    def initial_value(self, syntax: Syntax, type: Type) -> ir.Expr:
+        if syntax.kind != CursorKind.INIT_LIST_EXPR.value:
+            return convert(self.value(syntax), type)
+        items = deque(syntax.operands)
+        if is_vector(type) and items:
+            parts = [self.value(item) for item in items]
+            lanes = (part if is_vector(part.type) else convert(part, Numeric(type.scalar)) for part in parts)
+            return ir.Construct(type, tuple(lanes), location=syntax.location)
+        if not items:
+            raise Unsupported("empty braces", syntax.location)
+        is_string = items[0].kind == CursorKind.STRING_LITERAL.value and self._type(items[0]) == type
+        is_list = isinstance(type, ArrayOf | Record) and not is_string
+        value = self._fill(type, items) if is_list else self.initial_value(items.popleft(), type)
+        if items:
+            raise Unsupported("too many initial values", items[0].location)
+        return replace(value, location=syntax.location)
+
+    def _fill(self, type: Type, items: deque[Syntax]) -> ir.Expr:
+        """Takes the items that `type` needs. C lets inner braces be left out."""
+        assert isinstance(type, ArrayOf | Record)
+        parts = []
+        for wanted in part_types(type):
+            if not items:
+                break
+            is_whole = items[0].kind == CursorKind.INIT_LIST_EXPR.value or self._type(items[0]) == wanted
+            if isinstance(wanted, ArrayOf | Record) and not is_whole:
+                parts.append(self._fill(wanted, items))
+                continue
+            if is_vector(wanted) and not is_whole and (len(items) > 1 or library.integer_value(items[0].cursor) != 0):
+                raise Unsupported("a vector's initial values without braces", items[0].location)
+            parts.append(self.initial_value(items.popleft(), wanted))
+        return ir.Construct(type, tuple(parts))
+
+    def _type(self, syntax: Syntax) -> Type:
+        return self.types.lower(syntax.cursor.type)
+
+    def _expression(self, syntax: Syntax) -> ir.Expr:
+        """A place or a value."""
+        while syntax.kind == CursorKind.PAREN_EXPR.value:
+            syntax = syntax.operands[0]
+        try:
+            lowered = self._unlocated(syntax)
+        except Unsupported as unsupported:
+            unsupported.location = unsupported.location or syntax.location
+            raise
+        is_located = lowered.location or isinstance(lowered, ir.Variable)
+        return lowered if is_located else replace(lowered, location=syntax.location)
+
+    def _unlocated(self, syntax: Syntax) -> ir.Expr:
+        kind, cursor, operands = syntax.kind, syntax.cursor, syntax.operands
+        if syntax.role == "conversion" or kind == CursorKind.CSTYLE_CAST_EXPR.value:
+            return self._conversion(syntax, operands[-1])
+        if syntax.role == "reinterpretation":
+            return ir.Reinterpret(self._type(syntax), self.value(operands[0]))
+        if syntax.role == "swizzle":
+            return self._swizzle(syntax, operands[0])
+        if kind == CursorKind.DECL_REF_EXPR.value:
+            return self._name(syntax, cursor.referenced)
+        if kind in _INTEGERS or kind == CursorKind.FLOATING_LITERAL.value:
+            return self._number(syntax)
+        if kind == CursorKind.STRING_LITERAL.value:
+            return ir.StringLiteral(self._type(syntax), cursor.spelling)
+        if kind in (CursorKind.BINARY_OPERATOR.value, CursorKind.COMPOUND_ASSIGNMENT_OPERATOR.value):
+            return self._binary(syntax, library.binary_operator(cursor))
+        if kind == CursorKind.UNARY_OPERATOR.value:
+            return self._unary(syntax, library.unary_operator(cursor))
+        if kind == CursorKind.CONDITIONAL_OPERATOR.value:
+            condition, then, otherwise = map(self.value, operands)
+            return ir.Ternary(then.type, condition, then, otherwise)
+        if kind == CursorKind.ARRAY_SUBSCRIPT_EXPR.value:
+            base, index = map(self._expression, operands)
+            return _element(index, base) if is_integer(base.type) else _element(base, index)
+        if kind == CursorKind.MEMBER_REF_EXPR.value:
+            return _member(self._whole(operands[0]), cursor.spelling)
+        if kind == CursorKind.CALL_EXPR.value:
+            return self._call(syntax)
+        if kind == CursorKind.COMPOUND_LITERAL_EXPR.value and not isinstance(type := self._type(syntax), ArrayOf):
+            return self.initial_value(operands[-1], type)
+        if any(child.kind == CursorKind.MEMBER_REF.value for child in syntax.children):
+            raise Unsupported("a designator or offsetof")
+        raise Unsupported(_NAMES.get(kind, "an unusual expression"))
+
+    def _number(self, syntax: Syntax) -> ir.Expr:
+        type = self._type(syntax)
+        value = (library.integer_value if is_integer(type) else library.float_value)(syntax.cursor)
+        if value is None or not isinstance(type, Numeric):
+            raise Unsupported("a constant whose value is not known")
+        return _integer(type, int(value)) if is_integer(type) else ir.Number(type, value)
+
+    def _name(self, syntax: Syntax, declaration: Cursor) -> ir.Expr:
+        if kind_of(declaration) != CursorKind.ENUM_CONSTANT_DECL.value:
+            if variable := self.variables.get(identity(declaration.canonical)):
+                return variable
+            raise Unsupported(f'"{declaration.spelling}", whose declaration is not understood')
+        type = self._type(syntax)
+        if library.presumed(declaration.location).file == PRELUDE_FILE:
+            return ir.VendorConstant(type, declaration.spelling)
+        if rests_on_the_prelude(declaration.semantic_parent) or not is_integer(type):
+            raise Unsupported("an enum whose values each vendor chooses")
+        return _integer(type, declaration.enum_value)
+
+    def _conversion(self, syntax: Syntax, operand: Syntax) -> ir.Expr:
+        given = self._expression(operand)
+        if kind_of(syntax.cursor.type.get_canonical()) in ARRAYS:
+            # libclang shows the type of the parameter `float x[]` as an array, but it is a pointer.
+            return _read(given, syntax)
+        type = self._type(syntax)
+        if isinstance(given, ir.StringLiteral):
+            return replace(given, type=type) if syntax.role else ir.Convert(type, given)
+        if isinstance(given.type, ArrayOf):
+            return ir.AddressOf(type, _element(_place(given), _ZERO))
+        while operand.role == "conversion":
+            operand = operand.operands[0]
+        if is_vector(type) and self._type(operand) == BOOL:
+            raise Unsupported("a bool that fills a vector")  # with -1, by a conversion that looks like any other
+        return convert(_read(given, syntax), type)
+
+    def _whole(self, syntax: Syntax) -> ir.Expr:
+        """What stands before a `.` or a `->`."""
+        base = self._expression(syntax)
+        return _element(base, _ZERO) if isinstance(base.type, Pointer) else base
+
+    def _swizzle(self, syntax: Syntax, operand: Syntax) -> ir.Expr:
+        base, name = self._whole(operand), syntax.accessor
+        if not is_vector(base.type) or (name in _HALVES and base.type.lanes == 3):
+            raise Unsupported("half of a vector of three")
+        width = base.type.lanes
+        if name in _HALVES:
+            halves = (range(width // 2), range(width // 2, width), range(0, width, 2), range(1, width, 2))
+            lanes = tuple(halves[_HALVES.index(name)])
+        elif name[0] in "sS":
+            lanes = tuple(int(digit, 16) for digit in name[1:])
+        else:
+            lanes = tuple("xyzwrgba".index(letter) % 4 for letter in name)
+        return ir.Swizzle(self._type(syntax), base if len(set(lanes)) == len(lanes) else _read(base, operand), lanes)
+
+    def _unary(self, syntax: Syntax, operator: str) -> ir.Expr:
+        (operand,) = syntax.operands
+        if operator == "*":
+            return _element(self.value(operand), _ZERO)
+        if operator == "&":
+            return ir.AddressOf(self._type(syntax), _place(self._expression(operand)))
+        if operator in _INCREMENTS:
+            place = _place(self._expression(operand))
+            return ir.Increment(place.type, place, _INCREMENTS[operator], gives_old_value=operator[0] == "x")
+        if operator not in ("+", "-", "~", "!"):
+            raise Unsupported("an unusual operator")
+        return ir.UnaryOp(self._type(syntax), operator, self.value(operand))
+
+    def _binary(self, syntax: Syntax, operator: str) -> ir.Expr:
+        first, right = syntax.operands[0], self.value(syntax.operands[1])
+        if operator[:2] in ("<<", ">>") and isinstance(right, ir.Convert) and is_vector(right.type):
+            right = right.operand  # clang fills a vector of another element type, which not every compiler takes
+        if operator == "=" or syntax.kind == CursorKind.COMPOUND_ASSIGNMENT_OPERATOR.value:
+            place = _place(self._expression(first))
+            return ir.Assign(place.type, place, convert(right, place.type) if operator == "=" else right, operator[:-1])
+        left = self.value(first)
+        if operator == ",":
+            return ir.BinaryOp(right.type, operator, left, right)
+        if operator == "+" and isinstance(right.type, Pointer):
+            left, right = right, left
+        moves_a_pointer = operator in ("+", "-") and isinstance(left.type, Pointer) and is_integer(right.type)
+        return ir.BinaryOp(left.type if moves_a_pointer else self._type(syntax), operator, left, right)
+
+    def _call(self, syntax: Syntax) -> ir.Expr:
+        target, *given = syntax.operands
+        while len(target.operands) == 1:
+            target = target.operands[0]
+        callee = target.cursor.referenced if target.kind == CursorKind.DECL_REF_EXPR.value else None
+        if callee is None or kind_of(callee) != CursorKind.FUNCTION_DECL.value:
+            raise Unsupported("a call of a block")
+        name, arguments = callee.spelling, tuple(map(self.value, given))
+        if (key := identity(callee.canonical)) not in self.functions:
+            return _builtin(name, self._type(syntax), arguments)
+        function = self.functions[key]
+        if function is None or len(arguments) != len(function.parameters):
+            raise Unsupported(f'a call of "{name}", which has no definition that is understood')
+        converted = (convert(each, taken.type) for each, taken in zip(arguments, function.parameters, strict=True))
+        return ir.FunctionCall(function.result, function.name, tuple(converted))
+
+
+def convert(value: ir.Expr, type: Type) -> ir.Expr:
+    if value.type == type:
+        return value
+    if is_vector(type):
+        if is_vector(value.type):
+            raise Unsupported("a cast from one vector to another")
+        value = convert(value, Numeric(type.scalar))
+    elif isinstance(value, ir.Number) and is_integer(value.type) and is_integer(type):
+        return replace(_integer(type, int(value.value)), location=value.location)
+    elif isinstance(type, Pointer) and isinstance(value, ir.Convert) and value.operand == _ZERO:
+        value = _ZERO if isinstance(value.type, Pointer) else value  # NULL suits any address space
+    return ir.Convert(type, value, location=value.location)
+
+
+def _integer(type: Numeric, value: int) -> ir.Number:
+    """Wrapped into the type's range."""
+    if type == BOOL:
+        return ir.Number(type, int(value != 0))
+    least = int(np.iinfo(type.scalar).min)
+    return ir.Number(type, (value - least) % 2 ** (8 * type.itemsize) + least)
+
+
+def _read(expression: ir.Expr, syntax: Syntax) -> ir.Expr:
+    return ir.Load(expression.type, expression, location=syntax.location) if ir.is_place(expression) else expression
+
+
+def _place(expression: ir.Expr) -> ir.Expr:
+    if not ir.is_place(expression):
+        raise Unsupported("a temporary that is used as a variable")
+    return expression
+
+
+def _element(base: ir.Expr, index: ir.Expr) -> ir.Expr:
+    match base:
+        case ir.AddressOf(_, ir.Element(_, ir.Expr(ArrayOf()) as array, first)) if first == _ZERO:
+            base = array
+    type = element_of(base.type)
+    if type is None or type == VOID:
+        raise Unsupported("an element of no known type")
+    return ir.Element(type, base, ir.Load(index.type, index) if ir.is_place(index) else index)
+
+
+def _member(base: ir.Expr, name: str) -> ir.Expr:
+    if not (path := path_to(name, base.type)):
+        raise Unsupported("a member that libclang does not show")
+    for each in path:
+        base = ir.Member(each.type, base, each.name)
+    return base
+
+
+def _builtin(name: str, type: Type, arguments: tuple[ir.Expr, ...]) -> ir.Expr:
+    if name in _QUERIES:
+        return ir.WorkItemQuery(type, _QUERIES[name], *arguments)
+    if name in ("barrier", "work_group_barrier") and len(arguments) == 1:
+        return ir.Barrier(type, *arguments)
+    if name in ("__builtin_inf", "__builtin_inff"):
+        return ir.Number(cast(Numeric, type), math.inf)
+    if name == "__builtin_nanf" and arguments == (ir.StringLiteral(arguments[0].type, '"0x0"'),):  # see prelude.h
+        return ir.VendorConstant(type, "NAN")
+    if name.startswith("__"):
+        raise Unsupported(f'the compiler\'s own function "{name}"')
+    return ir.BuiltinCall(type, name, arguments)

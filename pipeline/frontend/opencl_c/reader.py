@@ -1,0 +1,181 @@
+"""Reads one program with libclang: the steps, in order."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from clang.cindex import CursorKind
+
+from pipeline.diagnostics import Location
+from pipeline.frontend.opencl_c import library
+from pipeline.frontend.opencl_c.access import AccessAnalysis, Use
+from pipeline.frontend.opencl_c.includes import content_of, tidy_path
+from pipeline.frontend.opencl_c.layouts import element_type
+from pipeline.frontend.opencl_c.library import Cursor, kind_of
+from pipeline.frontend.opencl_c.lowering import Lowering
+from pipeline.frontend.opencl_c.obliviousness import is_oblivious
+from pipeline.frontend.opencl_c.options import options_of
+from pipeline.frontend.opencl_c.parse import (
+    DESKTOP_EXTENSIONS,
+    PRELUDE_FILE,
+    STANDARDS,
+    ParseFailure,
+    diagnostic_of,
+    errors_of,
+    parse,
+    source_error,
+    users_declarations,
+)
+from pipeline.frontend.opencl_c.signatures import is_kernel, signature
+from pipeline.frontend.opencl_c.sizes import MEASURES, contrary, measures_in
+from pipeline.frontend.opencl_c.splitting import is_splittable
+from pipeline.frontend.opencl_c.tracing import footprint_of
+from pipeline.frontend.opencl_c.tree import Function, reachable
+from pipeline.frontend.opencl_c.vendor import depends_on_vendor
+from pipeline.ir.kernels import Kernel, Parameter, ProgramInfo, Source
+from pipeline.support.dtypes import ElementType
+
+_MOST_ERRORS = 10
+_FIRST_FILE = re.compile(r'^#line \d+ "(.*)"', re.MULTILINE)
+_ENABLED_EXTENSION = re.compile(r"OPENCL\s+EXTENSION\s+(cl_\w+)\s*:\s*enable")
+_DECLARATIONS = range(1, 40)  # libclang's cursor kinds
+_TAGS = {
+    CursorKind.STRUCT_DECL.value: "struct",
+    CursorKind.UNION_DECL.value: "union",
+    CursorKind.ENUM_DECL.value: "enum",
+}
+
+
+def analyse(source: Source, extensions: frozenset[str] | None, address_bits: int, masked: list[str]) -> ProgramInfo:
+    options = replace(options_of(source), address_bits=address_bits)
+    assumed = DESKTOP_EXTENSIONS if extensions is None else extensions
+    first_file = _FIRST_FILE.search(source.text)
+    start = Location(first_file[1] if first_file else "<source>")
+    try:
+        unit = parse(source.text, options, assumed, masked)
+        if extensions is None and errors_of(unit):
+            # The program may be meant for a device that has more, and then it says so.
+            enabled = _ENABLED_EXTENSION.findall("\n".join(_texts(source, unit)))
+            if not DESKTOP_EXTENSIONS.issuperset(enabled):
+                assumed = DESKTOP_EXTENSIONS.union(enabled)
+                unit = parse(source.text, options, assumed, masked)
+        texts = _texts(source, unit)
+        # C++ for OpenCL has references and constructors, which the analyses do not follow.
+        is_plain_c = options.standard in (None, *STANDARDS)
+        vendor_dependent = not is_plain_c or depends_on_vendor(texts, options)
+        if not vendor_dependent and MEASURES.search("\n".join([*texts, repr(options.macros)])):
+            vendor_dependent = measures_in(unit) != measures_in(parse(source.text, contrary(options), assumed, masked))
+    except ParseFailure:
+        remedy = "check that it is OpenCL C, and that its `defines` are well formed"
+        return ProgramInfo({}, errors=(source_error(start, "the program could not be parsed", remedy),))
+
+    errors = errors_of(unit)
+    headers = _headers(unit)
+    declarations = users_declarations(unit)
+    functions = [cursor for cursor in declarations if kind_of(cursor) == CursorKind.FUNCTION_DECL.value]
+    lowering = Lowering({function.spelling for function in functions})
+    access = AccessAnalysis()
+    kernels = {}
+    for name, group in _kernel_declarations(functions).items():
+        if any(_is_damaged(declaration, errors) for declaration in group):
+            continue
+        kernels[name] = signature(group)
+        if not errors and not vendor_dependent:
+            kernels[name] = _with_body(kernels[name], lowering.lower(group[0]), access)
+        if address_bits != 64:  # footprints work out addresses in 64 bits
+            kernels[name] = replace(kernels[name], footprint=None)
+
+    diagnostics = dict.fromkeys(diagnostic_of(error, start, source.text) for error in errors[:_MOST_ERRORS])
+    return ProgramInfo(kernels, dict(_named_types(declarations)), headers, tuple(diagnostics), vendor_dependent)
+
+
+def _with_body(kernel: Kernel, function: Function, access: AccessAnalysis) -> Kernel:
+    """`kernel` with what its body shows."""
+    if function.body is None:
+        return kernel
+    kinds = {node.kind for called in reachable(function) if called.body for node in called.body.walk()}
+    escaping = replace(kernel, parameters=tuple(_with_use(each, Use.ESCAPE) for each in kernel.parameters))
+    if "closure" in kinds:
+        return escaping
+    try:
+        uses = [access.of_parameter(function, position) for position in range(len(kernel.parameters))]
+        footprint = None if "assembly" in kinds else footprint_of(kernel, function)
+    except RecursionError:  # hundreds of functions, each calling the next
+        return escaping
+    parameters = tuple(map(_with_use, kernel.parameters, uses))
+    works_in_groups = kernel.required_local or any(parameter.kind == "local" for parameter in parameters)
+    splittable = not works_in_groups and is_splittable(function)
+    oblivious = is_oblivious(function) and all(parameter.kind != "image" for parameter in parameters)
+    return replace(kernel, parameters=parameters, splittable=splittable, footprint=footprint, oblivious=oblivious)
+
+
+def _with_use(parameter: Parameter, use: Use) -> Parameter:
+    if parameter.kind not in ("global", "constant", "local"):
+        return parameter
+    may_write = Use.WRITE in use and parameter.kind != "constant"
+    return replace(parameter, may_read=Use.READ in use, may_write=may_write)
+
+
+def _headers(unit: Any) -> tuple[str, ...]:
+    names = (inclusion.include.name for inclusion in unit.get_includes())
+    return tuple(dict.fromkeys(tidy_path(name) for name in names if name != PRELUDE_FILE))
+
+
+def _texts(source: Source, unit: Any) -> list[str]:
+    return [source.text, *((content_of(header) or b"").decode(errors="replace") for header in _headers(unit))]
+
+
+def _kernel_declarations(functions: list[Cursor]) -> dict[str, list[Cursor]]:
+    groups: dict[str, list[Cursor]] = {function.spelling: [] for function in functions if is_kernel(function)}
+    for function in functions:
+        if function.spelling in groups:
+            groups[function.spelling].append(function)
+    return groups
+
+
+def _is_damaged(function: Cursor, errors: list[Any]) -> bool:
+    """Whether an error lies in the signature, where clang would have guessed at what was meant."""
+    if library.is_invalid(function) or any(map(_rests_on_a_guess, function.get_arguments())):
+        return True
+    bodies = [child for child in function.get_children() if kind_of(child) == CursorKind.COMPOUND_STMT.value]
+    first = function.extent.start
+    last = bodies[0].extent.start if bodies else function.extent.end
+    places = (error.location for error in errors)
+    return any(str(at.file) == str(first.file) and first.offset <= at.offset < last.offset for at in places)
+
+
+def _rests_on_a_guess(declaration: Cursor) -> bool:
+    """Whether it is in error, or names a type that is. clang carries on with `int` in its place."""
+    pending = [declaration]
+    seen = set()
+    while pending:
+        cursor = pending.pop()
+        if kind_of(cursor) == CursorKind.TYPE_REF.value:
+            cursor = cursor.referenced
+        if kind_of(cursor) in _DECLARATIONS and library.identity(cursor) not in seen:
+            if library.is_invalid(cursor):
+                return True
+            seen.add(library.identity(cursor))
+            pending.extend(cursor.get_children())
+    return False
+
+
+def _is_sound_type(declaration: Cursor) -> bool:
+    return kind_of(declaration) in (*_TAGS, CursorKind.TYPEDEF_DECL.value) and not _rests_on_a_guess(declaration)
+
+
+def _named_types(declarations: list[Cursor]) -> Iterator[tuple[str, ElementType]]:
+    """Tags first and typedefs last, so that a typedef wins a name that both have."""
+    valid = [declaration for declaration in declarations if _is_sound_type(declaration)]
+    tags = [declaration for declaration in valid if kind_of(declaration) in _TAGS]
+    for tag in tags:
+        tags.extend(child for child in tag.get_children() if kind_of(child) in _TAGS)
+        if tag.spelling.isidentifier() and (element := element_type(tag.type)):
+            yield tag.spelling, element
+            yield f"{_TAGS[kind_of(tag)]} {tag.spelling}", element
+    for typedef in valid:
+        if kind_of(typedef) == CursorKind.TYPEDEF_DECL.value and (element := element_type(typedef.type)):
+            yield typedef.spelling, element

@@ -1,0 +1,33 @@
+"""The parts of a graph, as they are gathered."""
+
+from __future__ import annotations
+
+import itertools
+
+from pipeline.diagnostics import Place
+from pipeline.ir.graph import Buffer, BufferRole, Data, Program, VariableRole
+from pipeline.ir.operations import Check, Operation
+from pipeline.ir.views import View
+from pipeline.support.dtypes import ElementType, Shape
+
+
+class GraphDraft:
+    def __init__(self) -> None:
+        self.buffers: dict[str, Buffer] = {}
+        self.programs: dict[str, Program] = {}
+        self.data: dict[str, Data] = {}
+        self.constants: list[Operation] = []  # uploads and zeros that come once, before every task
+        self.checks: list[Check] = []  # these come after every task
+        self.variable_roles: dict[str, VariableRole] = {}
+        self._numbers = itertools.count(1)
+
+    def fresh(self, role: VariableRole) -> str:
+        """A variable's name that no spec can hold."""
+        name = f"${role}{next(self._numbers)}"
+        self.variable_roles[name] = role
+        return name
+
+    def temporary(self, role: BufferRole, element: ElementType, shape: Shape, place: Place) -> View:
+        buffer = Buffer(f"${role}{next(self._numbers)}", element, shape, place, role=role)
+        self.buffers[buffer.name] = buffer
+        return buffer.view

@@ -1,0 +1,87 @@
+"""What the function of a library step reads its arguments from, and adds its tasks to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pipeline.expr.values import UNKNOWN, Late, Value, fold, is_list, items_of
+from pipeline.frontend.resolve.context.scope import Scope
+from pipeline.frontend.resolve.context.unknown import Undetermined, known
+from pipeline.frontend.resolve.values.evaluation import evaluate, known_now
+from pipeline.support.dtypes import Shape
+
+
+class StepBuilder:
+    """Tables are given as a spec writes them, so a string is an expression. Any host value may stand for a number.
+
+    A method that needs something `UNKNOWN`, or finds a mistake, ends the function by raising.
+    """
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self.place = scope.place / "tasks"
+        self.tables: dict[str, Any] = {"params": {"_requires": []}, "kernels": {}, "buffers": {}, "tasks": []}
+        self.late_values: dict[str, Value] = {}  # by the private params that stand for them in the tables
+        self.is_refused = False
+
+    # Reading
+
+    def value(self, expression: str, **names: Value) -> Value:
+        """An expression over the step's params and buffers, and `names`. It may be late, or `UNKNOWN`."""
+        bound = {name: fold("list", *one) if isinstance(one, list | tuple) else one for name, one in names.items()}
+        return evaluate(self._scope, expression, self.place, bound)
+
+    def constant(self, expression: str) -> Any:
+        """An expression as plain Python. It is a mistake if it depends on the run."""
+        return known_now(self.value(expression), expression)
+
+    def shape(self, buffer: str) -> Shape:
+        shape: Shape = known(self.value(f"{buffer}.shape"))
+        return shape
+
+    def per_axis(self, param: str) -> tuple[Value, ...]:
+        """A param that is one number or a list, as a number for each axis of src. Any of them may be late."""
+        value, ndim = self.value(param), self.value("src.ndim")
+        given = items_of(value) if is_list(value) else (value,)
+        if not all(isinstance(item, int | float | Late) for item in given):
+            self.require(False, f"{param} must be a number, or a list of numbers")
+        listed = value if is_list(value) else fold("per_axis", value, ndim)
+        self.require(fold("==", fold("length", listed), ndim), f"{param} must be one number, or {{src.ndim}} of them")
+        if ndim is UNKNOWN:
+            return given if is_list(value) else (UNKNOWN,)
+        if is_list(listed):
+            return (*items_of(listed), *[1] * ndim)[:ndim]  # a late list that is too short fails only later
+        return tuple(fold("item", listed, axis) for axis in range(ndim))
+
+    # Building
+
+    def require(self, holds: Value, message: str) -> None:
+        """As an entry of `_requires`: a late condition is tested during the run. The message may have holes."""
+        self.tables["params"]["_requires"].append([self.written(holds), {"text": message}])
+        if not isinstance(holds, Late) and not holds:
+            self.is_refused = True
+            raise Undetermined
+
+    def program(self, name: str, files: Sequence[str], **defines: str | int) -> None:
+        self.tables["kernels"][name] = {"file": list(files), "defines": defines}
+
+    def buffer(self, name: str, **keys: Value) -> None:
+        """Declare a buffer, or add keys to one that the step's spec declares."""
+        self.tables["buffers"][name] = self.written(keys)
+
+    def task(self, **keys: Value) -> None:
+        self.tables["tasks"].append(self.written(keys))
+
+    def written(self, value: Value) -> Any:
+        """A value as it would stand in a spec."""
+        if isinstance(value, dict):
+            return {key: self.written(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.written(item) for item in value]
+        if not isinstance(value, Late):
+            return value
+        name = f"_late{len(self.late_values)}"
+        self.late_values[name] = value
+        self.tables["params"][name] = 0
+        return name

@@ -1,0 +1,65 @@
+"""A spec whose only task is `use = "std:NAME.py"` gets its tasks from the function `build` of that library module."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from pipeline.expr.values import UNKNOWN
+from pipeline.frontend.resolve.context.scope import Caller, Scope
+from pipeline.frontend.resolve.context.spec_files import STANDARD_LIBRARY
+from pipeline.frontend.resolve.library.builder import StepBuilder
+from pipeline.frontend.spec import models
+from pipeline.frontend.spec.loading import LoadedSpec
+
+_MODULE = re.compile(r"std:((?:parts/)?[a-z_]+\.py)")
+
+
+def step_module(spec: models.Spec) -> Path | None:
+    """The file of the function that builds the spec's tasks, if one does."""
+    if (
+        len(spec.tasks) != 1
+        or spec.tasks[0].keys != {"use"}
+        or not (found := _MODULE.fullmatch(spec.tasks[0].use or ""))
+    ):
+        return None
+    module = STANDARD_LIBRARY / found[1]
+    return module if module.is_file() and module.with_suffix(".toml").is_file() else None
+
+
+def expand(scope: Scope, module: Path) -> tuple[LoadedSpec, Caller]:
+    """The scope's spec with all that the function adds, and its caller with the late values that those name."""
+    scope.resolution.files.add(module, STANDARD_LIBRARY / "rules.py")
+    name = ".".join(("pipeline.std", *module.relative_to(STANDARD_LIBRARY).with_suffix("").parts))
+    step, spec = StepBuilder(scope), scope.spec
+    if scope.findings.attempt(step.place, importlib.import_module(name).build, step) is UNKNOWN:
+        _leave_unbuilt(scope, step)
+    added = models.Spec.model_validate(step.tables)
+    buffers = spec.buffers | added.buffers
+    for name in spec.buffers.keys() & added.buffers.keys():
+        buffers[name] = spec.buffers[name].model_copy(update=step.tables["buffers"][name])
+    whole = {
+        "params": spec.params | added.params | {"_requires": _requirements(spec, added)},
+        "kernels": spec.kernels | added.kernels,
+        "buffers": buffers,
+        "tasks": added.tasks,
+    }
+    caller = replace(scope.caller, params={**(scope.caller.params or {}), **step.late_values})
+    return replace(scope.loaded, spec=spec.model_copy(update=whole)), caller
+
+
+def _requirements(spec: models.Spec, added: models.Spec) -> object:
+    own = spec.params.get("_requires", [])
+    return own + added.params["_requires"] if isinstance(own, list) else own
+
+
+def _leave_unbuilt(scope: Scope, step: StepBuilder) -> None:
+    """The function ended early. Its requirements so far are still tested."""
+    step.tables["tasks"].clear()
+    for name, model in scope.spec.buffers.items():
+        if model.output and model.shape is None and model.like is None:
+            step.buffer(name, shape=UNKNOWN)
+    if not step.is_refused:
+        scope.findings.give_up_task(may_run=True)
