@@ -59,6 +59,6 @@ def test_what_is_in_the_way_is_kept(tmp_path, mixed_spec):
 
 
 def test_the_architecture_page_lists_the_passes_in_order():
-    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/internals/planner.md").read_text(encoding="utf-8")
     table = page.partition("| Pass |")[2].partition("\n\n")[0]
     assert re.findall(r"^\| `(\w+)`", table, re.MULTILINE) == [one.name for one in PASSES]
