@@ -37,9 +37,13 @@ bench: $(VENV)/.tools
 	$(BIN)/python -m benchmarks $(BENCH)
 
 # The tests that launch kernels, on conda-forge's PoCL. Needs micromamba, or CONDA=conda.
+# It is loaded alone, since it shares its LLVM with every other driver in the process.
+# If it crashes under bare pyopencl, there is nothing of ours to test, and the tests are skipped.
+test-pocl: export OCL_ICD_VENDORS = $(abspath $(VENV)-pocl/lib/libpocl.so)
 test-pocl: $(VENV)/.tools $(VENV)-pocl/lib/libpocl.so
-	OCL_ICD_FILENAMES=$(abspath $(VENV)-pocl/lib/libpocl.so) PIPELINE_DEVICE=cpu- $(MAKE) test \
-		TESTS="tests/graphs tests/features tests/api tests/launches tests/examples"
+	unset OCL_ICD_FILENAMES; $(BIN)/python -X faulthandler -c "import pyopencl; pyopencl.get_platforms()[0].get_devices()"; \
+	if [ $$? -gt 128 ]; then echo "SKIPPED: conda-forge's PoCL crashes on this machine, even without pipeline"; \
+	else PIPELINE_DEVICE=cpu- $(MAKE) test TESTS="tests/graphs tests/features tests/api tests/launches tests/examples"; fi
 
 # The library on a device that has no double. Needs Mesa's rusticl, which Debian calls mesa-opencl-icd.
 test-rusticl: $(VENV)/.tools

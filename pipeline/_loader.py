@@ -7,6 +7,7 @@ import site
 import sys
 
 DRIVERS_VARIABLE = "OCL_ICD_FILENAMES"
+VENDORS_VARIABLE = "OCL_ICD_VENDORS"  # a folder of drivers, or the only one to load
 _LIBRARY = ("Library", "bin", "intelocl64.dll") if sys.platform == "win32" else ("lib", "libintelocl.so")
 
 # The loader reads the variable once, so a program that has pyopencl already may have asked too early.
@@ -21,10 +22,15 @@ def intel_library() -> str | None:
     return next(filter(os.path.isfile, libraries), None)
 
 
+def loads_one_driver() -> bool:
+    return os.path.isfile(os.environ.get(VENDORS_VARIABLE, ""))
+
+
 def register_intel_runtime() -> None:
-    """Add it to the drivers that the user has named, unless one of those is another copy of it."""
+    """Add it to the drivers that the user has named, unless one is another copy of it, or is to be loaded alone."""
     named = [name for name in os.environ.get(DRIVERS_VARIABLE, "").split(os.pathsep) if name]
-    if not any("intelocl" in os.path.basename(name) for name in named) and (library := intel_library()):
+    is_wanted = not loads_one_driver() and not any("intelocl" in os.path.basename(name) for name in named)
+    if is_wanted and (library := intel_library()):
         named.append(library)
     if named:
         os.environ[DRIVERS_VARIABLE] = os.pathsep.join(named)

@@ -212,14 +212,39 @@ def test_caches_that_cannot_be_written_do_not_stop_a_run(tmp_path):
 def test_intels_runtime_joins_the_drivers_already_named(monkeypatch, named, library, expected):
     monkeypatch.setattr(_loader, "intel_library", lambda: library)
     monkeypatch.setenv(_loader.DRIVERS_VARIABLE, named)
+    monkeypatch.delenv(_loader.VENDORS_VARIABLE, raising=False)
     for _ in range(2):
         _loader.register_intel_runtime()
     assert os.environ.get(_loader.DRIVERS_VARIABLE) == expected
 
 
+def test_a_driver_that_is_to_be_loaded_alone_gets_no_company(monkeypatch):
+    monkeypatch.setattr(_loader, "intel_library", lambda: "libintelocl.so")
+    monkeypatch.setenv(_loader.DRIVERS_VARIABLE, "")
+    monkeypatch.setenv(_loader.VENDORS_VARIABLE, __file__)
+    _loader.register_intel_runtime()
+    assert _loader.DRIVERS_VARIABLE not in os.environ
+
+
+def test_doctor_outlives_a_driver_that_crashes_as_it_is_loaded(tmp_path, monkeypatch, off_the_gpu):
+    if not shutil.which("cc") or not _loader.intel_library():
+        pytest.skip("needs a C compiler and Intel's runtime")
+    source = "#include <stdlib.h>\n__attribute__((constructor)) static void start(void) { abort(); }"
+    broken = tmp_path / "broken.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", broken], input=source.encode(), check=True)
+    monkeypatch.delenv(_loader.VENDORS_VARIABLE, raising=False)
+    monkeypatch.setenv(_loader.DRIVERS_VARIABLE, str(broken))
+    done = cli("doctor")
+    assert done.returncode == 1
+    assert "crash as they are loaded" in done.stdout
+    advice = done.stdout.rpartition("alone: ")[2].strip()
+    mended = subprocess.run(["sh", "-c", f'{advice}; "$0" -m pipeline doctor', sys.executable], capture_output=True)
+    assert mended.stdout.decode().count("ok  ") == 1
+
+
 def test_intels_runtime_is_found_and_hides_no_platform():
-    if not _loader.intel_library():
-        pytest.skip("Intel's runtime is not installed")
+    if not _loader.intel_library() or _loader.loads_one_driver():
+        pytest.skip("Intel's runtime is not installed, or not wanted")
     others = [name for name in os.environ[_loader.DRIVERS_VARIABLE].split(":") if "intelocl" not in name]
     settings = {key: value for key, value in os.environ.items() if key != _loader.DRIVERS_VARIABLE}
     settings |= {_loader.DRIVERS_VARIABLE: ":".join(others)} if others else {}

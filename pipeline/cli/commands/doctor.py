@@ -17,11 +17,17 @@ def command() -> None:
     try:
         from pipeline.runtime.device.devices import all_devices
         from pipeline.runtime.device.health import try_launch
-        from pipeline.runtime.device.remedies import remedy
+        from pipeline.runtime.device.remedies import listing_remedy, remedy
+        from pipeline.runtime.device.trials import listing_failure
     except ImportError as error:
         print(f"failed  pyopencl cannot be imported: {error}")
         print(f"help: run: {sys.executable} -m pip install --force-reinstall pyopencl")
         raise typer.Exit(common.FAILED) from None
+
+    if crash := listing_failure():
+        print(f"failed  the OpenCL drivers crash as they are loaded: {crash.last_line}")
+        print(f"help: {listing_remedy()}")
+        raise typer.Exit(common.FAILED)
 
     faults = {}
     for device in all_devices():

@@ -33,8 +33,18 @@ def remedy(faults: Mapping[Device, str] | None = None) -> str:
     return _unhide(devices) or _install(devices, faults)
 
 
+def listing_remedy() -> str:
+    """For drivers that crash before any device is known. Most bring an LLVM each, and those can clash."""
+    if _loader.loads_one_driver():
+        return f"name another driver in {_loader.VENDORS_VARIABLE}, or update this one"
+    example = shlex.quote(_loader.intel_library() or _SYSTEM_POCL)
+    return f"load one driver alone: unset {_loader.DRIVERS_VARIABLE}; export {_loader.VENDORS_VARIABLE}={example}"
+
+
 def _unhide(devices: list[Device]) -> str | None:
     """For a runtime that is installed, but lists no device."""
+    if _loader.loads_one_driver() and _loader.intel_library() and not any(each.is_intel_cpu for each in devices):
+        return f"run: unset {_loader.VENDORS_VARIABLE}"
     if _loader.intel_library() and _loader.pyopencl_came_first and not any(each.is_intel_cpu for each in devices):
         return "import pipeline before the program first asks pyopencl for its platforms"
     if _has_pocl() and not any(device.is_pocl for device in devices):

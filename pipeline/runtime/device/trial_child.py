@@ -1,6 +1,7 @@
 """The child process of a trial. It is run by its path, so it imports nothing of pipeline's.
 
 Its arguments are a device's identity, the kind of code that comes on standard input, and the build options.
+With none, it only lists the devices.
 """
 
 from __future__ import annotations
@@ -49,6 +50,13 @@ def _find_device(platform_name: str, platform_version: str, name: str, index: st
     return next((each for each in devices[int(index) :] + devices if each.name == name), devices[0])
 
 
+def _list_devices() -> None:
+    with contextlib.suppress(cl.Error):
+        for platform in cl.get_platforms():
+            with contextlib.suppress(cl.Error):
+                platform.get_devices()
+
+
 def _launch(context: cl.Context, program: Any) -> None:
     queue = cl.CommandQueue(context)
     x = (np.arange(_ELEMENTS) * 37 % _ELEMENTS / _ELEMENTS).astype(np.float32)
@@ -69,6 +77,9 @@ def main() -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if not sys.argv[1:]:
+        _list_devices()
+        return
     *identity, kind, options = sys.argv[1:]
     device, code = _find_device(*identity), sys.stdin.buffer.read()
     context = cl.Context([device])

@@ -49,12 +49,21 @@ def load_failure(device: Device, code: bytes, is_spirv: bool, options: str) -> F
     return _failure(device, "spirv" if is_spirv else "binary", options, code, {})
 
 
+def listing_failure() -> Failure | None:
+    """How the drivers crashed on being loaded and asked for their devices, or None if they did not."""
+    return _run_child([], b"", {})
+
+
 def _failure(device: Device, kind: str, options: str, code: bytes, settings: dict[str, str]) -> Failure | None:
     platform = device.handle.platform
     identity = [platform.name, platform.version, device.handle.name, str(device.index)]
+    return _run_child([*identity, kind, options], code, settings)
+
+
+def _run_child(arguments: list[str], code: bytes, settings: dict[str, str]) -> Failure | None:
     try:
         child = subprocess.run(
-            [sys.executable, "-P", "-Wignore", _CHILD, *identity, kind, options],
+            [sys.executable, "-P", "-Wignore", _CHILD, *arguments],
             input=code,
             env={**os.environ, **settings, "PYOPENCL_NO_CACHE": "1", "PYOPENCL_BUILD_OPTIONS": ""},
             capture_output=True,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from pipeline._loader import DRIVERS_VARIABLE
+from pipeline._loader import DRIVERS_VARIABLE, VENDORS_VARIABLE
 from pipeline.diagnostics import SpecError
 from pipeline.ir.graph import Program
 from pipeline.ir.target import DeviceFilter, Target
@@ -20,7 +20,6 @@ from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.sanitizer.reports import SUPPRESSING
 from pipeline.support.temporaries import scratch_folder
 
-_VENDORS = "OCL_ICD_VENDORS"
 _SETTINGS = {
     "OCLGRIND_BUILD_OPTIONS": "-DPIPELINE_SANITIZE=1 -w",
     "OCLGRIND_DATA_RACES": "1",
@@ -75,12 +74,12 @@ def _no_other_driver() -> Iterator[None]:
     if not registration.exists():
         yield
         return
-    before = {name: os.environ.pop(name) for name in (_VENDORS, DRIVERS_VARIABLE) if name in os.environ}
-    os.environ[_VENDORS] = str(registration)
+    before = {name: os.environ.pop(name) for name in (VENDORS_VARIABLE, DRIVERS_VARIABLE) if name in os.environ}
+    os.environ[VENDORS_VARIABLE] = str(registration)
     try:
         yield
     finally:
-        del os.environ[_VENDORS]
+        del os.environ[VENDORS_VARIABLE]
         os.environ.update(before)
 
 
