@@ -35,7 +35,7 @@ def main() -> NoReturn:
 
         guard.start()
     from pipeline.cli import startup
-    from pipeline.cli.guard import witness
+    from pipeline.cli.guard import responder
 
     startup.hasten_imports()
     status = execute(arguments)
@@ -44,7 +44,7 @@ def main() -> NoReturn:
         cause = streams.lost_results[0].strerror
         print(f"error: cannot write to standard output: {cause}\n  help: send it somewhere else", file=sys.stderr)
         status = status or 1
-    witness.finished(status)
+    responder.finished(status)
     startup.hasten_exit()
     sys.exit(status)
 

@@ -43,9 +43,9 @@ def _start_clock(seconds: float | None) -> float | None:
     if seconds is not None:
         if not seconds > 0:
             raise typer.BadParameter("give a number of seconds above 0")
-        from pipeline.cli.guard import witness
+        from pipeline.cli.guard import responder
 
-        witness.set_timeout(seconds)
+        responder.set_timeout(seconds)
     return seconds
 
 

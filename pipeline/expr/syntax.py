@@ -51,7 +51,7 @@ Syntax: TypeAlias = Literal | Name | Operator | Call | Attribute
 
 
 @dataclass(frozen=True, slots=True)
-class Assignment:
+class AssignStatement:
     target: Syntax
     value: Syntax
     line: int  # from 0, within the task's text
@@ -87,7 +87,7 @@ def parse_expression(text: str) -> Syntax:
 
 
 @lru_cache(maxsize=4096)
-def parse_statements(text: str) -> tuple[Assignment, ...]:
+def parse_statements(text: str) -> tuple[AssignStatement, ...]:
     source = "\n".join(line.strip() for line in text.split("\n"))
     tree = _python_tree(source, "exec", text)
     assert isinstance(tree, ast.Module)
@@ -166,7 +166,7 @@ def _python_tree(source: str, mode: str, shown: str) -> ast.AST:
         raise (LineProblem(problem, number - 1) if on_a_line else problem) from None
 
 
-def _assignment(statement: ast.stmt) -> Assignment:
+def _assignment(statement: ast.stmt) -> AssignStatement:
     match statement:
         case ast.Assign([target], value):
             left, right = _convert(target, 0), _convert(value, 0)
@@ -179,7 +179,7 @@ def _assignment(statement: ast.stmt) -> Assignment:
                 f"line {statement.lineno} of compute is not an assignment",
                 'write one "target = value" a line',
             )
-    return Assignment(left, right, statement.lineno - 1, ast.unparse(statement))
+    return AssignStatement(left, right, statement.lineno - 1, ast.unparse(statement))
 
 
 def _convert(node: ast.expr | None, depth: int) -> Syntax:

@@ -16,13 +16,13 @@ _PIECE = re.compile(r"\{\{|\}\}|[{}]|[^{}]+")
 
 
 @dataclass(frozen=True, slots=True)
-class Hole:
+class ReplacementField:
     expression: Syntax
-    format: tuple[str | Hole, ...]
+    format: tuple[str | ReplacementField, ...]
 
 
-def parse_text(text: str, *, nested: bool = False) -> tuple[str | Hole, ...]:
-    pieces: list[str | Hole] = []
+def parse_text(text: str, *, nested: bool = False) -> tuple[str | ReplacementField, ...]:
+    pieces: list[str | ReplacementField] = []
     position = 0
     while match := _PIECE.match(text, position):
         piece, position = match.group(), match.end()
@@ -36,7 +36,7 @@ def parse_text(text: str, *, nested: bool = False) -> tuple[str | Hole, ...]:
     return tuple(pieces)
 
 
-def fill_text(pieces: tuple[str | Hole, ...], value_of: Callable[[Syntax], Any]) -> str:
+def fill_text(pieces: tuple[str | ReplacementField, ...], value_of: Callable[[Syntax], Any]) -> str:
     """The text with each hole's value in it. A value is never scanned for holes in its turn."""
     text = "".join(
         piece if isinstance(piece, str) else format_value(value_of(piece.expression), fill_text(piece.format, value_of))
@@ -47,7 +47,7 @@ def fill_text(pieces: tuple[str | Hole, ...], value_of: Callable[[Syntax], Any])
     return text
 
 
-def _parse_hole(text: str, start: int, nested: bool) -> tuple[Hole, int]:
+def _parse_hole(text: str, start: int, nested: bool) -> tuple[ReplacementField, int]:
     depth, colon, quote = 0, None, ""
     for position in range(start, len(text)):
         character = text[position]
@@ -60,7 +60,7 @@ def _parse_hole(text: str, start: int, nested: bool) -> tuple[Hole, int]:
             if nested and "{" in layout:
                 raise Problem("text-syntax", f'the holes in "{text}" are nested too deeply', _HELP)
             expression = parse_expression(text[start : position if colon is None else colon])
-            return Hole(expression, parse_text(layout, nested=True)), position + 1
+            return ReplacementField(expression, parse_text(layout, nested=True)), position + 1
         elif character in "([{":
             depth += 1
         elif character in ")]}":

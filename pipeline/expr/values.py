@@ -27,13 +27,13 @@ class Late:
 
 
 @dataclass(frozen=True, slots=True)
-class Variable(Late):
+class HostVariable(Late):
     name: str
     kind: Kind = "int"  # of the number, or of a list's items
 
 
 @dataclass(frozen=True, slots=True)
-class Element(Late):
+class ElementRead(Late):
     """A scalar on the device, `offset` bytes into a buffer and somewhere within the bytes `span`."""
 
     buffer: str
@@ -54,8 +54,8 @@ class Unknown(Late):
 
 
 UNKNOWN: Any = Unknown()  # the resolver also puts it in place of a type or a shape
-GLOBAL_SIZE = Variable("$global_size")
-LOCAL_SIZE = Variable("$local_size")
+GLOBAL_SIZE = HostVariable("$global_size")
+LOCAL_SIZE = HostVariable("$local_size")
 
 Value: TypeAlias = Any  # a Late tree or a plain value
 Size: TypeAlias = int | Late
@@ -128,17 +128,17 @@ def walk(value: Value) -> Iterator[Late]:
             yield part
             if isinstance(part, Apply):
                 pending += part.operands
-            elif isinstance(part, Element):
+            elif isinstance(part, ElementRead):
                 pending.append(part.offset)
 
 
 def substitute(value: Value, variables: Mapping[str, Value]) -> Value:
     """The value with some variables filled in, folded as far as it goes."""
-    if isinstance(value, Variable):
+    if isinstance(value, HostVariable):
         return variables.get(value.name, value)
     if not isinstance(value, Apply):
-        if isinstance(value, Element):
-            return Element(value.buffer, value.scalar, substitute(value.offset, variables), value.span)
+        if isinstance(value, ElementRead):
+            return ElementRead(value.buffer, value.scalar, substitute(value.offset, variables), value.span)
         return value
     if value.operation not in ("if", "and", "or"):
         return fold(value.operation, *[substitute(operand, variables) for operand in value.operands])
@@ -155,9 +155,9 @@ def widest(kinds: Iterable[Kind]) -> Kind:
 
 def kind_of(value: Value) -> Kind:
     """Whether a value will be a bool, an int or a float. Where that varies, the widest of them."""
-    if isinstance(value, Variable):
+    if isinstance(value, HostVariable):
         return value.kind
-    if isinstance(value, Element):
+    if isinstance(value, ElementRead):
         return _kind_of_scalar(value.scalar)
     if isinstance(value, tuple):
         return widest(kind_of(item) for item in value)
@@ -191,11 +191,11 @@ def _kind_of_scalar(scalar: str) -> Kind:
     return "bool" if scalar == "bool" else "float" if scalar.startswith("float") else "int"
 
 
-def evaluator(value: Value, read: Callable[[Element, int], Any] | None = None) -> Evaluator:
+def evaluator(value: Value, read: Callable[[ElementRead, int], Any] | None = None) -> Evaluator:
     """A function of the variables that gives the value. `read` fetches an element at a byte offset."""
-    if isinstance(value, Variable):
+    if isinstance(value, HostVariable):
         return itemgetter(value.name)
-    if isinstance(value, Element):
+    if isinstance(value, ElementRead):
         assert read is not None, "only a let step reads elements"
         offset = evaluator(value.offset, read)
         return lambda variables: read(value, offset(variables))
@@ -227,9 +227,9 @@ def _apply(operation: str, *operands: Any) -> Any:
 
 def describe(value: Value) -> str:
     """A value as a user might have written it."""
-    if isinstance(value, Variable):
+    if isinstance(value, HostVariable):
         return value.name.lstrip("$")
-    if isinstance(value, Element):
+    if isinstance(value, ElementRead):
         return f"{value.buffer}[...]"
     if not isinstance(value, Apply):
         return shown(value)

@@ -86,7 +86,7 @@ class Extent:
         return Extent(self.offset + index * step, self.dtype, self.shape[1:])
 
 
-class Output(NamedTuple):
+class OutputArray(NamedTuple):
     """An array to be written, with the names of its columns if it goes into a table."""
 
     path: DataPath
@@ -118,7 +118,7 @@ class Format(ABC):
         """The array as the file holds it, in either byte order."""
 
     @abstractmethod
-    def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
+    def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
         """Write the outputs of one file: several only in a format with members."""
 
     def extent(self, path: DataPath, wanted: Header | None = None) -> Extent | None:

@@ -17,7 +17,7 @@ from pipeline.formats.base import (
     Extent,
     Format,
     Header,
-    Output,
+    OutputArray,
     Slices,
     check_length,
     check_numbers,
@@ -48,7 +48,7 @@ class Npy(Format):
         # In Fortran order a slice is spread over the whole file.
         return Slices(np.load(path.file, mmap_mode="r").__getitem__)
 
-    def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
+    def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
         with temporary.open("wb") as file:
             write_array(file, outputs[0].array)
 

@@ -13,7 +13,15 @@ import numpy as np
 
 from pipeline.diagnostics import Problem
 from pipeline.formats import npy
-from pipeline.formats.base import DEFAULT_MEMBER, DEFLATE_BEST_RATIO, DataPath, Format, Header, Output, choose_member
+from pipeline.formats.base import (
+    DEFAULT_MEMBER,
+    DEFLATE_BEST_RATIO,
+    DataPath,
+    Format,
+    Header,
+    OutputArray,
+    choose_member,
+)
 from pipeline.support.dtypes import Array, DType
 
 
@@ -31,7 +39,7 @@ class Npz(Format):
             data: Array = np.lib.format.read_array(member, allow_pickle=False)
             return data
 
-    def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
+    def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
         arrays = {f"{output.path.member or DEFAULT_MEMBER}.npy": output.array for output in outputs}
         earlier = outputs[0].path.file
         with zipfile.ZipFile(temporary, "w") as archive:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.diagnostics import Problem
-from pipeline.formats.base import DataPath, Extent, Format, Header, Output, unreadable
+from pipeline.formats.base import DataPath, Extent, Format, Header, OutputArray, unreadable
 from pipeline.formats.extents import write_elements
 from pipeline.support.dtypes import Array, DType
 
@@ -35,7 +35,7 @@ class Raw(Format):
     def read(self, path: DataPath) -> Array:
         raise unreadable(path, "a raw file says neither its type nor its shape", "declare dtype and shape")
 
-    def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
+    def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
         array = outputs[0].array
         with temporary.open("wb") as file:
             write_elements(file, array.astype(array.dtype.newbyteorder("<"), copy=False))

@@ -10,7 +10,7 @@ from types import MappingProxyType
 import numpy as np
 
 from pipeline.diagnostics import Problem
-from pipeline.formats.base import DEFAULT_MEMBER, DataPath, Extent, Format, Header, Output
+from pipeline.formats.base import DEFAULT_MEMBER, DataPath, Extent, Format, Header, OutputArray
 from pipeline.formats.convert import convert_into
 from pipeline.formats.extents import SharedFile, write_extent
 from pipeline.formats.registry import format_of
@@ -46,20 +46,22 @@ class Saving:
         self._files: list[Replacement] = []
 
     def write(self, outputs: Sequence[tuple[DataPath, Array]], columns: Mapping[DataPath, Sequence[str]]) -> None:
-        by_file: dict[str, list[Output]] = {}
+        by_file: dict[str, list[OutputArray]] = {}
         for path, array in outputs:
             check_storable(path, array.dtype, array.shape)
             sharers = by_file.setdefault(os.path.realpath(path.file) if len(outputs) > 1 else "", [])
             if sharers and any(_member(other.path) == _member(path) for other in sharers):
                 raise Problem("output-write", f"two outputs are written to {path}", "give each its own path")
-            sharers.append(Output(path, _as_type(array, array.dtype, path), columns.get(path, ()) if columns else ()))
+            sharers.append(
+                OutputArray(path, _as_type(array, array.dtype, path), columns.get(path, ()) if columns else ())
+            )
         for sharers in by_file.values():
             try:
                 self._write_file(sharers)
             except OSError as error:
                 raise write_problem(sharers[0].path.file, error) from error
 
-    def _write_file(self, outputs: list[Output]) -> None:
+    def _write_file(self, outputs: list[OutputArray]) -> None:
         path, array = outputs[0].path, outputs[0].array
         file_format = format_of(path)
         content = self._templates.content(file_format, array) if self._templates else None
@@ -94,7 +96,7 @@ class Saving:
 class _MemberFile(Replacement):
     """Another run may add a member between this one's copy of the file and its rename, as under `make -j`."""
 
-    def __init__(self, outputs: Sequence[Output]) -> None:
+    def __init__(self, outputs: Sequence[OutputArray]) -> None:
         self._members = [output.path for output in outputs]
         self._copied = file_version(self._members[0].file)
         super().__init__(self._members[0].text)
@@ -108,7 +110,7 @@ class _MemberFile(Replacement):
                 super().rename()
                 return
             ours = [
-                Output(path, file_format.read(DataPath(self.temporary, path.member or DEFAULT_MEMBER)))
+                OutputArray(path, file_format.read(DataPath(self.temporary, path.member or DEFAULT_MEMBER)))
                 for path in self._members
             ]
             with replacing(file) as temporary:

@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeAlias
 
 from pipeline.diagnostics import Place, Problem
 from pipeline.expr.text import format_value
-from pipeline.expr.values import Value, Variable, substitute, walk
+from pipeline.expr.values import HostVariable, Value, substitute, walk
 from pipeline.formats import DataPath
 
 Item: TypeAlias = Mapping[str, Any]  # a value for each key
@@ -45,7 +45,7 @@ class PathPattern:
     @cached_property
     def keys(self) -> frozenset[str]:
         holes = [piece for piece in self.file + self.member if isinstance(piece, Hole)]
-        return frozenset(part.name for hole in holes for part in walk(hole.value) if isinstance(part, Variable))
+        return frozenset(part.name for hole in holes for part in walk(hole.value) if isinstance(part, HostVariable))
 
     @property
     def is_absolute(self) -> bool:

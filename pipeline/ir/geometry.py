@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
-from pipeline.expr.values import GLOBAL_SIZE, LOCAL_SIZE, Evaluator, Value, Variable, evaluator, walk
+from pipeline.expr.values import GLOBAL_SIZE, LOCAL_SIZE, Evaluator, HostVariable, Value, evaluator, walk
 from pipeline.ir import operations as op
 from pipeline.ir.kernels import Kernel
 from pipeline.ir.target import Target
@@ -66,4 +66,4 @@ def uses_launch_sizes(value: Value) -> bool:
 
 def uses_variables(value: Value) -> bool:
     """Whether a value hangs on more than the launch's own sizes."""
-    return any(isinstance(part, Variable) and part not in (GLOBAL_SIZE, LOCAL_SIZE) for part in walk(value))
+    return any(isinstance(part, HostVariable) and part not in (GLOBAL_SIZE, LOCAL_SIZE) for part in walk(value))

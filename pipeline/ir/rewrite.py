@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from pipeline.expr.values import Apply, Element, Value
+from pipeline.expr.values import Apply, ElementRead, Value
 from pipeline.ir import operations as op
 from pipeline.ir.arrays import Host, Load, Position, Term, with_leaves
 from pipeline.ir.views import View
@@ -18,7 +18,7 @@ def renamed(operation: op.Operation, names: Mapping[str, str]) -> op.Operation:
         return replace(old, buffer=names[old.buffer]) if old.buffer in names else old
 
     def value(old: Value) -> Value:
-        if isinstance(old, Element):
+        if isinstance(old, ElementRead):
             return replace(old, buffer=names.get(old.buffer, old.buffer), offset=value(old.offset))
         return Apply(old.operation, tuple(map(value, old.operands))) if isinstance(old, Apply) else old
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pipeline.expr.values import Element, Late, Value, Variable, walk
+from pipeline.expr.values import ElementRead, HostVariable, Late, Value, walk
 from pipeline.ir import operations as op
 from pipeline.ir.arrays import Host, Load, leaves
 from pipeline.ir.kernels import Access
@@ -62,8 +62,8 @@ def mapped_ranges(call: op.HostCall) -> list[Use]:
     return list(merged.values())
 
 
-def elements(let: op.Let) -> list[Element]:
-    return [part for _, value in let.assignments for part in walk(value) if isinstance(part, Element)]
+def elements(let: op.Let) -> list[ElementRead]:
+    return [part for _, value in let.assignments for part in walk(value) if isinstance(part, ElementRead)]
 
 
 def variables_read(operation: op.Operation) -> set[str]:
@@ -72,7 +72,7 @@ def variables_read(operation: op.Operation) -> set[str]:
         for value in host_values(operation)
         if isinstance(value, Late)
         for part in walk(value)
-        if isinstance(part, Variable)
+        if isinstance(part, HostVariable)
     }
     if isinstance(operation, op.Loop):
         names.update(*map(variables_read, operation.body))

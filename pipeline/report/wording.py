@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from pipeline.diagnostics import listing, size_text
-from pipeline.expr.values import Apply, Element, Value, Variable, describe
+from pipeline.expr.values import Apply, ElementRead, HostVariable, Value, describe
 from pipeline.ir import operations as op
 from pipeline.ir.graph import BufferRole, Graph, Task, VariableRole
 from pipeline.ir.plan import Plan
@@ -54,11 +54,11 @@ class Wording:
             if isinstance(operation, op.Let):
                 self._held |= {name: value for name, value in operation.assignments if self.variable_role(name)}
             elif isinstance(operation, op.Loop) and operation.until:
-                self._held[operation.until.due] = Variable("a test is due")
+                self._held[operation.until.due] = HostVariable("a test is due")
         self._tests = {
             operation.until.done.name: operation.until.text
             for operation in self._operations
-            if isinstance(operation, op.Loop) and operation.until and isinstance(operation.until.done, Variable)
+            if isinstance(operation, op.Loop) and operation.until and isinstance(operation.until.done, HostVariable)
         }
 
     # Buffers
@@ -109,7 +109,7 @@ class Wording:
         return self._plan.source.variable_roles.get(name)
 
     def variable(self, name: str) -> str:
-        return self.value(Variable(name))
+        return self.value(HostVariable(name))
 
     def value(self, value: Value) -> str:
         if isinstance(value, range) and value.start == 0 and value.step == 1:
@@ -118,10 +118,10 @@ class Wording:
         return text[1:-1] if text.startswith("(") and text.endswith(")") else text
 
     def _readable(self, value: Value) -> Value:
-        if isinstance(value, Variable):
+        if isinstance(value, HostVariable):
             return self._readable(self._held[value.name]) if value.name in self._held else value
-        if isinstance(value, Element):
-            return Variable(f"{self.buffer(value.buffer)}[{self._index(value)}]")
+        if isinstance(value, ElementRead):
+            return HostVariable(f"{self.buffer(value.buffer)}[{self._index(value)}]")
         if not isinstance(value, Apply):
             return value
         operands = tuple(map(self._readable, value.operands))
@@ -129,10 +129,10 @@ class Wording:
             return operands[0]
         if value.operation == "if":
             test, yes, no = map(describe, operands)
-            return Variable(f"({yes} if {test} else {no})")
+            return HostVariable(f"({yes} if {test} else {no})")
         return Apply(value.operation, operands)
 
-    def _index(self, element: Element) -> str:
+    def _index(self, element: ElementRead) -> str:
         """The element's indices, back from its offset in bytes. Where a view has blurred them, "..."."""
         buffer = self._buffers[element.buffer]
         dtype, shape = host_layout(buffer.element, buffer.shape)

@@ -85,7 +85,7 @@ def _files_of(path: Path) -> Iterator[Path]:
         for compiled in _each(program.binary) + _each(program.spirv):
             yield from _matches(folder, compiled)
     for buffer in spec.buffers.values():
-        expect = buffer.expect or models.Expect()
+        expect = buffer.expect or models.ExpectTable()
         yield from _modules(folder, expect.python)
         for text in _each(buffer.input) + _each(expect.file):
             for file in _matches(folder, text.partition("::")[0]):
@@ -101,7 +101,7 @@ def _each(value: object) -> list[str]:
     return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
 
 
-def _all_tasks(tasks: Sequence[models.Task]) -> Iterator[models.Task]:
+def _all_tasks(tasks: Sequence[models.TaskTable]) -> Iterator[models.TaskTable]:
     for task in tasks:
         yield task
         yield from _all_tasks(task.body or ())

@@ -15,7 +15,7 @@ from pipeline.ir.graph import Graph
 from pipeline.ir.plan import Step, all_steps
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.planner import Options
-from pipeline.report.traffic import bytes_a_call
+from pipeline.report.profiles.traffic import bytes_a_call
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.profile.bandwidth import copy_bandwidth
 from pipeline.runtime.profile.timeline import Recorder

@@ -57,10 +57,10 @@ def tune(
         started = time.monotonic()
         survey = worker.start()
         on_survey(survey)
-        return _Search(setup, worker, survey, time.monotonic() - started, time_limit, on_stage).findings()
+        return _StagedSearch(setup, worker, survey, time.monotonic() - started, time_limit, on_stage).findings()
 
 
-class _Search:
+class _StagedSearch:
     def __init__(
         self,
         setup: Setup,

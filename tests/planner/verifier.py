@@ -8,7 +8,7 @@ import random
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from pipeline.expr.values import Apply, Element, Variable
+from pipeline.expr.values import Apply, ElementRead, HostVariable
 from pipeline.ir import operations as op
 
 
@@ -46,7 +46,9 @@ def _flat(steps):
 def _parts(value, kind):
     if isinstance(value, kind):
         yield value
-    for inner in value.operands if isinstance(value, Apply) else [value.offset] if isinstance(value, Element) else []:
+    for inner in (
+        value.operands if isinstance(value, Apply) else [value.offset] if isinstance(value, ElementRead) else []
+    ):
         yield from _parts(inner, kind)
 
 
@@ -75,7 +77,7 @@ def _accesses(operation):
         case op.Copy() | op.Move():
             return [_access(operation.source, reads=True), _access(operation.target, writes=True)]
         case op.Let():
-            read = [element for _, value in operation.assignments for element in _parts(value, Element)]
+            read = [element for _, value in operation.assignments for element in _parts(value, ElementRead)]
             return [Access(element.buffer, *element.span, reads=True) for element in read]
         case op.Swap() | op.Loop():
             return []
@@ -141,7 +143,7 @@ class _History:
             return condition
         if isinstance(condition, Apply) and condition.operation == "and":
             return all(map(self.holds, condition.operands))
-        key = (condition, *(self.versions[variable.name] for variable in _parts(condition, Variable)))
+        key = (condition, *(self.versions[variable.name] for variable in _parts(condition, HostVariable)))
         return self.decisions.setdefault(key, self.choose_to_run())
 
     def submit(self, steps, first_pass, skipped=False):
@@ -167,7 +169,7 @@ class _History:
                 due = loop.until.due
                 self.versions[due] += 1
                 if number == passes - 1:  # a loop ends only on a pass that is tested
-                    self.decisions[Variable(due, "bool"), self.versions[due]] = True
+                    self.decisions[HostVariable(due, "bool"), self.versions[due]] = True
             self.submit(step.body, first_pass=number == 0)
         if passes:
             self.run_ahead(step.body[: step.ahead])

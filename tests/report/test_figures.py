@@ -7,11 +7,11 @@ import pytest
 
 from pipeline.ir.plan import all_steps
 from pipeline.ir.timeline import Span, Track
-from pipeline.report.advice import advice_for
-from pipeline.report.figures import Figures
-from pipeline.report.page import page_html
+from pipeline.report.profiles.advice import advice_for
+from pipeline.report.profiles.figures import Figures
+from pipeline.report.profiles.page import page_html
+from pipeline.report.profiles.traces import trace_json
 from pipeline.report.runs import RunRecord
-from pipeline.report.traces import trace_json
 from pipeline.report.wording import Wording
 from pipeline.runtime.profile.tally import Tally
 

@@ -13,10 +13,10 @@ from support import cli, write_spec
 
 from pipeline.ir import operations as op
 from pipeline.ir.plan import all_steps
-from pipeline.report.diagram import HOST, MOST_BOXES, Frame, boxes_in, make_diagram
-from pipeline.report.drawing import svg_text
-from pipeline.report.graph_text import dot_text, mermaid_text
-from pipeline.report.layout import Layout
+from pipeline.report.diagrams.diagram import HOST, MOST_BOXES, Frame, boxes_in, make_diagram
+from pipeline.report.diagrams.drawing import svg_text
+from pipeline.report.diagrams.graph_text import dot_text, mermaid_text
+from pipeline.report.diagrams.layout import Layout
 
 SVG = "{http://www.w3.org/2000/svg}"
 

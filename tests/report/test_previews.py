@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pipeline.report.previews import preview_html
+from pipeline.report.profiles.previews import preview_html
 
 pytestmark = pytest.mark.filterwarnings("error")
 

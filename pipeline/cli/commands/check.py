@@ -19,7 +19,7 @@ Paths = Annotated[
 ]
 
 
-class Format(StrEnum):
+class FindingsFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     GITHUB = "github"
@@ -30,7 +30,9 @@ def command(
     paths: Paths,
     sets: common.Sets = None,
     inputs: common.Inputs = None,
-    shown_as: Annotated[Format, typer.Option("--format", help="How to show what is found.")] = Format.TEXT,
+    shown_as: Annotated[
+        FindingsFormat, typer.Option("--format", help="How to show what is found.")
+    ] = FindingsFormat.TEXT,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     build: Annotated[bool, typer.Option("--build", help="Also compile the kernels on a device.")] = False,
     devices: common.Devices = None,
@@ -68,8 +70,8 @@ def _built(spec: Path, request: Request, devices: list[str]) -> Outcome:
     return check_on_device(spec, request, devices)
 
 
-def _show(diagnostics: list[Diagnostic], shown_as: Format) -> None:
-    if shown_as is Format.TEXT:
+def _show(diagnostics: list[Diagnostic], shown_as: FindingsFormat) -> None:
+    if shown_as is FindingsFormat.TEXT:
         if diagnostics:
             from pipeline.report.diagnostics import diagnostics_text
 
@@ -77,9 +79,9 @@ def _show(diagnostics: list[Diagnostic], shown_as: Format) -> None:
         return
     from pipeline.report import annotations
 
-    if shown_as is Format.JSON:
+    if shown_as is FindingsFormat.JSON:
         common.print_json(annotations.diagnostics_json(diagnostics))
-    elif shown_as is Format.SARIF:
+    elif shown_as is FindingsFormat.SARIF:
         common.print_json(annotations.diagnostics_sarif(diagnostics))
     else:
         for diagnostic in diagnostics:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pipeline.ir.plan import Plan
 
 
-class Format(StrEnum):
+class PlanFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     DOT = "dot"
@@ -30,7 +30,7 @@ def command(
     sets: common.Sets = None,
     inputs: common.Inputs = None,
     devices: common.Devices = None,
-    shown_as: Annotated[Format, typer.Option("--format", help="Text, JSON, or a picture.")] = Format.TEXT,
+    shown_as: Annotated[PlanFormat, typer.Option("--format", help="Text, JSON, or a picture.")] = PlanFormat.TEXT,
     serial: common.Serial = False,
     no_fuse: common.NoFuse = False,
     no_reuse: common.NoReuse = False,
@@ -52,28 +52,28 @@ def command(
     common.tell_diagnostics(outcome.warnings)
     options = common.options_from(serial, no_fuse, no_reuse, no_prune)
     plan = make_plan(graph, options, PassDump(dump_passes) if dump_passes else None)
-    if shown_as in (Format.TEXT, Format.JSON):
+    if shown_as in (PlanFormat.TEXT, PlanFormat.JSON):
         _print_plan(plan, shown_as)
     else:
         _print_picture(plan, shown_as)
 
 
-def _print_plan(plan: Plan, shown_as: Format) -> None:
+def _print_plan(plan: Plan, shown_as: PlanFormat) -> None:
     from pipeline.report import plans
 
-    if shown_as is Format.JSON:
+    if shown_as is PlanFormat.JSON:
         common.print_json(plans.plan_json(plan))
     else:
         text, encoding = plans.plan_text(plan, whole=not sys.stdout.isatty()), sys.stdout.encoding
         print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def _print_picture(plan: Plan, shown_as: Format) -> None:
-    from pipeline.report.diagram import make_diagram
-    from pipeline.report.drawing import svg_text
-    from pipeline.report.graph_text import dot_text, mermaid_text
+def _print_picture(plan: Plan, shown_as: PlanFormat) -> None:
+    from pipeline.report.diagrams.diagram import make_diagram
+    from pipeline.report.diagrams.drawing import svg_text
+    from pipeline.report.diagrams.graph_text import dot_text, mermaid_text
 
-    draw = {Format.DOT: dot_text, Format.MERMAID: mermaid_text}.get(shown_as, svg_text)
+    draw = {PlanFormat.DOT: dot_text, PlanFormat.MERMAID: mermaid_text}.get(shown_as, svg_text)
     # Whatever the locale, the programs that read these formats expect UTF-8.
     sys.stdout.buffer.write(draw(make_diagram(plan)).encode() + b"\n")
 

@@ -72,7 +72,7 @@ def command(
             on_device = replace(request, machine=machine)
             trace, report, depfile = (path and side_file(spec, on_device, path) for path in (trace, report, depfile))
         if is_batch(spec):
-            from pipeline.cli.guard.witness import advise
+            from pipeline.cli.guard.responder import advise
             from pipeline.cli.running.batches import BatchOptions, run_batch
 
             _refuse(f"is for a single run, and {spec} has a [batch]", trace=trace, report=report)

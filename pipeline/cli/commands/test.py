@@ -29,7 +29,7 @@ def command(
 
     Example: pipeline test specs --junit results.xml
     """
-    from pipeline.cli.guard import witness
+    from pipeline.cli.guard import responder
     from pipeline.cli.side_files import check_replaceable
     from pipeline.frontend.spec.discovery import find_specs
     from pipeline.testing.junit import write_junit
@@ -45,7 +45,7 @@ def command(
                 junit.resolve().unlink()
     verdicts: list[Verdict] = []
     for spec in specs:
-        witness.advise(f"while testing {spec}")
+        responder.advise(f"while testing {spec}")
         verdicts.append(judge_spec(spec, request, devices or ()))
         _show(verdicts[-1])
     counts = Counter(verdict.status for verdict in verdicts)

@@ -4,7 +4,7 @@ A guarded command is three processes, forked before anything large is imported:
 
 - the front is the one that the user started. It passes signals on, and exits with the keeper's status;
 - the keeper watches the clock and the worker, and cleans up. It can do so even if the front gets SIGKILL;
-- the worker runs the command. Its witness thread sleeps until the keeper asks what is in flight.
+- the worker runs the command. Its responder thread sleeps until the keeper asks what is in flight.
 
 All three stay in the user's process group, so the terminal treats them as one job.
 """
@@ -58,13 +58,13 @@ def _split(started: float) -> None:
         workers_end.close()
         os._exit(Keeper(worker, keepers_end, crash_report, front_gone, ledger, started).watch())
 
-    from pipeline.cli.guard import witness
+    from pipeline.cli.guard import responder
 
     keepers_end.close()
     os.close(front_gone)
     os.close(crash_report)
     keep_ledger(ledger)
-    witness.attend(workers_end, crash_outlet)
+    responder.attend(workers_end, crash_outlet)
 
 
 def _be_front(keeper: int) -> None:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pipeline.cli.guard.witness import steps_in_flight
+from pipeline.cli.guard.responder import steps_in_flight
 from pipeline.engine.job import Job
 from pipeline.ir import operations as op
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pipeline.diagnostics import Problem, RunError
 from pipeline.engine.job import Job
-from pipeline.report.figures import Figures
-from pipeline.report.page import page_html
+from pipeline.report.profiles.figures import Figures
+from pipeline.report.profiles.page import page_html
+from pipeline.report.profiles.traces import trace_json
 from pipeline.report.runs import RunRecord
-from pipeline.report.traces import trace_json
 from pipeline.runtime.profile.timeline import Recorder
 from pipeline.support.files import replacing
 

@@ -19,7 +19,7 @@ from pipeline.formats.base import (
     Extent,
     Format,
     Header,
-    Output,
+    OutputArray,
     Slices,
     check_length,
     check_numbers,
@@ -90,7 +90,7 @@ class Hdf5(Format):
         with h5py.File(path.file, "r") as file:
             return Sources(file, _member(path, file)).files
 
-    def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
+    def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
         if (earlier := outputs[0].path.file).is_file():
             shutil.copyfile(earlier, temporary)
         extents = _lay_out(temporary, [(out.path, Header.of(out.array.dtype, out.array.shape)) for out in outputs])
@@ -108,7 +108,9 @@ class Hdf5(Format):
                 publish(partial, path.file)
                 return
             with replacing(path.file) as temporary:
-                self.write(temporary, [Output(path, self._mapped(DataPath(partial, path.member or DEFAULT_MEMBER)))])
+                self.write(
+                    temporary, [OutputArray(path, self._mapped(DataPath(partial, path.member or DEFAULT_MEMBER)))]
+                )
         partial.unlink()
 
     def _mapped(self, path: DataPath) -> Array:

@@ -11,7 +11,7 @@ from PIL import ExifTags, Image
 from PIL.JpegImagePlugin import JpegImageFile
 
 from pipeline.diagnostics import Problem
-from pipeline.formats.base import DataPath, Format, Header, Output, unreadable
+from pipeline.formats.base import DataPath, Format, Header, OutputArray, unreadable
 from pipeline.formats.pictures.pixels import PixelLimits
 from pipeline.support.dtypes import Array, DType, Shape
 
@@ -53,7 +53,7 @@ class Jpeg(Format):
             )
         _LIMITS.check(path, dtype, shape)
 
-    def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
+    def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
         # Writing to a file itself, Pillow's encoder does not notice a write cut short by a full disk.
         encoded = io.BytesIO()
         Image.fromarray(_LIMITS.pixels(outputs[0])).save(encoded, "JPEG", quality=95, subsampling=0)

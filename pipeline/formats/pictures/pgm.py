@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.formats.base import DataPath, Extent, Format, Header, Output, check_length, unreadable
+from pipeline.formats.base import DataPath, Extent, Format, Header, OutputArray, check_length, unreadable
 from pipeline.formats.convert import convert_into
 from pipeline.formats.extents import read_extent, write_elements
 from pipeline.formats.pictures.pixels import PixelLimits
@@ -45,7 +45,7 @@ class Pgm(Format):
     def check_storable(self, path: DataPath, dtype: DType, shape: Shape) -> None:
         _LIMITS.check(path, dtype, shape)
 
-    def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
+    def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
         pixels = _LIMITS.pixels(outputs[0])
         white = 1 if pixels.dtype == np.bool_ else np.iinfo(pixels.dtype).max
         with temporary.open("wb") as file:

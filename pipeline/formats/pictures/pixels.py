@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.diagnostics import Problem
-from pipeline.formats.base import DataPath, Output
+from pipeline.formats.base import DataPath, OutputArray
 from pipeline.formats.convert import index_text
 from pipeline.support.dtypes import Array, DType, Shape
 
@@ -37,7 +37,7 @@ class PixelLimits:
                 f"{self.name} takes {shapes}, with sides from 1 to {self.longest_side}; .npy takes any shape",
             )
 
-    def pixels(self, output: Output) -> Array:
+    def pixels(self, output: OutputArray) -> Array:
         """The array as bool, uint8 or uint16. Other integers take 8 bits if all of them fit."""
         array = output.array.reshape(self._picture_shape(output.array.shape))
         brightest = self.brightest_grey if array.ndim == 2 else 255

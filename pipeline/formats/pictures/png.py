@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngImageFile
 
-from pipeline.formats.base import DEFLATE_BEST_RATIO, DataPath, Format, Header, Output, unreadable
+from pipeline.formats.base import DEFLATE_BEST_RATIO, DataPath, Format, Header, OutputArray, unreadable
 from pipeline.formats.pictures.pixels import PixelLimits
 from pipeline.support.dtypes import Array, DType, Shape
 
@@ -59,7 +59,7 @@ class Png(Format):
     def check_storable(self, path: DataPath, dtype: DType, shape: Shape) -> None:
         _LIMITS.check(path, dtype, shape)
 
-    def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
+    def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
         pixels = _LIMITS.pixels(outputs[0])
         if pixels.ndim == 3:
             pixels = pixels.astype(np.uint8, copy=False)

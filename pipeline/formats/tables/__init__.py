@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.diagnostics import Problem, listing
-from pipeline.formats.base import DataPath, Format, Header, Output, unreadable
+from pipeline.formats.base import DataPath, Format, Header, OutputArray, unreadable
 from pipeline.formats.convert import changed_value, convert_into
 from pipeline.formats.notes import note_once
 from pipeline.formats.tables.names import find_column, header_line
-from pipeline.formats.tables.parser import Table, parse_table
+from pipeline.formats.tables.parser import ParsedTable, parse_table
 from pipeline.formats.tables.source import Row
 from pipeline.formats.tables.text import python_spelling
 from pipeline.support.dtypes import Array, DType, Shape
@@ -34,7 +34,7 @@ class TextTable(Format):
     """Probing a table means parsing it, so the result is kept until the table is read."""
 
     def __init__(self) -> None:
-        self._probed: dict[tuple[Path, bytes], Table] = {}
+        self._probed: dict[tuple[Path, bytes], ParsedTable] = {}
         self._lock = threading.Lock()
 
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
@@ -73,7 +73,7 @@ class TextTable(Format):
                 "write a .npy or .h5 file",
             )
 
-    def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
+    def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
         output = outputs[0]
         names, blocks = _column_blocks(output)
         separator = _SEPARATORS[output.path.file.suffix.lower()]
@@ -85,7 +85,7 @@ class TextTable(Format):
                 parts = [_texts(block[start : start + step], separator) for block in blocks]
                 file.write("\n".join(map(separator.join, zip(*parts, strict=True))) + "\n")
 
-    def _table(self, path: DataPath, keep: bool) -> Table:
+    def _table(self, path: DataPath, keep: bool) -> ParsedTable:
         # Time stamps are too coarse to tell that a file has changed, and reading costs little beside parsing.
         with path.file.open("rb") as file:
             key = (path.file, hashlib.file_digest(file, "sha256").digest())
@@ -104,18 +104,18 @@ class TextTable(Format):
         return table
 
 
-def _shape(table: Table) -> Shape:
+def _shape(table: ParsedTable) -> Shape:
     """One column is 1-D, and so is a single row with no header."""
     rows, columns = table.values.shape
     return (rows * columns,) if columns == 1 or (rows == 1 and not table.is_named) else (rows, columns)
 
 
-def _rows(path: DataPath, table: Table) -> Iterator[Row]:
+def _rows(path: DataPath, table: ParsedTable) -> Iterator[Row]:
     """The cells as they are written."""
     return replace(table.source, text=read_text(path.file)).rows()
 
 
-def _convert_columns(path: DataPath, table: Table, columns: slice, out: Array) -> None:
+def _convert_columns(path: DataPath, table: ParsedTable, columns: slice, out: Array) -> None:
     source, values = table.source, table.values[:, columns]
 
     def place(flat: int) -> str:
@@ -149,7 +149,7 @@ def _fields(records: Array, prefix: str = "") -> Iterator[tuple[str, Array]]:
             yield from _fields(field, f"{label}.") if field.dtype.names else [(label, field)]
 
 
-def _column_blocks(output: Output) -> tuple[Sequence[str], list[Array]]:
+def _column_blocks(output: OutputArray) -> tuple[Sequence[str], list[Array]]:
     """The header, and the columns as 2-D blocks of one type each."""
     array, names = output.array, output.columns
     if array.dtype.names is not None:

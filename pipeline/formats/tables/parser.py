@@ -28,7 +28,7 @@ _MAYBE_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+(?:,\d+(?:[eE][-+]?\d+)?)?\s*")
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
+class ParsedTable:
     """The values by row and column, which may be held in a type narrower than the table's `dtype`.
 
     `names` has each line that could name the columns.
@@ -42,7 +42,7 @@ class Table:
     notes: tuple[Problem, ...] = ()
 
 
-def parse_table(text: str, name: str, extension: str) -> Table:
+def parse_table(text: str, name: str, extension: str) -> ParsedTable:
     """Parse `text`, which messages call `name`. The lower-case `extension` settles what the text cannot."""
     source = TableSource(name, text)
     start = next((number for number, line in source.lines() if holds_only_values(content(line))), None)
@@ -67,7 +67,7 @@ def parse_table(text: str, name: str, extension: str) -> Table:
     notes += [*heading.notes, *check_gaps(source, values.shape, heading.header, nearest, extension)]
     notes += _commas_for_tabs(source, nearest) if extension == ".tsv" and values.shape[1] == 1 else []
     notes += _points_for_thousands(source) if dtype.kind == "f" and source.separator != "," else []
-    return Table(source, values, dtype, heading.names, heading.is_named, tuple(notes[:_MOST_NOTES]))
+    return ParsedTable(source, values, dtype, heading.names, heading.is_named, tuple(notes[:_MOST_NOTES]))
 
 
 def _contents(source: TableSource) -> Iterator[str]:
@@ -155,7 +155,7 @@ def _points_for_thousands(source: TableSource) -> list[Problem]:
     return [source.cell_problem(row, column, cause, "if it does, save the numbers without thousands separators")]
 
 
-def _table_without_data(source: TableSource) -> Table:
+def _table_without_data(source: TableSource) -> ParsedTable:
     """A header alone is an empty table. More text than that means rows with a cell that is no number."""
     last = _QUOTED.sub("", ["", *islice(_contents(source), _SAMPLE_ROWS)][-1])
     source = replace(source, separator=next((mark for mark in ";\t," if mark in last), None))
@@ -168,6 +168,6 @@ def _table_without_data(source: TableSource) -> Table:
     check_skipped_without_data(source, rows[0] if rows else None)
     names = tuple(rows[0].cells[: filled_width(rows[0].cells)]) if rows else ()
     values = np.empty((0, max(1, len(names))), np.float64)
-    return Table(
+    return ParsedTable(
         replace(source, start=source.text.count("\n") + 2), values, values.dtype, (names,) if names else (), bool(names)
     )

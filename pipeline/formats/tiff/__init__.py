@@ -18,7 +18,7 @@ import numpy as np
 import tifffile
 
 from pipeline.diagnostics import Problem
-from pipeline.formats.base import DataPath, Extent, Format, Header, Output, Slices
+from pipeline.formats.base import DataPath, Extent, Format, Header, OutputArray, Slices
 from pipeline.formats.drafts import drafting
 from pipeline.formats.extents import read_extent, write_extent
 from pipeline.formats.tiff.pages import Page, is_one_run, own_pictures, planes_described
@@ -176,7 +176,7 @@ class Tiff(Format):
             held = "structs" if dtype.names else f"an empty array, of shape {list(shape)}"
             raise Problem("output-format", f"{path} cannot hold {held}", "write a .npy or .h5 file")
 
-    def write(self, temporary: Path, outputs: Sequence[Output]) -> None:
+    def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
         array = np.atleast_1d(outputs[0].array)
         if array.dtype == np.bool_:
             with drafting(temporary) as draft:

@@ -158,7 +158,7 @@ def _as_toml(given: Any, is_text: bool) -> Any:
     return given
 
 
-def _device_filter(scope: Scope, model: models.Device, place: SpecPlace) -> DeviceFilter:
+def _device_filter(scope: Scope, model: models.DeviceTable, place: SpecPlace) -> DeviceFilter:
     def or_none(value: Any) -> Any:
         return None if value is UNKNOWN else value
 

@@ -29,12 +29,12 @@ _WANTED = {
     "model_type": "a table",
 }
 _TABLES: dict[str, type[models.Table]] = {
-    "kernels": models.Program,
-    "buffers": models.Buffer,
-    "tasks": models.Task,
-    "devices": models.Device,
-    "random": models.Random,
-    "expect": models.Expect,
+    "kernels": models.ProgramTable,
+    "buffers": models.BufferTable,
+    "tasks": models.TaskTable,
+    "devices": models.DeviceTable,
+    "random": models.RandomTable,
+    "expect": models.ExpectTable,
 }
 
 

@@ -36,7 +36,7 @@ class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
 
 
-class Program(Table):
+class ProgramTable(Table):
     """One OpenCL program."""
 
     file: Texts = _key("A .cl file, or a list of files compiled as one source, in order.")
@@ -50,7 +50,7 @@ class Program(Table):
     options: list[str] | None = _key("Further compiler options.")
 
 
-class Random(Table):
+class RandomTable(Table):
     """What numpy.random.default_rng(seed) gives."""
 
     seed: Number = _key("The generator's seed.", 0)
@@ -60,7 +60,7 @@ class Random(Table):
     std: Number = _key("The standard deviation of a normal distribution.")
 
 
-class Expect(Table):
+class ExpectTable(Table):
     """What `pipeline test` compares the buffer's final contents with."""
 
     values: Numbers = _key("The expected values.")
@@ -72,7 +72,7 @@ class Expect(Table):
     ulp: Number = _key("Tolerance in units of the last place, instead of rtol and atol.")
 
 
-class Buffer(Table):
+class BufferTable(Table):
     """An array on the device. With no input, values, fill or random it starts as zeros."""
 
     dtype: str | None = _key("A NumPy or OpenCL type, or a struct or typedef from the spec's programs.")
@@ -81,17 +81,17 @@ class Buffer(Table):
     input: PathOrTrue = _key("A data file, or true if --input or the caller supplies the data.")
     values: Numbers = _key("The initial values, flat or nested.")
     fill: Scalar = _key("A number, or an expression over the element's indices i, j and k.")
-    random: Random | None = _key("Seeded random values: { seed, low, high } or { seed, mean, std }.")
+    random: RandomTable | None = _key("Seeded random values: { seed, low, high } or { seed, mean, std }.")
     output: PathOrTrue = _key("A data file to write, or true to print or return the buffer.")
     columns: list[str] | None = _key("Column names, for the header of an output that is a table.")
     rows: Number = _key("How many leading rows to output: an expression, evaluated when the tasks have ended.")
     slice: str | None = _key("A batch key. Each item is one index along the first axis of the input or output file.")
     carry: bool = _key("In a batch, keep the contents from item to item, and write the output once at the end.", False)
     image: bool = _key("True for an OpenCL image, 2-D or 3-D, with channels from dtype.", False)
-    expect: Expect | None = _key("What `pipeline test` expects the buffer to hold in the end.")
+    expect: ExpectTable | None = _key("What `pipeline test` expects the buffer to hold in the end.")
 
 
-class Task(Table):
+class TaskTable(Table):
     """One step. It has exactly one of kernel, compute, swap, let, python, use and for."""
 
     name: str | None = _key("Unique in its list. The default is the kernel's name or the task's kind.")
@@ -120,7 +120,7 @@ class Task(Table):
     use: str | None = _key('Another spec to run in place: "blur.toml" or "std:gaussian".')
 
     for_: str | None = _key('A loop: "t in range(10)" or "s in [1, 2, 4]".', alias="for")
-    body: list[Task] | None = _key("The tasks of the loop.")
+    body: list[TaskTable] | None = _key("The tasks of the loop.")
     until: Scalar = _key("An expression that ends the loop, tested after each pass.")
     every: Number = _key("Test `until` only after every so many passes, and after the last.")
     must_converge: bool = _key("Whether the run fails if the range ends before `until` holds.", True)
@@ -135,7 +135,7 @@ class Task(Table):
         return [kind for kind in TASK_KINDS if kind in keys]
 
 
-class Device(Table):
+class DeviceTable(Table):
     """A filter on the machine's devices."""
 
     type: Literal["gpu", "cpu", "accelerator"] | None = _key("The kind of device.")
@@ -152,8 +152,8 @@ class Spec(Table):
     version: Annotated[Literal[1], BeforeValidator(_no_lookalike)] = _key("The version of the spec format.", 1)
     description: str = _key("What the spec does.", "")
     params: dict[str, Param] = _key("Named values, which --set replaces.", {})
-    kernels: dict[str, Program] = _key("OpenCL programs, by name.", {})
-    buffers: dict[str, Buffer] = _key("Arrays on the device, by name.", {})
-    tasks: list[Task] = _key("What to do, top to bottom.", [])
-    devices: dict[str, Device] = _key('Device filters, by name. "default" serves tasks that name none.', {})
+    kernels: dict[str, ProgramTable] = _key("OpenCL programs, by name.", {})
+    buffers: dict[str, BufferTable] = _key("Arrays on the device, by name.", {})
+    tasks: list[TaskTable] = _key("What to do, top to bottom.", [])
+    devices: dict[str, DeviceTable] = _key('Device filters, by name. "default" serves tasks that name none.', {})
     batch: dict[str, Param] = _key('Keys whose values make items: "files", "slices", or a list to sweep.', {})

@@ -24,6 +24,12 @@ class _ForToml(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
 
+    def normalize_name(self, name: str) -> str:
+        return super().normalize_name(name).removesuffix("Table")
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        return {**super().model_schema(schema), "title": self.normalize_name(schema["cls"].__name__)}
+
 
 def json_schema() -> dict[str, Any]:
     schema = models.Spec.model_json_schema(schema_generator=_ForToml)

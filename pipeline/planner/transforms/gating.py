@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pipeline.expr.values import Variable
+from pipeline.expr.values import HostVariable
 from pipeline.ir import operations as op
 from pipeline.ir.plan import Decision
 from pipeline.ir.usage import uses
@@ -25,7 +25,7 @@ def gate_tests(draft: Draft) -> Draft:
 def _gated(loop: op.Loop, draft: Draft, decisions: list[Decision]) -> op.Loop:
     if loop.until is None or loop.until.every == 1:
         return loop
-    due = Variable(loop.until.due, "bool")
+    due = HostVariable(loop.until.due, "bool")
     live = {use.buffer for use in uses(loop)}
     walk_backwards(loop.body, live, draft.buffers, lambda operation, _: operation)
 

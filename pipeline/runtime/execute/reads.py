@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from pipeline.expr.values import Element, evaluator
+from pipeline.expr.values import ElementRead, evaluator
 from pipeline.ir import operations as op
 from pipeline.ir.packing import format_of
 from pipeline.ir.plan import Step
@@ -45,7 +45,7 @@ def bind_let(state: State, step: Step, let: op.Let) -> Submit:
     return fetch_and_assign if reader else assign
 
 
-def _regions(named: list[Element]) -> list[_Region]:
+def _regions(named: list[ElementRead]) -> list[_Region]:
     """What is worth fetching ahead. An element at a late index in a large buffer waits until it is asked for."""
     spans = defaultdict(list)
     for element in named:
@@ -107,7 +107,7 @@ class _Reader:
             meanwhile()
         cl.wait_for_events(events)
 
-    def read(self, element: Element, offset: int) -> Any:
+    def read(self, element: ElementRead, offset: int) -> Any:
         layout = format_of(element.scalar)
         for region, _, copy in self.copies:
             if region.buffer == element.buffer and region.start <= offset <= region.stop - layout.size:

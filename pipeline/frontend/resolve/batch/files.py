@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from pipeline import formats
 from pipeline.diagnostics import Problem, listing
-from pipeline.expr.values import Variable
+from pipeline.expr.values import HostVariable
 from pipeline.frontend.resolve.batch.earlier_results import EarlierResults
 from pipeline.ir.batch import Hole, Item, PathPattern, Stream
 
@@ -53,7 +53,7 @@ def file_values(key: str, inputs: dict[str, Stream], earlier: EarlierResults) ->
 
 
 def _is_key(piece: str | Hole, key: str) -> bool:
-    return isinstance(piece, Hole) and isinstance(piece.value, Variable) and piece.value.name == key
+    return isinstance(piece, Hole) and isinstance(piece.value, HostVariable) and piece.value.name == key
 
 
 def _matches(pattern: PathPattern, key: str) -> dict[str, str]:

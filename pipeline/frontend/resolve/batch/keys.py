@@ -12,7 +12,7 @@ from pipeline import formats
 from pipeline.diagnostics import Problem, did_you_mean, listing
 from pipeline.expr import text as holes
 from pipeline.expr.functions import shown
-from pipeline.expr.values import UNKNOWN, Element, Late, Value, Variable, kind_of, walk
+from pipeline.expr.values import UNKNOWN, ElementRead, HostVariable, Late, Value, kind_of, walk
 from pipeline.formats import DataPath
 from pipeline.frontend.resolve.batch.earlier_results import EarlierResults
 from pipeline.frontend.resolve.batch.files import check_present, file_values, slice_count
@@ -61,9 +61,9 @@ def define_key(scope: Scope, name: str) -> Value:
     return _variable(scope, name)
 
 
-def _variable(scope: Scope, name: str) -> Variable:
+def _variable(scope: Scope, name: str) -> HostVariable:
     on_disk = scope.spec.batch[name] in _FOUND_ON_DISK
-    return Variable(name, "int" if on_disk else kind_of(_sweep(scope, name)))
+    return HostVariable(name, "int" if on_disk else kind_of(_sweep(scope, name)))
 
 
 def _sweep(scope: Scope, name: str) -> tuple[Any, ...]:
@@ -115,7 +115,7 @@ def define_batch(scope: Scope) -> Batch:
     return batch
 
 
-def _check_slice(scope: Scope, model: models.Buffer, place: SpecPlace) -> None:
+def _check_slice(scope: Scope, model: models.BufferTable, place: SpecPlace) -> None:
     if model.slice is None:
         return
     if model.slice not in scope.spec.batch:
@@ -176,7 +176,7 @@ def _pattern(scope: Scope, written: str, base: Path, place: SpecPlace) -> PathPa
     return PathPattern(base, tuple(sides[0]) or ("",), member_pieces, place)
 
 
-def _bound(scope: Scope, hole: holes.Hole, place: SpecPlace) -> str | Hole:
+def _bound(scope: Scope, hole: holes.ReplacementField, place: SpecPlace) -> str | Hole:
     """A hole that hangs on the keys stays one; any other is filled now."""
     binder = Binder(scope, place, {})
 
@@ -185,7 +185,7 @@ def _bound(scope: Scope, hole: holes.Hole, place: SpecPlace) -> str | Hole:
 
     value = value_of(hole.expression)
     layout = holes.fill_text(hole.format, lambda syntax: known_now(value_of(syntax), "a format"))
-    if any(part is UNKNOWN or isinstance(part, Element) for part in walk(value)):
+    if any(part is UNKNOWN or isinstance(part, ElementRead) for part in walk(value)):
         known_now(value, "a path")
     return Hole(value, layout) if isinstance(value, Late) else holes.format_value(value, layout)
 

@@ -27,7 +27,7 @@ from pipeline.ir.packing import pack
 from pipeline.support.dtypes import Array, ElementType, Numeric, Shape, Struct, host_layout, host_view, stored_layout
 
 
-def initial_keys(model: models.Buffer) -> list[str]:
+def initial_keys(model: models.BufferTable) -> list[str]:
     keys = [key for key in ("values", "fill", "random") if getattr(model, key) is not None]
     return ["input", *keys] if has_input(model) else keys
 
@@ -120,7 +120,7 @@ def stored_values(scope: Scope, given: Array, element: ElementType, shape: Shape
     return stored
 
 
-def _random(scope: Scope, model: models.Random, element: ElementType, place: SpecPlace) -> Random:
+def _random(scope: Scope, model: models.RandomTable, element: ElementType, place: SpecPlace) -> Random:
     seed = evaluate_integer(scope, model.seed, place / "seed", "the seed")
     given = {
         key: evaluate_constant(scope, getattr(model, key), place / key, key)

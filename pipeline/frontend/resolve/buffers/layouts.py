@@ -44,11 +44,11 @@ class InputSource:
     index: int | None = None  # of the slice that `header` describes
 
 
-def has_input(model: models.Buffer) -> bool:
+def has_input(model: models.BufferTable) -> bool:
     return model.input is not None and model.input is not False
 
 
-def _entry(scope: Scope, name: str) -> tuple[models.Buffer, SpecPlace]:
+def _entry(scope: Scope, name: str) -> tuple[models.BufferTable, SpecPlace]:
     if ("buffers", name) in scope.loaded.damaged:
         raise Undetermined
     return scope.spec.buffers[name], scope.place / "buffers" / name

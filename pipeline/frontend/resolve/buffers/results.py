@@ -29,7 +29,7 @@ from pipeline.support.dtypes import Struct, host_layout
 _REFERENCES = ("values", "file", "equals", "python")
 
 
-def has_output(model: models.Buffer) -> bool:
+def has_output(model: models.BufferTable) -> bool:
     return model.output is not None and model.output is not False
 
 
@@ -130,7 +130,7 @@ def find_expectations(scope: Scope) -> list[Expectation]:
     return [expectation for expectation in found if expectation is not UNKNOWN]
 
 
-def _expectation(scope: Scope, name: str, model: models.Expect, place: SpecPlace) -> Expectation:
+def _expectation(scope: Scope, name: str, model: models.ExpectTable, place: SpecPlace) -> Expectation:
     keys = [key for key in _REFERENCES if getattr(model, key) is not None]
     if len(keys) != 1:
         message = f"expect has both {keys[0]} and {keys[1]}" if keys else "expect has nothing to compare with"

@@ -95,7 +95,7 @@ def _macro_value(value: Any) -> Any:
     return int(value) if isinstance(value, bool) else value
 
 
-def _source(scope: Scope, model: models.Program, text: str, files: list[Path], place: SpecPlace) -> Source:
+def _source(scope: Scope, model: models.ProgramTable, text: str, files: list[Path], place: SpecPlace) -> Source:
     defines: list[tuple[str, Any]] = []
     for name, raw in (model.defines or {}).items():
         at = place / "defines" / name
@@ -123,7 +123,7 @@ def _source(scope: Scope, model: models.Program, text: str, files: list[Path], p
     return Source(text, tuple(defines), include, options)
 
 
-def _options(scope: Scope, model: models.Program, place: SpecPlace) -> tuple[str, ...]:
+def _options(scope: Scope, model: models.ProgramTable, place: SpecPlace) -> tuple[str, ...]:
     return tuple(_all_known([evaluate_text(scope, raw, at) for raw, at in _each(model.options, place / "options")]))
 
 
@@ -170,7 +170,7 @@ def define_program(scope: Scope, name: str, device: str) -> ProgramInfo:
     return info if trusted else compiled
 
 
-def _sourceless(scope: Scope, model: models.Program, program: Program, place: SpecPlace) -> Program:
+def _sourceless(scope: Scope, model: models.ProgramTable, program: Program, place: SpecPlace) -> Program:
     program = replace(program, options=_options(scope, model, place))
     if model.binary is not None:
         return replace(program, binary=_files(scope, model.binary, place / "binary")[0])
@@ -180,7 +180,7 @@ def _sourceless(scope: Scope, model: models.Program, program: Program, place: Sp
 
 
 def _stated_kernels(
-    scope: Scope, model: models.Program, program: Program, target: Target, place: SpecPlace
+    scope: Scope, model: models.ProgramTable, program: Program, target: Target, place: SpecPlace
 ) -> tuple[ProgramInfo, bool]:
     """The kernels of a program that has no source, and whether they are known without a device."""
     saved = known(scope.findings.attempt(place / "binary", read_binary, program.binary) if program.binary else None)

@@ -298,7 +298,7 @@ def awaits_value(scope: Scope, name: str) -> bool:
     return scope.names.kind_of(name) is None or (scope.names.is_buffer(name) and is_pending(scope, name))
 
 
-def _lower_assignment(binder: ArrayBinder, assignment: tree.Assignment) -> None:
+def _lower_assignment(binder: ArrayBinder, assignment: tree.AssignStatement) -> None:
     scope, target = binder.scope, assignment.target
     scope.names.used.update(tree.names_in(target))
     bound = binder.bind_checked(assignment.value)

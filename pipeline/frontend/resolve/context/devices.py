@@ -8,7 +8,7 @@ from pipeline.frontend.resolve.request import Machine
 from pipeline.ir.target import DeviceFilter, Target
 
 
-class DeviceTable:
+class DeviceTargets:
     def __init__(self, machine: Machine | None, findings: SpecFindings) -> None:
         self.filters: dict[str, tuple[DeviceFilter, Place]] = {}
         self._targets: dict[str, Target] = {}

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from pipeline.expr.values import Kind
 from pipeline.frontend.resolve.context.budget import Budget
-from pipeline.frontend.resolve.context.devices import DeviceTable
+from pipeline.frontend.resolve.context.devices import DeviceTargets
 from pipeline.frontend.resolve.context.draft import GraphDraft
 from pipeline.frontend.resolve.context.findings import SpecFindings
 from pipeline.frontend.resolve.context.spec_files import SpecFiles
@@ -22,7 +22,7 @@ class Resolution:
         self.loop_kinds = dict(loop_kinds or {})  # by loop and variable, where a pass ends wider than it began
         self.findings = SpecFindings()
         self.budget = Budget()
-        self.devices = DeviceTable(request.machine, self.findings)
+        self.devices = DeviceTargets(request.machine, self.findings)
         self.files = SpecFiles()
         self.draft = GraphDraft()
 

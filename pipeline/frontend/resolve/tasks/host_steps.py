@@ -35,14 +35,14 @@ def view_or_value(scope: Scope, raw: Any, place: SpecPlace) -> Any:
     return scope.findings.attempt(place, bind)
 
 
-def named_arguments(task: models.Task, place: SpecPlace) -> dict[str, Any]:
+def named_arguments(task: models.TaskTable, place: SpecPlace) -> dict[str, Any]:
     if isinstance(task.args, list):
         message = f"the args of a {task.kinds[0]} task must be a table"
         raise Problem("wrong-type", message, 'name each one: args = { data = "a" }', place=place / "args")
     return task.args or {}
 
 
-def lower_python(scope: Scope, task: models.Task, origin: op.Origin, place: SpecPlace) -> list[op.Operation]:
+def lower_python(scope: Scope, task: models.TaskTable, origin: op.Origin, place: SpecPlace) -> list[op.Operation]:
     assert task.python is not None
     function = scope.findings.attempt(place / "python", function_name, scope, task.python, place / "python")
     given = {

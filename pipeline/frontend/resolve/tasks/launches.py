@@ -27,7 +27,7 @@ from pipeline.ir.usage import host_values
 from pipeline.support.dtypes import Numeric
 
 
-def lower_launch(scope: Scope, task: models.Task, origin: op.Origin, place: SpecPlace) -> list[op.Operation]:
+def lower_launch(scope: Scope, task: models.TaskTable, origin: op.Origin, place: SpecPlace) -> list[op.Operation]:
     assert task.kernel is not None
     found = scope.findings.attempt(place / "kernel", find_kernel, scope, task.kernel)
     program, kernel = ("", Kernel(task.kernel, ())) if found is UNKNOWN else found
@@ -52,7 +52,7 @@ def lower_launch(scope: Scope, task: models.Task, origin: op.Origin, place: Spec
     return [proved]
 
 
-def _range(scope: Scope, task: models.Task, kernel: Kernel, place: SpecPlace) -> op.Range:
+def _range(scope: Scope, task: models.TaskTable, kernel: Kernel, place: SpecPlace) -> op.Range:
     if task.global_ is None and task.groups is None:
         raise Problem("missing-key", "the kernel task has no range", 'give it global = "a.size", or groups')
     if task.global_ is not None and task.groups is not None:
@@ -130,7 +130,7 @@ def _override_access(
 
 
 def _check_passes(
-    scope: Scope, launch: op.Launch, given: list[WrittenArgument | None], task: models.Task, place: SpecPlace
+    scope: Scope, launch: op.Launch, given: list[WrittenArgument | None], task: models.TaskTable, place: SpecPlace
 ) -> None:
     """Check the launch as it stands, and on each sampled pass that is sure to happen."""
     late = any(isinstance(value, Late) for value in host_values(launch))

@@ -11,10 +11,10 @@ from pipeline.diagnostics import Problem
 from pipeline.expr import syntax as tree
 from pipeline.expr.values import (
     UNKNOWN,
-    Element,
+    ElementRead,
+    HostVariable,
     Late,
     Value,
-    Variable,
     describe,
     fold,
     is_list,
@@ -37,7 +37,7 @@ from pipeline.support import limits
 class LoopTask:
     """Making one reads the loop's head. The body is lowered within `inside`, and `finish` gives the operation."""
 
-    def __init__(self, scope: Scope, task: models.Task, origin: op.Origin, place: SpecPlace) -> None:
+    def __init__(self, scope: Scope, task: models.TaskTable, origin: op.Origin, place: SpecPlace) -> None:
         assert task.for_ is not None
         self._scope, self._task, self._origin, self._place = scope, task, origin, place
         self._index, syntax = tree.parse_loop(task.for_)
@@ -61,7 +61,7 @@ class LoopTask:
         flow.samples = _sample_passes(scope, index, values, assigned, has_until=self._task.until is not None)
         flow.when = True
         entry = _enter_values(scope, self._origin.name, assigned)
-        flow.variables[index] = UNKNOWN if values is UNKNOWN else Variable(scope.prefix + index, kind_of(values))
+        flow.variables[index] = UNKNOWN if values is UNKNOWN else HostVariable(scope.prefix + index, kind_of(values))
         flow.indices.add(index)
         budget.loop_depth += 1
         try:
@@ -83,7 +83,7 @@ class LoopTask:
         return op.Loop(self._origin, scope.prefix + self._index, self._values, tuple(body), until, self._index)
 
 
-def _check_keys(scope: Scope, task: models.Task, place: SpecPlace) -> None:
+def _check_keys(scope: Scope, task: models.TaskTable, place: SpecPlace) -> None:
     if scope.resolution.budget.loop_depth >= limits.LOOP_DEPTH:
         raise Problem("limit", f"loops are nested more than {limits.LOOP_DEPTH} deep", "merge some of them")
     if task.body is None:
@@ -104,7 +104,7 @@ def _values(scope: Scope, syntax: tree.Syntax, place: SpecPlace) -> Value:
         values = fold("range", *map(binder.on_host, syntax.operands))
     else:
         values = binder.on_host(syntax)
-        if isinstance(values, Element) or not (is_list(values) or isinstance(values, Late)):
+        if isinstance(values, ElementRead) or not (is_list(values) or isinstance(values, Late)):
             raise Problem("wrong-type", f"a loop cannot run over {describe(values)}", "write range(n), or a list")
     scope.try_out(values)
     return values
@@ -136,12 +136,12 @@ def _sample_passes(
 
 
 def _until(
-    scope: Scope, task: models.Task, every: Value, origin: op.Origin, place: SpecPlace, body: list[op.Operation]
+    scope: Scope, task: models.TaskTable, every: Value, origin: op.Origin, place: SpecPlace, body: list[op.Operation]
 ) -> op.Until:
     """The loop's test. It is worked out by a `let` at the end of the body."""
     done, due = (
-        Variable(scope.resolution.draft.fresh("done"), "bool"),
-        Variable(scope.resolution.draft.fresh("due"), "bool"),
+        HostVariable(scope.resolution.draft.fresh("done"), "bool"),
+        HostVariable(scope.resolution.draft.fresh("due"), "bool"),
     )
     scope.flow.when = True if every == 1 else UNKNOWN
     test = evaluate(scope, task.until, place)
@@ -156,7 +156,7 @@ def _enter_values(scope: Scope, loop: str, assigned: list[str]) -> dict[str, Val
     for name in assigned:
         if variables.get(name, UNKNOWN) is not UNKNOWN and name not in scope.flow.indices:
             kind = widest([kind_of(variables[name]), scope.resolution.loop_kinds.get((loop, name), "bool")])
-            variables[name] = Variable(scope.prefix + name, kind)
+            variables[name] = HostVariable(scope.prefix + name, kind)
     return dict(variables)
 
 
@@ -169,6 +169,6 @@ def _forget_values(scope: Scope, loop: str, assigned: list[str], entry: dict[str
         if value is UNKNOWN or name in scope.flow.indices:
             continue
         kind = widest([kind_of(value), kind_of(entry.get(name, False))])
-        if isinstance(entry.get(name), Variable) and kind != entry[name].kind:
+        if isinstance(entry.get(name), HostVariable) and kind != entry[name].kind:
             scope.resolution.loop_kinds[loop, name] = kind
-        scope.flow.variables[name] = Variable(scope.prefix + name, kind)
+        scope.flow.variables[name] = HostVariable(scope.prefix + name, kind)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from pipeline.diagnostics import Problem, did_you_mean, listing
 from pipeline.expr.syntax import LineProblem
-from pipeline.expr.values import UNKNOWN, Late, Value, Variable, both, fold, is_list
+from pipeline.expr.values import UNKNOWN, HostVariable, Late, Value, both, fold, is_list
 from pipeline.frontend.resolve.compute.statements import lower_statements
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.tasks.host_steps import lower_python
@@ -29,7 +29,7 @@ from pipeline.ir.target import DEFAULT_DEVICE
 _ASSIGNED = re.compile(r"(?:^|;)[ \t]*(\w+)[ \t]*=", re.MULTILINE)
 
 
-def lower_tasks(scope: Scope, tasks: Sequence[models.Task], place: SpecPlace, parent: op.Origin) -> list[Task]:
+def lower_tasks(scope: Scope, tasks: Sequence[models.TaskTable], place: SpecPlace, parent: op.Origin) -> list[Task]:
     """`parent` holds what the tasks inherit from their loop, or from the task that uses their spec."""
     resolution = scope.resolution
     resolution.budget.count_tasks(len(tasks), place)
@@ -52,7 +52,7 @@ def lower_tasks(scope: Scope, tasks: Sequence[models.Task], place: SpecPlace, pa
     return lowered
 
 
-def _lower_task(scope: Scope, task: models.Task, origin: op.Origin, place: SpecPlace) -> Task:
+def _lower_task(scope: Scope, task: models.TaskTable, origin: op.Origin, place: SpecPlace) -> Task:
     resolution, outer = scope.resolution, (scope.flow.device, scope.flow.when)
     damaged = place.path in scope.loaded.damaged
     with scope.findings.dormancy(scope.findings.dormant + damaged):
@@ -71,7 +71,7 @@ def _lower_task(scope: Scope, task: models.Task, origin: op.Origin, place: SpecP
     may_not_run = when is False or when is UNKNOWN
     if isinstance(when, Late) and (reads_elements(when) or kind in ("let", "for", "use")):
         # The task may itself change what its condition depends on.
-        held = Variable(resolution.draft.fresh("when"), "bool")
+        held = HostVariable(resolution.draft.fresh("when"), "bool")
         operations.append(op.Let(origin, ((held.name, when),)))
         when = held
     if when is not True:
@@ -95,7 +95,7 @@ def _lower_task(scope: Scope, task: models.Task, origin: op.Origin, place: SpecP
     return Task(origin.name, str(kind), place, (), tuple(operations), tuple(body), skipped=when is False)
 
 
-def _may_declare(task: models.Task) -> Iterator[str]:
+def _may_declare(task: models.TaskTable) -> Iterator[str]:
     yield from _ASSIGNED.findall(task.compute or "")
     yield from task.let or ()
     if task.use is not None and isinstance(task.args, dict):
@@ -105,7 +105,7 @@ def _may_declare(task: models.Task) -> Iterator[str]:
 
 
 def _lower_kind(
-    scope: Scope, task: models.Task, origin: op.Origin, place: SpecPlace, body: list[Task]
+    scope: Scope, task: models.TaskTable, origin: op.Origin, place: SpecPlace, body: list[Task]
 ) -> list[op.Operation]:
     """The tasks inside a loop or a used spec are added to `body`."""
     if task.kernel is not None:
@@ -137,7 +137,7 @@ def operations_of(tasks: Sequence[Task]) -> list[op.Operation]:
     return [operation for task in tasks for operation in task.operations]
 
 
-def _kind(task: models.Task, place: SpecPlace) -> str:
+def _kind(task: models.TaskTable, place: SpecPlace) -> str:
     kinds = task.kinds
     if not kinds:
         raise Problem("missing-key", "the task says nothing to do", f"give it one of {listing(models.TASK_KINDS)}")

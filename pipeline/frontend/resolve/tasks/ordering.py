@@ -19,7 +19,7 @@ from pipeline.ir.usage import Use, uses
 class TaskList:
     """`names` and `after` go by position in the file; `order` lists those positions as they run."""
 
-    def __init__(self, findings: SpecFindings, tasks: Sequence[models.Task], place: SpecPlace) -> None:
+    def __init__(self, findings: SpecFindings, tasks: Sequence[models.TaskTable], place: SpecPlace) -> None:
         self._findings = findings
         self._place = place
         self.names = self._name(tasks)
@@ -28,7 +28,7 @@ class TaskList:
         self.awaited = {earlier for after in self.after for earlier in after}
         self.order = self._sort()
 
-    def _name(self, tasks: Sequence[models.Task]) -> list[str]:
+    def _name(self, tasks: Sequence[models.TaskTable]) -> list[str]:
         taken: dict[str, int] = {}
         for number, task in enumerate(tasks):
             if task.name is not None and (first := taken.setdefault(task.name, number)) != number:
@@ -44,7 +44,7 @@ class TaskList:
             names.append(name)
         return names
 
-    def _find_after(self, task: models.Task, number: int, numbers: dict[str, int]) -> list[int]:
+    def _find_after(self, task: models.TaskTable, number: int, numbers: dict[str, int]) -> list[int]:
         found = []
         for position, name in enumerate([task.after] if isinstance(task.after, str) else task.after or []):
             if name in numbers:
@@ -115,7 +115,7 @@ def _conflict(one: Use, other: Use) -> bool:
     return overlap and (one.writes or other.writes)
 
 
-def _default_name(task: models.Task) -> str:
+def _default_name(task: models.TaskTable) -> str:
     if task.kernel is not None:
         return task.kernel.rpartition(".")[2]
     return next(iter(task.kinds), "task")

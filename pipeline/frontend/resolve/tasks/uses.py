@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pipeline.diagnostics import Note, Problem, did_you_mean, listing
-from pipeline.expr.values import UNKNOWN, Variable, kind_of
+from pipeline.expr.values import UNKNOWN, HostVariable, kind_of
 from pipeline.frontend.resolve.buffers.layouts import has_input
 from pipeline.frontend.resolve.buffers.results import has_output
 from pipeline.frontend.resolve.compute.requirements import check_requirements, check_results
@@ -42,7 +42,7 @@ class OpenUse:
     prelude: list[op.Operation]  # reads the arguments' elements, and tests `_requires`
 
 
-def open_use(scope: Scope, task: models.Task, origin: op.Origin, place: SpecPlace) -> OpenUse | None:
+def open_use(scope: Scope, task: models.TaskTable, origin: op.Origin, place: SpecPlace) -> OpenUse | None:
     """None if the spec need not be looked at."""
     loaded = find_spec(scope, str(task.use), place / "use")
     args, spec = named_arguments(task, place), loaded.spec
@@ -144,7 +144,7 @@ def _bind(
             value = evaluate_text(scope, raw, place / name) if is_text else evaluate(scope, raw, place / name)
             if reads_elements(value):
                 reads.append((scope.resolution.draft.fresh("read"), value))
-                value = Variable(reads[-1][0], kind_of(value))
+                value = HostVariable(reads[-1][0], kind_of(value))
             params[name] = value
         elif name in spec.buffers and has_input(spec.buffers[name]):
             inputs[name] = _view(scope, name, raw, place / name)

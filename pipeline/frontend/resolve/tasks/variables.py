@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pipeline.diagnostics import Problem
-from pipeline.expr.values import UNKNOWN, Late, Value, Variable, kind_of, substitute, widest
+from pipeline.expr.values import UNKNOWN, HostVariable, Late, Value, kind_of, substitute, widest
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.values.evaluation import evaluate
 from pipeline.frontend.resolve.values.name_checks import check_name
@@ -54,10 +54,10 @@ def _set(scope: Scope, name: str, value: Value) -> None:
             if scope.flow.when is True or name not in scope.flow.variables
             else [value, scope.flow.variables[name]]
         )
-        scope.flow.variables[name] = Variable(full_name, widest(map(kind_of, kinds)))
+        scope.flow.variables[name] = HostVariable(full_name, widest(map(kind_of, kinds)))
 
 
-def variables_set_in(tasks: Sequence[models.Task]) -> Iterator[str]:
+def variables_set_in(tasks: Sequence[models.TaskTable]) -> Iterator[str]:
     for task in tasks:
         yield from task.let or ()
         yield from variables_set_in(task.body or ())

@@ -9,7 +9,7 @@ from typing import Any
 from pipeline.diagnostics import Problem
 from pipeline.expr import syntax as tree
 from pipeline.expr.functions import CONSTANTS, REDUCTIONS
-from pipeline.expr.values import UNKNOWN, Element, Late, Value, fold
+from pipeline.expr.values import UNKNOWN, ElementRead, Late, Value, fold
 from pipeline.frontend.resolve.context.definitions import Key
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined
@@ -82,7 +82,7 @@ class Binder:
         if bound.element is UNKNOWN:
             raise Undetermined
         if bound.is_unknown and isinstance(bound.element, Numeric):
-            read = Element(bound.buffer, bound.element.scalar, UNKNOWN, bound.span)
+            read = ElementRead(bound.buffer, bound.element.scalar, UNKNOWN, bound.span)
             return read if bound.element.lanes == 1 else UNKNOWN
         name = short_name(bound.buffer)
         if not isinstance(bound.element, Numeric):
@@ -97,7 +97,7 @@ class Binder:
             )
         if bound.element.lanes > 1:
             return fold("list", *[self.host(indexed(bound, [lane])) for lane in range(bound.element.lanes)])
-        return Element(bound.buffer, bound.element.scalar, bound.offset, bound.span)
+        return ElementRead(bound.buffer, bound.element.scalar, bound.offset, bound.span)
 
     def on_host(self, node: tree.Syntax) -> Value:
         binder = self if type(self) is Binder else Binder(self.scope, self.place, self.extra)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pipeline.expr.values import GLOBAL_SIZE, LOCAL_SIZE, Apply, Element, Late, Value, Variable, kind_of, walk
+from pipeline.expr.values import GLOBAL_SIZE, LOCAL_SIZE, Apply, ElementRead, HostVariable, Late, Value, kind_of, walk
 from pipeline.frontend.resolve.context.draft import GraphDraft
 from pipeline.ir import operations as op
 from pipeline.ir.rewrite import with_values
@@ -10,13 +10,13 @@ from pipeline.ir.usage import host_values
 
 
 def reads_elements(value: Value) -> bool:
-    return isinstance(value, Late) and any(isinstance(part, Element) for part in walk(value))
+    return isinstance(value, Late) and any(isinstance(part, ElementRead) for part in walk(value))
 
 
 def with_reads_first(draft: GraphDraft, operation: op.Operation) -> list[op.Operation]:
     if isinstance(operation, op.Let) or not any(map(reads_elements, host_values(operation))):
         return [operation]
-    variables: dict[Value, Variable] = {}
+    variables: dict[Value, HostVariable] = {}
 
     def moved(value: Value) -> Value:
         if not reads_elements(value):
@@ -26,7 +26,7 @@ def with_reads_first(draft: GraphDraft, operation: op.Operation) -> list[op.Oper
         if isinstance(value, Apply) and (stays or value.operation == "list" or _scales(value)):
             return Apply(value.operation, tuple(map(moved, value.operands)))
         if value not in variables:
-            variables[value] = Variable(draft.fresh("read"), kind_of(value))
+            variables[value] = HostVariable(draft.fresh("read"), kind_of(value))
         return variables[value]
 
     changed = with_values(operation, moved)

@@ -98,9 +98,9 @@ def _names_in(text: str) -> list[str]:
     return [name for hole in _holes_in(text) or () for name in names_in(hole.expression)]
 
 
-def _holes_in(text: str) -> list[holes.Hole] | None:
+def _holes_in(text: str) -> list[holes.ReplacementField] | None:
     """None if its braces do not make holes."""
     try:
-        return [piece for piece in holes.parse_text(text) if isinstance(piece, holes.Hole)]
+        return [piece for piece in holes.parse_text(text) if isinstance(piece, holes.ReplacementField)]
     except Problem:
         return None

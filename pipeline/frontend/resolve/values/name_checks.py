@@ -62,7 +62,7 @@ def _unknown_name(scope: Scope, name: str) -> Problem:
     return Problem("unknown-name", f'unknown name "{name}"', remedy)
 
 
-def _loop_indices(tasks: Sequence[models.Task]) -> Iterator[str]:
+def _loop_indices(tasks: Sequence[models.TaskTable]) -> Iterator[str]:
     for task in tasks:
         yield from (task.for_ or "").split()[:1]
         yield from _loop_indices(task.body or ())

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator
 from html import escape
 from itertools import pairwise
 
-from pipeline.report.diagram import Arrow, Box, Diagram, boxes_in
-from pipeline.report.layout import DETAIL_LETTER, LINE, Layout, Point, Rectangle
+from pipeline.report.diagrams.diagram import Arrow, Box, Diagram, boxes_in
+from pipeline.report.diagrams.layout import DETAIL_LETTER, LINE, Layout, Point, Rectangle
 
 _MARGIN, _COLUMN_HEADING, _NARROWEST = 16, 30, 420
 _LETTER, _BOLD_LETTER = 6.6, 8.0  # in the headings, on average, in a wide font

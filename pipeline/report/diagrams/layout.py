@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from pipeline.report.diagram import Arrow, Box, Diagram, Frame, boxes_in
+from pipeline.report.diagrams.diagram import Arrow, Box, Diagram, Frame, boxes_in
 
 Point: TypeAlias = tuple[float, float]
 

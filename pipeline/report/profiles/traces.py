@@ -9,7 +9,7 @@ from typing import Any
 
 from pipeline.ir.plan import Plan
 from pipeline.ir.timeline import Span, Timeline, Track
-from pipeline.report.figures import Figures, category
+from pipeline.report.profiles.figures import Figures, category
 
 _VERSION = 1
 _HOST = 1  # a process id; the devices follow

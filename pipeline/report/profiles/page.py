@@ -15,15 +15,15 @@ from typing import Any
 from pipeline._version import __version__
 from pipeline.diagnostics import listing, size_text
 from pipeline.ir.timeline import Span
-from pipeline.report.advice import advice_for
 from pipeline.report.diagnostics import short_path
-from pipeline.report.diagram import make_diagram
-from pipeline.report.drawing import svg_text
-from pipeline.report.figures import Figures, StepFigures, category
+from pipeline.report.diagrams.diagram import make_diagram
+from pipeline.report.diagrams.drawing import svg_text
 from pipeline.report.plans import decisions
-from pipeline.report.previews import preview_html
+from pipeline.report.profiles.advice import advice_for
+from pipeline.report.profiles.figures import Figures, StepFigures, category
+from pipeline.report.profiles.previews import preview_html
+from pipeline.report.profiles.traces import rows_of, track_name
 from pipeline.report.runs import RunRecord, counted, output_type, rate_text, seconds_text
-from pipeline.report.traces import rows_of, track_name
 from pipeline.report.wording import printable, shortened
 
 _MOST_BOXES, _MOST_SPANS, _MOST_LABELS, _MOST_ROWS, _MOST_LINKS, _MOST_NOTES = 120, 30_000, 4000, 200, 12, 100
@@ -41,7 +41,7 @@ _CATEGORIES = {
 
 
 def page_html(figures: Figures, record: RunRecord) -> str:
-    plan, folder = figures.plan, resources.files("pipeline.report")
+    plan, folder = figures.plan, resources.files("pipeline.report.profiles")
     script, style = ((folder / name).read_text(encoding="utf-8") for name in ("page.js", "page.css"))
     # Even if some text were not escaped, the browser would run no other script and fetch nothing.
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

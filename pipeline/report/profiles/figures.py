@@ -14,7 +14,7 @@ from pipeline.ir.plan import Plan, Step
 from pipeline.ir.timeline import StepTotal, Timeline
 from pipeline.ir.usage import uses
 from pipeline.report.edges import Edges
-from pipeline.report.traffic import bytes_a_call
+from pipeline.report.profiles.traffic import bytes_a_call
 from pipeline.report.wording import Wording
 from pipeline.support.dtypes import Array
 

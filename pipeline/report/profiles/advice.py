@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pipeline.diagnostics import listing
 from pipeline.ir import operations as op
 from pipeline.ir.plan import all_steps
-from pipeline.report.figures import Figures, StepFigures
+from pipeline.report.profiles.figures import Figures, StepFigures
 from pipeline.report.runs import counted, rate_text, seconds_text
 from pipeline.report.wording import Wording
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from pipeline.report.diagram import HOST, Arrow, Box, Diagram, Frame
+from pipeline.report.diagrams.diagram import HOST, Arrow, Box, Diagram, Frame
 
 _HOST_COLOUR = "#fde7c2"
 _LANE_COLOURS = ("#d6e6fb", "#d5f0df", "#e6dcf7", "#fadbe2", "#d2eff2", "#eef0c8", "#f3ddcf", "#e0e3e8")

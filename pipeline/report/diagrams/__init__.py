@@ -1,0 +1,1 @@
+"""A plan as a picture: SVG, dot and Mermaid."""

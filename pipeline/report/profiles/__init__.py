@@ -1,0 +1,1 @@
+"""A profiled run as figures, advice, a trace and an HTML page."""
