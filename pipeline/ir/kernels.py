@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pipeline.diagnostics import Diagnostic, Location
 from pipeline.ir.effects import Footprint
 from pipeline.support.dtypes import ElementType
+
+if TYPE_CHECKING:
+    from pipeline.ir.kernel.nodes import Module
 
 # "update" may read, and may write some or all elements. "write" writes every element and reads none first.
 Access = Literal["unused", "read", "update", "write"]
@@ -69,6 +73,26 @@ class Negations:
     written: Location | None = None  # of the first -x, or product with -1
 
 
+class PickledModule:
+    """A program's kernel IR, which stays bytes, with none of its classes imported, until it is asked for."""
+
+    def __init__(self, module: Module) -> None:
+        from pipeline.ir.kernel.traversal import walk
+
+        self._module: Module | None = module
+        # Children go first, so that pickle does not recurse.
+        self._pickled = pickle.dumps(list(walk(module))[::-1])
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"_module": None, "_pickled": self._pickled}
+
+    def get(self) -> Module:
+        """The same objects each time."""
+        if self._module is None:
+            self._module = pickle.loads(self._pickled)[-1]
+        return self._module
+
+
 @dataclass(frozen=True, slots=True)
 class ProgramInfo:
     """The result of reading a program. With `errors`, the kernels may be missing or wrong."""
@@ -79,3 +103,9 @@ class ProgramInfo:
     errors: tuple[Diagnostic, ...] = ()
     # It hangs on a macro or a size that only the device's compiler knows, which may see other signatures.
     vendor_dependent: bool = False
+    pickled_module: PickledModule | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def module(self) -> Module | None:
+        """Its kernel IR; None if no source was parsed. If it has errors or is vendor-dependent, kernels are opaque."""
+        return self.pickled_module.get() if self.pickled_module else None

@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.frontend.opencl_c.lower import lower_program
+from pipeline.frontend.opencl_c.modules import lower_program
 from pipeline.ir.kernel.verify import verify
 from pipeline.ir.kernels import Source
 

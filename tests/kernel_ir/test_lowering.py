@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import ROOT, write_spec
 
-from pipeline.frontend.opencl_c.lower import lower_program
+from pipeline.frontend.opencl_c.modules import lower_program
 from pipeline.frontend.resolve import Request, resolve
 from pipeline.frontend.resolve.tasks.used_specs import standard_specs
 from pipeline.ir.kernel import nodes as ir
@@ -151,7 +151,7 @@ def test_a_statement_beyond_the_ir_is_opaque_and_its_neighbours_stay(lowered, st
     ],
 )
 def test_what_a_compiler_may_read_otherwise_makes_the_kernel_opaque(lowered, start, reason):
-    (function,) = lowered(f"{start}\nkernel void f(global int *a) {{ a[0] = 1; }}").functions
+    *_, function = lowered(f"{start}\nkernel void f(global int *a) {{ a[0] = 1; }}").functions
     (statement,) = function.body.statements
     assert function.is_kernel
     assert reason in statement.reason
@@ -163,7 +163,7 @@ def test_only_the_kernels_that_reach_an_opaque_node_have_one(lowered):
         int outer(int a) {{ return deep(a); }}
         kernel void f(global int *a) {{ *a = outer(1); }}
         kernel void g(global int *a) {{ *a = 1; }}""")
-    assert obstacles(reachable(module, "f")) == [("code that is nested too deeply", 1)]
+    assert set(obstacles(reachable(module, "f"))) == {("code that is nested too deeply", 1)}
     assert obstacles(reachable(module, "g")) == []
 
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from support import run_spec
 
 from pipeline.diagnostics import Location
-from pipeline.frontend.opencl_c.lower import lower_program, source_of
+from pipeline.frontend.opencl_c.modules import lower_program, source_of
 from pipeline.ir.graph import Program
 from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.render import render

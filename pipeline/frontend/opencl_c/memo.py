@@ -20,7 +20,7 @@ _MOST_REMEMBERED = 512
 
 
 @dataclass(frozen=True, slots=True)
-class _Entry:
+class _Reading:
     program: ProgramInfo
     digests: dict[str, bytes | None]  # of each path where a header was or could be; None if absent
 
@@ -28,7 +28,7 @@ class _Entry:
         return all(_digest(includes.content_of(path)) == digest for path, digest in self.digests.items())
 
 
-_remembered: dict[str, _Entry] = {}
+_remembered: dict[str, _Reading] = {}
 
 
 def read_program(source: Source, extensions: frozenset[str] | None, address_bits: int = 64) -> ProgramInfo:
@@ -48,7 +48,7 @@ def read_program(source: Source, extensions: frozenset[str] | None, address_bits
     return entry.program
 
 
-def _read(source: Source, extensions: frozenset[str] | None, address_bits: int) -> _Entry:
+def _read(source: Source, extensions: frozenset[str] | None, address_bits: int) -> _Reading:
     from pipeline.frontend.opencl_c.reader import analyse  # slow to import
 
     # Headers are hashed before the parse, so that an edit made during it spoils the entry.
@@ -57,10 +57,10 @@ def _read(source: Source, extensions: frozenset[str] | None, address_bits: int) 
     if unforeseen := [header for header in program.headers if header not in contents]:
         for path in {*unforeseen, *includes.rivals(program.headers, options_of(source).include)}:
             contents.setdefault(path, includes.content_of(path))
-    return _Entry(program, {path: _digest(content) for path, content in contents.items()})
+    return _Reading(program, {path: _digest(content) for path, content in contents.items()})
 
 
-def _stored(key: str) -> _Entry | None:
+def _stored(key: str) -> _Reading | None:
     data = cache.fetch(_KIND, key)
     return None if data is None else pickle.loads(data)
 
@@ -76,12 +76,15 @@ def _key(source: Source, extensions: frozenset[str] | None, address_bits: int) -
 def _analysis_identity() -> str:
     """Changes with the code that makes or defines an entry, and with libclang."""
     package = Path(__file__).parents[2]
-    files = [package / name for name in ("diagnostics.py", "support/dtypes.py", "ir/effects.py", "ir/kernels.py")]
-    files += package.glob("frontend/opencl_c/*.*")
+    files = [str(package / name) for name in ("diagnostics.py", "support/dtypes.py", "ir/effects.py", "ir/kernels.py")]
+    for top in ("frontend/opencl_c", "ir/kernel", "ir/footprints"):
+        for folder, inner, names in os.walk(package / top):
+            inner[:] = set(inner) - {"__pycache__"}
+            files += [os.path.join(folder, name) for name in names]
     bindings = find_spec("clang")
     if bindings and bindings.origin:
-        files.append(Path(bindings.origin))
-    stamps = [(file.name, file.stat()) for file in sorted(files)]
+        files.append(bindings.origin)
+    stamps = [(os.path.basename(file), os.stat(file)) for file in sorted(files) if os.path.exists(file)]
     return repr([(name, status.st_mtime_ns, status.st_size) for name, status in stamps])
 
 

@@ -9,17 +9,20 @@ from typing import Any
 
 from clang.cindex import CursorKind
 
-from pipeline.diagnostics import Location
+from pipeline.diagnostics import Diagnostic, Location
 from pipeline.frontend.opencl_c import library
 from pipeline.frontend.opencl_c.access import AccessAnalysis, Use
 from pipeline.frontend.opencl_c.includes import content_of, tidy_path
 from pipeline.frontend.opencl_c.layouts import element_type
 from pipeline.frontend.opencl_c.library import Cursor, kind_of
+from pipeline.frontend.opencl_c.lower.program import lower_unit
+from pipeline.frontend.opencl_c.lower.syntax import Unsupported
 from pipeline.frontend.opencl_c.lowering import Lowering
 from pipeline.frontend.opencl_c.obliviousness import is_oblivious
 from pipeline.frontend.opencl_c.options import options_of
 from pipeline.frontend.opencl_c.parse import (
     DESKTOP_EXTENSIONS,
+    MAIN_FILE,
     PRELUDE_FILE,
     STANDARDS,
     ParseFailure,
@@ -35,7 +38,7 @@ from pipeline.frontend.opencl_c.splitting import is_splittable
 from pipeline.frontend.opencl_c.tracing import footprint_of
 from pipeline.frontend.opencl_c.tree import Function, reachable
 from pipeline.frontend.opencl_c.vendor import depends_on_vendor
-from pipeline.ir.kernels import Kernel, Parameter, ProgramInfo, Source
+from pipeline.ir.kernels import Kernel, Parameter, PickledModule, ProgramInfo, Source
 from pipeline.support.dtypes import ElementType
 
 _MOST_ERRORS = 10
@@ -58,21 +61,29 @@ def analyse(source: Source, extensions: frozenset[str] | None, address_bits: int
         unit = parse(source.text, options, assumed, masked)
         if extensions is None and errors_of(unit):
             # The program may be meant for a device that has more, and then it says so.
-            enabled = _ENABLED_EXTENSION.findall("\n".join(_texts(source, unit)))
+            enabled = _ENABLED_EXTENSION.findall("\n".join(_texts(source, unit).values()))
             if not DESKTOP_EXTENSIONS.issuperset(enabled):
                 assumed = DESKTOP_EXTENSIONS.union(enabled)
                 unit = parse(source.text, options, assumed, masked)
         texts = _texts(source, unit)
         # C++ for OpenCL has references and constructors, which the analyses do not follow.
         is_plain_c = options.standard in (None, *STANDARDS)
-        vendor_dependent = not is_plain_c or depends_on_vendor(texts, options)
-        if not vendor_dependent and MEASURES.search("\n".join([*texts, repr(options.macros)])):
+        vendor_dependent = not is_plain_c or depends_on_vendor(texts.values(), options)
+        if not vendor_dependent and MEASURES.search("\n".join([*texts.values(), repr(options.macros)])):
             vendor_dependent = measures_in(unit) != measures_in(parse(source.text, contrary(options), assumed, masked))
+        errors = errors_of(unit)
+        diagnostics = tuple(dict.fromkeys(diagnostic_of(error, start, source.text) for error in errors[:_MOST_ERRORS]))
+        module = lower_unit(
+            unit,
+            texts,
+            options,
+            lambda text, headers: parse(text, options, assumed, masked, headers.items()),
+            _doubt(diagnostics, vendor_dependent),
+        )
     except ParseFailure:
         remedy = "check that it is OpenCL C, and that its `defines` are well formed"
         return ProgramInfo({}, errors=(source_error(start, "the program could not be parsed", remedy),))
 
-    errors = errors_of(unit)
     headers = _headers(unit)
     declarations = users_declarations(unit)
     functions = [cursor for cursor in declarations if kind_of(cursor) == CursorKind.FUNCTION_DECL.value]
@@ -88,8 +99,15 @@ def analyse(source: Source, extensions: frozenset[str] | None, address_bits: int
         if address_bits != 64:  # footprints work out addresses in 64 bits
             kernels[name] = replace(kernels[name], footprint=None)
 
-    diagnostics = dict.fromkeys(diagnostic_of(error, start, source.text) for error in errors[:_MOST_ERRORS])
-    return ProgramInfo(kernels, dict(_named_types(declarations)), headers, tuple(diagnostics), vendor_dependent)
+    types = dict(_named_types(declarations))
+    return ProgramInfo(kernels, types, headers, diagnostics, vendor_dependent, PickledModule(module))
+
+
+def _doubt(errors: tuple[Diagnostic, ...], vendor_dependent: bool) -> Unsupported | None:
+    if errors:
+        first = errors[0]
+        return Unsupported(f"an error: {first.message}", Location(first.file, first.line, first.column))
+    return Unsupported("a macro or a size that only the device's compiler knows") if vendor_dependent else None
 
 
 def _with_body(kernel: Kernel, function: Function, access: AccessAnalysis) -> Kernel:
@@ -124,8 +142,9 @@ def _headers(unit: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(tidy_path(name) for name in names if name != PRELUDE_FILE))
 
 
-def _texts(source: Source, unit: Any) -> list[str]:
-    return [source.text, *((content_of(header) or b"").decode(errors="replace") for header in _headers(unit))]
+def _texts(source: Source, unit: Any) -> dict[str, str]:
+    headers = {path: (content_of(path) or b"").decode(errors="surrogateescape") for path in _headers(unit)}
+    return {MAIN_FILE: source.text, **headers}
 
 
 def _kernel_declarations(functions: list[Cursor]) -> dict[str, list[Cursor]]:

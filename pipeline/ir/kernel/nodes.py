@@ -219,6 +219,17 @@ class FunctionCall(Expr):
     arguments: tuple[Expr, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class OpaqueValue(Expr):
+    """An expression that the IR cannot hold, found only within an `Opaque`.
+
+    It may run each of its parts, and do anything with their values and places, such as keep an address.
+    """
+
+    parts: tuple[Expr | Stmt, ...] = ()
+    runs_unseen_code: bool = False  # assembly, a block, or a function with no definition
+
+
 # Statements. A condition is a scalar or a pointer, and holds if it is not zero.
 
 
@@ -295,9 +306,15 @@ class Return(Stmt):
 
 @dataclass(frozen=True, slots=True)
 class Opaque(Stmt):
-    """Code that the IR cannot hold. It may do anything, so a kernel that reaches it runs from its own source."""
+    """Code that the IR cannot hold, so a kernel that reaches it runs from its own source.
+
+    `parts` shows what it mentions, as nearly as the IR can. They are for analyses: they need not keep the IR's rules,
+    a type in them may be a `Handle` that stands for another, and a `Swizzle` may have no lanes.
+    """
 
     reason: str
+    parts: tuple[Stmt, ...] = ()
+    jumps: bool = False  # control may pass from anywhere in it to anywhere in its function
 
 
 # Programs
@@ -305,7 +322,7 @@ class Opaque(Stmt):
 
 @dataclass(frozen=True, slots=True)
 class Function(Node):
-    """If even its signature is beyond the IR, it has no parameters, and its body is one `Opaque`."""
+    """If even its signature is beyond the IR, its body is one `Opaque`."""
 
     name: str
     result: Type

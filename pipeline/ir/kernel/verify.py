@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.ir.kernel import nodes as ir
-from pipeline.ir.kernel.traversal import children, find
+from pipeline.ir.kernel.traversal import children
 from pipeline.ir.kernel.types import (
     BOOL,
     INT,
@@ -53,11 +53,8 @@ def verify_function(function: ir.Function, module: ir.Module) -> None:
     _require(not function.is_kernel or function.result == VOID, function, "a kernel returns nothing")
     for parameter in function.parameters:
         around.declare(parameter)
-    allowed = function.body.statements if function.is_kernel else ()
-    for declare in find(function, ir.Declare):
-        is_placed = declare.variable.space != "local" or any(declare is each for each in allowed)
-        _require(is_placed, declare, "local memory is declared in a kernel's outermost block")
-    _statement(function.body, around)
+    for statement in function.body.statements:
+        _statement(statement, around, may_be_local=function.is_kernel)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,11 +85,13 @@ def _statements(statements: Iterable[ir.Stmt], around: _Surroundings) -> None:
         _statement(statement, around)
 
 
-def _statement(statement: ir.Stmt, around: _Surroundings) -> None:
+def _statement(statement: ir.Stmt, around: _Surroundings, may_be_local: bool = False) -> None:
     match statement:
         case ir.Block(statements):
             _statements(statements, around.inner())
         case ir.Declare(variable, initial):
+            is_placed = may_be_local or variable.space != "local"
+            _require(is_placed, statement, "local memory is declared in a kernel's outermost block")
             around.declare(variable)
             _require(not initial or _value(initial, around) == variable.type, statement, "the types agree")
         case ir.Evaluate(expression):
@@ -148,6 +147,8 @@ def _expression(expression: ir.Expr, around: _Surroundings) -> None:
             _expression(operands.pop(0), around)
         case ir.Element() | ir.Member() | ir.Swizzle() if not isinstance(expression.base.type, Pointer):
             _expression(operands.pop(0), around)
+        case ir.OpaqueValue():
+            raise MalformedIR(expression, "it is within an Opaque")
         case ir.FunctionCall(type, name, arguments):
             _require(name in around.functions, expression, f'the module has "{name}"')
             callee = around.functions[name]

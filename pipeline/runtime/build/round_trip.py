@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from pipeline.frontend import opencl_c
-from pipeline.frontend.opencl_c.lower import lower_program, source_of
+from pipeline.frontend.opencl_c.modules import lower_program, source_of
 from pipeline.ir.graph import Program
 from pipeline.ir.kernel.nodes import Opaque
 from pipeline.ir.kernel.traversal import find

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from clang.cindex import StorageClass
+from clang.cindex import StorageClass, TypeKind
 
 from pipeline.frontend.opencl_c import library
 from pipeline.frontend.opencl_c.layouts import POINTER
@@ -27,17 +27,30 @@ _PLAIN_ATTRIBUTE = re.compile(
 )
 
 
-def lower_variable(declaration: Cursor, types: Types) -> ir.Variable:
-    return _variable(declaration, types.lower(declaration.type), space_of(declaration.type))
+def lower_variable(declaration: Cursor, types: Types, gaps: list[Unsupported]) -> ir.Variable:
+    try:
+        space = space_of(declaration.type)
+    except Unsupported as unsupported:
+        gaps.append(unsupported)
+        space = "generic"
+    return _variable(declaration, types.lower(declaration.type), space, gaps)
 
 
-def lower_signature(declarations: list[Cursor], definition: Cursor, name: str, types: Types) -> ir.Function:
+def lower_signature(
+    declarations: list[Cursor], definition: Cursor, name: str, types: Types, gaps: list[Unsupported]
+) -> ir.Function:
     """The function with an empty body."""
     type = definition.type.get_canonical()
     arguments = list(definition.get_arguments())
     # The function's own type has the pointer that the parameter `float x[]` is.
-    taken = map(types.lower, type.argument_types()) if arguments else ()
-    parameters = tuple(_variable(each, its_type, "private") for each, its_type in zip(arguments, taken, strict=True))
+    has_prototype = library.kind_of(type) == TypeKind.FUNCTIONPROTO.value
+    taken = list(type.argument_types()) if has_prototype else []
+    if len(taken) != len(arguments):
+        gaps.append(Unsupported("parameters with no prototype"))
+        taken = [each.type for each in arguments]
+    parameters = tuple(
+        _variable(each, types.lower(its_type), "private", gaps) for each, its_type in zip(arguments, taken, strict=True)
+    )
     required_local, attributes = None, []
     for attribute in dict.fromkeys(attribute for each in declarations for attribute in _attributes(each)):
         if sizes := _REQUIRED_LOCAL.fullmatch(attribute):
@@ -45,7 +58,7 @@ def lower_signature(declarations: list[Cursor], definition: Cursor, name: str, t
         elif _PLAIN_ATTRIBUTE.fullmatch(attribute):
             attributes.append(attribute)
         else:
-            raise Unsupported(f'the attribute "{attribute}"')
+            gaps.append(Unsupported(f'the attribute "{attribute}"'))
     storage = {each.storage_class for each in declarations}
     is_static = StorageClass.STATIC in storage
     # In C, one declaration without `inline`, or with `extern`, makes it an ordinary function.
@@ -64,12 +77,13 @@ def lower_signature(declarations: list[Cursor], definition: Cursor, name: str, t
     )
 
 
-def _variable(declaration: Cursor, type: Type, space: AddressSpace) -> ir.Variable:
+def _variable(declaration: Cursor, type: Type, space: AddressSpace, gaps: list[Unsupported]) -> ir.Variable:
     alignment = None
     for attribute in _attributes(declaration):
-        if not (aligned := _ALIGNED.fullmatch(attribute)):
-            raise Unsupported(f'the attribute "{attribute}"')
-        alignment = max(int(aligned[1]), alignment or 1)
+        if aligned := _ALIGNED.fullmatch(attribute):
+            alignment = max(int(aligned[1]), alignment or 1)
+        else:
+            gaps.append(Unsupported(f'the attribute "{attribute}"'))
     written = declaration.type.get_canonical()
     # Those of the parameter `const float x[]` are its elements'.
     is_adjusted = isinstance(type, Pointer) and library.kind_of(written) != POINTER

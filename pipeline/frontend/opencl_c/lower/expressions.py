@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Literal, cast, get_args
 
 import numpy as np
@@ -13,7 +14,7 @@ from clang.cindex import CursorKind
 from pipeline.frontend.opencl_c import library
 from pipeline.frontend.opencl_c.layouts import ARRAYS
 from pipeline.frontend.opencl_c.library import Cursor, identity, kind_of
-from pipeline.frontend.opencl_c.lower.syntax import Syntax, Unsupported
+from pipeline.frontend.opencl_c.lower.syntax import Syntax, Unsupported, syntax_of
 from pipeline.frontend.opencl_c.lower.types import Types, path_to
 from pipeline.frontend.opencl_c.parse import PRELUDE_FILE, rests_on_the_prelude
 from pipeline.ir.kernel import nodes as ir
@@ -43,28 +44,57 @@ _NAMES = {
     CursorKind.BLOCK_EXPR.value: "a block literal",
     CursorKind.GENERIC_SELECTION_EXPR.value: "_Generic",
 }
+_CALLING = (CursorKind.CALL_EXPR.value, CursorKind.BLOCK_EXPR.value)
 _INCREMENTS: dict[str, Literal[1, -1]] = {"x++": 1, "++x": 1, "x--": -1, "--x": -1}
 _QUERIES = {f"get_{query}": query for query in get_args(ir.Query)}
 _HALVES = ("lo", "hi", "even", "odd")
 _ZERO = ir.Number(INT, 0)
 
 
-@dataclass(slots=True)
 class Expressions:
-    """Lowers the expressions of one translation unit. Raises Unsupported.
+    """Lowers the expressions of one translation unit. What it cannot hold is added to `gaps`."""
 
-    Both tables go by the identity of a declaration's canonical cursor.
-    """
-
-    types: Types = field(default_factory=Types)
-    variables: dict[int, ir.Variable] = field(default_factory=dict)
-    # The signatures of the user's functions; None for one that cannot be called.
-    functions: dict[int, ir.Function | None] = field(default_factory=dict)
+    def __init__(self, lower_statements: Callable[[Iterable[Syntax]], tuple[ir.Stmt, ...]]) -> None:
+        self.gaps: list[Unsupported] = []
+        self.types = Types(self.gaps)
+        # Both tables go by the identity of a declaration's canonical cursor.
+        self.variables: dict[int, ir.Variable] = {}
+        self.functions: dict[int, ir.Function | None] = {}  # the user's signatures; None if it has no definition
+        self.hidden: set[ir.Variable] = set()  # declared within an opaque node
+        self._lower_statements = lower_statements
+        self._lowered: dict[Syntax, ir.Expr] = {}  # so that nested failures do not multiply the work
 
     def value(self, syntax: Syntax) -> ir.Expr:
         return _read(self._expression(syntax), syntax)
 
     def initial_value(self, syntax: Syntax, type: Type) -> ir.Expr:
+        try:
+            return self._initial_value(syntax, type)
+        except Unsupported as unsupported:
+            self.gaps.append(unsupported)
+            return ir.OpaqueValue(type, (self.value(syntax),))
+
+    def opaque(self, syntax: Syntax, type: Type, runs_unseen_code: bool = False) -> ir.Expr:
+        operands = syntax.operands
+        parts: list[ir.Expr | ir.Stmt] = []
+        if syntax.kind == CursorKind.StmtExpr.value and operands and type != VOID:
+            operands = operands[0].operands
+            if operands and operands[-1].is_expression:  # it is the value
+                parts += self._lower_statements(operands[:-1])
+                operands = operands[-1:]
+        for each in operands:
+            parts += [self._expression(each)] if each.is_expression else self._lower_statements([each])
+        if type != VOID and not all(each.is_expression for each in operands):
+            parts += self._named_in(syntax)  # a statement may hand any of them on
+        return ir.OpaqueValue(type, tuple(parts), runs_unseen_code, location=syntax.location)
+
+    def _named_in(self, syntax: Syntax) -> Iterator[ir.Variable]:
+        for each in syntax_of(syntax.cursor).walk():
+            named = each.cursor.referenced if each.kind == CursorKind.DECL_REF_EXPR.value else None
+            if named is not None and (variable := self.variables.get(identity(named.canonical))):
+                yield variable
+
+    def _initial_value(self, syntax: Syntax, type: Type) -> ir.Expr:
         if syntax.kind != CursorKind.INIT_LIST_EXPR.value:
             return convert(self.value(syntax), type)
         items = deque(syntax.operands)
@@ -76,7 +106,7 @@ class Expressions:
             raise Unsupported("empty braces", syntax.location)
         is_string = items[0].kind == CursorKind.STRING_LITERAL.value and self._type(items[0]) == type
         is_list = isinstance(type, ArrayOf | Record) and not is_string
-        value = self._fill(type, items) if is_list else self.initial_value(items.popleft(), type)
+        value = self._fill(type, items) if is_list else self._initial_value(items.popleft(), type)
         if items:
             raise Unsupported("too many initial values", items[0].location)
         return replace(value, location=syntax.location)
@@ -94,7 +124,7 @@ class Expressions:
                 continue
             if is_vector(wanted) and not is_whole and (len(items) > 1 or library.integer_value(items[0].cursor) != 0):
                 raise Unsupported("a vector's initial values without braces", items[0].location)
-            parts.append(self.initial_value(items.popleft(), wanted))
+            parts.append(self._initial_value(items.popleft(), wanted))
         return ir.Construct(type, tuple(parts))
 
     def _type(self, syntax: Syntax) -> Type:
@@ -102,18 +132,27 @@ class Expressions:
 
     def _expression(self, syntax: Syntax) -> ir.Expr:
         """A place or a value."""
-        while syntax.kind == CursorKind.PAREN_EXPR.value:
-            syntax = syntax.operands[0]
+        while syntax.kind == CursorKind.PAREN_EXPR.value and syntax.children:
+            syntax = syntax.children[0]
+        if lowered := self._lowered.get(syntax):
+            return lowered
         try:
             lowered = self._unlocated(syntax)
         except Unsupported as unsupported:
-            unsupported.location = unsupported.location or syntax.location
-            raise
-        is_located = lowered.location or isinstance(lowered, ir.Variable)
-        return lowered if is_located else replace(lowered, location=syntax.location)
+            self._note(unsupported.reason, syntax)
+            lowered = self.opaque(syntax, self._type(syntax), syntax.kind in _CALLING and syntax.role != "cut")
+        if not (lowered.location or isinstance(lowered, ir.Variable)):
+            lowered = replace(lowered, location=syntax.location)
+        self._lowered[syntax] = lowered
+        return lowered
+
+    def _note(self, reason: str, syntax: Syntax) -> None:
+        self.gaps.append(Unsupported(reason, syntax.location))
 
     def _unlocated(self, syntax: Syntax) -> ir.Expr:
         kind, cursor, operands = syntax.kind, syntax.cursor, syntax.operands
+        if syntax.role == "cut":
+            raise Unsupported("code that is nested too deeply")
         if syntax.role == "conversion" or kind == CursorKind.CSTYLE_CAST_EXPR.value:
             return self._conversion(syntax, operands[-1])
         if syntax.role == "reinterpretation":
@@ -137,11 +176,11 @@ class Expressions:
             base, index = map(self._expression, operands)
             return _element(index, base) if is_integer(base.type) else _element(base, index)
         if kind == CursorKind.MEMBER_REF_EXPR.value:
-            return _member(self._whole(operands[0]), cursor.spelling)
+            return self._member(syntax, self._whole(operands[0]))
         if kind == CursorKind.CALL_EXPR.value:
             return self._call(syntax)
         if kind == CursorKind.COMPOUND_LITERAL_EXPR.value and not isinstance(type := self._type(syntax), ArrayOf):
-            return self.initial_value(operands[-1], type)
+            return self._initial_value(operands[-1], type)
         if any(child.kind == CursorKind.MEMBER_REF.value for child in syntax.children):
             raise Unsupported("a designator or offsetof")
         raise Unsupported(_NAMES.get(kind, "an unusual expression"))
@@ -155,9 +194,10 @@ class Expressions:
 
     def _name(self, syntax: Syntax, declaration: Cursor) -> ir.Expr:
         if kind_of(declaration) != CursorKind.ENUM_CONSTANT_DECL.value:
-            if variable := self.variables.get(identity(declaration.canonical)):
-                return variable
-            raise Unsupported(f'"{declaration.spelling}", whose declaration is not understood')
+            variable = self.variables.get(identity(declaration.canonical))
+            if variable is None or variable in self.hidden:
+                self._note(f'"{declaration.spelling}", whose declaration is not understood', syntax)
+            return variable or ir.OpaqueValue(self._type(syntax))
         type = self._type(syntax)
         if library.presumed(declaration.location).file == PRELUDE_FILE:
             return ir.VendorConstant(type, declaration.spelling)
@@ -186,10 +226,19 @@ class Expressions:
         base = self._expression(syntax)
         return _element(base, _ZERO) if isinstance(base.type, Pointer) else base
 
+    def _member(self, syntax: Syntax, base: ir.Expr) -> ir.Expr:
+        if not (path := path_to(syntax.cursor.spelling, base.type)):
+            self._note("a member that libclang does not show", syntax)
+            return ir.Member(self._type(syntax), base, syntax.cursor.spelling)
+        for each in path:
+            base = ir.Member(each.type, base, each.name)
+        return base
+
     def _swizzle(self, syntax: Syntax, operand: Syntax) -> ir.Expr:
         base, name = self._whole(operand), syntax.accessor
-        if not is_vector(base.type) or (name in _HALVES and base.type.lanes == 3):
-            raise Unsupported("half of a vector of three")
+        if not name or not is_vector(base.type) or (name in _HALVES and base.type.lanes == 3):
+            self._note("half of a vector of three", syntax)
+            return ir.Swizzle(self._type(syntax), base, ())
         width = base.type.lanes
         if name in _HALVES:
             halves = (range(width // 2), range(width // 2, width), range(0, width, 2), range(1, width, 2))
@@ -237,7 +286,10 @@ class Expressions:
             raise Unsupported("a call of a block")
         name, arguments = callee.spelling, tuple(map(self.value, given))
         if (key := identity(callee.canonical)) not in self.functions:
-            return _builtin(name, self._type(syntax), arguments)
+            builtin = _builtin(name, self._type(syntax), arguments)
+            if isinstance(builtin, ir.BuiltinCall) and name.startswith("__"):
+                self._note(f'the compiler\'s own function "{name}"', syntax)
+            return builtin
         function = self.functions[key]
         if function is None or len(arguments) != len(function.parameters):
             raise Unsupported(f'a call of "{name}", which has no definition that is understood')
@@ -287,16 +339,8 @@ def _element(base: ir.Expr, index: ir.Expr) -> ir.Expr:
     return ir.Element(type, base, ir.Load(index.type, index) if ir.is_place(index) else index)
 
 
-def _member(base: ir.Expr, name: str) -> ir.Expr:
-    if not (path := path_to(name, base.type)):
-        raise Unsupported("a member that libclang does not show")
-    for each in path:
-        base = ir.Member(each.type, base, each.name)
-    return base
-
-
 def _builtin(name: str, type: Type, arguments: tuple[ir.Expr, ...]) -> ir.Expr:
-    if name in _QUERIES:
+    if name in _QUERIES and len(arguments) == 1:
         return ir.WorkItemQuery(type, _QUERIES[name], *arguments)
     if name in ("barrier", "work_group_barrier") and len(arguments) == 1:
         return ir.Barrier(type, *arguments)
@@ -304,6 +348,4 @@ def _builtin(name: str, type: Type, arguments: tuple[ir.Expr, ...]) -> ir.Expr:
         return ir.Number(cast(Numeric, type), math.inf)
     if name == "__builtin_nanf" and arguments == (ir.StringLiteral(arguments[0].type, '"0x0"'),):  # see prelude.h
         return ir.VendorConstant(type, "NAN")
-    if name.startswith("__"):
-        raise Unsupported(f'the compiler\'s own function "{name}"')
     return ir.BuiltinCall(type, name, arguments)

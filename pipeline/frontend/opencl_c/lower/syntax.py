@@ -2,7 +2,7 @@
 
 That interface does not name a swizzle's lanes, the parts that a `for` has, or a loop's hints, and the source's tokens
 cannot, since macros may have made them. They are read from clang's own print of the function, which lists them in the
-tree's order. If the two do not agree, the function is not lowered.
+tree's order. If the two do not agree, the function is opaque.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from pipeline.frontend.opencl_c.library import Cursor, kind_of
 
 _DEEPEST = 128  # so that every pass may recurse
 LOOPS = (CursorKind.FOR_STMT.value, CursorKind.WHILE_STMT.value, CursorKind.DO_STMT.value)
+_OPERATIONS = (CursorKind.BINARY_OPERATOR.value, CursorKind.CONDITIONAL_OPERATOR.value, CursorKind.CALL_EXPR.value)
 _EXPRESSIONS = range(100, 200)
 _STATEMENTS = range(200, 300)
 _HINT = r"#pragma[^\n]*|__attribute__\(\(opencl_unroll_hint(?:\(\w*\))?\)\)"
@@ -28,7 +29,7 @@ _TOKEN = re.compile(rf"""(?:(?:{_HINT})\s*)+|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'
 
 
 class Unsupported(Exception):
-    """What the IR cannot hold. It becomes an opaque node."""
+    """What the IR cannot hold. Raised, or added to a list of gaps, it makes the statement around it opaque."""
 
     def __init__(self, reason: str, location: Location | None = None) -> None:
         super().__init__(reason)
@@ -41,8 +42,8 @@ class Syntax:
     cursor: Cursor
     kind: int
     children: list[Syntax] = field(default_factory=list)
-    # libclang shows these three alike, as an "unexposed" expression.
-    role: Literal["conversion", "swizzle", "reinterpretation"] | None = None
+    # libclang shows the first three alike, as an "unexposed" expression. A "cut" is where `cut_up` took a piece.
+    role: Literal["conversion", "swizzle", "reinterpretation", "cut"] | None = None
     accessor: str = ""  # of a swizzle: "xy"
     head: tuple[bool, ...] = ()  # whether a `for` has its start, its condition and its step
     hints: tuple[str, ...] = ()  # of a loop
@@ -85,9 +86,10 @@ def _written(cursor: Cursor) -> Cursor:
 
 
 def complete(declaration: Syntax) -> None:
-    """Fill in what libclang leaves out. Raises Unsupported."""
+    """Fill in what libclang leaves out. Raises Unsupported, and then only the roles are filled in."""
     accesses: list[Syntax] = []
-    _find_roles(declaration, None, accesses, depth=0)
+    if deepest := _find_roles(declaration, accesses):
+        raise Unsupported("code that is nested too deeply", deepest.location)
     tokens = _TOKEN.findall(library.definition_text(declaration.cursor))
     everything = list(declaration.walk())
     loops = [each for each in everything if each.kind == CursorKind.FOR_STMT.value]
@@ -116,12 +118,48 @@ def is_hinted_loop(syntax: Syntax) -> bool:
     return syntax.kind == CursorKind.UNEXPOSED_STMT.value and any(each.kind in LOOPS for each in syntax.children)
 
 
-def _find_roles(syntax: Syntax, user: Syntax | None, accesses: list[Syntax], depth: int) -> None:
-    """`user` is the nearest parent that is no parenthesis. `accesses` gets members and swizzles in written order."""
-    if depth > _DEEPEST:
-        raise Unsupported("code that is nested too deeply", syntax.location)
-    for child in syntax.children:
-        _find_roles(child, user if syntax.kind == CursorKind.PAREN_EXPR.value else syntax, accesses, depth + 1)
+def cut_up(root: Syntax) -> list[Syntax]:
+    """Takes out the code that lies too deep for recursion, in pieces that do not. Outer ones come first."""
+    pieces = [root]
+    for piece in pieces:
+        pending = [(piece, 0)]
+        while pending:
+            syntax, depth = pending.pop()
+            for position, child in enumerate(syntax.children):
+                if depth >= _DEEPEST // 2 and _may_be_cut(child, must=depth >= _DEEPEST):
+                    pieces.append(child)
+                    syntax.children[position] = Syntax(child.cursor, child.kind, role="cut")
+                else:
+                    pending.append((child, depth + 1))
+    return pieces[1:]
+
+
+def _may_be_cut(syntax: Syntax, must: bool) -> bool:
+    """A cut through an address would hide what is done with it, so that is the last resort."""
+    if not syntax.is_expression:
+        return syntax.kind in _STATEMENTS and syntax.kind != CursorKind.DECL_STMT.value
+    return must or (
+        syntax.kind in _OPERATIONS and kind_of(syntax.cursor.type.get_canonical()) not in (POINTER, *ARRAYS)
+    )
+
+
+def _find_roles(root: Syntax, accesses: list[Syntax]) -> Syntax | None:
+    """`accesses` gets members and swizzles in written order. Gives a node that lies too deep, if one does."""
+    too_deep, parents_first = None, []
+    pending: list[tuple[Syntax, Syntax | None, int]] = [(root, None, 0)]
+    while pending:
+        syntax, user, depth = pending.pop()
+        parents_first.append((syntax, user))
+        too_deep = syntax if depth > _DEEPEST else too_deep
+        user = user if syntax.kind == CursorKind.PAREN_EXPR.value else syntax
+        pending += [(child, user, depth + 1) for child in syntax.children]
+    for syntax, user in reversed(parents_first):
+        _find_role(syntax, user, accesses)
+    return too_deep
+
+
+def _find_role(syntax: Syntax, user: Syntax | None, accesses: list[Syntax]) -> None:
+    """`user` is the nearest parent that is no parenthesis."""
     if syntax.kind == CursorKind.UNEXPOSED_EXPR.value and len(syntax.children) == len(syntax.operands) == 1:
         operand = syntax.children[0]
         if syntax.cursor.extent.begin_int_data != operand.cursor.extent.begin_int_data:

@@ -27,15 +27,28 @@ _HANDLE = re.compile(r"(?:(?:read_only|write_only|read_write) image\w+_t|\bsampl
 
 
 class Types:
-    """The types of one translation unit. Raises Unsupported."""
+    """The types of one translation unit."""
 
-    def __init__(self) -> None:
+    def __init__(self, gaps: list[Unsupported]) -> None:
+        self._gaps = gaps
         self._known: dict[int, Type] = {}
         self._records: dict[int, Record] = {}
         self._unfinished: set[int] = set()
 
     def lower(self, type: library.Type) -> Type:
         """Without its own qualifiers, which belong to the variable or the pointer that has it."""
+        try:
+            return self._exact(type)
+        except Unsupported as unsupported:
+            self._gaps.append(unsupported)
+        type = type.get_canonical()
+        if kind_of(type) == POINTER:
+            return Pointer(self.lower(type.get_pointee()), "generic")
+        if kind_of(type) in ARRAYS:
+            return ArrayOf(self.lower(type.get_array_element_type()), max(type.get_array_size(), 1))
+        return Handle(type.spelling)
+
+    def _exact(self, type: library.Type) -> Type:
         key = type.data[0]
         if key not in self._known:
             self._known[key] = self._canonical(type.get_canonical())
@@ -47,9 +60,9 @@ class Types:
             return VOID
         if kind == POINTER:
             target = type.get_pointee()
-            return Pointer(self.lower(target), space_of(target), *const_and_volatile(target))
+            return Pointer(self._exact(target), space_of(target), *const_and_volatile(target))
         if kind in ARRAYS and type.get_array_size() > 0:
-            return ArrayOf(self.lower(type.get_array_element_type()), type.get_array_size())
+            return ArrayOf(self._exact(type.get_array_element_type()), type.get_array_size())
         if kind == RECORD:
             return self._record(type)
         if (kind in (ATOMIC, *VECTORS) or scalar_name(type)) and isinstance(number := element_type(type), Numeric):
@@ -79,7 +92,7 @@ class Types:
         fields = tuple(
             RecordField(
                 f"{_ANONYMOUS}{position}" if _is_anonymous(member) else member.spelling,
-                self.lower(member.type),
+                self._exact(member.type),
                 member.get_field_offsetof() // 8,
                 const_and_volatile(member.type)[1],
             )
