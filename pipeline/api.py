@@ -53,6 +53,7 @@ def load(
     queue: pyopencl.CommandQueue | None = None,
     serial: bool = False,
     fuse: bool = True,
+    fold: bool = True,
     reuse: bool = True,
     prune: bool = True,
     tuned: bool = True,
@@ -67,7 +68,7 @@ def load(
     choices: list[Any] = [] if device is None else list(device) if isinstance(device, list | tuple) else [device]
     if not all(isinstance(choice, str) for choice in choices):
         raise SpecError('device must be text, such as "gpu" or "0:1"\n  help: for a pyopencl device, pass queue=')
-    options = Options(overlap=not serial, fuse=fuse, reuse=reuse, prune=prune, repeated=True)
+    options = Options(overlap=not serial, fuse=fuse, fold=fold and not serial, reuse=reuse, prune=prune, repeated=True)
     return Pipeline(Path(path), Request(params=dict(params or {})), choices, queue, options, tuned)
 
 

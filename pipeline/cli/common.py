@@ -34,6 +34,7 @@ Devices = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Serial = Annotated[bool, typer.Option("--serial", help="Run one step at a time, in the spec's order.")]
 NoFuse = Annotated[bool, typer.Option("--no-fuse", help="Give each compute statement its own kernel.")]
+NoFold = Annotated[bool, typer.Option("--no-fold", help="Launch every pass of a loop from the host.")]
 NoReuse = Annotated[bool, typer.Option("--no-reuse", help="Give each buffer its own memory.")]
 NoPrune = Annotated[bool, typer.Option("--no-prune", help="Keep unneeded compute statements and zero fills.")]
 NoTuning = Annotated[bool, typer.Option("--no-tuning", help="Ignore the spec's tuning file.")]
@@ -129,7 +130,8 @@ def request_from(
     )
 
 
-def options_from(serial: bool, no_fuse: bool, no_reuse: bool, no_prune: bool) -> Options:
+def options_from(serial: bool, no_fuse: bool, no_fold: bool, no_reuse: bool, no_prune: bool) -> Options:
     from pipeline.planner import Options
 
-    return Options(overlap=not serial, fuse=not no_fuse, reuse=not no_reuse, prune=not no_prune)
+    fold = not (no_fold or serial)
+    return Options(overlap=not serial, fuse=not no_fuse, fold=fold, reuse=not no_reuse, prune=not no_prune)

@@ -26,6 +26,8 @@ def subject_of(spec: Path, graph: Graph, machine: OpenCLMachine, options: Option
             settings[f"the input {name}"] = f"{graph.buffers[name].element} {list(graph.buffers[name].shape)}"
     for name in ("overlap", "fuse", "reuse", "prune"):
         settings[name] = "on" if getattr(options, name) else "off"
+    if options.overlap and not options.fold:  # named only when asked for, so that older baselines still match
+        settings["fold"] = "off"
     devices = {name: machine.devices[name] for name in graph.targets}
     return {
         "spec": spec.name,

@@ -62,7 +62,7 @@ def test_paths_on_the_command_line_start_at_the_working_directory(run, tmp_path)
 
 
 def test_set_and_out_dir_with_every_optimisation_off(run, tmp_path):
-    switches = ("--serial", "--no-fuse", "--no-reuse", "--no-prune", "--no-tuning")
+    switches = ("--serial", "--no-fuse", "--no-fold", "--no-reuse", "--no-prune", "--no-tuning")
     done = run("--set", "factor=1.5", "--set", "name=z", "--out-dir", "else where", *switches)
     assert done.returncode == 0
     np.testing.assert_array_equal(np.load(tmp_path / "else where/out/z.npy"), 1.5 * X)

@@ -26,7 +26,7 @@ def test_help_has_an_example_with_real_options(name, tmp_path):
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("pipeline in", {"init", "inspect"}), ("pipeline run a.toml --no-f", {"--no-fuse"}), ("pipeline zz", set())],
+    [("pipeline in", {"init", "inspect"}), ("pipeline run a.toml --no-fu", {"--no-fuse"}), ("pipeline zz", set())],
 )
 def test_bash_completes(typed, offered, tmp_path):
     script = f"""

@@ -30,6 +30,7 @@ def command(
     ] = None,
     serial: common.Serial = False,
     no_fuse: common.NoFuse = False,
+    no_fold: common.NoFold = False,
     no_reuse: common.NoReuse = False,
     no_prune: common.NoPrune = False,
     no_tuning: common.NoTuning = False,
@@ -48,7 +49,7 @@ def command(
         raise SpecError("--tolerance has nothing to compare with\n  help: add --baseline FILE")
     allowed = baselines.parse_tolerance("10%" if tolerance is None else tolerance)
     earlier = baselines.read_baseline(baseline) if baseline else None
-    machine, options = OpenCLMachine(devices or ()), common.options_from(serial, no_fuse, no_reuse, no_prune)
+    machine, options = OpenCLMachine(devices or ()), common.options_from(serial, no_fuse, no_fold, no_reuse, no_prune)
     request = replace(common.request_from(sets, inputs), needs_inputs=True)
     outcome = resolve_on(machine, spec, request, tuned=not no_tuning)
     common.tell_diagnostics(outcome.warnings)

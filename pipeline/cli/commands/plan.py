@@ -33,6 +33,7 @@ def command(
     shown_as: Annotated[PlanFormat, typer.Option("--format", help="Text, JSON, or a picture.")] = PlanFormat.TEXT,
     serial: common.Serial = False,
     no_fuse: common.NoFuse = False,
+    no_fold: common.NoFold = False,
     no_reuse: common.NoReuse = False,
     no_prune: common.NoPrune = False,
     no_tuning: common.NoTuning = False,
@@ -50,7 +51,7 @@ def command(
     outcome = _resolve_for_any_device(spec, common.request_from(sets, inputs), devices or [], tuned=not no_tuning)
     graph = outcome.complete()
     common.tell_diagnostics(outcome.warnings)
-    options = common.options_from(serial, no_fuse, no_reuse, no_prune)
+    options = common.options_from(serial, no_fuse, no_fold, no_reuse, no_prune)
     plan = make_plan(graph, options, PassDump(dump_passes) if dump_passes else None)
     if shown_as in (PlanFormat.TEXT, PlanFormat.JSON):
         _print_plan(plan, shown_as)

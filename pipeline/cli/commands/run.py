@@ -30,6 +30,7 @@ def command(
     as_json: common.Json = False,
     serial: common.Serial = False,
     no_fuse: common.NoFuse = False,
+    no_fold: common.NoFold = False,
     no_reuse: common.NoReuse = False,
     no_prune: common.NoPrune = False,
     no_tuning: common.NoTuning = False,
@@ -58,7 +59,7 @@ def command(
     from pipeline.runtime.machine import OpenCLMachine
 
     request = replace(common.request_from(sets, inputs, outputs, out_dir), needs_inputs=True)
-    options = common.options_from(serial, no_fuse, no_reuse, no_prune)
+    options = common.options_from(serial, no_fuse, no_fold, no_reuse, no_prune)
     with ExitStack() as stack:
         machine, job_type = OpenCLMachine(devices or ()), Job
         if sanitize:

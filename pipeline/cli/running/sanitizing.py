@@ -15,7 +15,7 @@ from pipeline.runtime.sanitizer.executor import SanitizingExecutor
 class SanitizedJob(Job):
     def __init__(self, graph: Graph, machine: OpenCLMachine, options: Options, watcher: Watcher | None = None) -> None:
         # Whatever else a false claim of access would mislead must not hide it or spoil the data first.
-        super().__init__(graph, machine, replace(options, overlap=False, reuse=False, prune=False), watcher)
+        super().__init__(graph, machine, replace(options, overlap=False, fold=False, reuse=False, prune=False), watcher)
         self.executor.close()
         self.executor = SanitizingExecutor(self.plan, machine, watcher)
         self.plan = self.executor.plan
