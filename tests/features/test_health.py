@@ -149,6 +149,7 @@ def machine_with(tmp_path, monkeypatch):
 
     def make(processor, *installed):
         monkeypatch.delenv("POCL_DEVICES", raising=False)
+        monkeypatch.delenv(_loader.VENDORS_VARIABLE, raising=False)
         monkeypatch.setenv(_loader.DRIVERS_VARIABLE, "libpocl.so" if "conda" in installed else "other.so")
         monkeypatch.setattr(remedies, "all_devices", tuple)
         monkeypatch.setattr(remedies.platform, "machine", lambda: processor)
