@@ -170,6 +170,7 @@ class Graph:
     preamble: int = 0  # how many of the operations only give buffers their first contents
     item: Mapping[str, Value] = field(default_factory=dict)  # in a batch, the item that this was resolved for
     variable_roles: Mapping[str, VariableRole] = field(default_factory=dict)  # of those that no spec names
+    short_names: Mapping[str, str] = field(default_factory=dict)  # of used specs' buffers and variables
 
     @property
     def input_paths(self) -> dict[str, DataPath]:

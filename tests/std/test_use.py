@@ -320,3 +320,23 @@ def test_every_step_checks_clean_before_its_inputs_are_known(tmp_path):
             tasks = [{{ use = "std:{name}", args = {{ src = "a", dst = "b"{second} }} }}]
         """
         assert pipeline.check(write_spec(tmp_path, text)) == [], name
+
+
+@pytest.mark.parametrize(
+    ("task", "words"),
+    [
+        ('{ compute = "a[0, 0] = 1" }', '"a" is 1-D'),
+        ('{ for = "t in range(3)", body = [{ let = { x = "1 // (2 - t)" } }] }', "(when t = 2)"),
+        ('{ let = { x = 1 }, when = "a[0] > 0" }, { compute = "a[:] = x" }', '"x" has no value'),
+    ],
+)
+def test_messages_use_the_names_of_the_used_spec(tmp_path, task, words):
+    inner = 'buffers = { a = { dtype = "int32", shape = 2, output = true } }\n' + f"tasks = [{task}]"
+    (tmp_path / "inner.toml").write_text(inner)
+    text = """
+        buffers = { b = { output = true } }
+        tasks = [{ name = "in $/out", use = "inner.toml", args = { a = "b" } }]
+    """
+    with pytest.raises(pipeline.PipelineError) as raised:
+        run_spec(tmp_path, text)
+    assert words in str(raised.value)

@@ -137,6 +137,7 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
         preamble=len(resolution.draft.constants) + len(starts),
         item=current_item(scope, batch) if batch is not None else {},
         variable_roles=resolution.draft.variable_roles,
+        short_names=resolution.draft.short_names,
     )
 
 

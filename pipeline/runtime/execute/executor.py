@@ -179,6 +179,10 @@ class Executor:
         return None
 
     def _explain(self, error: BaseException, step: Step | None) -> PipelineError:
+        if isinstance(error, KeyError):
+            name = self.plan.source.short_names.get(error.args[0], error.args[0])
+            message = f'"{name}" has no value: the let that sets it has not run'
+            error = Problem("unset-variable", message, "set it first")
         if isinstance(error, cl.Error) and _code(error) not in (*_REFUSALS, *_OUT_OF_MEMORY):
             # A kernel's fault shows only in some later call.
             unfinished = [found for found in self.submission.in_flight() if isinstance(found.operation, op.Launch)]
@@ -236,9 +240,6 @@ def _code(error: BaseException) -> int | None:
 def _as_problem(error: BaseException) -> Problem:
     if isinstance(error, Problem):
         return error
-    if isinstance(error, KeyError):
-        name = str(error.args[0]).rpartition("/")[2]
-        return Problem("unset-variable", f'"{name}" has no value: the let that sets it has not run', "set it first")
     if isinstance(error, MemoryError) or _code(error) in _OUT_OF_MEMORY:
         return Problem("device-memory", f"memory ran out ({error})", "free some memory, or make the buffers smaller")
     if _code(error) in _BAD_GROUP:

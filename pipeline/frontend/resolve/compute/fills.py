@@ -24,7 +24,6 @@ from pipeline.frontend.resolve.compute.promotion import (
 from pipeline.frontend.resolve.compute.statements import ArrayBinder
 from pipeline.frontend.resolve.compute.wrapping import Interval, Intervals, range_of
 from pipeline.frontend.resolve.context.scope import Scope
-from pipeline.frontend.resolve.values.binding import short_name
 from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir import operations as op
 from pipeline.ir.arrays import Position, Term
@@ -39,7 +38,7 @@ _FLOAT16_RANGE = Interval(-65519, 65519)  # of the integers that do not round to
 def lower_fill(scope: Scope, view: View, raw: Any, origin: op.Origin, place: SpecPlace) -> list[op.Operation]:
     syntax = tree.parse_expression(raw) if isinstance(raw, str) else tree.Literal(raw)
     scope.names.used.update(tree.names_in(syntax))
-    name = short_name(view.buffer)
+    name = scope.short_name(view.buffer)
     binder = _FillBinder(scope, origin, place, f"{name} = {raw}", _positions(scope, view, set(tree.names_in(syntax))))
     binder.target = view
     value = binder.bind_checked(syntax)
@@ -52,7 +51,7 @@ def lower_fill(scope: Scope, view: View, raw: Any, origin: op.Origin, place: Spe
     for use in (use for operation in binder.operations for use in uses(operation)):
         read = scope.resolution.draft.buffers.get(use.buffer)
         if use.reads and (read is None or read.role == "declared"):
-            message = f'fill reads the contents of "{short_name(use.buffer)}"'
+            message = f'fill reads the contents of "{scope.short_name(use.buffer)}"'
             raise Problem("not-constant", message, f'assign it in a task instead: compute = "{name} = ..."')
     return binder.operations
 
@@ -139,7 +138,7 @@ class _FillBinder(ArrayBinder):
                 masks.pop(Cause.HIGH_BITS, None)
             return as_faults(masks, self.text)
 
-        cause = f'does not fit in the {target.scalar} of "{short_name(target.buffer)}"'
+        cause = f'does not fit in the {target.scalar} of "{self.scope.short_name(target.buffer)}"'
         remedy = f"use a wider dtype, or write the cast if that is meant: {target.scalar}(...)"
         for corner, there in self._at_corners(value.term):
             if room.misses(there):

@@ -27,7 +27,7 @@ from pipeline.frontend.resolve.compute.targets import declare_from_value
 from pipeline.frontend.resolve.compute.wrapping import Intervals, can_wrap
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined, known
-from pipeline.frontend.resolve.values.binding import Binder, short_name
+from pipeline.frontend.resolve.values.binding import Binder
 from pipeline.frontend.resolve.values.buffer_views import is_pending
 from pipeline.frontend.resolve.values.shapes import numbers_array, shape_text
 from pipeline.frontend.spec.positions import SpecPlace
@@ -82,7 +82,7 @@ class ArrayBinder(Binder):
     def _scalars(self, view: View) -> View:
         if view.element is UNKNOWN:
             raise Undetermined
-        name = short_name(view.buffer)
+        name = self.scope.short_name(view.buffer)
         if isinstance(view.element, Struct):
             example = f"{name}['{view.element.fields[0].name}']"
             raise Problem(
@@ -193,13 +193,13 @@ class ArrayBinder(Binder):
             )
             raise Problem(
                 "compute-cast",
-                f'the value is {given}, but "{short_name(target.buffer)}" holds {target.scalar}',
+                f'the value is {given}, but "{self.scope.short_name(target.buffer)}" holds {target.scalar}',
                 f"write the cast, which truncates and saturates: {target.scalar}(...); round first if you want that",
             )
         term = converted(value, target.scalar)
         if isinstance(value, ArrayValue):
             self._check(value, target)
-        shape = target.shape if is_unknown or not isinstance(value, ArrayValue) else _fit(value, target)
+        shape = target.shape if is_unknown or not isinstance(value, ArrayValue) else _fit(self.scope, value, target)
         if self._redirect_reduction(target, term):
             return
         if not is_unknown and any(view.overlaps(target) and view != target for view in loaded_views(term)):
@@ -257,7 +257,7 @@ def _scalar_of(value: Operand) -> str:
     return value.scalar if isinstance(value, ArrayValue) else kind_of(value)
 
 
-def _fit(value: ArrayValue, target: View) -> tuple[Size, ...]:
+def _fit(scope: Scope, value: ArrayValue, target: View) -> tuple[Size, ...]:
     """The target's shape, with a check of each size that is only known during the run."""
     if value.shape is UNKNOWN:
         return target.shape
@@ -272,7 +272,7 @@ def _fit(value: ArrayValue, target: View) -> tuple[Size, ...]:
         raise Problem(
             "broadcast",
             f"a value of shape {shape_text(value.shape)} cannot be assigned to "
-            f'"{short_name(target.buffer)}" of shape {shape_text(target.shape)}',
+            f'"{scope.short_name(target.buffer)}" of shape {shape_text(target.shape)}',
             "counted from the right, the value's sizes must equal the target's or be 1",
         ) from None
     return tuple(shape)
@@ -289,8 +289,8 @@ def lower_statements(scope: Scope, text: str, origin: op.Origin, place: SpecPlac
         name = next(tree.names_in(assignment.target), "")
         if isinstance(assignment.target, tree.Name) and awaits_value(scope, name):
             scope.findings.attempt(line, declare_from_value, scope, name, UNKNOWN, UNKNOWN, line)
-        reads = [scope.prefix + read for read in tree.names_in(assignment.value) if scope.names.is_buffer(read)]
-        operations.append(op.Unresolved(origin, tuple(reads), (scope.prefix + name,)))
+        reads = [scope.full_name(read) for read in tree.names_in(assignment.value) if scope.names.is_buffer(read)]
+        operations.append(op.Unresolved(origin, tuple(reads), (scope.full_name(name),)))
     return operations
 
 

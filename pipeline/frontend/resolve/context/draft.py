@@ -19,6 +19,7 @@ class GraphDraft:
         self.constants: list[Operation] = []  # uploads and zeros that come once, before every task
         self.checks: list[Check] = []  # these come after every task
         self.variable_roles: dict[str, VariableRole] = {}
+        self.short_names: dict[str, str] = {}
         self._numbers = itertools.count(1)
 
     def fresh(self, role: VariableRole) -> str:

@@ -29,12 +29,3 @@ class FlowState:
                 continue
             if not isinstance(runs, Late) and runs:
                 yield sample
-
-
-def on_pass(problem: Problem, sample: Sample) -> Problem:
-    """The problem, with the pass of the loop on which it happens."""
-    values = [f"{name.rpartition('/')[2]} = {value}" for name, value in sample.items() if "$" not in name]
-    if not values:
-        return problem
-    message = f"{problem.message} (when {', '.join(values)})"
-    return Problem(problem.code, message, problem.help, place=problem.place, notes=problem.notes)

@@ -10,7 +10,7 @@ Sample: TypeAlias = dict[str, Any]
 _MOST_CORNERS = 8
 _MOST_INNER = 24
 _SHORT = 16
-_INNER = "$inner"  # marks a sample in which some index is at neither end
+INNER = "$inner"  # marks a sample in which some index is at neither end
 
 
 def _inner_values(values: Sequence[Any]) -> Sequence[Any]:
@@ -25,13 +25,13 @@ def _inner_values(values: Sequence[Any]) -> Sequence[Any]:
 
 
 def inner_samples(others: Sample, index: str, values: Sequence[Any]) -> list[Sample]:
-    return [{**others, index: value, _INNER: True} for value in _inner_values(values)]
+    return [{**others, index: value, INNER: True} for value in _inner_values(values)]
 
 
 def thinned(samples: list[Sample]) -> list[Sample]:
     """Few enough for nested loops, the corners first."""
-    corners = [sample for sample in samples if _INNER not in sample]
-    inner = [sample for sample in samples if _INNER in sample]
+    corners = [sample for sample in samples if INNER not in sample]
+    inner = [sample for sample in samples if INNER in sample]
     return _both_ends(corners, _MOST_CORNERS) + _both_ends(inner, _MOST_INNER)
 
 

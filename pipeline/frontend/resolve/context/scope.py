@@ -10,9 +10,10 @@ from typing import Any
 from pipeline.diagnostics import Note, Problem
 from pipeline.expr.values import Late, Value, substitute
 from pipeline.frontend.resolve.context.definitions import BATCH, Definitions, Key
-from pipeline.frontend.resolve.context.flow import FlowState, on_pass
+from pipeline.frontend.resolve.context.flow import FlowState
 from pipeline.frontend.resolve.context.namespace import Namespace
 from pipeline.frontend.resolve.context.resolution import Resolution
+from pipeline.frontend.resolve.context.samples import INNER, Sample
 from pipeline.frontend.resolve.context.spec_files import is_standard
 from pipeline.frontend.spec.loading import LoadedSpec
 from pipeline.frontend.spec.positions import SpecPlace
@@ -61,6 +62,16 @@ class Scope:
     def is_standard(self) -> bool:
         return is_standard(self.loaded.path)
 
+    def full_name(self, name: str) -> str:
+        """The graph's name for one of this spec's buffers or variables."""
+        if self.prefix:
+            self.resolution.draft.short_names[self.prefix + name] = name
+        return self.prefix + name
+
+    def short_name(self, full_name: str) -> str:
+        """A buffer or variable as its own spec names it."""
+        return self.resolution.draft.short_names.get(full_name, full_name)
+
     def _define(self, define: Callable[[Scope, Key], Any], key: Key) -> Any:
         # Every buffer is made if its spec runs at all, even one that a task which is switched off names first.
         is_needed = self.is_root or key.kind in ("type", "shape")
@@ -89,4 +100,12 @@ class Scope:
                 try:
                     substitute(value, sample)
                 except Problem as problem:
-                    raise on_pass(problem, sample) from None
+                    raise self.on_pass(problem, sample) from None
+
+    def on_pass(self, problem: Problem, sample: Sample) -> Problem:
+        """The problem, with the pass of the loop on which it happens."""
+        values = [f"{self.short_name(name)} = {value}" for name, value in sample.items() if name != INNER]
+        if not values:
+            return problem
+        message = f"{problem.message} (when {', '.join(values)})"
+        return Problem(problem.code, message, problem.help, place=problem.place, notes=problem.notes)

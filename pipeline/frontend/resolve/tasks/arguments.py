@@ -9,10 +9,9 @@ from typing import Any
 from pipeline.diagnostics import Problem, did_you_mean, listing, size_text
 from pipeline.expr.syntax import parse_expression
 from pipeline.expr.values import UNKNOWN, Late, substitute
-from pipeline.frontend.resolve.context.flow import on_pass
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import known
-from pipeline.frontend.resolve.values.binding import Binder, short_name
+from pipeline.frontend.resolve.values.binding import Binder
 from pipeline.frontend.resolve.values.by_value import by_value
 from pipeline.frontend.resolve.values.evaluation import at_least, evaluate
 from pipeline.frontend.spec.positions import SpecPlace
@@ -106,7 +105,7 @@ def _bind(scope: Scope, what: str, given: WrittenArgument, extra: Mapping[str, A
     if not isinstance(bound, View):
         raise _wrong_kind(what, parameter, "a list" if isinstance(bound, list | tuple) else "a number")
     if kind not in ("global", "constant", "image"):
-        raise _wrong_kind(what, parameter, f'the buffer "{short_name(bound.buffer)}"')
+        raise _wrong_kind(what, parameter, f'the buffer "{scope.short_name(bound.buffer)}"')
     for size in bound.sizes:
         scope.try_out(size)
     _check_memory(scope, what, parameter, bound)
@@ -133,7 +132,7 @@ def _value(scope: Scope, what: str, given: WrittenArgument, extra: Mapping[str, 
             if not isinstance(example := substitute(value, sample), Late):
                 pack(example, element, what)
         except Problem as problem:
-            raise on_pass(problem, sample) from None
+            raise scope.on_pass(problem, sample) from None
     return op.ByValue(value, element)
 
 
@@ -173,7 +172,7 @@ def _sampler(raw: dict[str, Any], place: SpecPlace) -> op.Sampler:
 
 
 def _check_memory(scope: Scope, what: str, parameter: Parameter, view: View) -> None:
-    name, buffer = short_name(view.buffer), scope.resolution.draft.buffers.get(view.buffer)
+    name, buffer = scope.short_name(view.buffer), scope.resolution.draft.buffers.get(view.buffer)
     model = scope.spec.buffers.get(name)
     if bool(model and model.image) != (parameter.kind == "image") and ("buffers", name) not in scope.loaded.damaged:
         if parameter.kind == "image":
@@ -185,7 +184,7 @@ def _check_memory(scope: Scope, what: str, parameter: Parameter, view: View) -> 
             found = f'the {len(buffer.shape)}-D image "{name}"' if view == buffer.view else "a view of an image"
             raise _wrong_kind(what, parameter, found)
         return
-    _check_type(what, parameter, view, has_input=bool(model and model.input))
+    _check_type(scope, what, parameter, view, has_input=bool(model and model.input))
     if view.is_unknown:
         return
     if not view.contiguous:
@@ -205,8 +204,8 @@ def _check_memory(scope: Scope, what: str, parameter: Parameter, view: View) -> 
         raise Problem("device-limit", message, "pass a smaller view, or make the parameter global const")
 
 
-def _check_type(what: str, parameter: Parameter, view: View, has_input: bool) -> None:
-    held, wanted, name = view.element, parameter.type, short_name(view.buffer)
+def _check_type(scope: Scope, what: str, parameter: Parameter, view: View, has_input: bool) -> None:
+    held, wanted, name = view.element, parameter.type, scope.short_name(view.buffer)
     if wanted is None or held is UNKNOWN or same_layout(held, wanted):
         return
     if held == Numeric("bool") and wanted in (Numeric("int8"), Numeric("uint8")):

@@ -12,7 +12,7 @@ from pipeline.frontend.resolve.code.functions import function_name
 from pipeline.frontend.resolve.code.python_files import find_function, keyword_problems
 from pipeline.frontend.resolve.compute.checks import after_checks
 from pipeline.frontend.resolve.context.scope import Scope
-from pipeline.frontend.resolve.values.binding import Binder, short_name
+from pipeline.frontend.resolve.values.binding import Binder
 from pipeline.frontend.resolve.values.evaluation import evaluate
 from pipeline.frontend.spec import models
 from pipeline.frontend.spec.positions import SpecPlace
@@ -56,7 +56,9 @@ def lower_python(scope: Scope, task: models.TaskTable, origin: op.Origin, place:
     views = {name: bound for name, bound in given.items() if isinstance(bound, View)}
     written: set[str] = set()
     for number, name in enumerate([task.writes] if isinstance(task.writes, str) else task.writes or []):
-        meant = [name] if name in views else [key for key, view in views.items() if short_name(view.buffer) == name]
+        meant = (
+            [name] if name in views else [key for key, view in views.items() if scope.short_name(view.buffer) == name]
+        )
         if not meant and given.get(name) is not UNKNOWN:
             remedy = did_you_mean(name, views, f"the buffers in args are {listing(views)}")
             problem = Problem("unknown-buffer", f'"{name}" is not one of the task\'s buffers', remedy)

@@ -10,11 +10,9 @@ from typing import Any
 from pipeline.diagnostics import Note, Problem, counted, did_you_mean, listing
 from pipeline.expr.values import GLOBAL_SIZE, LOCAL_SIZE, UNKNOWN, Late, Size, fold, multiply, substitute
 from pipeline.frontend.resolve.code.programs import find_kernel
-from pipeline.frontend.resolve.context.flow import on_pass
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined
 from pipeline.frontend.resolve.tasks.arguments import WrittenArgument, bind_argument, match_arguments
-from pipeline.frontend.resolve.values.binding import short_name
 from pipeline.frontend.resolve.values.evaluation import evaluate_sizes
 from pipeline.frontend.spec import models
 from pipeline.frontend.spec.positions import SpecPlace
@@ -146,9 +144,9 @@ def _check_passes(
             for key, problem in range_problems(example.range, launch.kernel)
         ]
         if not problems and passes:
-            problems = _overrun_problems(example, given)
+            problems = _overrun_problems(scope, example, given)
         for at, problem in problems:
-            scope.findings.report(on_pass(problem, sample), at)
+            scope.findings.report(scope.on_pass(problem, sample), at)
         if problems:
             return
 
@@ -181,7 +179,9 @@ def _memories(launch: op.Launch) -> dict[str, tuple[int, op.Memory]]:
     }
 
 
-def _overrun_problems(launch: op.Launch, given: list[WrittenArgument | None]) -> list[tuple[SpecPlace, Problem]]:
+def _overrun_problems(
+    scope: Scope, launch: op.Launch, given: list[WrittenArgument | None]
+) -> list[tuple[SpecPlace, Problem]]:
     facts = _facts(launch)
     if facts is None:
         return []
@@ -192,7 +192,7 @@ def _overrun_problems(launch: op.Launch, given: list[WrittenArgument | None]) ->
         number, memory = memories[overrun.parameter]
         entry = given[number]
         assert entry is not None
-        name = f'"{short_name(memory.view.buffer)}"'
+        name = f'"{scope.short_name(memory.view.buffer)}"'
         is_view = "[" in entry.raw or "(" in entry.raw
         problems.append((entry.place, _overrun_problem(launch.kernel, overrun, "this view of " * is_view + name)))
     return problems
@@ -217,7 +217,7 @@ def _check_restrict(scope: Scope, launch: op.Launch, given: list[WrittenArgument
         if certain and {one.access, other.access} & {"write", "update"} and (entry := given[second]):
             problem = Problem(
                 "restrict-alias",
-                f'"{short_name(one.view.buffer)}" is given to both "{parameters[first].name}" and '
+                f'"{scope.short_name(one.view.buffer)}" is given to both "{parameters[first].name}" and '
                 f'"{parameters[second].name}", which are restrict pointers, and is written',
                 "use two buffers, and swap them if the result is to replace the input",
                 notes=declared_here(launch.kernel),
@@ -252,7 +252,7 @@ def _check_reversed(scope: Scope, launch: op.Launch, stated: dict[str, Any], pla
         if isinstance(argument, op.Memory) and argument != then:
             problem = Problem(
                 "range-reversed",
-                f'{launch.kernel.name} would write all of "{short_name(argument.view.buffer)}" '
+                f'{launch.kernel.name} would write all of "{scope.short_name(argument.view.buffer)}" '
                 f"with the range {list(sizes[::-1])}, but not with {list(sizes)}",
                 'a range has dimension 0 first, and a shape has it last: write "a.shape[::-1]"',
             )

@@ -61,7 +61,7 @@ class LoopTask:
         flow.samples = _sample_passes(scope, index, values, assigned, has_until=self._task.until is not None)
         flow.when = True
         entry = _enter_values(scope, self._origin.name, assigned)
-        flow.variables[index] = UNKNOWN if values is UNKNOWN else HostVariable(scope.prefix + index, kind_of(values))
+        flow.variables[index] = UNKNOWN if values is UNKNOWN else HostVariable(scope.full_name(index), kind_of(values))
         flow.indices.add(index)
         budget.loop_depth += 1
         try:
@@ -80,7 +80,7 @@ class LoopTask:
             until = _until(scope, task, self._every, self.body_origin, self._place / "until", body)
         if self._never_runs:
             body, until = [], until and replace(until, done=False)
-        return op.Loop(self._origin, scope.prefix + self._index, self._values, tuple(body), until, self._index)
+        return op.Loop(self._origin, scope.full_name(self._index), self._values, tuple(body), until, self._index)
 
 
 def _check_keys(scope: Scope, task: models.TaskTable, place: SpecPlace) -> None:
@@ -115,9 +115,9 @@ def _sample_passes(
 ) -> list[dict[str, Any]]:
     """The variables on the loop's first pass and, unless it may end early, on its last and some between."""
     samples = []
-    changing = {scope.prefix + name for name in assigned}
+    changing = {scope.full_name(name) for name in assigned}
     constants = {
-        scope.prefix + name: scope.flow.variables[name]
+        scope.full_name(name): scope.flow.variables[name]
         for name in assigned
         if not isinstance(scope.flow.variables.get(name, UNKNOWN), Late)
     }
@@ -127,11 +127,11 @@ def _sample_passes(
         except Problem:
             continue
         if isinstance(passes, range | tuple) and passes:
-            samples.append({**outer, **constants, scope.prefix + index: passes[0]})
+            samples.append({**outer, **constants, scope.full_name(index): passes[0]})
             if passes[1:] and not has_until:
                 steady = {name: value for name, value in outer.items() if name not in changing}
-                samples.append({**steady, scope.prefix + index: passes[-1]})
-                samples += inner_samples(steady, scope.prefix + index, passes)
+                samples.append({**steady, scope.full_name(index): passes[-1]})
+                samples += inner_samples(steady, scope.full_name(index), passes)
     return thinned(samples)
 
 
@@ -156,7 +156,7 @@ def _enter_values(scope: Scope, loop: str, assigned: list[str]) -> dict[str, Val
     for name in assigned:
         if variables.get(name, UNKNOWN) is not UNKNOWN and name not in scope.flow.indices:
             kind = widest([kind_of(variables[name]), scope.resolution.loop_kinds.get((loop, name), "bool")])
-            variables[name] = HostVariable(scope.prefix + name, kind)
+            variables[name] = HostVariable(scope.full_name(name), kind)
     return dict(variables)
 
 
@@ -165,10 +165,10 @@ def _forget_values(scope: Scope, loop: str, assigned: list[str], entry: dict[str
     for name in assigned:
         value = scope.flow.variables.get(name, UNKNOWN)
         for sample in scope.flow.samples:
-            sample.pop(scope.prefix + name, None)
+            sample.pop(scope.full_name(name), None)
         if value is UNKNOWN or name in scope.flow.indices:
             continue
         kind = widest([kind_of(value), kind_of(entry.get(name, False))])
         if isinstance(entry.get(name), HostVariable) and kind != entry[name].kind:
             scope.resolution.loop_kinds[loop, name] = kind
-        scope.flow.variables[name] = HostVariable(scope.prefix + name, kind)
+        scope.flow.variables[name] = HostVariable(scope.full_name(name), kind)

@@ -33,7 +33,7 @@ def lower_tasks(scope: Scope, tasks: Sequence[models.TaskTable], place: SpecPlac
     """`parent` holds what the tasks inherit from their loop, or from the task that uses their spec."""
     resolution = scope.resolution
     resolution.budget.count_tasks(len(tasks), place)
-    listed = TaskList(scope.findings, tasks, place)
+    listed = TaskList(scope, tasks, place)
     full_names = [f"{parent.name}/{name}" if parent.name else name for name in listed.names]
     lowered = []
     for number in listed.order:

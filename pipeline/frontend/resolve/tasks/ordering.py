@@ -8,8 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from pipeline.diagnostics import Note, Problem, did_you_mean, listing
-from pipeline.frontend.resolve.context.findings import SpecFindings
-from pipeline.frontend.resolve.values.binding import short_name
+from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.spec import models
 from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir.graph import Task
@@ -19,8 +18,9 @@ from pipeline.ir.usage import Use, uses
 class TaskList:
     """`names` and `after` go by position in the file; `order` lists those positions as they run."""
 
-    def __init__(self, findings: SpecFindings, tasks: Sequence[models.TaskTable], place: SpecPlace) -> None:
-        self._findings = findings
+    def __init__(self, scope: Scope, tasks: Sequence[models.TaskTable], place: SpecPlace) -> None:
+        self._scope = scope
+        self._findings = scope.findings
         self._place = place
         self.names = self._name(tasks)
         numbers = {name: number for number, name in enumerate(self.names)}
@@ -103,7 +103,7 @@ class TaskList:
         first, second = self.names[delayed], self.names[other]
         problem = Problem(
             "task-order",
-            f'after moves "{first}" behind "{second}", and both use "{short_name(buffer)}"',
+            f'after moves "{first}" behind "{second}", and both use "{self._scope.short_name(buffer)}"',
             f'say which is meant: add after = "{first}" to "{second}", or after = "{second}" to "{first}"',
             notes=[Note((self._place / other).locate(), f'"{second}" is here')],
         )

@@ -11,7 +11,7 @@ from pipeline.expr.values import UNKNOWN
 from pipeline.frontend.resolve.compute.checks import Fault
 from pipeline.frontend.resolve.compute.statements import ArrayBinder
 from pipeline.frontend.resolve.context.scope import Scope
-from pipeline.frontend.resolve.values.binding import lookup, short_name
+from pipeline.frontend.resolve.values.binding import lookup
 from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir import operations as op
 from pipeline.ir.views import View
@@ -38,7 +38,7 @@ def check_standard_type(scope: Scope, name: str, held: str, element: ElementType
 
 def check_standard_buffers(scope: Scope, name: str, views: Mapping[str, View], place: SpecPlace) -> None:
     for argument, view in views.items():
-        held = short_name(view.buffer)
+        held = scope.short_name(view.buffer)
         check_standard_type(scope, name, held, view.element, place / argument)
         if isinstance(view.size, int) and view.size > _MOST_ELEMENTS:
             message = f'{name} takes up to {_MOST_ELEMENTS:,} elements, but "{held}" has {view.size:,}'
@@ -69,7 +69,7 @@ def check_fit(
     outside = binder.apply("|", [binder.apply("<", [own, int(bounds.min)]), binder.apply(">", [own, int(bounds.max)])])
     problem = Problem(
         "value-range",
-        f'{step}: {name} has a value outside {bounds.min} to {bounds.max}, but "{short_name(outer.buffer)}" '
+        f'{step}: {name} has a value outside {bounds.min} to {bounds.max}, but "{inner.short_name(outer.buffer)}" '
         f"holds {outer.scalar}",
         f'give it dtype = "{own.scalar}"',
     )

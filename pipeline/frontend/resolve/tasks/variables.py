@@ -29,14 +29,14 @@ def lower_let(scope: Scope, assignments: dict[str, Any], origin: op.Origin, plac
         value = evaluate(scope, raw, place / name)
         if scope.findings.attempt((place / name).key, claim_name, scope, name, "variable") is UNKNOWN:
             continue
-        lowered.append((scope.prefix + name, value))
+        lowered.append((scope.full_name(name), value))
         if scope.flow.when is not False or name not in scope.flow.variables:
             _set(scope, name, value)
     return op.Let(origin, tuple(lowered))
 
 
 def _set(scope: Scope, name: str, value: Value) -> None:
-    full_name = scope.prefix + name
+    full_name = scope.full_name(name)
     sure = [id(sample) for sample in scope.flow.sure_passes()]
     for sample in scope.flow.samples:
         try:

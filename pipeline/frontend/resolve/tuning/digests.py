@@ -56,10 +56,10 @@ def _first_source_digests(own: set[str], graph: Graph) -> Iterator[str]:
 
 
 def _problem(graph: Graph, counts: Callable[[Place], bool]) -> str:
-    buffers = {name: buffer for name, buffer in graph.buffers.items() if "$" not in name and counts(buffer.place)}
+    buffers = [buffer for buffer in graph.buffers.values() if buffer.role == "declared" and counts(buffer.place)]
     return _digest(
         sorted((name, value) for name, value in graph.params.items() if not isinstance(value, Late)),
-        sorted((name, str(buffer.element), buffer.shape) for name, buffer in buffers.items()),
+        sorted((buffer.name, str(buffer.element), buffer.shape) for buffer in buffers),
         sorted((name, _settings(program)) for name, program in graph.programs.items() if counts(program.place)),
     )
 

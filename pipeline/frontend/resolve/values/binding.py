@@ -23,10 +23,6 @@ from pipeline.ir.views import View
 from pipeline.support.dtypes import ElementType, Numeric
 
 
-def short_name(buffer: str) -> str:
-    return buffer.rpartition("/")[2]
-
-
 class Binder:
     """Binds an expression on the host. `extra` holds names that exist only here."""
 
@@ -63,9 +59,10 @@ class Binder:
 
     def apply(self, operation: str, operands: list[Any]) -> Any:
         if operation in REDUCTIONS and len(operands) == 1 and isinstance(operands[0], View):
+            name = self.scope.short_name(operands[0].buffer)
             raise Problem(
                 "array-on-host",
-                f'{operation} of the buffer "{short_name(operands[0].buffer)}" cannot be worked out on the host',
+                f'{operation} of the buffer "{name}" cannot be worked out on the host',
                 f'reduce it in a task, compute = "result = {operation}(...)", and read result[0]',
             )
         return self.folded(operation, *map(self.host, operands))
@@ -84,7 +81,7 @@ class Binder:
         if bound.is_unknown and isinstance(bound.element, Numeric):
             read = ElementRead(bound.buffer, bound.element.scalar, UNKNOWN, bound.span)
             return read if bound.element.lanes == 1 else UNKNOWN
-        name = short_name(bound.buffer)
+        name = self.scope.short_name(bound.buffer)
         if not isinstance(bound.element, Numeric):
             example = f"{name}[0]['{bound.element.fields[0].name}']"
             raise Problem("array-on-host", f'"{name}" holds structs, where a number goes', f"name a field: {example}")
@@ -96,7 +93,7 @@ class Binder:
                 f"name one element, as in {example}, or use {name}.size or {name}.shape",
             )
         if bound.element.lanes > 1:
-            return fold("list", *[self.host(indexed(bound, [lane])) for lane in range(bound.element.lanes)])
+            return fold("list", *[self.host(indexed(bound, [lane], name)) for lane in range(bound.element.lanes)])
         return ElementRead(bound.buffer, bound.element.scalar, bound.offset, bound.span)
 
     def on_host(self, node: tree.Syntax) -> Value:
@@ -119,7 +116,7 @@ class Binder:
     def _index(self, base: Any, nodes: list[tree.Syntax]) -> Any:
         indices = [self._one_index(node) for node in nodes]
         if isinstance(base, View):
-            return indexed(base, indices)
+            return indexed(base, indices, self.scope.short_name(base.buffer))
         if not isinstance(base, int | float | str | tuple | Late):
             raise Problem(
                 "index-kind", "only a buffer or a list can be indexed", "index the buffers inside the expression"

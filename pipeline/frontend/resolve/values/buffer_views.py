@@ -44,7 +44,7 @@ def is_pending(scope: Scope, name: str) -> bool:
 
 
 def view_of(scope: Scope, name: str) -> View:
-    buffers, full_name = scope.resolution.draft.buffers, scope.prefix + name
+    buffers, full_name = scope.resolution.draft.buffers, scope.full_name(name)
     if full_name not in buffers:
         element, shape = type_of(scope, name), shape_of(scope, name)
         if shape is UNKNOWN or element is UNKNOWN:

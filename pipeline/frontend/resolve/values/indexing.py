@@ -22,13 +22,13 @@ class Slice(NamedTuple):
     step: Any = None
 
 
-def indexed(view: View, indices: list[Any]) -> View:
+def indexed(view: View, indices: list[Any], name: str) -> View:
+    """`name` is the buffer's, for messages."""
     if len(indices) == 1 and isinstance(indices[0], str):
         return _field(view, indices[0])
     parts = [part for index in indices for part in (index if isinstance(index, Slice) else (index,))]
     if view.is_unknown or any(part is UNKNOWN for part in parts):
         return unknown_view(view.buffer, view.element)
-    name = view.buffer.rpartition("/")[2]
     taken = sum(index is not None and index is not ... for index in indices)
     if taken > len(view.shape) or (... in indices and indices[-1] is not ...):
         view = view.as_scalars()
