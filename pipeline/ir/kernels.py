@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -12,7 +12,7 @@ from pipeline.ir.effects import Footprint
 from pipeline.support.dtypes import ElementType
 
 if TYPE_CHECKING:
-    from pipeline.ir.kernel.nodes import Module
+    from pipeline.ir.kernel.nodes import Module, Node
 
 # "update" may read, and may write some or all elements. "write" writes every element and reads none first.
 Access = Literal["unused", "read", "update", "write"]
@@ -76,12 +76,10 @@ class Negations:
 class PickledModule:
     """A program's kernel IR, which stays bytes, with none of its classes imported, until it is asked for."""
 
-    def __init__(self, module: Module) -> None:
-        from pipeline.ir.kernel.traversal import walk
-
+    def __init__(self, module: Module, nodes: Iterable[Node]) -> None:
+        """`nodes` are all of the module's, parents first. They are pickled backwards, so pickle never recurses."""
         self._module: Module | None = module
-        # Children go first, so that pickle does not recurse.
-        self._pickled = pickle.dumps(list(walk(module))[::-1])
+        self._pickled = pickle.dumps([*reversed(list(nodes)), module])
 
     def __getstate__(self) -> dict[str, object]:
         return {"_module": None, "_pickled": self._pickled}
@@ -103,6 +101,7 @@ class ProgramInfo:
     errors: tuple[Diagnostic, ...] = ()
     # It hangs on a macro or a size that only the device's compiler knows, which may see other signatures.
     vendor_dependent: bool = False
+    negations: Negations = Negations()
     pickled_module: PickledModule | None = field(default=None, compare=False, repr=False)
 
     @property

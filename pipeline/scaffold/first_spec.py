@@ -11,7 +11,7 @@ from typing import Any
 
 from pipeline.diagnostics import Diagnostic, Location, Problem, SpecError
 from pipeline.frontend.opencl_c import read_program
-from pipeline.frontend.opencl_c.bodies import kernel_bodies
+from pipeline.ir.kernel.analysis.calls import CallGraph
 from pipeline.ir.kernels import Source
 from pipeline.scaffold.drafting import SpecDraft
 from pipeline.scaffold.habits import habits_of
@@ -28,8 +28,9 @@ def first_spec(files: Sequence[Path], defines: Mapping[str, str]) -> str:
     program = read_program(source, None)
     if program.errors:
         raise SpecError(map(_with_remedy, program.errors))
-    bodies = kernel_bodies(source)
-    kernels = [kernel for name, kernel in program.kernels.items() if name not in bodies or bodies[name].body]
+    assert program.module
+    calls = CallGraph(program.module)
+    kernels = [kernel for name, kernel in program.kernels.items() if name in calls.functions]
     start = Location(str(files[-1]))
     if not kernels:
         remedy = "name a file that defines a function such as: kernel void scale(global float *x)"
@@ -41,7 +42,7 @@ def first_spec(files: Sequence[Path], defines: Mapping[str, str]) -> str:
         remedy = "use pointers, scalars, vectors, named structs, 2-D or 3-D images and samplers"
         raise SpecError([Problem("argument-kind", message, remedy).at(kernels[0].location or start)])
     for kernel in kernels:
-        draft.add(kernel, habits_of(bodies.get(kernel.name)), source)
+        draft.add(kernel, habits_of(calls, kernel.name), source)
     return _text(files, defines, draft)
 
 

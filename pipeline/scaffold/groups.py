@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pipeline.frontend.opencl_c import read_program
+from pipeline.ir.kernel.types import ArrayOf, Record, Type
 from pipeline.ir.kernels import Kernel, Source
 from pipeline.scaffold.habits import Habits
+from pipeline.support.dtypes import Numeric
 
 _USUAL_SIDES = {1: 64, 2: 8, 3: 4}  # by dimensions
 _LARGEST_SIDES = {1: 256, 2: 16, 3: 4}
@@ -23,12 +25,18 @@ def group_size(kernel: Kernel, habits: Habits) -> tuple[int, ...] | None:
         return (1,)
     sides = []
     for tile in habits.tiles:
-        rows = tile.size // max(tile.stride, 1)
-        is_flat = tile.stride < rows
+        rows = tile.length
+        is_flat = _size(tile.element) < rows
         sides.append(int(rows ** (1 / dimensions) + 1e-9) if is_flat else rows)
     side = min(*sides, _LARGEST_SIDES[dimensions]) if sides else _USUAL_SIDES[dimensions]
     # A tile with a halo or with padding is a little larger than its group, whose side is a power of two.
     return (1 << (max(side, 1).bit_length() - 1),) * dimensions
+
+
+def _size(type: Type) -> int:
+    if isinstance(type, ArrayOf):
+        return type.length * _size(type.element)
+    return type.itemsize if isinstance(type, Numeric) else type.size if isinstance(type, Record) else 8
 
 
 def in_groups_of(local: tuple[int, ...], kernel: Kernel, source: Source) -> Kernel:

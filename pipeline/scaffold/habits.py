@@ -5,12 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise, takewhile
 
 from pipeline.diagnostics import Location
-from pipeline.frontend.opencl_c.tree import CType, Function, Node, Variable, reachable
+from pipeline.ir.kernel import nodes as ir
+from pipeline.ir.kernel.analysis.calls import CallGraph
+from pipeline.ir.kernel.traversal import children, find
+from pipeline.ir.kernel.types import ArrayOf, is_integer
 
-_POSITIONS = ("get_global_id", "get_group_id", "get_local_id")
-_GROUP_CALLS = re.compile(r"get_(group_id|local_id|local_size|num_groups)|barrier|(async_)?work_group_\w+")
+_POSITIONS = ("global_id", "group_id", "local_id")
+_GROUP_QUERIES = ("group_id", "local_id", "local_size", "num_groups")
+_GROUP_CALLS = re.compile(r"(async_)?work_group_\w+")
 _IMAGE_CALL = re.compile(r"(read|write)_image(f|i|ui|h)")
 _TEXELS = {"f": "float4", "i": "int4", "ui": "uint4", "h": "half4"}
 
@@ -19,7 +24,7 @@ _TEXELS = {"f": "float4", "i": "int4", "ui": "uint4", "h": "half4"}
 class Habits:
     dimensions: int = 1  # 0 if it never asks which work-item it is
     works_in_groups: bool = False
-    tiles: tuple[CType, ...] = ()  # its own arrays in local memory
+    tiles: tuple[ArrayOf, ...] = ()  # its own arrays in local memory
     texels: Mapping[str, str] = field(default_factory=dict)  # the dtype of each image
     counters: frozenset[str] = frozenset()  # pointers that atomic functions change
     multipliers: frozenset[str] = frozenset()  # arguments used as `y * argument + x`
@@ -27,74 +32,85 @@ class Habits:
     accesses: Mapping[str, set[Location | None]] = field(default_factory=dict)
 
 
-def habits_of(function: Function | None) -> Habits:
-    if function is None or function.body is None:
-        return Habits()
-    nodes = [node for called in reachable(function) if called.body for node in called.body.walk()]
-    builtins = [node for node in nodes if node.kind == "call" and node.callee is None]
-    in_local_memory = [node.variable for node in nodes if node.variable and node.variable.in_local_memory]
+def habits_of(calls: CallGraph, name: str) -> Habits:
+    kernel, nodes = calls.functions[name], list(calls.nodes_reached(name))
+    queries = [node for node in nodes if isinstance(node, ir.WorkItemQuery)]
+    in_local_memory = [node.type for node in nodes if isinstance(node, ir.Variable) and node.space == "local"]
+    uses = {parameter.name: list(_uses(parameter, kernel)) for parameter in kernel.parameters}
     texels, counters = {}, set()
-    for parameter in function.parameters:
-        for call in _builtins_given(parameter):
+    for parameter in kernel.parameters:
+        for call in _builtins_given(parameter, kernel, calls):
             if image_call := _IMAGE_CALL.fullmatch(call):
                 texels[parameter.name] = _TEXELS[image_call[2]]
             elif call.startswith(("atomic_", "atom_")):
                 counters.add(parameter.name)
     return Habits(
-        dimensions=max((_dimension(call) + 1 for call in builtins if call.text in _POSITIONS), default=0),
-        works_in_groups=any(_GROUP_CALLS.fullmatch(call.text) for call in builtins),
-        tiles=tuple(variable.type for variable in in_local_memory if variable.type.category == "array"),
+        dimensions=max((_dimension(each) + 1 for each in queries if each.query in _POSITIONS), default=0),
+        works_in_groups=any(map(_concerns_the_group, nodes)),
+        tiles=tuple(type for type in in_local_memory if isinstance(type, ArrayOf)),
         texels=texels,
         counters=frozenset(counters),
-        multipliers=frozenset(each.name for each in function.parameters if any(map(_is_multiplier, each.uses))),
-        accesses={parameter.name: set(map(_access, parameter.uses)) for parameter in function.parameters},
+        multipliers=frozenset(name for name, each in uses.items() if any(map(_is_multiplier, each))),
+        accesses={name: set(map(_access, each)) for name, each in uses.items()},
     )
 
 
-def _dimension(call: Node) -> int:
-    operand = call.children[0]
-    while operand.kind == "cast":
-        operand = operand.children[0]
-    return operand.value if operand.kind == "constant" and operand.value in (1, 2) else 0
+def _concerns_the_group(node: ir.Node) -> bool:
+    if isinstance(node, ir.WorkItemQuery):
+        return node.query in _GROUP_QUERIES
+    return isinstance(node, ir.Barrier) or (
+        isinstance(node, ir.BuiltinCall) and bool(_GROUP_CALLS.fullmatch(node.name))
+    )
 
 
-def _builtins_given(variable: Variable) -> Iterator[str]:
+def _dimension(query: ir.WorkItemQuery) -> int:
+    axis = query.axis
+    while isinstance(axis, ir.Convert):
+        axis = axis.operand
+    return int(axis.value) if isinstance(axis, ir.Number) and axis.value in (1, 2) else 0
+
+
+def _uses(variable: ir.Variable, function: ir.Function) -> Iterator[list[ir.Node]]:
+    """For each, the variable and then the nodes around it, outward."""
+    pending: list[list[ir.Node]] = [[function.body]]
+    while pending:
+        path = pending.pop()
+        if path[0] is variable:
+            yield path
+        pending += [[child, *path] for child in reversed(list(children(path[0])))]
+
+
+def _builtins_given(variable: ir.Variable, function: ir.Function, calls: CallGraph) -> Iterator[str]:
     """The built-in functions whose first argument is the variable, or an address within it."""
-    for use in variable.uses:
-        node = use
-        while node.parent and node.parent.kind != "call" and node.parent.children[0] is node:
-            node = node.parent
-        call = node.parent
-        if call is None or call.kind != "call":
-            continue
-        position = call.children.index(node)
-        if call.callee is None and position == 0:
-            yield call.text
-        elif call.callee and variable not in call.callee.parameters:
-            for parameter in call.callee.parameters[position : position + 1]:
-                yield from _builtins_given(parameter)
+    holders = [(variable, function)]
+    for holder, within in holders:
+        for path in _uses(holder, within):
+            for node, user in pairwise(path):
+                position = [child is node for child in children(user)].index(True)
+                if isinstance(user, ir.BuiltinCall) and position == 0:
+                    yield user.name
+                elif isinstance(user, ir.FunctionCall):
+                    callee = calls.functions[user.name]
+                    if all(callee.parameters[position] is not each for each, _ in holders):
+                        holders.append((callee.parameters[position], callee))
+                if position or isinstance(user, ir.BuiltinCall | ir.FunctionCall):
+                    break
 
 
-def _user(node: Node) -> Node | None:
-    """The expression that takes the node's value."""
-    user = node.parent
-    while user and user.kind == "cast":
-        user = user.parent
-    return user
+def _users(path: list[ir.Node]) -> list[ir.Node]:
+    return [node for node in path[1:] if not isinstance(node, ir.Load | ir.Convert)]
 
 
-def _is_multiplier(use: Node) -> bool:
-    product = _user(use)
-    if product is None or (product.text, product.type.category) != ("*", "integer"):
-        return False
-    total = _user(product)
-    return total is not None and total.text == "+" and all(node.kind != "subscript" for node in product.walk())
+def _is_multiplier(path: list[ir.Node]) -> bool:
+    match _users(path):
+        case [ir.BinaryOp(operator="*") | ir.Assign(operator="*") as product, total, *_] if is_integer(product.type):
+            is_sum = isinstance(total, ir.BinaryOp | ir.Assign) and total.operator == "+"
+            return is_sum and not any(find(product, ir.Element))
+    return False
 
 
-def _access(use: Node) -> Location | None:
-    node = _user(use)
-    if node is None or node.kind not in ("subscript", "dereference", "member", "call") or node.callee:
+def _access(path: list[ir.Node]) -> Location | None:
+    node, *around = _users(path)
+    if not isinstance(node, ir.Element | ir.Member | ir.BuiltinCall):
         return None
-    while node.parent and node.parent.kind == "member":
-        node = node.parent
-    return node.location
+    return [node, *takewhile(lambda each: isinstance(each, ir.Member), around)][-1].location

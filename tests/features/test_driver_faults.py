@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import SPECS, choice_of, run_spec, working_devices, write_spec
 
 import pipeline
-from pipeline.frontend.opencl_c.negations import negations_before_barriers
+from pipeline.frontend.opencl_c import read_program
 from pipeline.ir.kernels import Source
 
 
@@ -121,6 +121,13 @@ def test_a_slow_build_is_announced_and_its_remedy_ends_it(tmp_path, find_device,
         ("float v = negated(y[0]); wait(); y[1] = v;", True, True),
         ("for (int k = 0; k < 9; k++) { barrier(1); y[k] = -y[0]; }", True, True),
         ("again: barrier(1); y[1] = -y[0]; if (y[2]) goto again;", True, True),
+        ("const float signs[2] = {1, 2 > 1 ? -1 : 1}; float v = y[0] * signs[1]; barrier(1); y[1] = v;", True, True),
+        ("float4 v = y[0]; v *= -1; barrier(1); y[1] = v.x;", True, True),
+        ("float v = -y[__OPENCL_VERSION__]; barrier(1); y[1] = v;", True, True),
+        ("float v = -y[0]; barrier(1); y[1] = only_the_vendor_has_this(v);", True, True),
+        ("struct { float a; } s = {.a = -y[0]}; barrier(1); y[1] = s.a;", True, True),
+        ("barrier(1); struct { float a; } s = {.a = -y[0]}; y[__OPENCL_VERSION__] = s.a;", False, False),
+        ("const float c = 1 << 3; float v = y[0] * -c; barrier(1); y[1] = v;", False, False),
         ("float v = 1 - y[0]; barrier(1); y[1] = v;", True, False),
         ("barrier(1); y[1] = -y[0];", False, False),
         ("int v = -(int)y[0]; float c = -2.0f; barrier(1); y[1] = v * c;", False, False),
@@ -128,7 +135,7 @@ def test_a_slow_build_is_announced_and_its_remedy_ends_it(tmp_path, find_device,
 )
 def test_which_negations_a_barrier_may_follow(body, subtracts, written):
     helpers = "float negated(float v) { return -v; } void wait(void) { barrier(1); }"
-    found = negations_before_barriers(Source(f"{helpers} kernel void k(global float *y) {{ {body} }}"), frozenset())
+    found = read_program(Source(f"{helpers} kernel void k(global float *y) {{ {body} }}"), frozenset()).negations
     assert (found.subtracts, found.written is not None) == (subtracts, written)
 
 

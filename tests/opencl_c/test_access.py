@@ -55,6 +55,10 @@ WRITES = [
     "if (p && p != q) p[0] = sizeof(p[0]);",
     "#pragma unroll\nfor (int k = 0; k < 2; k++) p[k] = 1;",
     "switch (n) { case 1: p[0] = 1; }",
+    "again: p += 1; *p = 1; if (n--) goto again;",
+    "p[__builtin_clz(n)] = ({ n + 1; });",
+    "switch (n) { case 0 ... 3: p[0] = 1; }",
+    "((global float3 *)p)[0].hi = 1;",
 ]
 READS = [
     "q[0] = p[0];",
@@ -71,6 +75,10 @@ READS = [
     "Record copy = *(global Record *)p;",
     "Record made = {.a = p[0]};",
     "q[0] = n ? p[0] : p[1];",
+    "q[0] = p[__builtin_clz(n)];",
+    "q[0] = ({ global float *a = p + 1; a[0]; });",
+    "struct Link { global struct Link *next; float v; }; q[0] = ((global struct Link *)p)[n].v;",
+    "#pragma pack(1)\nq[0] = p[0];",
     "local float t[4]; async_work_group_copy(t, p, 4, 0);",
 ]
 READS_AND_WRITES = [
@@ -91,6 +99,7 @@ READS_AND_WRITES = [
     "global float *a = p; through(&a);",
     "elsewhere(p);",
     "*({ p; }) = 1;",
+    "*({ last: p; }) = 1;",
     "*(p ?: q) = 1;",
     "*__builtin_choose_expr(1, p, q) = 1;",
     "__sync_fetch_and_add((global int *)p, 1);",
@@ -142,7 +151,21 @@ def test_a_block_makes_every_pointer_escape(kernel_of):
     ids=["long sum", "else-if chain", "growing term", "call chain"],
 )
 def test_very_deep_source_is_still_sound(kernel_of, text):
-    assert kernel_of(text).parameters[0].may_write
+    pointer = kernel_of(text).parameters[0]
+    assert (pointer.may_read, pointer.may_write) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "*q = p[0]" + " + p[n] * 2" * 300 + ";",
+        "if (n == 1) for (; p < q; p++) *q = ((global int4 *)p)->y; else " * 200 + "return;",
+    ],
+    ids=["long sum", "else-if chain"],
+)
+def test_very_deep_source_leaves_an_input_unwritten(kernel_of, body):
+    kernel = kernel_of(f"kernel void f(global int *p, global int *q, int n) {{ {body} }}")
+    assert [(each.may_read, each.may_write) for each in kernel.parameters[:2]] == [(True, False), (False, True)]
 
 
 @pytest.mark.parametrize(
@@ -150,6 +173,9 @@ def test_very_deep_source_is_still_sound(kernel_of, text):
     [
         ("p[get_global_id(0)] = sqrt((float)get_work_dim());", True),
         ("atomic_inc(p);", True),
+        ("goto end; end: p[0] = 1;", True),
+        ("goto end; end: p[0] = get_local_id(0);", False),
+        ('__asm__("nop");', False),
         ("p[0] = get_global_size(0);", False),
         ("p[0] = get_global_offset(0);", False),
         ("p[0] = indirectly();", False),

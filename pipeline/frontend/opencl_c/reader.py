@@ -11,14 +11,12 @@ from clang.cindex import CursorKind
 
 from pipeline.diagnostics import Diagnostic, Location
 from pipeline.frontend.opencl_c import library
-from pipeline.frontend.opencl_c.access import AccessAnalysis, Use
 from pipeline.frontend.opencl_c.includes import content_of, tidy_path
 from pipeline.frontend.opencl_c.layouts import element_type
 from pipeline.frontend.opencl_c.library import Cursor, kind_of
 from pipeline.frontend.opencl_c.lower.program import lower_unit
 from pipeline.frontend.opencl_c.lower.syntax import Unsupported
 from pipeline.frontend.opencl_c.lowering import Lowering
-from pipeline.frontend.opencl_c.obliviousness import is_oblivious
 from pipeline.frontend.opencl_c.options import options_of
 from pipeline.frontend.opencl_c.parse import (
     DESKTOP_EXTENSIONS,
@@ -34,11 +32,14 @@ from pipeline.frontend.opencl_c.parse import (
 )
 from pipeline.frontend.opencl_c.signatures import is_kernel, signature
 from pipeline.frontend.opencl_c.sizes import MEASURES, contrary, measures_in
-from pipeline.frontend.opencl_c.splitting import is_splittable
 from pipeline.frontend.opencl_c.tracing import footprint_of
 from pipeline.frontend.opencl_c.tree import Function, reachable
 from pipeline.frontend.opencl_c.vendor import depends_on_vendor
-from pipeline.ir.kernels import Kernel, Parameter, PickledModule, ProgramInfo, Source
+from pipeline.ir.kernel.analysis.calls import CallGraph
+from pipeline.ir.kernel.analysis.negations import negations_before_barriers
+from pipeline.ir.kernel.analysis.summary import with_bodies
+from pipeline.ir.kernel.traversal import walk
+from pipeline.ir.kernels import Kernel, Negations, PickledModule, ProgramInfo, Source
 from pipeline.support.dtypes import ElementType
 
 _MOST_ERRORS = 10
@@ -82,25 +83,26 @@ def analyse(source: Source, extensions: frozenset[str] | None, address_bits: int
         )
     except ParseFailure:
         remedy = "check that it is OpenCL C, and that its `defines` are well formed"
-        return ProgramInfo({}, errors=(source_error(start, "the program could not be parsed", remedy),))
+        failure = source_error(start, "the program could not be parsed", remedy)
+        return ProgramInfo({}, errors=(failure,), negations=Negations(subtracts=True))
 
     headers = _headers(unit)
     declarations = users_declarations(unit)
     functions = [cursor for cursor in declarations if kind_of(cursor) == CursorKind.FUNCTION_DECL.value]
     lowering = Lowering({function.spelling for function in functions})
-    access = AccessAnalysis()
-    kernels = {}
-    for name, group in _kernel_declarations(functions).items():
-        if any(_is_damaged(declaration, errors) for declaration in group):
-            continue
-        kernels[name] = signature(group)
-        if not errors and not vendor_dependent:
-            kernels[name] = _with_body(kernels[name], lowering.lower(group[0]), access)
-        if address_bits != 64:  # footprints work out addresses in 64 bits
-            kernels[name] = replace(kernels[name], footprint=None)
+    groups = _kernel_declarations(functions)
+    kernels = {
+        name: signature(group) for name, group in groups.items() if not any(_is_damaged(each, errors) for each in group)
+    }
+    calls = CallGraph(module)
+    if not errors and not vendor_dependent:
+        kernels = {kernel.name: kernel for kernel in with_bodies(kernels.values(), calls)}
+        if address_bits == 64:  # footprints work out addresses in 64 bits
+            kernels = {name: _with_footprint(each, lowering.lower(groups[name][0])) for name, each in kernels.items()}
 
-    types = dict(_named_types(declarations))
-    return ProgramInfo(kernels, types, headers, diagnostics, vendor_dependent, PickledModule(module))
+    types, negations = dict(_named_types(declarations)), negations_before_barriers(module, calls)
+    pickled = PickledModule(module, walk(module))
+    return ProgramInfo(kernels, types, headers, diagnostics, vendor_dependent, negations, pickled)
 
 
 def _doubt(errors: tuple[Diagnostic, ...], vendor_dependent: bool) -> Unsupported | None:
@@ -110,31 +112,14 @@ def _doubt(errors: tuple[Diagnostic, ...], vendor_dependent: bool) -> Unsupporte
     return Unsupported("a macro or a size that only the device's compiler knows") if vendor_dependent else None
 
 
-def _with_body(kernel: Kernel, function: Function, access: AccessAnalysis) -> Kernel:
-    """`kernel` with what its body shows."""
-    if function.body is None:
-        return kernel
+def _with_footprint(kernel: Kernel, function: Function) -> Kernel:
     kinds = {node.kind for called in reachable(function) if called.body for node in called.body.walk()}
-    escaping = replace(kernel, parameters=tuple(_with_use(each, Use.ESCAPE) for each in kernel.parameters))
-    if "closure" in kinds:
-        return escaping
+    if function.body is None or kinds & {"closure", "assembly"}:
+        return kernel
     try:
-        uses = [access.of_parameter(function, position) for position in range(len(kernel.parameters))]
-        footprint = None if "assembly" in kinds else footprint_of(kernel, function)
+        return replace(kernel, footprint=footprint_of(kernel, function))
     except RecursionError:  # hundreds of functions, each calling the next
-        return escaping
-    parameters = tuple(map(_with_use, kernel.parameters, uses))
-    works_in_groups = kernel.required_local or any(parameter.kind == "local" for parameter in parameters)
-    splittable = not works_in_groups and is_splittable(function)
-    oblivious = is_oblivious(function) and all(parameter.kind != "image" for parameter in parameters)
-    return replace(kernel, parameters=parameters, splittable=splittable, footprint=footprint, oblivious=oblivious)
-
-
-def _with_use(parameter: Parameter, use: Use) -> Parameter:
-    if parameter.kind not in ("global", "constant", "local"):
-        return parameter
-    may_write = Use.WRITE in use and parameter.kind != "constant"
-    return replace(parameter, may_read=Use.READ in use, may_write=may_write)
+        return kernel
 
 
 def _headers(unit: Any) -> tuple[str, ...]:

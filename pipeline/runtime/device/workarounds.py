@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-import pickle
 import re
 from math import prod
 
 from pipeline.diagnostics import Problem
+from pipeline.frontend.opencl_c import read_program
 from pipeline.ir.graph import Program
 from pipeline.ir.kernels import Kernel, Negations
 from pipeline.runtime.device.devices import Device
-from pipeline.support import cache
 
 # Intel's compiler turns min(id, n) into a bound on its loop over work-items, and so skips those past n.
 # It leaves an id alone that an assumption also uses.
@@ -73,17 +72,8 @@ def _negations(program: Program, device: Device, whole_text: str) -> Negations:
     # A generated kernel keeps nothing but indices across its barriers.
     if program.generated or not _MAY_HAVE_BARRIER.search(whole_text):
         return Negations()
-    source = program.source
-    assert source
-    key = cache.key_of(whole_text, repr((source.defines, source.options)), device.driver)
-    if stored := cache.fetch("negations", key):
-        found: Negations = pickle.loads(stored)
-        return found
-    from pipeline.frontend.opencl_c.negations import negations_before_barriers  # slow to import
-
-    found = negations_before_barriers(source, device.extensions)
-    cache.store("negations", key, pickle.dumps(found))
-    return found
+    assert program.source
+    return read_program(program.source, device.target.extensions, device.target.address_bits).negations
 
 
 def largest_group(device: Device, kernel: Kernel, reported: int) -> int:

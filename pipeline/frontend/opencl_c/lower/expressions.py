@@ -77,6 +77,8 @@ class Expressions:
     def opaque(self, syntax: Syntax, type: Type, runs_unseen_code: bool = False) -> ir.Expr:
         operands = syntax.operands
         parts: list[ir.Expr | ir.Stmt] = []
+        if is_block := syntax.kind == CursorKind.BLOCK_EXPR.value:  # its body is under a declaration
+            operands = [body for child in syntax.children for body in child.operands]
         if syntax.kind == CursorKind.StmtExpr.value and operands and type != VOID:
             operands = operands[0].operands
             if operands and operands[-1].is_expression:  # it is the value
@@ -84,7 +86,7 @@ class Expressions:
                 operands = operands[-1:]
         for each in operands:
             parts += [self._expression(each)] if each.is_expression else self._lower_statements([each])
-        if type != VOID and not all(each.is_expression for each in operands):
+        if is_block or (type != VOID and not all(each.is_expression for each in operands)):
             parts += self._named_in(syntax)  # a statement may hand any of them on
         return ir.OpaqueValue(type, tuple(parts), runs_unseen_code, location=syntax.location)
 
