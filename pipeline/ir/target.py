@@ -32,6 +32,7 @@ class Target:
     has_double: bool = True
     exact_division: bool = False  # it can round float division and sqrt correctly
     extensions: frozenset[str] | None = None
+    added_options: str = ""  # what the environment adds to the options of every build
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from support import ROOT, write_spec
 
+from pipeline.frontend.opencl_c import module_of
 from pipeline.frontend.opencl_c.modules import lower_program
 from pipeline.frontend.resolve import Request, resolve
 from pipeline.frontend.resolve.tasks.used_specs import standard_specs
@@ -17,6 +18,7 @@ from pipeline.ir.kernel.traversal import find, reachable, rewrite
 from pipeline.ir.kernel.types import INT, Pointer
 from pipeline.ir.kernel.verify import verify
 from pipeline.ir.kernels import Source
+from pipeline.ir.target import Target
 from pipeline.support.dtypes import Numeric
 
 FLOAT, ULONG = Numeric("float32"), Numeric("uint64")
@@ -155,6 +157,35 @@ def test_what_a_compiler_may_read_otherwise_makes_the_kernel_opaque(lowered, sta
     (statement,) = function.body.statements
     assert function.is_kernel
     assert reason in statement.reason
+
+
+def test_an_unknown_option_makes_the_kernel_opaque(lowered):
+    text = "kernel void f(global char *a) { a[0] = 1; }"
+    assert obstacles(lowered(text, options=("-w -cl-mad-enable -Werror -D A=1",))) == []
+    assert obstacles(lowered(text, options=("-funsigned-char",))) == [('the option "-funsigned-char"', 1)]
+
+
+def test_defines_outrank_options_as_in_a_build(lowered):
+    module = lowered("kernel void f(global int *a) { *a = N; }", defines=(("N", "1"),), options=("-DN=2",))
+    assert [assign.value.value for assign in find(module, ir.Assign)] == [1]
+
+
+def test_there_is_no_module_if_the_environment_adds_options():
+    source = Source("kernel void f(global int *a) { *a = 1; }")
+    assert module_of(source, Target()) is module_of(source, Target()) is not None
+    assert module_of(source, Target(added_options="-Dint=float")) is None
+
+
+def test_a_module_comes_from_the_cache_without_libclang():
+    text = "kernel void f(global int *a) { int i = 1; " + "if (*a) ; else " * 120 + "a[i] = i; }"
+    script = (
+        "import sys; from pipeline.frontend.opencl_c.modules import lower_program, render, Source;"
+        "from pipeline.ir.kernel.verify import verify; module = lower_program(Source(sys.argv[1])); verify(module);"
+        "print('clang.cindex' in sys.modules, render(module))"
+    )
+    wanted = render(lower_program(Source(text)))
+    warm = subprocess.run([sys.executable, "-c", script, text], capture_output=True, text=True, check=True)
+    assert warm.stdout == f"False {wanted}\n"
 
 
 def test_only_the_kernels_that_reach_an_opaque_node_have_one(lowered):

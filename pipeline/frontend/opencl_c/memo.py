@@ -9,11 +9,16 @@ from dataclasses import dataclass
 from functools import cache as once
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pipeline.frontend.opencl_c import includes
 from pipeline.frontend.opencl_c.options import options_of
 from pipeline.ir.kernels import ProgramInfo, Source
+from pipeline.ir.target import Target
 from pipeline.support import cache
+
+if TYPE_CHECKING:
+    from pipeline.ir.kernel.nodes import Module
 
 _KIND = "programs-read"
 _MOST_REMEMBERED = 512
@@ -46,6 +51,11 @@ def read_program(source: Source, extensions: frozenset[str] | None, address_bits
         _remembered.clear()
     _remembered[key] = entry
     return entry.program
+
+
+def module_of(source: Source, target: Target) -> Module | None:
+    """The kernel IR as the target's compiler sees it. None if its environment adds options, which were not read."""
+    return None if target.added_options else read_program(source, target.extensions, target.address_bits).module
 
 
 def _read(source: Source, extensions: frozenset[str] | None, address_bits: int) -> _Reading:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +12,8 @@ from importlib.machinery import PathFinder
 from pipeline.ir.kernels import Source
 
 _LANGUAGE_FLAGS = ("-cl-fast-relaxed-math", "-cl-single-precision-constant")
+# Those for the optimiser, and for warnings.
+_WITHOUT_MEANING = re.compile(r"-cl-(?!ext\b|no-stdinc)[\w=.-]+|-w|-W[\w=-]+|-g|-O\w?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,14 +22,15 @@ class Options:
     include: tuple[str, ...]
     standard: str | None
     flags: tuple[str, ...]
+    unknown: tuple[str, ...] = ()  # a driver's own, such as -include, which could change it too
     address_bits: int = 64
 
 
 def options_of(source: Source) -> Options:
-    macros: list[tuple[str, str | None]] = list(source.defines)
+    macros: list[tuple[str, str | None]] = []
     include = list(source.include)
     standard = None
-    flags = []
+    flags, unknown = [], []
     words = iter(_words(" ".join(source.options)))
     for word in words:
         if word in _LANGUAGE_FLAGS:
@@ -41,7 +45,10 @@ def options_of(source: Source) -> Options:
             else:
                 name, equals, body = value.partition("=")
                 macros.append((name, body if equals else "1"))
-    return Options(tuple(macros), (*include, *_pyopencl_headers()), standard, tuple(flags))
+        elif not _WITHOUT_MEANING.fullmatch(word):
+            unknown.append(word)
+    macros += source.defines  # a build writes them into the text, so they come last
+    return Options(tuple(macros), (*include, *_pyopencl_headers()), standard, tuple(flags), tuple(unknown))
 
 
 @cache

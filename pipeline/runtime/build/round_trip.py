@@ -5,7 +5,6 @@ The folder gets each rendering, as `KEY.cl`. One with an opaque node is `KEY.opa
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -25,19 +24,12 @@ def through_the_ir(program: Program, device: Device, folder: Path) -> Program:
     if program.source is None:
         return program
     headers = tuple(Path(header).read_bytes() for header in opencl_c.header_files(program.source))
-    added = _added_options(device)
+    added = device.target.added_options
     rendered, is_whole = _rendering(program.source, added, device.extensions, device.target.address_bits, headers)
     folder.mkdir(parents=True, exist_ok=True)
     name = cache.key_of(rendered.text)[:16] + (".cl" if is_whole else ".opaque.cl")
     (folder / name).write_text(rendered.text, encoding="utf-8", errors="backslashreplace")
     return replace(program, source=rendered) if is_whole else program
-
-
-def _added_options(device: Device) -> str:
-    """Those that a driver takes from the environment. They may define macros, as the sanitizer's do."""
-    if device.is_simulator:
-        return os.environ.get("OCLGRIND_BUILD_OPTIONS", "")
-    return os.environ.get("POCL_EXTRA_BUILD_FLAGS", "") if device.is_pocl else ""
 
 
 @lru_cache(maxsize=256)

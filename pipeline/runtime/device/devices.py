@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import pyopencl as cl
 
 from pipeline._loader import restore_driver_list
 from pipeline.ir.target import Target
+from pipeline.runtime.device.private_calls import options_added_by_pyopencl
 
 POCL_WHEEL = "PoCL 3.0-rc2"  # in the driver's versions
 _TYPES = ((cl.device_type.GPU, "gpu"), (cl.device_type.CPU, "cpu"), (cl.device_type.ACCELERATOR, "accelerator"))
@@ -106,6 +108,17 @@ class Device:
             return getattr(self.handle, fact)
         return otherwise
 
+    def _added_options(self) -> str:
+        drivers = {
+            "OCLGRIND_BUILD_OPTIONS": self.is_simulator,
+            "POCL_EXTRA_BUILD_FLAGS": self.is_pocl,
+            "AMD_OCL_BUILD_OPTIONS": self.is_rocm,
+            "AMD_OCL_BUILD_OPTIONS_APPEND": self.is_rocm,
+            "CLOVER_EXTRA_BUILD_OPTIONS": self.platform == "Clover",
+        }
+        added = [os.environ.get(name, "") for name, is_read in drivers.items() if is_read]
+        return " ".join([options_added_by_pyopencl(), *added]).strip()
+
     @cached_property
     def target(self) -> Target:
         handle = self.handle
@@ -132,6 +145,7 @@ class Device:
             has_double="cl_khr_fp64" in self.extensions,
             exact_division=bool(handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
             extensions=self.extensions,
+            added_options=self._added_options(),
         )
 
 

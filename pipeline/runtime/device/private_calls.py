@@ -5,6 +5,7 @@ The times are the host's for one call, with pyopencl 2026.1.5 on Intel's CPU run
 
 from __future__ import annotations
 
+import os
 import threading
 import warnings
 from collections.abc import Callable
@@ -79,6 +80,10 @@ def create_program(context: cl.Context, device: cl.Device, kind: CodeKind, code:
     if kind == "binary":
         return from_code(context, [device], [code])
     return (from_spirv if kind == "spirv" else from_code)(context, code)
+
+
+def options_added_by_pyopencl() -> str:
+    return "" if _HAS_BARE_PROGRAMS else os.environ.get("PYOPENCL_BUILD_OPTIONS", "")
 
 
 def build_program(program: DriverProgram, device: cl.Device, options: str = "") -> None:

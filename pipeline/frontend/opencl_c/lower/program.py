@@ -35,6 +35,8 @@ def lower_unit(
     If the device's compiler could read the program otherwise, by `doubt` or for a reason found here,
     the body of every kernel is one opaque node.
     """
+    if options.unknown:
+        doubt = doubt or Unsupported(f'the option "{options.unknown[0]}"')
     try:
         unit = unit if doubt else _with_pragmas(unit, texts, options, reparse)
     except Unsupported as unsupported:
