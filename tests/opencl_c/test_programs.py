@@ -132,8 +132,8 @@ def test_options(tmp_path):
         #endif
         kernel void f(real x) {}"""
     stray = tmp_path / "stray.d"
-    options = ("-D T=long -DFLAG", "-UGONE", "-I", str(tmp_path), "-cl-fast-relaxed-math", f"-MD -MF {stray}")
-    program = read(text, defines=(("GONE", "1"),), options=options)
+    options = ("-D T=long -DFLAG -DGONE", "-UGONE", "-I", str(tmp_path), "-cl-fast-relaxed-math", f"-MD -MF {stray}")
+    program = read(text, options=options)
     assert program.errors == ()
     assert program.kernels["f"].parameters[0].type == Numeric("int64")
     assert program.headers == (str(tmp_path / "real.h"),)
