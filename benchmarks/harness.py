@@ -1,6 +1,7 @@
 """Time contenders in one run, interleaved and in the same way, and check that their results agree.
 
-A module of cases has a function `cases(bench)` that yields `Case` records.
+A module of cases has a function `cases(bench)` that yields `Case` records, or a table `CASES` of functions that each
+give one, by the names that pick them on the command line. With `MEAN_TARGETS`, its geometric means are shown too.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import os
 import statistics
 import tempfile
 import time
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -40,6 +42,8 @@ class Contender:
     repeats: int | None = None  # fewer, for a slow peer
     warm_up: bool = True
     before: Callable[[], None] = lambda: None  # not timed
+    atol: float | None = None  # instead of the case's, for a peer whose own kernels round in another way
+    details: dict[str, float] = field(default_factory=dict)  # seconds that `run` has noted, shown beside its time
 
 
 @dataclass
@@ -117,18 +121,26 @@ def _free_bytes(folder: str) -> int:
 
 
 def measure(case: Case) -> dict[str, list[float]]:
-    """Each contender's times in seconds. Raises AssertionError if a result differs from the product's."""
+    """Each contender's times in seconds. A peer that fails, or whose result differs from the product's, has none."""
     present = {name: contender for name, contender in case.contenders.items() if contender}
     times: dict[str, list[float]] = {name: [] for name in present}
     reference = None
     for name, contender in sorted(present.items(), key=lambda entry: entry[0] != PRODUCT):
-        seconds, result = _timed(contender)
+        try:
+            seconds, result = _timed(contender)
+            if name == PRODUCT:
+                reference = contender.fetch(result)
+            elif contender.compared:
+                atol = case.atol if contender.atol is None else contender.atol
+                _check_equal(reference, contender.fetch(result), case.rtol, atol, f"{case.title}: {name} differs")
+        except Exception:
+            if name == PRODUCT:
+                raise
+            traceback.print_exc()
+            del present[name]
+            continue
         if not contender.warm_up:
             times[name].append(seconds)
-        if name == PRODUCT:
-            reference = contender.fetch(result)
-        elif contender.compared:
-            _check_equal(reference, contender.fetch(result), case, name)
         del result
     for _ in range(case.repeats):
         for name, contender in present.items():
@@ -148,28 +160,29 @@ def _timed(contender: Contender) -> tuple[float, Any]:
         gc.enable()
 
 
-def _check_equal(ours: Any, theirs: Any, case: Case, peer: str) -> None:
+def _check_equal(ours: Any, theirs: Any, rtol: float, atol: float, message: str) -> None:
     several = isinstance(ours, list | tuple)
     for mine, other in zip(ours, theirs, strict=True) if several else [(ours, theirs)]:
         mine, other = np.ravel(mine), np.ravel(other)
         if not np.array_equal(mine, other):
-            np.testing.assert_allclose(mine, other, case.rtol, case.atol, err_msg=f"{case.title}: {peer} differs")
+            np.testing.assert_allclose(mine, other, rtol, atol, err_msg=message)
 
 
 def summary(case: Case, times: Mapping[str, Sequence[float]]) -> dict[str, Any]:
     ours = statistics.median(times[PRODUCT])
-    rows = {
-        name: {
-            "seconds": statistics.median(times[name]),
-            "least": min(times[name]),
-            "most": max(times[name]),
-            "ratio": statistics.median(times[name]) / ours,
-            "target": case.targets.get(name),
-        }
-        if name in times
-        else None
-        for name in case.contenders
-    }
+    rows: dict[str, dict[str, Any] | None] = dict.fromkeys(case.contenders)
+    for name, contender in case.contenders.items():
+        if contender and not times[name]:
+            rows[name] = {"failed": True}
+        elif contender:
+            rows[name] = {
+                "seconds": statistics.median(times[name]),
+                "least": min(times[name]),
+                "most": max(times[name]),
+                "ratio": statistics.median(times[name]) / ours,
+                "target": case.targets.get(name),
+                "details": contender.details,
+            }
     return {"title": case.title, "contenders": rows}
 
 
@@ -179,9 +192,21 @@ def summary_lines(result: Mapping[str, Any]) -> Iterator[str]:
         if row is None:
             yield f"  {name:<26} skipped: not installed"
             continue
+        if row.get("failed"):
+            yield f"  {name:<26} FAILED"
+            continue
         line = f"  {name:<26} {row['seconds'] * 1e3:>11.3f} ms ({row['least'] * 1e3:.3f} to {row['most'] * 1e3:.3f})"
         if name != PRODUCT:
-            line += f"  {row['ratio']:.2f}x"
-        if row["target"]:
-            line += f"  target {row['target']:.2f}x {'met' if row['ratio'] >= row['target'] else 'MISSED'}"
-        yield line
+            line += _ratio_text(row["ratio"], row["target"])
+        yield line + "".join(f"  {what} {seconds * 1e3:.0f} ms" for what, seconds in row["details"].items())
+
+
+def mean_lines(results: Sequence[Mapping[str, Any]], targets: Mapping[str, float]) -> Iterator[str]:
+    yield f"The geometric mean of these {len(results)}"
+    for name, target in targets.items():
+        ratios = [result["contenders"][name].get("ratio") for result in results]
+        yield f"  {name:<26}" + (_ratio_text(statistics.geometric_mean(ratios), target) if all(ratios) else " FAILED")
+
+
+def _ratio_text(ratio: float, target: float | None) -> str:
+    return f"  {ratio:.2f}x" + (f"  target {target:.2f}x {'met' if ratio >= target else 'MISSED'}" if target else "")
