@@ -7,8 +7,13 @@ from pathlib import Path
 
 from pipeline.cli.side_files import check_replaceable
 from pipeline.diagnostics import Problem, RunError
+from pipeline.ir.batch import Batch
+from pipeline.ir.plan import Plan
+from pipeline.planner import Options
 from pipeline.planner.draft import Draft
-from pipeline.report.drafts import draft_text, kernels_text
+from pipeline.planner.passes import finish_plan, hoist
+from pipeline.planner.schedule.geometry import nominal_limits
+from pipeline.report.drafts import draft_text, geometry_text, hoisted_text, kernels_text
 from pipeline.support.files import replacing, write_errors
 
 _MARK = "// pipeline plan --dump-passes"
@@ -22,11 +27,20 @@ class PassDump:
         self._numbers = count()
 
     def __call__(self, name: str, draft: Draft) -> None:
+        self._dump(name, txt=draft_text(draft), cl=kernels_text(draft))
+
+    def beyond_planning(self, plan: Plan, options: Options, batch: Batch | None) -> None:
+        """Show the passes before and after `make_plan`, as far as that can be done with nothing built."""
+        self._dump("size_launches", txt=geometry_text(*finish_plan(plan, nominal_limits(plan))))
+        if batch:
+            self._dump("hoist", txt=hoisted_text(hoist(plan.source, options, batch.inputs, batch.carried)))
+
+    def _dump(self, name: str, **texts: str) -> None:
         number = next(self._numbers)
         try:
             if number == 0:
                 self._remove_earlier_dump()
-            for suffix, text in (("txt", draft_text(draft)), ("cl", kernels_text(draft))):
+            for suffix, text in texts.items():
                 if text:
                     self._write(self._folder / f"{number:02}-{name}.{suffix}", text)
         except Problem as problem:

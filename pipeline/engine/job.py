@@ -18,6 +18,7 @@ from pipeline.planner import Options
 from pipeline.runtime.execute.building import plan_and_build
 from pipeline.runtime.execute.executor import Executor, Result
 from pipeline.runtime.execute.state import Watcher
+from pipeline.runtime.fitting import DriverLimits, until_it_fits
 from pipeline.runtime.group_limits import exceeded_limits
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.support.files import check_writable
@@ -29,18 +30,17 @@ def tuning_path(spec: Path) -> Path:
 
 def _resolve_to_fit(machine: OpenCLMachine, path: Path, request: Request) -> Outcome:
     """Lowers `device.max_work_group_size` where that mends a group which is too large for its kernel."""
-    before = machine.group_limits
-    first = outcome = resolve(path, request)
-    while machine.launching and outcome.graph:
-        limits = exceeded_limits(outcome.graph, machine)
-        if not limits:
-            return outcome
-        if any(limit >= outcome.graph.targets[name].max_work_group_size for name, limit in limits.items()):
-            break
-        machine.group_limits = machine.group_limits | limits
+
+    def attempt(limits: DriverLimits) -> tuple[Outcome, DriverLimits]:
+        machine.group_limits = limits.groups
         outcome = resolve(path, request)
-    machine.group_limits = before
-    return first
+        if outcome.graph is None or not machine.launching:
+            return outcome, limits  # so the first outcome stands
+        return outcome, DriverLimits(exceeded_limits(outcome.graph, machine))
+
+    outcome, limits = until_it_fits(attempt, DriverLimits(machine.group_limits))
+    machine.group_limits = limits.groups
+    return outcome
 
 
 def resolve_tuned(machine: OpenCLMachine, path: Path, request: Request, tuned: bool = True) -> Outcome:

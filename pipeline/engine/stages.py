@@ -23,7 +23,8 @@ from pipeline.expr.values import Variables
 from pipeline.ir.graph import Graph
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.planner import Options
-from pipeline.planner.transforms.hoisting import HoistedGraph, split_graph
+from pipeline.planner.passes import hoist
+from pipeline.planner.transforms.hoisting import HoistedGraph
 from pipeline.runtime.execute.executor import Holding, Result
 from pipeline.runtime.execute.state import Counts
 from pipeline.runtime.machine import OpenCLMachine
@@ -112,7 +113,7 @@ class Engine:
         with self._lock:
             if (specialization := self._specializations.get(key)) is None:
                 graph = resolve()
-                split = split_graph(graph, set(changing), self.carried, self.options.prune)
+                split = hoist(graph, self.options, changing, self.carried)
                 item_bytes = sum(graph.buffers[name].nbytes for name in {*changing, *graph.outputs})
                 specialization = self._specializations[key] = Specialization(graph, split, item_bytes)
                 self._make_room(specialization)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from pipeline.ir.commands import Commands
 from pipeline.ir.geometry import Geometry
 from pipeline.ir.graph import Buffer, Graph
 from pipeline.ir.operations import Launch, Operation
@@ -64,6 +65,7 @@ class Plan:
     lanes: tuple[Lane, ...]
     slots: tuple[Slot, ...]
     slot_of: Mapping[str, int]
+    commands: Commands
     decisions: tuple[Decision, ...] = ()
     warnings: tuple[str, ...] = ()
     geometry: Mapping[int, Geometry] = field(default_factory=dict)  # of each launch by step number, once it is built

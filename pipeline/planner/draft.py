@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from pipeline.ir import operations as op
+from pipeline.ir.commands import NO_COMMANDS, Commands
 from pipeline.ir.graph import Buffer, Graph, Program
 from pipeline.ir.plan import Decision, Lane, Plan, Slot, Step
 from pipeline.ir.target import Target
@@ -28,6 +29,7 @@ class Draft:
     slots: tuple[Slot, ...] = ()
     steps: tuple[Step, ...] = ()
     lanes: tuple[Lane, ...] = ()
+    commands: Commands = NO_COMMANDS
 
     @staticmethod
     def of(graph: Graph, options: Options) -> Draft:
@@ -42,7 +44,9 @@ class Draft:
 
     def plan(self) -> Plan:
         graph = replace(self.source, operations=self.operations, buffers=self.buffers, programs=self.programs)
-        return Plan(self.source, graph, self.steps, self.lanes, self.slots, self.slot_numbers(), self.decisions)
+        return Plan(
+            self.source, graph, self.steps, self.lanes, self.slots, self.slot_numbers(), self.commands, self.decisions
+        )
 
     def changed(
         self, operations: Iterable[op.Operation], buffers: Iterable[Buffer] = (), decisions: Iterable[Decision] = ()

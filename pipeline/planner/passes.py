@@ -1,17 +1,21 @@
-"""Every pass of the planner, in order."""
+"""Every pass, in order: `hoist` for a batch or a stream, `PASSES` for each graph, and `finish_plan` after the build."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+from pipeline.diagnostics import Problem
+from pipeline.ir.geometry import KernelLimits
 from pipeline.ir.graph import Graph
 from pipeline.ir.plan import Plan
 from pipeline.planner.codegen import generate_kernels
 from pipeline.planner.draft import Draft
 from pipeline.planner.options import Options
 from pipeline.planner.schedule.capacity import check_buffer_sizes, overflow, refuse_overflow
+from pipeline.planner.schedule.commands import make_commands
+from pipeline.planner.schedule.geometry import size_launches
 from pipeline.planner.schedule.lookahead import look_ahead
 from pipeline.planner.schedule.memory import assign_slots
 from pipeline.planner.schedule.order import order_operations
@@ -25,6 +29,9 @@ from pipeline.planner.transforms.liveness import prune
 from pipeline.planner.transforms.staging import stage_images, stage_views
 from pipeline.support.garbage import no_garbage_collection
 
+if TYPE_CHECKING:
+    from pipeline.planner.transforms.hoisting import HoistedGraph
+
 PassObserver: TypeAlias = Callable[[str, Draft], None]  # given a pass's name, and the draft that it left
 
 
@@ -35,6 +42,13 @@ class Pass(NamedTuple):
     @property
     def name(self) -> str:
         return self.run.__name__
+
+
+def hoist(graph: Graph, options: Options, changing: Collection[str], carried: tuple[str, ...]) -> HoistedGraph:
+    """The pass before planning. Each of the two graphs that it gives is planned by itself."""
+    from pipeline.planner.transforms.hoisting import split_graph  # a single run does without it
+
+    return split_graph(graph, set(changing), carried, options.prune)
 
 
 PASSES = [
@@ -54,6 +68,7 @@ PASSES = [
     Pass(assign_slots),
     Pass(make_steps),
     Pass(look_ahead, lambda options: options.overlap),
+    Pass(make_commands),
 ]
 # The passes from here on trade memory for speed, so they run again if the plan does not fit.
 _RETRY_FROM = [one.run for one in PASSES].index(keep_constants)
@@ -76,6 +91,13 @@ def make_plan(graph: Graph, options: Options, after_pass: PassObserver | None = 
             plan = replace(plan, warnings=("some overlap was given up so that the buffers fit on the device",))
         refuse_overflow(plan)
         return plan
+
+
+def finish_plan(
+    plan: Plan, limits: Mapping[int, KernelLimits], whole: Container[int] = ()
+) -> tuple[Plan, dict[int, Problem]]:
+    """The pass after the build, which alone can tell the kernels' `limits`."""
+    return size_launches(plan, limits, whole)
 
 
 def _run(passes: Sequence[Pass], draft: Draft, after_pass: PassObserver | None) -> Draft:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
+from pipeline.diagnostics import Problem
 from pipeline.expr.values import Value, describe
 from pipeline.ir import operations as op
+from pipeline.ir.commands import Command, LaneCommand, LoopCommand, ThreadCommand
 from pipeline.ir.graph import Buffer
-from pipeline.ir.plan import Step, all_steps
+from pipeline.ir.plan import Plan, Step, all_steps, launches_of
 from pipeline.ir.usage import uses
 from pipeline.ir.views import View
 from pipeline.planner.draft import Draft
+from pipeline.planner.transforms.hoisting import HoistedGraph
 from pipeline.report.wording import printable
 
 
@@ -29,7 +32,39 @@ def draft_text(draft: Draft) -> str:
             for number, lane in enumerate(draft.lanes)
         ),
         "steps": map(_step, all_steps(draft.steps)),
+        "commands": _commands(draft.commands.top),
+        "fills": (
+            f"{number}: {piece.nbytes} bytes at {piece.offset}, pattern {piece.pattern.hex()}"
+            for number, pieces in draft.commands.fills.items()
+            for piece in pieces
+        ),
     }
+    return _sections_text(sections)
+
+
+def hoisted_text(hoisted: HoistedGraph) -> str:
+    once, each = (_operations(graph.operations) for graph in (hoisted.once, hoisted.each))
+    return _sections_text({"once": once, "shared": hoisted.shared, "for each item": each})
+
+
+def geometry_text(plan: Plan, problems: Mapping[int, Problem]) -> str:
+    lines = []
+    for number, launch in launches_of(plan.steps):
+        lines.append(f"{number}: {launch.origin.name}")
+        if number in problems:
+            lines.append(f"  refused: {problems[number].message}")
+        elif (pieces := plan.geometry[number].pieces) is None:
+            lines.append("  sized during the run")
+        else:
+            lines += [f"  global {_sizes(sizes)}, local {_sizes(local)}{_offset(at)}" for sizes, local, at in pieces]
+    return _sections_text({"launches, if no built kernel has tighter limits than its device": lines})
+
+
+def _offset(offset: Iterable[Value] | None) -> str:
+    return f", offset {_sizes(offset)}" if offset else ""
+
+
+def _sections_text(sections: Mapping[str, Iterable[str]]) -> str:
     lines = []
     for heading, section in sections.items():
         if body := [f"  {printable(line)}" for line in section]:
@@ -117,3 +152,20 @@ def _step(step: Step) -> str:
     facts = {"lane": step.lane, "waits": list(step.waits), "later": list(step.later_waits), "ahead": step.ahead or None}
     told = [f"{name} {fact}" for name, fact in facts.items() if fact not in (None, [])]
     return ", ".join([f"{step.number}: {type(step.operation).__name__} {step.operation.origin.name}", *told])
+
+
+def _commands(commands: Iterable[Command]) -> Iterator[str]:
+    for command in commands:
+        match command:
+            case LaneCommand():
+                waits = {"after": command.wait_list, "the host first waits for": command.host_waits}
+                told = [f"{name} {list(steps)}" for name, steps in waits.items() if steps]
+                yield ", ".join([f"{command.step}: lane {command.lane}", *told, *["flush"] * command.flushes])
+            case ThreadCommand():
+                yield f"{command.step}: host thread, after {list(command.waits)}"
+            case LoopCommand(look_ahead=ahead):
+                early = f", {ahead.commands} ahead of step {ahead.test} from pass {ahead.from_pass}" if ahead else ""
+                yield f"{command.step}: loop{early}"
+                yield from (f"  first pass: {line}" for line in _commands(command.first_pass))
+                changed = (inner for inner in command.later_passes if inner not in command.first_pass)
+                yield from (f"  later passes: {line}" for line in _commands(changed))

@@ -55,7 +55,7 @@ class OpenCLMachine:
         self._callers_context = None if queue is None else _context_of(queue)
         self.launching = launching
         self.devices: dict[str, Device] = {}
-        self.group_limits: dict[str, int] = {}  # lower than the devices' own, where a built kernel has shown the need
+        self.group_limits: Mapping[str, int] = {}  # below the devices' own, where a built kernel has shown the need
         self.build_seconds = 0.0
         self.ring = Ring(self)
         self._transfers: dict[str, Direct | Staged] = {}

@@ -12,7 +12,7 @@ from pipeline.ir.geometry import KernelLimits, Piece
 from pipeline.ir.plan import launches_of
 from pipeline.ir.target import Target
 from pipeline.planner import Options
-from pipeline.planner.schedule.geometry import lowered_targets, pieces_for, size_launches
+from pipeline.planner.schedule.geometry import exceeded_by_generated, pieces_for, size_launches
 
 GPU = Target(compute_units=132, max_work_group_size=1024, max_work_item_sizes=(1024, 1024, 64), local_mem_size=1024)
 ROOMY, TIGHT = KernelLimits(1024, 1024, 0), KernelLimits(16, 16, 0)
@@ -75,7 +75,7 @@ def test_every_launch_that_cannot_be_sized_has_its_problem(tmp_path):
     assert list(sized.geometry) == [second]
     assert "[32] are too large" in problems[first].message
     assert "[64] are too large" in problems[third].message
-    assert lowered_targets(plan, limits) is None
+    assert exceeded_by_generated(plan, limits) == {}
 
 
 def test_a_generated_kernel_that_is_too_large_lowers_its_target(tmp_path):
@@ -85,9 +85,9 @@ def test_a_generated_kernel_that_is_too_large_lowers_its_target(tmp_path):
     tasks = [{ compute = "total = sum(x)" }]
     """)
     plan = plan_of(tmp_path, spec)
-    assert lowered_targets(plan, limits_of(plan, ROOMY)) is None
-    targets = lowered_targets(plan, limits_of(plan, TIGHT))
-    again = checked_plan(graph_of(tmp_path, spec, **targets), Options())
+    assert exceeded_by_generated(plan, limits_of(plan, ROOMY)) == {}
+    assert exceeded_by_generated(plan, limits_of(plan, TIGHT)) == {"default": 16}
+    again = checked_plan(graph_of(tmp_path, spec, default=Target(max_work_group_size=16)), Options())
     sized, problems = size_launches(again, limits_of(again, TIGHT))
     assert not problems
     assert max(prod(piece.local_size) for _, pieces in sized.geometry.values() for piece in pieces) == 16

@@ -27,7 +27,7 @@ def test_each_file_shows_what_its_pass_did(tmp_path):
     assert done.returncode == 0 and "up+twice" in done.stdout, done.stderr
 
     files = texts_in(folder)
-    names = ["resolve", *(one.name for one in PASSES if one.name != "keep_constants")]
+    names = ["resolve", *(one.name for one in PASSES if one.name != "keep_constants"), "size_launches"]
     assert [name for name in files if name.endswith(".txt")] == [f"{n:02}-{name}.txt" for n, name in enumerate(names)]
     assert "Compute unused" in files["00-resolve.txt"] and "Compute unused" not in files["03-prune.txt"]
     assert "Compute up+twice" in files["06-fuse.txt"]
@@ -35,6 +35,21 @@ def test_each_file_shows_what_its_pass_did(tmp_path):
     (kernel,) = re.findall(r"kernel (compute_\w+)", files["10-generate_kernels.txt"])
     assert f"kernel void {kernel}(" in files["10-generate_kernels.cl"]
     assert "2: Download c, lane 0, waits [1]" in files["15-look_ahead.txt"]
+    assert "1: lane 0, after [0]" in files["16-make_commands.txt"]
+    assert re.search(r"1: up\+twice\n +global \[\d+\], local \[\d+\]", files["17-size_launches.txt"])
+
+
+def test_a_batch_shows_what_runs_once(tmp_path):
+    spec = """
+    batch.gain = [1, 2]
+    buffers.a = { dtype = "float32", shape = 64, random = { seed = 1 } }
+    buffers.c = { like = "a", output = "c{gain}.npy" }
+    tasks = [{ name = "steady", compute = "b = a + 1" }, { name = "scaled", compute = "c = b * gain" }]
+    """
+    done = cli("plan", write_spec(tmp_path, spec), "--dump-passes", tmp_path / "passes")
+    assert done.returncode == 0, done.stderr
+    once, each = texts_in(tmp_path / "passes")["18-hoist.txt"].split("for each item")
+    assert "steady" in once and "scaled" not in once and "scaled" in each and "steady" not in each
 
 
 def test_a_dump_replaces_an_earlier_one_and_no_other_file(tmp_path, mixed_spec):
@@ -61,4 +76,4 @@ def test_what_is_in_the_way_is_kept(tmp_path, mixed_spec):
 def test_the_architecture_page_lists_the_passes_in_order():
     page = (ROOT / "docs/internals/planner.md").read_text(encoding="utf-8")
     table = page.partition("| Pass |")[2].partition("\n\n")[0]
-    assert re.findall(r"^\| `(\w+)`", table, re.MULTILINE) == [one.name for one in PASSES]
+    assert re.findall(r"^\| `(\w+)`", table, re.MULTILINE) == ["hoist", *(one.name for one in PASSES), "size_launches"]

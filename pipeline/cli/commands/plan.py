@@ -52,7 +52,10 @@ def command(
     graph = outcome.complete()
     common.tell_diagnostics(outcome.warnings)
     options = common.options_from(serial, no_fuse, no_fold, no_reuse, no_prune)
-    plan = make_plan(graph, options, PassDump(dump_passes) if dump_passes else None)
+    dump = PassDump(dump_passes) if dump_passes else None
+    plan = make_plan(graph, options, dump)
+    if dump:
+        dump.beyond_planning(plan, options, outcome.batch)
     if shown_as in (PlanFormat.TEXT, PlanFormat.JSON):
         _print_plan(plan, shown_as)
     else:

@@ -36,16 +36,25 @@ def size_launches(
     return replace(plan, geometry=geometry), problems
 
 
-def lowered_targets(plan: Plan, limits: Mapping[int, KernelLimits]) -> dict[str, Target] | None:
-    """The targets to plan for again, if a generated kernel is too large for the groups that it was written for."""
-    targets = plan.graph.targets
+def exceeded_by_generated(plan: Plan, limits: Mapping[int, KernelLimits]) -> dict[str, int]:
+    """For each device, the least limit of the generated kernels that are too large for their own groups."""
+    exceeded: dict[str, int] = {}
     for number, launch in launches_of(plan.steps):
         local, device = _known(launch.range.local), launch.origin.device
         if local and number in limits and plan.graph.programs[launch.program].generated and not _is_empty(launch.range):
             largest = limits[number].largest_group
-            if largest < prod(local) <= targets[device].max_work_group_size:
-                return {**targets, device: replace(targets[device], max_work_group_size=largest)}
-    return None
+            if largest < prod(local) <= plan.graph.targets[device].max_work_group_size:
+                exceeded[device] = min(largest, exceeded.get(device, largest))
+    return exceeded
+
+
+def nominal_limits(plan: Plan) -> dict[int, KernelLimits]:
+    """For a plan that is not built: as if each kernel took all that its device does, and had no local arrays."""
+    targets = {number: plan.graph.targets[launch.origin.device] for number, launch in launches_of(plan.steps)}
+    return {
+        number: KernelLimits(target.max_work_group_size, target.max_work_group_size, 0)
+        for number, target in targets.items()
+    }
 
 
 def pieces_for(rule: SizingRule, launched: op.Range, variables: Variables) -> tuple[Piece, ...]:

@@ -14,8 +14,10 @@ from pipeline.ir.geometry import KernelLimits
 from pipeline.ir.graph import Graph
 from pipeline.ir.plan import Plan, launches_of
 from pipeline.planner import Options, make_plan
-from pipeline.planner.schedule.geometry import lowered_targets, size_launches
+from pipeline.planner.passes import finish_plan
+from pipeline.planner.schedule.geometry import exceeded_by_generated
 from pipeline.runtime.build.programs import Built, create_kernel
+from pipeline.runtime.fitting import DriverLimits, until_it_fits
 from pipeline.runtime.group_limits import kernel_limits
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.support.garbage import no_garbage_collection
@@ -32,12 +34,14 @@ class BuiltPlan(NamedTuple):
 
 def plan_and_build(graph: Graph, options: Options, machine: OpenCLMachine) -> BuiltPlan:
     """Only a built kernel says how large its groups may be, so a plan may have to be made again for smaller ones."""
-    while True:
-        built = build_plan(make_plan(graph, options), machine)
-        targets = lowered_targets(built.plan, built.limits)
-        if targets is None:
-            return built
-        graph = replace(graph, targets=targets)
+
+    def attempt(limits: DriverLimits) -> tuple[BuiltPlan, DriverLimits]:
+        lowered = {name: replace(graph.targets[name], max_work_group_size=most) for name, most in limits.groups.items()}
+        within = replace(graph, targets={**graph.targets, **lowered}) if lowered else graph
+        built = build_plan(make_plan(within, options), machine)
+        return built, DriverLimits(exceeded_by_generated(built.plan, built.limits))
+
+    return until_it_fits(attempt)[0]
 
 
 def build_plan(plan: Plan, machine: OpenCLMachine, whole: Container[int] = ()) -> BuiltPlan:
@@ -54,7 +58,7 @@ def build_plan(plan: Plan, machine: OpenCLMachine, whole: Container[int] = ()) -
                 limits[number] = kernel_limits(kernels[number], launch.kernel, machine.devices[launch.origin.device])
             except (Problem, cl.Error) as error:
                 problems[number] = error
-        sized, refused = size_launches(plan, limits, whole)
+        sized, refused = finish_plan(plan, limits, whole)
     return BuiltPlan(sized, kernels, limits, {**problems, **refused})
 
 

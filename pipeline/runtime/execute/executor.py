@@ -14,15 +14,17 @@ from pipeline.ir import operations as op
 from pipeline.ir.plan import Lane, Plan, Step, all_steps
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.ir.usage import uses
+from pipeline.planner.schedule.commands import with_lanes_in_order
 from pipeline.runtime.execute.boundaries import bind_download, bind_move, bind_upload
 from pipeline.runtime.execute.building import BuiltPlan
-from pipeline.runtime.execute.commands import bind_copy, bind_fill, bind_swap
+from pipeline.runtime.execute.cells import StepFailure
 from pipeline.runtime.execute.inputs import Inputs
 from pipeline.runtime.execute.launches import BoundLaunch
 from pipeline.runtime.execute.outputs import Outputs
 from pipeline.runtime.execute.reads import bind_let
+from pipeline.runtime.execute.rearranging import bind_copy, bind_fill, bind_swap
 from pipeline.runtime.execute.state import Prepare, State, Submit, Watcher
-from pipeline.runtime.execute.submission import StepFailure, Submission
+from pipeline.runtime.execute.submission import Submission
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.memory.held import Ring
 from pipeline.runtime.memory.slots import Memory
@@ -61,7 +63,7 @@ class Executor:
         self._on_callers_queue = watcher is None and _suits_callers_queue(plan, machine)
         contexts = {target.context: machine.context(name) for name, target in targets.items()}
         self.state = State(
-            plan,
+            with_lanes_in_order(plan) if self._on_callers_queue else plan,
             machine,
             # NumPy frees its memory with no regard for kernels that are still running on the caller's queue.
             Memory(plan, contexts, uses_host_memory=not self._on_callers_queue),

@@ -83,6 +83,10 @@ class State:
         assert step.lane is not None
         return self.queues[step.lane]
 
+    def flush(self) -> None:
+        for queue in self.queues:
+            queue.flush()
+
     def new_queue(self, device: str) -> cl.CommandQueue:
         return cl.CommandQueue(self.machine.context(device), self.machine.devices[device].handle)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from math import gcd
 from typing import Any
 
 import numpy as np
@@ -15,19 +14,11 @@ from pipeline.runtime.device.private_calls import enqueue_copy
 from pipeline.runtime.execute.state import NOTHING, State, Submit, WaitList
 from pipeline.runtime.memory.images import copy_image
 
-_WIDE_PATTERN = 16  # NVIDIA fills with it 8 times as fast as with one byte
-_WORTH_TWO_FILLS = 1 << 20
-
 
 def bind_fill(state: State, step: Step, fill: op.Fill) -> Submit:
     slots, slot, queue = state.memory.slots, state.slot(fill.view), state.queue(step)
-    enqueue, (start, stop) = state.watched(step, cl.enqueue_fill_buffer), fill.view.span
-    cut = stop - stop % _WIDE_PATTERN if stop - start >= _WORTH_TWO_FILLS else stop
-    fills = [
-        (np.resize(np.frombuffer(fill.pattern, np.uint8), gcd(low, high, _WIDE_PATTERN)), low, high - low)
-        for low, high in ((start, cut), (cut, stop))
-        if low < high
-    ]
+    enqueue, pieces = state.watched(step, cl.enqueue_fill_buffer), state.plan.commands.fills[step.number]
+    fills = [(np.frombuffer(pattern, np.uint8), offset, nbytes) for pattern, offset, nbytes in pieces]
 
     def submit(wait_for: WaitList) -> Any:
         event: Any = NOTHING
