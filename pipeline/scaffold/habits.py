@@ -77,7 +77,7 @@ def _uses(variable: ir.Variable, function: ir.Function) -> Iterator[list[ir.Node
         path = pending.pop()
         if path[0] is variable:
             yield path
-        pending += [[child, *path] for child in reversed(list(children(path[0])))]
+        pending += [[child, *path] for child in reversed(children(path[0]))]
 
 
 def _builtins_given(variable: ir.Variable, function: ir.Function, calls: CallGraph) -> Iterator[str]:

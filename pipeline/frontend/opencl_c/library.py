@@ -1,4 +1,7 @@
-"""The parts of libclang's C interface that its Python bindings leave out."""
+"""The parts of libclang's C interface that its Python bindings leave out, or make slow.
+
+Only this file uses the bindings' private names, `_kind_id` and `_tu`.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +21,7 @@ Type: TypeAlias = Any
 _EVALUATED_TO_INTEGER = 1
 _EVALUATED_TO_FLOAT = 2
 _TERSE_OUTPUT = 17
+_VISIT_SIBLINGS = 1
 # Both tables are in the order of libclang's enumerations.
 _BINARY_OPERATORS = (
     "?", ".*", "->*", "*", "/", "%", "+", "-", "<<", ">>", "<=>", "<", ">", "<=", ">=", "==", "!=",
@@ -72,6 +76,11 @@ _printing_policy = _function("getCursorPrintingPolicy", _handle, cindex.Cursor)
 _set_policy = _function("PrintingPolicy_setProperty", None, _handle, ctypes.c_int, _unsigned)
 _dispose_policy = _function("PrintingPolicy_dispose", None, _handle)
 _pretty_printed = _function("getCursorPrettyPrinted", _String, cindex.Cursor, _handle)
+_cursor_type = _function("getCursorType", cindex.Type, cindex.Cursor)
+_Visitor = ctypes.CFUNCTYPE(ctypes.c_int, cindex.Cursor, cindex.Cursor, ctypes.py_object)
+_visit_children = _function("visitChildren", _unsigned, cindex.Cursor, _Visitor, ctypes.py_object)
+_range_start = _function("getRangeStart", cindex.SourceLocation, cindex.SourceRange)
+_range_end = _function("getRangeEnd", cindex.SourceLocation, cindex.SourceRange)
 _presumed_location = _function(
     "getPresumedLocation", None, cindex.SourceLocation, ctypes.POINTER(_String), _unsigned_out, _unsigned_out
 )
@@ -80,6 +89,27 @@ _presumed_location = _function(
 def kind_of(item: Cursor | Type) -> int:
     """The raw kind. The bindings raise on those they have no name for, OpenCL's types among them."""
     return int(item._kind_id)
+
+
+def children_of(cursor: Cursor) -> list[Cursor]:
+    """`get_children` makes a callback for each cursor and two more calls for each child, and takes twice as long."""
+    children: list[Cursor] = []
+    _visit_children(cursor, _collect, children)
+    unit = cursor.translation_unit
+    for child in children:
+        child._tu = unit  # the bindings need it, and have no public way to set it
+    return children
+
+
+@_Visitor  # type: ignore[untyped-decorator]
+def _collect(child: Cursor, _parent: Cursor, children: list[Cursor]) -> int:
+    children.append(child)
+    return _VISIT_SIBLINGS
+
+
+def type_identity(cursor: Cursor) -> int:
+    """Cursors with the same number have the same type. It costs less than `cursor.type`."""
+    return _cursor_type(cursor).data[0] or 0
 
 
 def identity(declaration: Cursor) -> int:
@@ -146,9 +176,7 @@ def _printed(declaration: Cursor, terse: bool) -> str:
 
 def presumed(location: Any, length: int = 1) -> Location:
     """Where `#line` directives say that a source location is."""
-    file, line, column = _String(), _unsigned(), _unsigned()
-    _presumed_location(location, file, line, column)
-    return Location(_text(file), max(line.value, 1), max(column.value, 1), length)
+    return Location(*_presumed(location), length)
 
 
 def presumed_span(cursor: Cursor) -> Location:
@@ -156,6 +184,31 @@ def presumed_span(cursor: Cursor) -> Location:
     start, end = presumed(cursor.extent.start), presumed(cursor.extent.end)
     length = end.column - start.column if end.line == start.line else 1
     return Location(start.file, start.line, start.column, max(length, 1))
+
+
+class Spans:
+    """`presumed_span` for one translation unit. Most expressions start and end where another does."""
+
+    def __init__(self) -> None:
+        self._spans: dict[tuple[int, int], Location] = {}
+        self._points: dict[int, tuple[str, int, int]] = {}
+
+    def of(self, cursor: Cursor) -> Location:
+        extent = cursor.extent
+        key = (extent.begin_int_data, extent.end_int_data)
+        if key not in self._spans:
+            for point, locate in zip(key, (_range_start, _range_end), strict=True):
+                if point not in self._points:
+                    self._points[point] = _presumed(locate(extent))
+            (file, line, column), (_, last_line, end) = self._points[key[0]], self._points[key[1]]
+            self._spans[key] = Location(file, line, column, max(end - column, 1) if last_line == line else 1)
+        return self._spans[key]
+
+
+def _presumed(location: Any) -> tuple[str, int, int]:
+    file, line, column = _String(), _unsigned(), _unsigned()
+    _presumed_location(location, file, line, column)
+    return _text(file), line.value or 1, column.value or 1
 
 
 def _text(string: _String) -> str:

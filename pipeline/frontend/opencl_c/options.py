@@ -17,7 +17,7 @@ _WITHOUT_MEANING = re.compile(r"-cl-(?!ext\b|no-stdinc)[\w=.-]+|-w|-W[\w=-]+|-g|
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class SourceOptions:
     macros: tuple[tuple[str, str | None], ...]  # in order; None undefines
     include: tuple[str, ...]
     standard: str | None
@@ -26,7 +26,7 @@ class Options:
     address_bits: int = 64
 
 
-def options_of(source: Source) -> Options:
+def options_of(source: Source) -> SourceOptions:
     macros: list[tuple[str, str | None]] = []
     include = list(source.include)
     standard = None
@@ -48,7 +48,7 @@ def options_of(source: Source) -> Options:
         elif not _WITHOUT_MEANING.fullmatch(word):
             unknown.append(word)
     macros += source.defines  # a build writes them into the text, so they come last
-    return Options(tuple(macros), (*include, *_pyopencl_headers()), standard, tuple(flags), tuple(unknown))
+    return SourceOptions(tuple(macros), (*include, *_pyopencl_headers()), standard, tuple(flags), tuple(unknown))
 
 
 @cache

@@ -15,7 +15,7 @@ from pipeline.diagnostics import Diagnostic, Location, Note
 from pipeline.frontend.opencl_c import library
 from pipeline.frontend.opencl_c.includes import content_of
 from pipeline.frontend.opencl_c.library import Cursor, identity, kind_of
-from pipeline.frontend.opencl_c.options import Options
+from pipeline.frontend.opencl_c.options import SourceOptions
 from pipeline.frontend.opencl_c.prelude import prelude
 
 STANDARDS = ("CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0")
@@ -72,7 +72,7 @@ class ParseFailure(Exception):
 
 def parse(
     text: str,
-    options: Options,
+    options: SourceOptions,
     extensions: frozenset[str],
     masked: Iterable[str],
     headers: Iterable[tuple[str, str]] = (),

@@ -11,14 +11,14 @@ from clang.cindex import CursorKind
 
 from pipeline.frontend.opencl_c import library
 from pipeline.frontend.opencl_c.library import Cursor, kind_of
-from pipeline.frontend.opencl_c.options import Options
+from pipeline.frontend.opencl_c.options import SourceOptions
 from pipeline.frontend.opencl_c.parse import users_declarations
 from pipeline.frontend.opencl_c.signatures import is_kernel, signature
 
 MEASURES = re.compile(r"sizeof|[aA]lignof")
 
 
-def contrary(options: Options) -> Options:
+def contrary(options: SourceOptions) -> SourceOptions:
     """With other sizes for pointers, size_t and its kin, enums and bool."""
     return replace(
         options,

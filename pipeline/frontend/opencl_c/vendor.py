@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from pipeline.frontend.opencl_c.directives import IDENTIFIER, code_of, directives, expansions, macro_bodies, plain_text
-from pipeline.frontend.opencl_c.options import Options
+from pipeline.frontend.opencl_c.options import SourceOptions
 from pipeline.frontend.opencl_c.parse import DESKTOP_EXTENSIONS
 
 _CONDITIONALS = ("if", "elif", "ifdef", "ifndef", "elifdef", "elifndef")
@@ -41,7 +41,7 @@ _ONLY_SUPPLIES = re.compile(rf"#\s*ifndef\s+({_OPTIONAL_CONSTANT})\s+(#\s*define
 _CALL = re.compile(r"\b([a-z][a-z0-9_]*)\s*\(")
 
 
-def depends_on_vendor(texts: Iterable[str], options: Options) -> bool:
+def depends_on_vendor(texts: Iterable[str], options: SourceOptions) -> bool:
     plain = [_ONLY_SUPPLIES.sub(r"\2", _ONLY_ENABLES.sub("", plain_text(text))) for text in texts]
     found = [directive for text in plain for directive in directives(text)]
     bodies = macro_bodies(found, options.macros)

@@ -8,7 +8,7 @@ it was written in, since a compiler may contract `a * b + c` within one expressi
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from pipeline.diagnostics import Location
 from pipeline.ir.kernel.types import AddressSpace, Pointer, Type
@@ -24,6 +24,18 @@ class Node:
     """Nodes are equal if they have the same structure and the same variables, wherever they were written."""
 
     location: Location | None = field(default=None, kw_only=True, compare=False, repr=False)
+
+    def fields(self) -> list[Any]:
+        """The positional ones, which leaves out the location."""
+        names: tuple[str, ...] = self.__match_args__
+        return [getattr(self, name) for name in names]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuilt, (self.__class__, self.location, *self.fields())  # much faster than a dataclass's own way
+
+
+def _rebuilt(kind: type[Node], location: Location | None, *fields: Any) -> Node:
+    return kind(*fields, location=location)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -6,17 +6,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
-from pipeline.ir.kernel.nodes import FunctionCall, Module, Node
+from pipeline.ir.kernel.nodes import FunctionCall, Module, Node, Number, Variable
 
 AnyNode = TypeVar("AnyNode", bound=Node)
+_LEAVES = (Variable, Number)
 
 
-def children(node: Node) -> Iterator[Node]:
+def children(node: Node) -> list[Node]:
+    found = []
     for name in _field_names(node):
         value = getattr(node, name)
-        for each in value if isinstance(value, tuple) else (value,):
-            if isinstance(each, Node):
-                yield each
+        if isinstance(value, Node):
+            found.append(value)
+        elif isinstance(value, tuple):
+            found += [each for each in value if isinstance(each, Node)]
+    return found
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -25,7 +29,8 @@ def walk(node: Node) -> Iterator[Node]:
     while pending:
         current = pending.pop()
         yield current
-        pending.extend(reversed(list(children(current))))
+        if not isinstance(current, _LEAVES):  # half of all nodes, and with no children
+            pending += reversed(children(current))
 
 
 def find(node: Node, kind: type[AnyNode]) -> Iterator[AnyNode]:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Literal, cast, get_args
 
-import numpy as np
 from clang.cindex import CursorKind
 
 from pipeline.frontend.opencl_c import library
@@ -91,7 +90,7 @@ class Expressions:
         return ir.OpaqueValue(type, tuple(parts), runs_unseen_code, location=syntax.location)
 
     def _named_in(self, syntax: Syntax) -> Iterator[ir.Variable]:
-        for each in syntax_of(syntax.cursor).walk():
+        for each in syntax_of(syntax.cursor, syntax.spans).walk():
             named = each.cursor.referenced if each.kind == CursorKind.DECL_REF_EXPR.value else None
             if named is not None and (variable := self.variables.get(identity(named.canonical))):
                 yield variable
@@ -130,7 +129,7 @@ class Expressions:
         return ir.Construct(type, tuple(parts))
 
     def _type(self, syntax: Syntax) -> Type:
-        return self.types.lower(syntax.cursor.type)
+        return self.types.known(syntax.cursor) or self.types.lower(syntax.cursor.type)
 
     def _expression(self, syntax: Syntax) -> ir.Expr:
         """A place or a value."""
@@ -144,7 +143,7 @@ class Expressions:
             self._note(unsupported.reason, syntax)
             lowered = self.opaque(syntax, self._type(syntax), syntax.kind in _CALLING and syntax.role != "cut")
         if not (lowered.location or isinstance(lowered, ir.Variable)):
-            lowered = replace(lowered, location=syntax.location)
+            lowered = lowered.__class__(*lowered.fields(), location=syntax.location)
         self._lowered[syntax] = lowered
         return lowered
 
@@ -209,10 +208,11 @@ class Expressions:
 
     def _conversion(self, syntax: Syntax, operand: Syntax) -> ir.Expr:
         given = self._expression(operand)
-        if kind_of(syntax.cursor.type.get_canonical()) in ARRAYS:
+        type = self.types.known(syntax.cursor)
+        if (type is None or isinstance(type, ArrayOf)) and kind_of(syntax.cursor.type.get_canonical()) in ARRAYS:
             # libclang shows the type of the parameter `float x[]` as an array, but it is a pointer.
             return _read(given, syntax)
-        type = self._type(syntax)
+        type = type or self._type(syntax)
         if isinstance(given, ir.StringLiteral):
             return replace(given, type=type) if syntax.role else ir.Convert(type, given)
         if isinstance(given.type, ArrayOf):
@@ -307,7 +307,7 @@ def convert(value: ir.Expr, type: Type) -> ir.Expr:
             raise Unsupported("a cast from one vector to another")
         value = convert(value, Numeric(type.scalar))
     elif isinstance(value, ir.Number) and is_integer(value.type) and is_integer(type):
-        return replace(_integer(type, int(value.value)), location=value.location)
+        return ir.Number(type, _integer(type, int(value.value)).value, location=value.location)
     elif isinstance(type, Pointer) and isinstance(value, ir.Convert) and value.operand == _ZERO:
         value = _ZERO if isinstance(value.type, Pointer) else value  # NULL suits any address space
     return ir.Convert(type, value, location=value.location)
@@ -317,8 +317,9 @@ def _integer(type: Numeric, value: int) -> ir.Number:
     """Wrapped into the type's range."""
     if type == BOOL:
         return ir.Number(type, int(value != 0))
-    least = int(np.iinfo(type.scalar).min)
-    return ir.Number(type, (value - least) % 2 ** (8 * type.itemsize) + least)
+    count = 1 << 8 * type.itemsize
+    least = 0 if type.scalar.startswith("u") else -count // 2
+    return ir.Number(type, (value - least) % count + least)
 
 
 def _read(expression: ir.Expr, syntax: Syntax) -> ir.Expr:

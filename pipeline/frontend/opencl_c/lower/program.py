@@ -14,7 +14,7 @@ from pipeline.frontend.opencl_c.lower.declarations import lower_signature
 from pipeline.frontend.opencl_c.lower.pragmas import hides_a_pragma, marked, pragma_of
 from pipeline.frontend.opencl_c.lower.statements import Statements, contraction_of, opaque
 from pipeline.frontend.opencl_c.lower.syntax import Syntax, Unsupported, complete, cut_up, syntax_of
-from pipeline.frontend.opencl_c.options import Options
+from pipeline.frontend.opencl_c.options import SourceOptions
 from pipeline.frontend.opencl_c.parse import MAIN_FILE, errors_of, users_declarations
 from pipeline.frontend.opencl_c.signatures import is_kernel
 from pipeline.ir.kernel import nodes as ir
@@ -26,7 +26,7 @@ from pipeline.ir.kernel.verify import MalformedIR, verify_function
 def lower_unit(
     unit: Any,
     texts: Mapping[str, str],
-    options: Options,
+    options: SourceOptions,
     reparse: Callable[[str, Mapping[str, str]], Any],
     doubt: Unsupported | None,
 ) -> ir.Module:
@@ -41,7 +41,8 @@ def lower_unit(
         unit = unit if doubt else _with_pragmas(unit, texts, options, reparse)
     except Unsupported as unsupported:
         doubt = unsupported
-    declarations = [syntax_of(cursor) for cursor in users_declarations(unit)]
+    spans = library.Spans()
+    declarations = [syntax_of(cursor, spans) for cursor in users_declarations(unit)]
     everything = [syntax for declaration in declarations for syntax in declaration.walk()]
     doubt = doubt or next(_hidden_meanings(unit, everything), None)
     extensions = tuple(dict.fromkeys(_enabled_extensions(everything)))
@@ -54,7 +55,7 @@ def lower_unit(
 
 
 def _with_pragmas(
-    unit: Any, texts: Mapping[str, str], options: Options, reparse: Callable[[str, Mapping[str, str]], Any]
+    unit: Any, texts: Mapping[str, str], options: SourceOptions, reparse: Callable[[str, Mapping[str, str]], Any]
 ) -> Any:
     """The same unit, unless it has a pragma to mark. Raises Unsupported."""
     visible = {path: marked(text) for path, text in texts.items()}
@@ -152,7 +153,7 @@ def _prepare(declaration: Syntax) -> tuple[Unsupported | None, list[Syntax]]:
 def _loose(pieces: list[Syntax], statements: Statements) -> Iterator[ir.Stmt]:
     for piece in pieces:
         if piece.is_expression:
-            holder = Syntax(piece.cursor, CursorKind.UNEXPOSED_EXPR.value, [piece])
+            holder = Syntax(piece.cursor, CursorKind.UNEXPOSED_EXPR.value, piece.spans, [piece])
             yield ir.Evaluate(statements.expressions.opaque(holder, VOID))
         else:
             yield from statements.each([piece])

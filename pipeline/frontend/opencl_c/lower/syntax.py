@@ -24,6 +24,8 @@ LOOPS = (CursorKind.FOR_STMT.value, CursorKind.WHILE_STMT.value, CursorKind.DO_S
 _OPERATIONS = (CursorKind.BINARY_OPERATOR.value, CursorKind.CONDITIONAL_OPERATOR.value, CursorKind.CALL_EXPR.value)
 _EXPRESSIONS = range(100, 200)
 _STATEMENTS = range(200, 300)
+_CODE = range(100, 300)
+_LEAVES = (CursorKind.DECL_REF_EXPR.value, CursorKind.INTEGER_LITERAL.value, CursorKind.FLOATING_LITERAL.value)
 _HINT = r"#pragma[^\n]*|__attribute__\(\(opencl_unroll_hint(?:\(\w*\))?\)\)"
 _TOKEN = re.compile(rf"""(?:(?:{_HINT})\s*)+|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\d[\w.]*|\w+|->|--|\.\.\.|\S""")
 
@@ -41,6 +43,7 @@ class Unsupported(Exception):
 class Syntax:
     cursor: Cursor
     kind: int
+    spans: library.Spans
     children: list[Syntax] = field(default_factory=list)
     # libclang shows the first three alike, as an "unexposed" expression. A "cut" is where `cut_up` took a piece.
     role: Literal["conversion", "swizzle", "reinterpretation", "cut"] | None = None
@@ -51,7 +54,7 @@ class Syntax:
     @property
     def operands(self) -> list[Syntax]:
         """The children that can run: no type names or attributes."""
-        return [child for child in self.children if child.is_expression or child.kind in _STATEMENTS]
+        return [child for child in self.children if child.kind in _CODE]
 
     @property
     def is_expression(self) -> bool:
@@ -59,7 +62,7 @@ class Syntax:
 
     @property
     def location(self) -> Location:
-        return library.presumed_span(self.cursor)
+        return self.spans.of(self.cursor)
 
     def walk(self) -> Iterator[Syntax]:
         pending = [self]
@@ -69,12 +72,14 @@ class Syntax:
             pending.extend(reversed(syntax.children))
 
 
-def syntax_of(cursor: Cursor) -> Syntax:
+def syntax_of(cursor: Cursor, spans: library.Spans) -> Syntax:
     """The bare tree, of any depth."""
-    root = Syntax(cursor, kind_of(cursor))
+    root = Syntax(cursor, kind_of(cursor), spans)
     for syntax in (every := [root]):
-        syntax.children = [Syntax(child, kind_of(child)) for child in map(_written, syntax.cursor.get_children())]
-        every += syntax.children
+        if syntax.kind not in _LEAVES:
+            children = map(_written, library.children_of(syntax.cursor))
+            syntax.children = [Syntax(child, kind_of(child), spans) for child in children]
+            every += syntax.children
     return root
 
 
@@ -128,7 +133,7 @@ def cut_up(root: Syntax) -> list[Syntax]:
             for position, child in enumerate(syntax.children):
                 if depth >= _DEEPEST // 2 and _may_be_cut(child, must=depth >= _DEEPEST):
                     pieces.append(child)
-                    syntax.children[position] = Syntax(child.cursor, child.kind, role="cut")
+                    syntax.children[position] = Syntax(child.cursor, child.kind, child.spans, role="cut")
                 else:
                     pending.append((child, depth + 1))
     return pieces[1:]
@@ -153,32 +158,37 @@ def _find_roles(root: Syntax, accesses: list[Syntax]) -> Syntax | None:
         too_deep = syntax if depth > _DEEPEST else too_deep
         user = user if syntax.kind == CursorKind.PAREN_EXPR.value else syntax
         pending += [(child, user, depth + 1) for child in syntax.children]
+    with_lanes: dict[int, bool] = {}
     for syntax, user in reversed(parents_first):
-        _find_role(syntax, user, accesses)
+        _find_role(syntax, user, with_lanes)
+        if syntax.role == "swizzle" or syntax.kind == CursorKind.MEMBER_REF_EXPR.value:
+            accesses.append(syntax)
     return too_deep
 
 
-def _find_role(syntax: Syntax, user: Syntax | None, accesses: list[Syntax]) -> None:
-    """`user` is the nearest parent that is no parenthesis."""
+def _find_role(syntax: Syntax, user: Syntax | None, with_lanes: dict[int, bool]) -> None:
+    """`user` is the nearest parent that is no parenthesis. `with_lanes` remembers the types that may be swizzled."""
     if syntax.kind == CursorKind.UNEXPOSED_EXPR.value and len(syntax.children) == len(syntax.operands) == 1:
         operand = syntax.children[0]
         if syntax.cursor.extent.begin_int_data != operand.cursor.extent.begin_int_data:
             syntax.role = "reinterpretation"
         else:
-            syntax.role = "swizzle" if _is_swizzle(syntax, operand, user) else "conversion"
-    if syntax.role == "swizzle" or syntax.kind == CursorKind.MEMBER_REF_EXPR.value:
-        accesses.append(syntax)
+            if (type := library.type_identity(operand.cursor)) not in with_lanes:
+                with_lanes[type] = _has_lanes(operand.cursor.type.get_canonical())
+            is_shorter = syntax.cursor.extent.end_int_data != operand.cursor.extent.end_int_data
+            is_swizzle = is_shorter or (with_lanes[type] and _is_swizzle(syntax, operand, user))
+            syntax.role = "swizzle" if is_swizzle else "conversion"
+
+
+def _has_lanes(type: library.Type) -> bool:
+    return kind_of(type.get_pointee() if kind_of(type) == POINTER else type) in VECTORS
 
 
 def _is_swizzle(syntax: Syntax, operand: Syntax, user: Syntax | None) -> bool:
-    if syntax.cursor.extent.end_int_data != operand.cursor.extent.end_int_data:
-        return True
-    # Within a macro all things end in one place, so the types must tell.
+    """Within a macro all things end in one place, so the types must tell."""
     given, result = operand.cursor.type.get_canonical(), syntax.cursor.type.get_canonical()
-    if kind_of(given) == POINTER and kind_of(given.get_pointee()) in VECTORS:
+    if kind_of(given) == POINTER:
         return kind_of(result) not in (POINTER, *ARRAYS) and library.address_space(result) != library.Space.NONE
-    if kind_of(given) not in VECTORS:
-        return False
     if kind_of(result) not in VECTORS or result.element_count != given.element_count:
         return True
     if result != given:  # reading a vector drops its address space, and a swizzle keeps it

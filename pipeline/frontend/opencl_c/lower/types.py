@@ -35,6 +35,10 @@ class Types:
         self._records: dict[int, Record] = {}
         self._unfinished: set[int] = set()
 
+    def known(self, cursor: library.Cursor) -> Type | None:
+        """The cursor's type, if it has been lowered before and was exact."""
+        return self._known.get(library.type_identity(cursor))
+
     def lower(self, type: library.Type) -> Type:
         """Without its own qualifiers, which belong to the variable or the pointer that has it."""
         try:
