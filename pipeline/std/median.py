@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 
 from pipeline.frontend.resolve.library.builder import StepBuilder
-from pipeline.std.rules import MODES, ceil_div, group_size, in_3_dimensions, require_1_to_3_dimensions
+from pipeline.std.rules import ceil_div, group_size, in_3_dimensions, mode_number, require_1_to_3_dimensions
 
 _LARGEST_SMALL_BOX = 49  # elements; a kernel is built for each such box
 _FILES = ("elements.cl", "edges.cl", "keys.cl", "median.cl")
@@ -15,9 +15,7 @@ def build(step: StepBuilder) -> None:
     require_1_to_3_dimensions(step)
     sizes = step.per_axis("size")
     step.require(step.value("min(sizes) >= 1", sizes=sizes), "size must be 1 or more")
-    step.require(
-        step.value("mode in modes", modes=MODES), "mode must be reflect, constant, nearest, mirror or wrap, not {mode}"
-    )
+    mode = mode_number(step)
 
     shape, items = in_3_dimensions(step.shape("src")), group_size(step, 128)
     step.constant("size")
@@ -31,7 +29,6 @@ def build(step: StepBuilder) -> None:
         groups = ceil_div(work, items)
         step.task(kernel=kernel, when=when, args=args, groups=groups, local=items, access={writes: "write"})
 
-    mode = MODES.index(step.constant("mode"))
     strips = shape[0] * ceil_div(shape[1], 4) * shape[2]
     launch("median_small", is_small, strips, "dst", shape=[*shape, 0], mode=mode)
     launch("median_keys", not is_small, prod(shape), "keys", size=prod(shape))

@@ -3,15 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from math import prod
 
+from pipeline.expr.values import Value, fold
+from pipeline.frontend.resolve.context.unknown import known
 from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.support.dtypes import Shape
 
-MODES = ("reflect", "constant", "nearest", "mirror", "wrap")  # numbered as in edges.cl
+FLOATS = ("float", "double")
+WIDE = ("long", "ulong", "double")
+_MODES = ("reflect", "constant", "nearest", "mirror", "wrap")  # numbered as in edges.cl
 
 
 def require_1_to_3_dimensions(step: StepBuilder) -> None:
     step.require(step.value("1 <= src.ndim <= 3"), "src must have 1 to 3 dimensions, not {src.ndim}")
+
+
+def mode_number(step: StepBuilder) -> int:
+    mode = step.constant("mode")
+    step.require(mode in _MODES, "mode must be reflect, constant, nearest, mirror or wrap, not {mode}")
+    return _MODES.index(mode)
+
+
+def has_little_local_memory(step: StepBuilder) -> bool:
+    """Mesa counts local memory twice, so a device that has only 32 KiB is asked for half of it at most."""
+    return bool(step.constant("device.local_mem_size") <= 2**15)
 
 
 def group_size(step: StepBuilder, most: int) -> int:
@@ -26,6 +42,15 @@ def in_3_dimensions(shape: Shape) -> Shape:
 
 def ceil_div(size: int, divisor: int) -> int:
     return -(-size // divisor)
+
+
+def lines_along(step: StepBuilder, axis: str) -> tuple[Value, Value, Value]:
+    """How many planes src has before an axis, the axis' length, and its stride in elements. Late if the axis is."""
+    shape = step.shape("src")
+    strides = tuple(prod(shape[number + 1 :]) for number in range(len(shape)))
+    planes = tuple(prod(shape) // max(1, length * stride) for length, stride in zip(shape, strides, strict=True))
+    chosen = known(step.value(axis))
+    return fold("item", planes, chosen), fold("item", shape, chosen), fold("item", strides, chosen)
 
 
 def axis_passes(step: StepBuilder, like: str) -> Iterator[tuple[str, dict[str, str]]]:

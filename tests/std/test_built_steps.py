@@ -73,3 +73,23 @@ def test_a_mistake_is_found_without_the_input(tmp_path, step, argument, words):
 def test_a_module_that_a_spec_has_no_use_for(tmp_path, module, code):
     errors = pipeline.check(write_spec(tmp_path, f'tasks = [{{ use = "std:{module}.py" }}]'))
     assert {error.code for error in errors} == {code}
+
+
+@pytest.mark.parametrize("step", ["gaussian", "label", "median", "sort"])
+def test_a_step_without_its_input_hides_no_warning_and_adds_none(tmp_path, step):
+    text = f"""
+        params.idle = 1
+        buffers = {{ a = {{ input = true }}, c = {{ output = true }} }}
+        tasks = [{{ use = "std:{step}", args = {{ src = "a", dst = "b" }} }}, {{ compute = "c = b + 1" }}]
+    """
+    assert [found.code for found in pipeline.check(write_spec(tmp_path, text))] == ["unused-param"]
+
+
+@pytest.mark.parametrize(("ranges", "last"), [("[[0, 1], []]", None), ("[[], [0, 0.5]]", (0, 0.5))])
+def test_only_the_run_tells_whether_a_histogram_has_a_range(tmp_path, ranges, last):
+    step = '{ use = "std:histogram", args = { src = "a", dst = "b", range = "r" } }'
+    text = f"""
+        buffers = {{ a = {{ input = true }}, b = {{ output = true }} }}
+        tasks = [{{ for = "r in {ranges}", body = [{step}] }}]
+    """
+    assert_array_equal(run_spec(tmp_path, text, {"a": IMAGE})["b"], np.histogram(IMAGE, range=last)[0])

@@ -31,6 +31,7 @@ class Caller:
     device: str = DEFAULT_DEVICE
     params: Mapping[str, Value] | None = None
     inputs: Mapping[str, View] | None = None
+    is_unbuilt: bool = False  # it is a library step whose function was given too little to build its tasks
 
 
 class Scope:

@@ -21,7 +21,12 @@ class StepBuilder:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self.place = scope.place / "tasks"
-        self.tables: dict[str, Any] = {"params": {"_requires": []}, "kernels": {}, "buffers": {}, "tasks": []}
+        self.tables: dict[str, Any] = {
+            "params": {"_requires": [], "_ensures": []},
+            "kernels": {},
+            "buffers": {},
+            "tasks": [],
+        }
         self.late_values: dict[str, Value] = {}  # by the private params that stand for them in the tables
         self.is_refused = False
 
@@ -39,6 +44,10 @@ class StepBuilder:
     def shape(self, buffer: str) -> Shape:
         shape: Shape = known(self.value(f"{buffer}.shape"))
         return shape
+
+    def length(self, value: Value) -> Value:
+        """How many items a value has. A number has none."""
+        return len(items_of(value)) if is_list(value) else fold("length", fold("per_axis", value, 0))
 
     def per_axis(self, param: str) -> tuple[Value, ...]:
         """A param that is one number or a list, as a number for each axis of src. Any of them may be late."""
@@ -62,6 +71,10 @@ class StepBuilder:
         if not isinstance(holds, Late) and not holds:
             self.is_refused = True
             raise Undetermined
+
+    def ensure(self, condition: str, message: str) -> None:
+        """As an entry of `_ensures`: the device tests it after the last task."""
+        self.tables["params"]["_ensures"].append([condition, {"text": message}])
 
     def program(self, name: str, files: Sequence[str], **defines: str | int) -> None:
         self.tables["kernels"][name] = {"file": list(files), "defines": defines}

@@ -15,6 +15,7 @@ from pipeline.frontend.spec import models
 from pipeline.frontend.spec.loading import LoadedSpec
 
 _MODULE = re.compile(r"std:((?:parts/)?[a-z_]+\.py)")
+_CONDITIONS = ("_requires", "_ensures")
 
 
 def step_module(spec: models.Spec) -> Path | None:
@@ -34,32 +35,32 @@ def expand(scope: Scope, module: Path) -> tuple[LoadedSpec, Caller]:
     scope.resolution.files.add(module, STANDARD_LIBRARY / "rules.py")
     name = ".".join(("pipeline.std", *module.relative_to(STANDARD_LIBRARY).with_suffix("").parts))
     step, spec = StepBuilder(scope), scope.spec
-    if scope.findings.attempt(step.place, importlib.import_module(name).build, step) is UNKNOWN:
+    is_unbuilt = scope.findings.attempt(step.place, importlib.import_module(name).build, step) is UNKNOWN
+    if is_unbuilt:
         _leave_unbuilt(scope, step)
     added = models.Spec.model_validate(step.tables)
     buffers = spec.buffers | added.buffers
     for name in spec.buffers.keys() & added.buffers.keys():
         buffers[name] = spec.buffers[name].model_copy(update=step.tables["buffers"][name])
     whole = {
-        "params": spec.params | added.params | {"_requires": _requirements(spec, added)},
+        "params": spec.params | added.params | {name: _conditions(spec, added, name) for name in _CONDITIONS},
         "kernels": spec.kernels | added.kernels,
         "buffers": buffers,
         "tasks": added.tasks,
     }
-    caller = replace(scope.caller, params={**(scope.caller.params or {}), **step.late_values})
+    caller = replace(scope.caller, params={**(scope.caller.params or {}), **step.late_values}, is_unbuilt=is_unbuilt)
     return replace(scope.loaded, spec=spec.model_copy(update=whole)), caller
 
 
-def _requirements(spec: models.Spec, added: models.Spec) -> object:
-    own = spec.params.get("_requires", [])
-    return own + added.params["_requires"] if isinstance(own, list) else own
+def _conditions(spec: models.Spec, added: models.Spec, name: str) -> object:
+    own = spec.params.get(name, [])
+    return own + added.params[name] if isinstance(own, list) else own
 
 
 def _leave_unbuilt(scope: Scope, step: StepBuilder) -> None:
     """The function ended early. Its requirements so far are still tested."""
-    step.tables["tasks"].clear()
     for name, model in scope.spec.buffers.items():
         if model.output and model.shape is None and model.like is None:
             step.buffer(name, shape=UNKNOWN)
-    if not step.is_refused:
+    if not step.is_refused and scope.is_root:
         scope.findings.give_up_task(may_run=True)

@@ -82,6 +82,9 @@ def close_use(
 ) -> list[op.Operation]:
     inner, args, inputs, operations = opened.inner, opened.args, opened.inputs, list(opened.prelude)
     body = body + check_results(inner, origin, place / "use")
+    if inner.caller.is_unbuilt:
+        results = tuple(inner.full_name(name) for name, model in inner.spec.buffers.items() if has_output(model))
+        body.append(op.Unresolved(origin, tuple(map(inner.full_name, inputs)), results))
     starts = close_scope(inner, origin, skip=inputs)
     if inner.is_standard and not scope.is_standard:
         warn_of_lost_precision(inner, place / "use")
