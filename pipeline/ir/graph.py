@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from math import prod
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from pipeline.diagnostics import Place, Problem
 from pipeline.expr.functions import whole_number
@@ -18,6 +18,9 @@ from pipeline.ir.operations import FunctionName, Operation
 from pipeline.ir.target import Target
 from pipeline.ir.views import View
 from pipeline.support.dtypes import Array, ElementType, Shape
+
+if TYPE_CHECKING:
+    from pipeline.ir.kernel.nodes import Module
 
 BufferRole: TypeAlias = Literal[
     "declared",  # by a spec
@@ -137,6 +140,8 @@ class Program:
     builtin: tuple[str, ...] = ()
     options: tuple[str, ...] = ()  # for a program with no source
     generated: bool = False
+    # The kernel IR that a generated source was printed from. It is made when first asked for.
+    module: Callable[[], Module] | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

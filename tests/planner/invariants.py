@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 
 from pipeline.ir import operations as op
+from pipeline.ir.kernel.render import render
+from pipeline.ir.kernel.verify import verify
 from pipeline.ir.plan import all_steps
 from pipeline.ir.usage import uses, variables_read, variables_written
 from pipeline.ir.views import known_factor
@@ -125,6 +127,24 @@ def no_statement_is_left(draft):
     )
 
 
+_verified = set()
+
+
+def verify_generated(program):
+    """Its module keeps the rules of the kernel IR, and its text, which may come from the cache, is that module's."""
+    if program.module and program.source.text not in _verified:
+        verify(program.module())
+        assert render(program.module()) == program.source.text
+        _verified.add(program.source.text)
+    return program
+
+
+def generated_kernels_are_sound(draft):
+    for program in draft.programs.values():
+        if verify_generated(program).generated and not program.module:
+            yield f"{program.name} has no module"
+
+
 def buffers_have_slots(draft):
     room = {name: slot.nbytes for slot in draft.slots for name in slot.buffers}
     for _, use in _uses(draft):
@@ -145,6 +165,7 @@ ALWAYS = [
     origins_are_the_sources,
     effects_are_kept,
     variables_are_set_first,
+    generated_kernels_are_sound,
 ]
 ESTABLISHED = {
     "stage_images": only_kernels_touch_images,

@@ -130,7 +130,8 @@ def _widened(operand: Operand, type: Type = INT) -> ir.Expr:
     return ir.Convert(INT, node) if is_narrow else node
 
 
-def _truth_type(type: Type) -> Numeric:
+def truth_type(type: Type) -> Numeric:
+    """What a comparison of two values of `type` gives."""
     if isinstance(type, Numeric) and type.lanes > 1:
         return Numeric(f"int{8 * np.dtype(type.scalar).itemsize}", type.lanes)
     return INT
@@ -138,7 +139,7 @@ def _truth_type(type: Type) -> Numeric:
 
 def unary(operator: str, operand: Operand) -> Proxy:
     node = _widened(operand)
-    return Proxy(ir.UnaryOp(_truth_type(node.type) if operator == "!" else node.type, operator, node))
+    return Proxy(ir.UnaryOp(truth_type(node.type) if operator == "!" else node.type, operator, node))
 
 
 def binary(operator: str, left: Operand, right: Operand) -> Proxy:
@@ -148,7 +149,7 @@ def binary(operator: str, left: Operand, right: Operand) -> Proxy:
     second = _widened(right, INT if isinstance(first.type, Pointer) else first.type)
     if operator not in ("<<", ">>", "&&", "||") and not isinstance(first.type, Pointer):
         second = _exactly(first.type, second)
-    return Proxy(ir.BinaryOp(_truth_type(first.type) if operator in _TESTS else first.type, operator, first, second))
+    return Proxy(ir.BinaryOp(truth_type(first.type) if operator in _TESTS else first.type, operator, first, second))
 
 
 def choose(condition: Operand, then: Operand, otherwise: Operand) -> Proxy:

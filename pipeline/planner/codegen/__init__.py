@@ -1,5 +1,9 @@
-"""Compute statements as OpenCL kernels. No text of the user's reaches the generated source."""
+"""Compute statements as OpenCL kernels. No text of the user's reaches the generated source.
 
-from pipeline.planner.codegen.launches import generate_kernels
+`launches` gives each operation a template and arguments. `kernels` lowers a template into the kernel IR, and is
+imported only if `programs` does not find the text in the cache.
+"""
+
+from pipeline.planner.codegen.generate import generate_kernels
 
 __all__ = ["generate_kernels"]

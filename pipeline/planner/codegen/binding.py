@@ -1,0 +1,171 @@
+"""Splits a compute operation into a kernel's template and the arguments of its launch."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pipeline.expr.values import Late, Size, Value, ceil_div, fold
+from pipeline.ir import operations as op
+from pipeline.ir.arrays import Host, Load, Map, Position, Statement, Term, maps_bottom_up
+from pipeline.ir.kernels import Parameter
+from pipeline.ir.target import Target
+from pipeline.ir.views import View
+from pipeline.planner.codegen.space import Strided, in_elements, index_space
+from pipeline.planner.codegen.templates import Address, Formal, Given, Instruction, KernelTemplate, Total, held_as
+from pipeline.support.dtypes import Numeric
+
+_MOST_VALUE_ARGUMENTS = 64
+# A compiler turns these into cheaper instructions if it can see their second operand.
+_WANTS_LITERAL = ("floor_divide", "remainder", "power", "left_shift", "right_shift")
+
+
+class LaunchShape(NamedTuple):
+    """How a kernel is launched. Only a kernel that reduces has a fixed number of `groups`."""
+
+    group: int
+    groups: int | None = None
+    elements: Size | None = None  # what a mean divides by, in the kernel that finishes it
+
+
+class KernelBinder:
+    """Call `template` first, and once."""
+
+    def __init__(self, compute: op.Compute, target: Target, shape: LaunchShape) -> None:
+        self.space = index_space(compute, target)
+        self._compute, self._target, self._shape = compute, target, shape
+        self._pointers: dict[View, str] = {}
+        self._read: set[str] = set()
+        self._written: set[str] = set()
+        self._values: dict[object, tuple[str, op.ByValue]] = {}
+        self._instructions: list[Instruction] = []
+        self._held: dict[View, int] = {}  # the instruction that gives each view's element
+        self._known: dict[int, int] = {}  # and each term's, by its id
+
+    def template(self) -> KernelTemplate:
+        sizes, width = self.space.sizes, self.space.width
+        items = self._size("items", self.space.items)
+        in_vectors = (*sizes[:-1], ceil_div(sizes[-1], width))
+        inner = tuple(self._size(("size", axis), size) for axis, size in enumerate(in_vectors) if axis)
+        is_whole = width == 1 or (isinstance(sizes[-1], int) and sizes[-1] % width == 0)
+        row = None if is_whole else self._size("row", sizes[-1])
+        reductions: list[Statement] = []
+        for statement in self._compute.statements:
+            value, target = self._value(statement.value), statement.target
+            if statement.reduction:
+                self._add(Instruction("accumulate", statement.value.scalar, (value,), len(reductions)))
+                reductions.append(statement)
+                continue
+            self._held[target] = value
+            self._known.clear()
+            if statement.stored:
+                pointer = self._pointer(target, self._written)
+                self._add(Instruction("store", target.scalar, (value,), pointer, self._address(target)))
+        totals = tuple(map(self._total, reductions))
+        group = self._shape.group if totals else None
+        return KernelTemplate(
+            self._formals(), self.space.index_type, width, items, inner, row, tuple(self._instructions), totals, group
+        )
+
+    def parameters(self) -> tuple[Parameter, ...]:
+        pointers = []
+        for view, name in self._pointers.items():
+            spelling = f"global {'' if name in self._written else 'const '}{view.element.c_name} *restrict"
+            pointers.append(
+                Parameter(name, "global", view.element, spelling, name in self._read, name in self._written)
+            )
+        values = (Parameter(name, "value", value.type, value.type.c_name) for name, value in self._values.values())
+        return (*pointers, *values)
+
+    def arguments(self) -> tuple[op.Argument, ...]:
+        memories = [
+            op.Memory(
+                view,
+                "read" if name not in self._written else "update" if name in self._read else "write",
+                from_start=True,
+            )
+            for view, name in self._pointers.items()
+        ]
+        return (*memories, *(value for _, value in self._values.values()))
+
+    def _formals(self) -> tuple[Formal, ...]:
+        pointers = (
+            Formal(name, view.scalar, True, name in self._written, self._is_aligned(view))
+            for view, name in self._pointers.items()
+        )
+        return (*pointers, *(Formal(name, str(value.type)) for name, value in self._values.values()))
+
+    def _is_aligned(self, view: View) -> bool:
+        # NVIDIA turns vloadn into one load a lane. A CPU loses nothing by it.
+        has_vectors = self.space.width > 1 and view in self.space.steps and self.space.steps[view][-1] == 1
+        return not self._target.is_cpu and has_vectors and view.scalar != "float16" and self.space.is_aligned(view)
+
+    # Arguments
+
+    def _pointer(self, view: View, used_as: set[str]) -> str:
+        name = self._pointers.setdefault(view, f"p{len(self._pointers)}")
+        used_as.add(name)
+        return name
+
+    def _argument(self, key: object, value: Value, scalar: str) -> Given:
+        if key not in self._values:
+            if not isinstance(value, Late) and len(self._values) >= _MOST_VALUE_ARGUMENTS:
+                return _literal(value, scalar)
+            held = held_as(scalar, self._target.has_double)
+            value = fold(held, value) if held != scalar else value
+            self._values[key] = (f"s{len(self._values)}", op.ByValue(value, Numeric(held)))
+        return self._values[key][0]
+
+    def _size(self, key: object, size: Size) -> Given:
+        return _literal(size, "int") if size in (0, 1) else self._argument(key, size, self.space.index_type)
+
+    def _address(self, strided: Strided) -> Address:
+        offset = in_elements(strided.offset, strided) if isinstance(strided, View) else 0
+        steps = (self._size((strided, axis), step) for axis, step in enumerate(self.space.steps[strided]))
+        return Address(self._size((strided, "offset"), offset), tuple(steps))
+
+    def _total(self, statement: Statement) -> Total:
+        assert statement.reduction
+        target, scalar = statement.target, held_as(statement.value.scalar, self._target.has_double)
+        offset = divisor = None
+        if self._shape.elements is not None:
+            offset = self._size((target, "result"), in_elements(target.offset, target))
+            if statement.reduction == "mean":
+                divisor = self._argument(("count", scalar), fold("float", self._shape.elements), scalar)
+        return Total(statement.reduction, scalar, target.scalar, self._pointer(target, self._written), offset, divisor)
+
+    # Instructions
+
+    def _add(self, instruction: Instruction) -> int:
+        self._instructions.append(instruction)
+        return len(self._instructions) - 1
+
+    def _value(self, term: Term) -> int:
+        for part in maps_bottom_up(term):
+            literal = part.operation in _WANTS_LITERAL
+            operands = tuple(self._operand(each, literal and number == 1) for number, each in enumerate(part.operands))
+            self._known[id(part)] = self._add(Instruction(part.operation, part.scalar, operands))
+        return self._operand(term)
+
+    def _operand(self, term: Term, literal: bool = False) -> int:
+        if isinstance(term, Load):
+            if term.view not in self._held:
+                pointer = self._pointer(term.view, self._read)
+                self._held[term.view] = self._add(
+                    Instruction("load", term.scalar, (), pointer, self._address(term.view))
+                )
+            return self._held[term.view]
+        if not isinstance(term, Map) and id(term) not in self._known:
+            self._known[id(term)] = self._add(self._leaf(term, literal))
+        return self._known[id(term)]
+
+    def _leaf(self, term: Host | Position, literal: bool) -> Instruction:
+        if isinstance(term, Position):
+            return Instruction("position", term.scalar, address=self._address(term))
+        if literal and not isinstance(term.value, Late):
+            return Instruction("host", term.scalar, given=_literal(term.value, term.scalar))
+        return Instruction("host", term.scalar, given=self._argument(id(term), term.value, term.scalar))
+
+
+def _literal(value: Value, scalar: str) -> Given:
+    """One of Python's own numbers, whose `repr` is exact."""
+    return float(value) if scalar.startswith("float") else int(value)

@@ -1,0 +1,47 @@
+"""The pass that replaces each compute operation with a fill, or with launches of generated kernels."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pipeline.expr.values import Late
+from pipeline.ir import operations as op
+from pipeline.ir.arrays import Host
+from pipeline.ir.packing import pack
+from pipeline.planner.draft import Draft, each_operation
+from pipeline.support.dtypes import Numeric
+
+_SLOW_FILL_BYTES = 1 << 20  # from here on, a kernel fills faster than the drivers do
+
+
+def generate_kernels(draft: Draft) -> Draft:
+    """Afterwards there are no compute operations. All the kernels for a device are one program."""
+    computes = [operation for operation in op.flatten(draft.operations) if isinstance(operation, op.Compute)]
+    fills: dict[op.Operation, op.Operation] = {compute: fill for compute in computes if (fill := _as_fill(compute))}
+    if len(fills) == len(computes):
+        # The driver can fill with a constant itself, and then there is no program to build.
+        return draft.changed(each_operation(draft.operations, lambda old: [fills.get(old, old)]))
+    from pipeline.planner.codegen.launches import LaunchGenerator  # a spec with no statement starts without it
+
+    generator = LaunchGenerator()
+    operations = each_operation(
+        draft.operations,
+        lambda old: generator.launches(old, draft.targets[old.origin.device]) if isinstance(old, op.Compute) else [old],
+    )
+    return replace(draft.changed(operations, generator.partials), programs={**draft.programs, **generator.programs()})
+
+
+def _as_fill(compute: op.Compute) -> op.Fill | None:
+    """A buffer's `fill`, if it is one number."""
+    statement, *others = compute.statements
+    target, value = statement.target, statement.value
+    if (
+        others
+        or statement.reduction
+        or compute.origin.name != target.buffer
+        or not (target.fixed and target.contiguous)
+    ):
+        return None
+    if not isinstance(value, Host) or isinstance(value.value, Late) or target.span[1] >= _SLOW_FILL_BYTES:
+        return None
+    return op.Fill(compute.origin, target, pack(value.value, Numeric(value.scalar), "fill"))
