@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from pipeline.diagnostics import Problem
 from pipeline.expr.functions import bounded
@@ -50,8 +50,7 @@ class Attribute:
 Syntax: TypeAlias = Literal | Name | Operator | Call | Attribute
 
 
-@dataclass(frozen=True, slots=True)
-class AssignStatement:
+class AssignStatement(NamedTuple):
     target: Syntax
     value: Syntax
     line: int  # from 0, within the task's text

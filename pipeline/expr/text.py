@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipeline.diagnostics import Problem
 from pipeline.expr.syntax import Syntax, parse_expression
@@ -15,8 +14,7 @@ _HELP = 'a hole is written "{name}" or "{name:04}", and a literal brace is doubl
 _PIECE = re.compile(r"\{\{|\}\}|[{}]|[^{}]+")
 
 
-@dataclass(frozen=True, slots=True)
-class ReplacementField:
+class ReplacementField(NamedTuple):
     expression: Syntax
     format: tuple[str | ReplacementField, ...]
 

@@ -94,8 +94,7 @@ class OutputArray(NamedTuple):
     columns: Sequence[str] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Slices:
+class Slices(NamedTuple):
     """An open file that gives its array piece by piece along the first axis, to any thread."""
 
     read: Callable[[int], Array]

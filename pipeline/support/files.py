@@ -31,17 +31,21 @@ _WRITE_REMEDIES = {
 
 def read_text(path: Path) -> str:
     """The file's text with "\\n" line ends, from the first of the known encodings in which it is valid."""
+    text = _decoded(path.read_bytes())
+    if text is None or "\0" in text:
+        raise Problem("text-encoding", f"{path} is not text in a known encoding", "save it as UTF-8 text")
+    text = text.replace("\r\n", "\n")
+    return text.replace("\r", "\n")
+
+
+def _decoded(data: bytes) -> str | None:
+    if data.isascii():
+        return data.decode("ascii")
     from charset_normalizer import from_bytes
 
     # An empty sample: code and numbers are no prose, and judged as prose some valid UTF-8 loses to a code page.
-    match = from_bytes(
-        path.read_bytes(), steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    ).best()
-    if match is None or "\0" in (text := str(match)):
-        raise Problem("text-encoding", f"{path} is not text in a known encoding", "save it as UTF-8 text")
-    del match  # it holds the bytes, and a table may be large
-    text = text.replace("\r\n", "\n")
-    return text.replace("\r", "\n")
+    match = from_bytes(data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    return None if match is None else str(match)
 
 
 def file_version(file: Path) -> tuple[int, ...] | None:

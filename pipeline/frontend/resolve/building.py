@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pipeline.diagnostics import Diagnostic, Location, Note, Place, Problem
 from pipeline.expr.syntax import Syntax, names_in
 from pipeline.expr.values import UNKNOWN
-from pipeline.frontend.resolve.batch.keys import batch_of, current_item
+from pipeline.frontend.resolve.batch.presence import batch_of, current_item
 from pipeline.frontend.resolve.buffers.results import find_expectations, find_outputs, find_row_counts
 from pipeline.frontend.resolve.compute.requirements import check_requirements, check_results
 from pipeline.frontend.resolve.context.definitions import Key
@@ -23,11 +24,13 @@ from pipeline.frontend.resolve.lints import warn_of_oddities
 from pipeline.frontend.resolve.request import Outcome, Request
 from pipeline.frontend.resolve.tasks.lowering import lower_tasks, operations_of
 from pipeline.ir import operations as op
-from pipeline.ir.batch import Batch
 from pipeline.ir.graph import Expectation, Graph, Task
 from pipeline.ir.target import DEFAULT_DEVICE, Target
 from pipeline.ir.usage import variables_read
 from pipeline.support.garbage import no_garbage_collection
+
+if TYPE_CHECKING:
+    from pipeline.ir.batch import Batch
 
 
 def resolve(path: Path, request: Request) -> Outcome:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.diagnostics import Problem, did_you_mean, listing
 from pipeline.expr.values import UNKNOWN, Value
-from pipeline.frontend.resolve.batch import keys
+from pipeline.frontend.resolve.batch.presence import refuse_batch_keys, with_keys_as_params
 from pipeline.frontend.resolve.buffers import layouts
 from pipeline.frontend.resolve.buffers.contents import initialise
 from pipeline.frontend.resolve.code.programs import define_program
@@ -36,13 +36,13 @@ _MEMORY = re.compile(r"\s*(\d{1,20}(?:\.\d+)?)\s*([KMGT])(i?)B\s*", re.IGNORECAS
 
 
 def open_scope(resolution: Resolution, loaded: LoadedSpec, caller: Caller) -> Scope:
-    loaded, clashes = keys.with_keys_as_params(loaded)
+    loaded, clashes = with_keys_as_params(loaded)
     scope = Scope(resolution, loaded, caller, _define)
     for name in clashes:
         problem = Problem("name-clash", f'the batch key "{name}" is also a param or a buffer', "rename one of them")
         resolution.findings.report(problem, (scope.place / "batch" / name).key)
     if not (scope.is_root and scope.spec.batch):
-        keys.refuse_batch_keys(scope)
+        refuse_batch_keys(scope)
     resolution.files.add(loaded.path)
     for diagnostic in loaded.diagnostics:
         resolution.findings.diagnostics[diagnostic.within(caller.notes)] = None
@@ -103,7 +103,9 @@ def _define(scope: Scope, key: Key) -> Any:
     if key.kind == "program":
         return define_program(scope, key.name, key.device)
     if key == BATCH:
-        return keys.define_batch(scope)
+        from pipeline.frontend.resolve.batch.keys import define_batch
+
+        return define_batch(scope)
     return {
         "sweep": _define_sweep,
         "param": _define_param,
@@ -123,7 +125,9 @@ def _define_param(scope: Scope, name: str) -> Value:
     if name == ENSURES:
         return UNKNOWN  # its conditions are on arrays, and have no value on the host
     if name in scope.spec.batch:
-        return keys.define_key(scope, name)
+        from pipeline.frontend.resolve.batch.keys import define_key
+
+        return define_key(scope, name)
     if scope.is_root and name in scope.resolution.request.params:
         raw = _as_toml(scope.resolution.request.params[name], is_text_table(raw))
     value = evaluate(scope, raw, place)
@@ -133,12 +137,14 @@ def _define_param(scope: Scope, name: str) -> Value:
 
 
 def _define_sweep(scope: Scope, name: str) -> Any:
+    from pipeline.frontend.resolve.batch.keys import define_sweep
+
     raw, given = scope.spec.batch[name], scope.resolution.request.params
     if name in given:
         raw = _as_toml(
             given[name], isinstance(raw, list) and all(map(is_text_table, raw)) and isinstance(given[name], str)
         )
-    return keys.define_sweep(scope, name, raw)
+    return define_sweep(scope, name, raw)
 
 
 def _as_toml(given: Any, is_text: bool) -> Any:

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from pipeline.diagnostics import Diagnostic, Problem, SpecError
 from pipeline.formats import DataPath, Header
-from pipeline.ir.batch import Batch, Item
 from pipeline.ir.graph import Graph, Program
 from pipeline.ir.kernels import ProgramInfo
 from pipeline.ir.target import DeviceFilter, Target
+
+if TYPE_CHECKING:
+    from pipeline.ir.batch import Batch, Item
 
 
 class Machine(Protocol):

@@ -16,41 +16,19 @@ from pipeline.expr.values import UNKNOWN, ElementRead, HostVariable, Late, Value
 from pipeline.formats import DataPath
 from pipeline.frontend.resolve.batch.earlier_results import EarlierResults
 from pipeline.frontend.resolve.batch.files import check_present, file_values, slice_count
-from pipeline.frontend.resolve.context.definitions import BATCH, Key
+from pipeline.frontend.resolve.batch.presence import current_item
+from pipeline.frontend.resolve.context.definitions import Key
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined, known
 from pipeline.frontend.resolve.values.binding import Binder
 from pipeline.frontend.resolve.values.evaluation import evaluate_constant, known_now
 from pipeline.frontend.resolve.values.given_paths import as_in_a_spec, has_braces, names_a_key, plain_input
 from pipeline.frontend.spec import models
-from pipeline.frontend.spec.loading import LoadedSpec
 from pipeline.frontend.spec.positions import SpecPlace
-from pipeline.ir.batch import Batch, BatchKey, Hole, Item, PathPattern, Pieces, Stream
+from pipeline.ir.batch import Batch, BatchKey, Hole, PathPattern, Pieces, Stream
 from pipeline.support import limits
 
 _FOUND_ON_DISK = ("files", "slices")
-
-
-def with_keys_as_params(loaded: LoadedSpec) -> tuple[LoadedSpec, list[str]]:
-    """The spec with a param for each batch key, and the keys whose names are taken already."""
-    spec = loaded.spec
-    if not spec.batch:
-        return loaded, []
-    clashes = [key for key in spec.batch if key in spec.params or key in spec.buffers]
-    params = spec.params | {key: 0 for key in spec.batch if key not in spec.buffers}
-    return replace(loaded, spec=spec.model_copy(update={"params": params})), clashes
-
-
-def batch_of(scope: Scope) -> Batch | None:
-    """None for a spec that has no batch. Raises Undetermined if its batch is at fault."""
-    if not scope.spec.batch or not scope.is_root:
-        return None
-    batch: Batch = known(scope.definitions[BATCH])
-    return batch
-
-
-def current_item(scope: Scope, batch: Batch) -> Item:
-    return scope.resolution.request.item or batch.first
 
 
 def define_key(scope: Scope, name: str) -> Value:
@@ -246,17 +224,3 @@ def _check_result(scope: Scope, batch: Batch, name: str) -> None:
             f'each item would overwrite the output of "{name}", whose path does not name {listing(lacking)}',
             f'put {{{lacking[0]}}} in its path, gather the items with slice = "{lacking[0]}", or give it carry = true',
         )
-
-
-def refuse_batch_keys(scope: Scope) -> None:
-    """In a spec that is not run as a batch."""
-    if scope.spec.batch:
-        problem = Problem("batch-key", "a spec that another one uses cannot have a batch", "move [batch] to the caller")
-        scope.findings.report(problem, (scope.place / "batch").key)
-        return
-    for name, model in scope.spec.buffers.items():
-        for key in (
-            sorted(model.model_fields_set & {"slice", "carry"}) if ("batch",) not in scope.loaded.damaged else ()
-        ):
-            problem = Problem("batch-key", f"{key} has no meaning without [batch]", f"add a batch, or remove {key}")
-            scope.findings.report(problem, (scope.place / "buffers" / name / key).key)

@@ -13,7 +13,7 @@ from pipeline.diagnostics import Problem, did_you_mean
 from pipeline.expr.functions import shown
 from pipeline.expr.values import UNKNOWN, Late, Size, walk
 from pipeline.formats import DataPath, Header
-from pipeline.frontend.resolve.batch.keys import batch_of, current_item
+from pipeline.frontend.resolve.batch.presence import batch_of, current_item
 from pipeline.frontend.resolve.context.definitions import Key
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined, known

@@ -12,8 +12,7 @@ from pipeline.diagnostics import Note, Problem, did_you_mean, listing
 from pipeline.expr import syntax as tree
 from pipeline.expr.values import UNKNOWN, Late, Value
 from pipeline.formats import DataPath
-from pipeline.frontend.resolve.batch.keys import batch_of, current_item
-from pipeline.frontend.resolve.code.functions import function_name
+from pipeline.frontend.resolve.batch.presence import batch_of, current_item
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined, known
 from pipeline.frontend.resolve.values.buffer_views import shape_of
@@ -173,6 +172,8 @@ def _check_reference_file(scope: Scope, name: str, path: DataPath, place: SpecPl
 
 def _reference(scope: Scope, name: str, key: str, raw: Any, place: SpecPlace) -> Any:
     if key == "python":
+        from pipeline.frontend.resolve.code.functions import function_name
+
         return function_name(scope, raw, place)
     if key == "equals":
         syntax = tree.parse_expression(raw) if isinstance(raw, str) else tree.Literal(raw)

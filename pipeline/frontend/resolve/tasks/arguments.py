@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipeline.diagnostics import Problem, did_you_mean, listing, size_text
 from pipeline.expr.syntax import parse_expression
@@ -37,8 +36,7 @@ _REMEDIES = {
 }
 
 
-@dataclass(frozen=True)
-class WrittenArgument:
+class WrittenArgument(NamedTuple):
     """What a task says for one parameter, and where."""
 
     parameter: Parameter

@@ -11,12 +11,10 @@ from pipeline.expr.syntax import LineProblem
 from pipeline.expr.values import UNKNOWN, HostVariable, Late, Value, both, fold, is_list
 from pipeline.frontend.resolve.compute.statements import lower_statements
 from pipeline.frontend.resolve.context.scope import Scope
-from pipeline.frontend.resolve.tasks.host_steps import lower_python
 from pipeline.frontend.resolve.tasks.launches import lower_launch
 from pipeline.frontend.resolve.tasks.loops import LoopTask
 from pipeline.frontend.resolve.tasks.ordering import TaskList
 from pipeline.frontend.resolve.tasks.swaps import lower_swap
-from pipeline.frontend.resolve.tasks.uses import close_use, open_use
 from pipeline.frontend.resolve.tasks.variables import lower_let
 from pipeline.frontend.resolve.values.element_reads import reads_elements, with_reads_first
 from pipeline.frontend.resolve.values.evaluation import evaluate
@@ -121,8 +119,12 @@ def _lower_kind(
     if task.let is not None:
         return [lower_let(scope, task.let, origin, place / "let")]
     if task.python is not None:
+        from pipeline.frontend.resolve.tasks.host_steps import lower_python
+
         return lower_python(scope, task, origin, place)
     if task.use is not None:
+        from pipeline.frontend.resolve.tasks.uses import close_use, open_use
+
         if (opened := open_use(scope, task, origin, place)) is None:
             return []
         body += lower_tasks(opened.inner, opened.inner.spec.tasks, opened.inner.place / "tasks", origin)
