@@ -21,6 +21,8 @@ from benchmarks.harness import Bench, Case, mean_lines, measure, summary, summar
 GROUPS = (
     "loops",
     "across_kernels",
+    "applications",
+    "first_runs",
     "dispatch",
     "transfers",
     "fusion",

@@ -53,6 +53,9 @@ class Host:
         for name in names:
             cl.enqueue_copy(self.queue, self.arrays[name].data, self._starts[name].data)
 
+    def outputs(self, *names: str) -> Arrays:
+        return {name: self.arrays[name] for name in names}
+
     def pinned(self, count: int, dtype: type) -> np.ndarray:
         """Host memory that values are read into fastest."""
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR

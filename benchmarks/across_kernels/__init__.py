@@ -79,6 +79,6 @@ def _in_a_row(
     def run() -> Arrays:
         for kernel in kernels:
             cl.enqueue_nd_range_kernel(host.queue, kernel, size, group)
-        return {"y": host.arrays["y"]}
+        return host.outputs("y")
 
     return run
