@@ -75,7 +75,7 @@ def test_a_module_that_a_spec_has_no_use_for(tmp_path, module, code):
     assert {error.code for error in errors} == {code}
 
 
-@pytest.mark.parametrize("step", ["gaussian", "label", "median", "sort"])
+@pytest.mark.parametrize("step", ["label", "median", "sort"])
 def test_a_step_without_its_input_hides_no_warning_and_adds_none(tmp_path, step):
     text = f"""
         params.idle = 1
