@@ -30,8 +30,8 @@ def test_a_kernel_is_written_as_in_c():
     assert " ".join(render(module).split()) == (
         "__kernel void f(__global float4 *out, uchar count) { __local float shared[8];"
         " int item = (int)get_global_id(0); for (int k = 0; k < (int)count; k++) {"
-        " if (k % 2 == 0 && item > 1) { shared[k] += 0x1p-1f; }"
-        " else { out[item] = (float4)(0x1p+1f) * out[item] - (float4)((float)k); }"
+        " if (k % 2 == 0 && item > 1) { shared[k] += 0.5f; }"
+        " else { out[item] = (float4)(2.0f) * out[item] - (float4)((float)k); }"
         " barrier(CLK_LOCAL_MEM_FENCE); } }"
     )
 

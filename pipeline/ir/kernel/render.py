@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pipeline.diagnostics import Location
 from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.spelling import Names, declaration, definition, literal, numeric_name
-from pipeline.ir.kernel.traversal import find, walk
+from pipeline.ir.kernel.traversal import walk
 from pipeline.ir.kernel.types import ArrayOf, Handle, Record, Type, element_of, is_vector
 from pipeline.support.dtypes import Numeric
 
@@ -16,6 +16,9 @@ from pipeline.support.dtypes import Numeric
 _LEVELS = (",", "=", "?", "||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %", "prefix", "postfix")
 _BINDING = {operator: level for level, operators in enumerate(_LEVELS) for operator in operators.split()}
 _ASSIGNMENT, _TERNARY, _PREFIX, _POSTFIX = (_BINDING[name] for name in ("=", "?", "prefix", "postfix"))
+# Few know how these bind among themselves, so one within another gets parentheses.
+_HARD_TO_READ = ("|", "^", "&", "==", "!=", "<", ">", "<=", ">=")
+_SHIFT = _BINDING["<<"]
 
 
 class _Line(NamedTuple):
@@ -47,11 +50,27 @@ class _Printer:
         self._tag_names = Names()
         self._names: dict[ir.Variable, str] = {}
         self._taken = {function.name for function in module.functions}
-        for node in walk(module):
-            if isinstance(node, ir.Expr | ir.Function):
-                self._note_records(node.type if isinstance(node, ir.Expr) else node.result)
-            if name := _builtin_name(node):
-                self._taken.add(name)
+        self._called: set[str] = set()
+        for declare in module.variables:
+            self._survey(declare)
+        self._locals = [[*function.parameters, *self._survey(function)] for function in module.functions]
+
+    def _survey(self, root: ir.Node) -> list[ir.Variable]:
+        """Note the records and the names that it uses, and give the variables that it declares."""
+        declared = []
+        for node in walk(root):
+            if isinstance(node, ir.Expr):
+                if not isinstance(node.type, Numeric):
+                    self._note_records(node.type)
+                if isinstance(node, ir.FunctionCall):
+                    self._called.add(node.name)
+                elif name := _builtin_name(node):
+                    self._taken.add(name)
+            elif isinstance(node, ir.Declare):
+                declared.append(node.variable)
+            elif isinstance(node, ir.Function):
+                self._note_records(node.result)
+        return declared
 
     def _note_records(self, type: Type) -> None:
         if isinstance(type, Record) and type not in self._tags:
@@ -73,10 +92,9 @@ class _Printer:
         lines += [_Line(text) for record in self._tags for text in definition(record, self._tags)]
         self._taken = self._name_variables(declare.variable for declare in module.variables)
         lines += self._statements(module.variables, indent="")
-        for function in module.functions:
-            self._name_variables([*function.parameters, *(each.variable for each in find(function, ir.Declare))])
-        called = {call.name for call in find(module, ir.FunctionCall)}
-        lines += [_Line(f"{self._signature(each)};") for each in module.functions if each.name in called]
+        for variables in self._locals:
+            self._name_variables(variables)
+        lines += [_Line(f"{self._signature(each)};") for each in module.functions if each.name in self._called]
         contraction = None
         for function in module.functions:
             lines.append(_Line(""))
@@ -190,6 +208,8 @@ class _Printer:
                 return operator + text(operand, _POSTFIX), _PREFIX
             case ir.BinaryOp(_, operator, left, right):
                 binding = _BINDING[operator]
+                if operator in _HARD_TO_READ:
+                    return f"{text(left, _SHIFT)} {operator} {text(right, _SHIFT)}", binding
                 return f"{text(left, binding)} {operator} {text(right, binding + 1)}", binding
             case ir.Ternary(_, condition, then, otherwise):
                 return (

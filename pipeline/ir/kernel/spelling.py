@@ -78,5 +78,11 @@ def literal(number: Number) -> str:
     if not math.isfinite(value):
         name = "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
         return f"(({numeric_name(number.type)}){name})"
-    digits = re.sub(r"\.?0*p", "p", float(value).hex()) if scalar.startswith("float") else str(value)
+    digits = _exact_digits(float(value)) if scalar.startswith("float") else str(value)
     return f"({digits}{_SUFFIXES[scalar]})" if digits.startswith("-") else digits + _SUFFIXES[scalar]
+
+
+def _exact_digits(value: float) -> str:
+    """Decimals if a few give the value exactly, so that no compiler has to round them."""
+    is_short = abs(value) < 1e6 and (value * 16).is_integer()
+    return repr(value) if is_short else re.sub(r"\.?0*p", "p", value.hex())
