@@ -1,4 +1,8 @@
-"""Typed array expressions: what a compute statement says, with every conversion written out."""
+"""Typed array expressions: what a compute statement says, with every conversion written out.
+
+They are NumPy's operations on whole arrays, with no indices, and they share their parts to any depth. The kernel IR is
+a shallow tree of C's operations on elements, into which `planner/codegen` lowers them.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ from pipeline.ir.views import View
 
 
 @dataclass(frozen=True, slots=True)
-class Load:
+class ViewRead:
     """The elements of a view of scalars, broadcast to the statement's shape."""
 
     view: View
@@ -42,11 +46,11 @@ class Map:
     """An elementwise operation, under its NumPy name, or "cast". `scalar` is the result's type."""
 
     operation: str
-    operands: tuple[Term, ...]
+    operands: tuple[ArrayExpr, ...]
     scalar: str
 
 
-Term: TypeAlias = Load | Host | Position | Map
+ArrayExpr: TypeAlias = ViewRead | Host | Position | Map
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,13 +58,13 @@ class Statement:
     """`target = value`, or with `reduction`, `target = reduction(value)` accumulated in the value's type."""
 
     target: View
-    value: Term
+    value: ArrayExpr
     text: str
     reduction: str | None = None
     stored: bool = True  # False where only later statements of the same kernel want the value
 
 
-def leaves(term: Term) -> Iterator[Load | Host | Position]:
+def leaves(term: ArrayExpr) -> Iterator[ViewRead | Host | Position]:
     pending, seen = [term], set()
     while pending:
         part = pending.pop()
@@ -71,11 +75,11 @@ def leaves(term: Term) -> Iterator[Load | Host | Position]:
             pending += reversed(part.operands)
 
 
-def loaded_views(term: Term) -> list[View]:
-    return [leaf.view for leaf in leaves(term) if isinstance(leaf, Load)]
+def loaded_views(term: ArrayExpr) -> list[View]:
+    return [leaf.view for leaf in leaves(term) if isinstance(leaf, ViewRead)]
 
 
-def maps_bottom_up(term: Term) -> Iterator[Map]:
+def maps_bottom_up(term: ArrayExpr) -> Iterator[Map]:
     """Each operation once, after its operands. A term can be too deep for recursion."""
     pending, seen = [(term, False)], set()
     while pending:
@@ -89,10 +93,10 @@ def maps_bottom_up(term: Term) -> Iterator[Map]:
             pending += [(part, True), *((operand, False) for operand in reversed(part.operands))]
 
 
-def with_leaves(term: Term, change: Callable[[Load | Host | Position], Term]) -> Term:
-    done: dict[int, Term] = {}
+def with_leaves(term: ArrayExpr, change: Callable[[ViewRead | Host | Position], ArrayExpr]) -> ArrayExpr:
+    done: dict[int, ArrayExpr] = {}
 
-    def rebuilt(part: Term) -> Term:
+    def rebuilt(part: ArrayExpr) -> ArrayExpr:
         return done[id(part)] if isinstance(part, Map) else change(part)
 
     for part in maps_bottom_up(term):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pipeline.expr.values import Apply, ElementRead, Value
 from pipeline.ir import operations as op
-from pipeline.ir.arrays import Host, Load, Position, Term, with_leaves
+from pipeline.ir.arrays import ArrayExpr, Host, Position, ViewRead, with_leaves
 from pipeline.ir.views import View
 
 
@@ -50,9 +50,9 @@ def _rewritten(operation: op.Operation, view: Callable[[View], View], value: Cal
             return op.ByValue(value(old.value), old.type)
         return op.Scratch(value(old.count), old.itemsize) if isinstance(old, op.Scratch) else old
 
-    def leaf(old: Load | Host | Position) -> Term:
-        if isinstance(old, Load):
-            return Load(view(old.view))
+    def leaf(old: ViewRead | Host | Position) -> ArrayExpr:
+        if isinstance(old, ViewRead):
+            return ViewRead(view(old.view))
         return Host(value(old.value), old.scalar) if isinstance(old, Host) else old
 
     match operation:

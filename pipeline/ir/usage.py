@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pipeline.expr.values import ElementRead, HostVariable, Late, Value, walk
 from pipeline.ir import operations as op
-from pipeline.ir.arrays import Host, Load, leaves
+from pipeline.ir.arrays import Host, ViewRead, leaves
 from pipeline.ir.kernels import Access
 from pipeline.ir.views import View
 
@@ -104,7 +104,7 @@ def host_values(operation: op.Operation) -> Iterator[Value]:
             for statement in statements:
                 yield from statement.target.sizes
                 for leaf in leaves(statement.value):
-                    if isinstance(leaf, Load):
+                    if isinstance(leaf, ViewRead):
                         yield from leaf.view.sizes
                     elif isinstance(leaf, Host):
                         yield leaf.value
@@ -146,7 +146,7 @@ def _statements(compute: op.Compute) -> list[Use]:
     assigned: set[View] = set()
     for statement in compute.statements:
         for leaf in leaves(statement.value):
-            if isinstance(leaf, Load) and leaf.view not in assigned:
+            if isinstance(leaf, ViewRead) and leaf.view not in assigned:
                 found.append(_read(leaf.view))
         if statement.stored:
             found.append(_written(statement.target))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pipeline.expr.values import Late, Size, Value, ceil_div, fold
 from pipeline.ir import operations as op
-from pipeline.ir.arrays import Host, Load, Map, Position, Statement, Term, maps_bottom_up
+from pipeline.ir.arrays import ArrayExpr, Host, Map, Position, Statement, ViewRead, maps_bottom_up
 from pipeline.ir.kernels import Parameter
 from pipeline.ir.target import Target
 from pipeline.ir.views import View
@@ -139,15 +139,15 @@ class KernelBinder:
         self._instructions.append(instruction)
         return len(self._instructions) - 1
 
-    def _value(self, term: Term) -> int:
+    def _value(self, term: ArrayExpr) -> int:
         for part in maps_bottom_up(term):
             literal = part.operation in _WANTS_LITERAL
             operands = tuple(self._operand(each, literal and number == 1) for number, each in enumerate(part.operands))
             self._known[id(part)] = self._add(Instruction(part.operation, part.scalar, operands))
         return self._operand(term)
 
-    def _operand(self, term: Term, literal: bool = False) -> int:
-        if isinstance(term, Load):
+    def _operand(self, term: ArrayExpr, literal: bool = False) -> int:
+        if isinstance(term, ViewRead):
             if term.view not in self._held:
                 pointer = self._pointer(term.view, self._read)
                 self._held[term.view] = self._add(

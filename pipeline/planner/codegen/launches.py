@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pipeline.expr.values import Size, ceil_div, multiply, product
 from pipeline.ir import operations as op
-from pipeline.ir.arrays import Load, Statement
+from pipeline.ir.arrays import Statement, ViewRead
 from pipeline.ir.graph import Buffer, Program
 from pipeline.ir.kernels import Kernel
 from pipeline.ir.target import Target
@@ -52,7 +52,7 @@ class LaunchGenerator:
             )
             self.partials.append(partial)
             first.append(replace(statement, target=partial.view))
-            second.append(Statement(statement.target, Load(partial.view), statement.text, statement.reduction))
+            second.append(Statement(statement.target, ViewRead(partial.view), statement.text, statement.reduction))
         return [
             self._launch(replace(compute, statements=tuple(first)), target, LaunchShape(group, groups)),
             self._launch(op.Compute(compute.origin, (groups,), tuple(second)), target, LaunchShape(group, 1, count)),

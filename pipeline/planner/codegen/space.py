@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from pipeline.expr.values import Apply, Late, Size, ceil_div, fold, multiply, product
 from pipeline.ir import operations as op
-from pipeline.ir.arrays import Load, Position, leaves
+from pipeline.ir.arrays import Position, ViewRead, leaves
 from pipeline.ir.target import Target
 from pipeline.ir.views import View, known_factor
 
@@ -46,7 +46,7 @@ def index_space(compute: op.Compute, target: Target) -> IndexSpace:
         for leaf in leaves(statement.value):
             if isinstance(leaf, Position):
                 steps[leaf] = tuple(int(axis == leaf.axis) for axis in range(len(compute.shape)))
-            elif isinstance(leaf, Load) and leaf.view not in assigned:
+            elif isinstance(leaf, ViewRead) and leaf.view not in assigned:
                 steps[leaf.view] = _broadcast_steps(leaf.view, compute.shape)
         if not statement.reduction:
             assigned.add(statement.target)

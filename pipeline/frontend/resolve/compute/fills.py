@@ -26,7 +26,7 @@ from pipeline.frontend.resolve.compute.wrapping import Interval, Intervals, rang
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir import operations as op
-from pipeline.ir.arrays import Position, Term
+from pipeline.ir.arrays import ArrayExpr, Position
 from pipeline.ir.usage import uses
 from pipeline.ir.views import View
 from pipeline.support.dtypes import Numeric
@@ -121,7 +121,7 @@ class _FillBinder(ArrayBinder):
             return []
         return [Interval(0, int(size) - 1) for size in self.target.shape[: len(_INDICES)]]  # type: ignore[arg-type]
 
-    def _at_corners(self, term: Term) -> Iterator[tuple[tuple[int, ...], Interval]]:
+    def _at_corners(self, term: ArrayExpr) -> Iterator[tuple[tuple[int, ...], Interval]]:
         for corner in product(*self._indices()) if self._indices() else ():
             yield corner, Intervals(term, [Interval(index, index) for index in corner], INDEX_TYPE).of(term)
 

@@ -13,7 +13,7 @@ from pipeline.diagnostics import Problem
 from pipeline.frontend.resolve.compute.checks import Fault
 from pipeline.frontend.resolve.compute.promotion import ArrayShape, ArrayValue, Operand, cast, elementwise
 from pipeline.frontend.resolve.compute.wrapping import Intervals, range_of
-from pipeline.ir.arrays import Host, Map, Term, maps_bottom_up
+from pipeline.ir.arrays import ArrayExpr, Host, Map, maps_bottom_up
 
 INDEX_TYPE = "int64"
 # The low bits of these operations' results hang only on the low bits of their operands.
@@ -60,7 +60,7 @@ def _do(operation: str, *operands: Operand) -> ArrayValue:
     return elementwise(operation, list(operands))
 
 
-def _array(term: Term, shape: ArrayShape) -> ArrayValue:
+def _array(term: ArrayExpr, shape: ArrayShape) -> ArrayValue:
     return ArrayValue(term, () if isinstance(term, Host) else shape)
 
 
@@ -108,7 +108,7 @@ def _own(part: Map, intervals: Intervals, shape: ArrayShape, as_python: bool) ->
         yield Cause.HIGH_BITS, mask
 
 
-def is_sign(base: Term, intervals: Intervals) -> bool:
+def is_sign(base: ArrayExpr, intervals: Intervals) -> bool:
     """Whether it is 1 or -1, whose negative powers are integers too."""
     return intervals.of(base) in ((1, 1), (-1, -1))
 

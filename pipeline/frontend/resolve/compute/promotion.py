@@ -13,7 +13,7 @@ from pipeline.diagnostics import Problem
 from pipeline.expr.functions import COMPARISONS, FLOAT_FUNCTIONS, shown
 from pipeline.expr.values import UNKNOWN, Late, Size, Value, fold, kind_of
 from pipeline.frontend.resolve.values.shapes import shape_text
-from pipeline.ir.arrays import Host, Map, Term
+from pipeline.ir.arrays import ArrayExpr, Host, Map
 from pipeline.ir.packing import pack
 from pipeline.support.dtypes import C_NAMES, Numeric
 
@@ -22,7 +22,7 @@ ArrayShape: TypeAlias = tuple[Size, ...]  # or UNKNOWN
 
 @dataclass(frozen=True, slots=True)
 class ArrayValue:
-    term: Term
+    term: ArrayExpr
     shape: ArrayShape
 
     @property
@@ -56,7 +56,7 @@ def as_array(operand: Operand) -> ArrayValue:
     )
 
 
-def converted(operand: Operand, scalar: str) -> Term:
+def converted(operand: Operand, scalar: str) -> ArrayExpr:
     """The operand as `scalar`. A host number must fit."""
     if isinstance(operand, ArrayValue):
         return operand.term if operand.scalar == scalar else Map("cast", (operand.term,), scalar)
@@ -179,7 +179,7 @@ def _ufunc(operation: str, operands: list[Operand]) -> ArrayValue:
     return ArrayValue(Map(name, terms, loop[-1]), broadcast(operands))
 
 
-def _simple_power(terms: tuple[Term, ...], scalar: str) -> tuple[tuple[Term, ...], str]:
+def _simple_power(terms: tuple[ArrayExpr, ...], scalar: str) -> tuple[tuple[ArrayExpr, ...], str]:
     base, exponent = terms
     if isinstance(exponent, Host) and not isinstance(exponent.value, Late):
         if exponent.value < 0 and not is_float(scalar):

@@ -32,7 +32,7 @@ from pipeline.frontend.resolve.values.buffer_views import is_pending
 from pipeline.frontend.resolve.values.shapes import numbers_array, shape_text
 from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir import operations as op
-from pipeline.ir.arrays import Load, Map, Statement, Term, loaded_views, maps_bottom_up
+from pipeline.ir.arrays import ArrayExpr, Map, Statement, ViewRead, loaded_views, maps_bottom_up
 from pipeline.ir.graph import Values
 from pipeline.ir.usage import host_values
 from pipeline.ir.views import View, dense_strides, known_factor
@@ -72,7 +72,7 @@ class ArrayBinder(Binder):
             raise Undetermined
         if isinstance(bound, View):
             view = self._scalars(bound)
-            return ArrayValue(Load(view), UNKNOWN if bound.is_unknown else view.shape)
+            return ArrayValue(ViewRead(view), UNKNOWN if bound.is_unknown else view.shape)
         if isinstance(bound, tuple):
             return self.operand(self._constant(bound))
         if isinstance(bound, str) or is_list(bound):
@@ -144,7 +144,7 @@ class ArrayBinder(Binder):
         value = converted(array, "float32" if result == "float16" else result)
         total = self.scope.resolution.draft.temporary("total", Numeric(result), (1,), self.place)
         self._emit(sizes, Statement(total, value, self.text, reduction))
-        return ArrayValue(Load(total), (1,))
+        return ArrayValue(ViewRead(total), (1,))
 
     def faults(self, value: ArrayValue, target: View | None) -> list[Fault]:
         """What can be wrong with a value on its way to `target`, or into a reduction."""
@@ -206,7 +206,7 @@ class ArrayBinder(Binder):
             # As in NumPy, the whole value is read before any of the target is written.
             spare = self._spare_like(target)
             self._emit(shape, Statement(spare, term, self.text))
-            shape, term = target.shape, Load(spare)
+            shape, term = target.shape, ViewRead(spare)
         self._emit(shape, Statement(target, term, self.text))
 
     def _copied(self, target: View, source: View) -> bool:
@@ -226,13 +226,13 @@ class ArrayBinder(Binder):
         self.operations.append(op.Copy(self.origin, source, target))
         return True
 
-    def _redirect_reduction(self, target: View, term: Term) -> bool:
+    def _redirect_reduction(self, target: View, term: ArrayExpr) -> bool:
         """Let `total = sum(a)` write its target itself."""
         last = self.operations[-1] if self.operations else None
         # A half is added up as a float, and must be rounded before it is cast.
         if isinstance(term, Map) and term.operation == "cast" and term.operands[0].scalar != "float16":
             term = term.operands[0]
-        if not isinstance(last, op.Compute) or target.size != 1 or term != Load(last.statements[0].target):
+        if not isinstance(last, op.Compute) or target.size != 1 or term != ViewRead(last.statements[0].target):
             return False
         del self.scope.resolution.draft.buffers[last.statements[0].target.buffer]
         self.operations.pop()

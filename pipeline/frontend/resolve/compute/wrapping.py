@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.expr.values import Late
 from pipeline.frontend.resolve.compute.promotion import is_float
-from pipeline.ir.arrays import Host, Map, Position, Term, maps_bottom_up
+from pipeline.ir.arrays import ArrayExpr, Host, Map, Position, maps_bottom_up
 
 NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16")
 WRAPPING = ("add", "subtract", "multiply", "negative", "power", "left_shift")
@@ -40,7 +40,7 @@ def range_of(scalar: str) -> Interval:
 class Intervals:
     """The range of each part of a term. `indices` are those along each axis. The type `unbounded` never wraps."""
 
-    def __init__(self, term: Term, indices: Sequence[Interval] = (), unbounded: str | None = None) -> None:
+    def __init__(self, term: ArrayExpr, indices: Sequence[Interval] = (), unbounded: str | None = None) -> None:
         self._indices, self._unbounded = indices, unbounded
         self._known: dict[int, Interval] = {}
         for part in maps_bottom_up(term):
@@ -48,7 +48,7 @@ class Intervals:
                 part.operation, [self.of(operand) for operand in part.operands], part.scalar
             )
 
-    def before_wrapping(self, part: Term) -> Interval:
+    def before_wrapping(self, part: ArrayExpr) -> Interval:
         if isinstance(part, Map):
             return self._known[id(part)]
         if isinstance(part, Host) and not isinstance(part.value, Late) and not is_float(part.scalar):
@@ -57,13 +57,13 @@ class Intervals:
             return self._indices[part.axis]
         return range_of(part.scalar)
 
-    def of(self, part: Term) -> Interval:
+    def of(self, part: ArrayExpr) -> Interval:
         exact, whole = self.before_wrapping(part), range_of(part.scalar)
         is_cast = isinstance(part, Map) and part.operation == "cast"
         return exact if whole.holds(exact) or (part.scalar == self._unbounded and not is_cast) else whole
 
 
-def can_wrap(term: Term) -> bool:
+def can_wrap(term: ArrayExpr) -> bool:
     """Whether arithmetic in an 8- or 16-bit integer may leave the type's range."""
     if not isinstance(term, Map) or term.scalar not in NARROW_INTEGERS or term.operation not in WRAPPING:
         return False
