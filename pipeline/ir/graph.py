@@ -13,7 +13,7 @@ from pipeline.expr.functions import whole_number
 from pipeline.expr.syntax import Syntax
 from pipeline.expr.values import Value
 from pipeline.formats import DataPath
-from pipeline.ir.kernels import Source
+from pipeline.ir.kernels import Negations, Source
 from pipeline.ir.operations import FunctionName, Operation
 from pipeline.ir.target import Target
 from pipeline.ir.views import View
@@ -142,6 +142,7 @@ class Program:
     generated: bool = False
     # The kernel IR that a generated source was printed from. It is made when first asked for.
     module: Callable[[], Module] | None = field(default=None, compare=False, repr=False)
+    negations: Negations = field(default_factory=Negations)  # of users' code within a generated program
 
 
 @dataclass(frozen=True, slots=True)

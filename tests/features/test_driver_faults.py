@@ -1,13 +1,20 @@
 """Right kernels that some runtime gets wrong by itself. Each must give the right result on every device."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import SPECS, choice_of, run_spec, working_devices, write_spec
 
 import pipeline
+from pipeline.diagnostics import Location
 from pipeline.frontend.opencl_c import read_program
+from pipeline.frontend.opencl_c.modules import lower_program
+from pipeline.ir.graph import Program
+from pipeline.ir.kernel.analysis.negations import negations_before_barriers
 from pipeline.ir.kernels import Source
+from pipeline.runtime.device.workarounds import preamble_and_options
 
 
 @pytest.fixture(scope="module")
@@ -137,6 +144,14 @@ def test_which_negations_a_barrier_may_follow(body, subtracts, written):
     helpers = "float negated(float v) { return -v; } void wait(void) { barrier(1); }"
     found = read_program(Source(f"{helpers} kernel void k(global float *y) {{ {body} }}"), frozenset()).negations
     assert (found.subtracts, found.written is not None) == (subtracts, written)
+
+
+def test_a_generated_program_is_judged_by_its_kernel_ir(find_device):
+    intel = find_device("is Intel's CPU runtime", lambda device: device.is_intel_cpu)
+    source = Source("kernel void k(global float *y) { float v = -y[0]; barrier(1); y[1] = v; }")
+    plain = Program("p", Location("p"), source, generated=True)
+    judged = replace(plain, negations=negations_before_barriers(lower_program(source)))
+    assert [preamble_and_options(each, intel, source.text)[1] for each in (plain, judged)] == [[], ["-cl-opt-disable"]]
 
 
 def test_no_kernel_of_the_project_needs_a_slow_build(find_device):

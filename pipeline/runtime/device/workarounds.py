@@ -69,8 +69,9 @@ def slow_build(program: Program, device: Device, whole_text: str) -> Problem | N
 
 
 def _negations(program: Program, device: Device, whole_text: str) -> Negations:
-    # A generated kernel keeps nothing but indices across its barriers.
-    if program.generated or not _MAY_HAVE_BARRIER.search(whole_text):
+    if program.generated:
+        return program.negations  # our own code keeps nothing but indices across its barriers
+    if not _MAY_HAVE_BARRIER.search(whole_text):
         return Negations()
     assert program.source
     return read_program(program.source, device.target.extensions, device.target.address_bits).negations

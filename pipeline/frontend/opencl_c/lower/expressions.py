@@ -2,34 +2,30 @@
 
 from __future__ import annotations
 
-import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Literal, cast, get_args
+from typing import Literal
 
 from clang.cindex import CursorKind
 
 from pipeline.frontend.opencl_c import library
 from pipeline.frontend.opencl_c.layouts import ARRAYS
 from pipeline.frontend.opencl_c.library import Cursor, identity, kind_of
+from pipeline.frontend.opencl_c.lower.operations import (
+    ZERO,
+    as_place,
+    as_value,
+    builtin_call,
+    convert,
+    element,
+    wrapped,
+)
 from pipeline.frontend.opencl_c.lower.syntax import Syntax, Unsupported, syntax_of
 from pipeline.frontend.opencl_c.lower.types import Types, path_to
 from pipeline.frontend.opencl_c.parse import PRELUDE_FILE, rests_on_the_prelude
 from pipeline.ir.kernel import nodes as ir
-from pipeline.ir.kernel.types import (
-    BOOL,
-    INT,
-    VOID,
-    ArrayOf,
-    Pointer,
-    Record,
-    Type,
-    element_of,
-    is_integer,
-    is_vector,
-    part_types,
-)
+from pipeline.ir.kernel.types import BOOL, VOID, ArrayOf, Pointer, Record, Type, is_integer, is_vector, part_types
 from pipeline.support.dtypes import Numeric
 
 _INTEGERS = (
@@ -45,9 +41,7 @@ _NAMES = {
 }
 _CALLING = (CursorKind.CALL_EXPR.value, CursorKind.BLOCK_EXPR.value)
 _INCREMENTS: dict[str, Literal[1, -1]] = {"x++": 1, "++x": 1, "x--": -1, "--x": -1}
-_QUERIES = {f"get_{query}": query for query in get_args(ir.Query)}
 _HALVES = ("lo", "hi", "even", "odd")
-_ZERO = ir.Number(INT, 0)
 
 
 class Expressions:
@@ -64,7 +58,7 @@ class Expressions:
         self._lowered: dict[Syntax, ir.Expr] = {}  # so that nested failures do not multiply the work
 
     def value(self, syntax: Syntax) -> ir.Expr:
-        return _read(self._expression(syntax), syntax)
+        return as_value(self._expression(syntax), syntax)
 
     def initial_value(self, syntax: Syntax, type: Type) -> ir.Expr:
         try:
@@ -175,7 +169,7 @@ class Expressions:
             return ir.Ternary(then.type, condition, then, otherwise)
         if kind == CursorKind.ARRAY_SUBSCRIPT_EXPR.value:
             base, index = map(self._expression, operands)
-            return _element(index, base) if is_integer(base.type) else _element(base, index)
+            return element(index, base) if is_integer(base.type) else element(base, index)
         if kind == CursorKind.MEMBER_REF_EXPR.value:
             return self._member(syntax, self._whole(operands[0]))
         if kind == CursorKind.CALL_EXPR.value:
@@ -191,7 +185,7 @@ class Expressions:
         value = (library.integer_value if is_integer(type) else library.float_value)(syntax.cursor)
         if value is None or not isinstance(type, Numeric):
             raise Unsupported("a constant whose value is not known")
-        return _integer(type, int(value)) if is_integer(type) else ir.Number(type, value)
+        return wrapped(type, int(value)) if is_integer(type) else ir.Number(type, value)
 
     def _name(self, syntax: Syntax, declaration: Cursor) -> ir.Expr:
         if kind_of(declaration) != CursorKind.ENUM_CONSTANT_DECL.value:
@@ -204,29 +198,29 @@ class Expressions:
             return ir.VendorConstant(type, declaration.spelling)
         if rests_on_the_prelude(declaration.semantic_parent) or not is_integer(type):
             raise Unsupported("an enum whose values each vendor chooses")
-        return _integer(type, declaration.enum_value)
+        return wrapped(type, declaration.enum_value)
 
     def _conversion(self, syntax: Syntax, operand: Syntax) -> ir.Expr:
         given = self._expression(operand)
         type = self.types.known(syntax.cursor)
         if (type is None or isinstance(type, ArrayOf)) and kind_of(syntax.cursor.type.get_canonical()) in ARRAYS:
             # libclang shows the type of the parameter `float x[]` as an array, but it is a pointer.
-            return _read(given, syntax)
+            return as_value(given, syntax)
         type = type or self._type(syntax)
         if isinstance(given, ir.StringLiteral):
             return replace(given, type=type) if syntax.role else ir.Convert(type, given)
         if isinstance(given.type, ArrayOf):
-            return ir.AddressOf(type, _element(_place(given), _ZERO))
+            return ir.AddressOf(type, element(as_place(given), ZERO))
         while operand.role == "conversion":
             operand = operand.operands[0]
         if is_vector(type) and self._type(operand) == BOOL:
             raise Unsupported("a bool that fills a vector")  # with -1, by a conversion that looks like any other
-        return convert(_read(given, syntax), type)
+        return convert(as_value(given, syntax), type)
 
     def _whole(self, syntax: Syntax) -> ir.Expr:
         """What stands before a `.` or a `->`."""
         base = self._expression(syntax)
-        return _element(base, _ZERO) if isinstance(base.type, Pointer) else base
+        return element(base, ZERO) if isinstance(base.type, Pointer) else base
 
     def _member(self, syntax: Syntax, base: ir.Expr) -> ir.Expr:
         if not (path := path_to(syntax.cursor.spelling, base.type)):
@@ -249,16 +243,16 @@ class Expressions:
             lanes = tuple(int(digit, 16) for digit in name[1:])
         else:
             lanes = tuple("xyzwrgba".index(letter) % 4 for letter in name)
-        return ir.Swizzle(self._type(syntax), base if len(set(lanes)) == len(lanes) else _read(base, operand), lanes)
+        return ir.Swizzle(self._type(syntax), base if len(set(lanes)) == len(lanes) else as_value(base, operand), lanes)
 
     def _unary(self, syntax: Syntax, operator: str) -> ir.Expr:
         (operand,) = syntax.operands
         if operator == "*":
-            return _element(self.value(operand), _ZERO)
+            return element(self.value(operand), ZERO)
         if operator == "&":
-            return ir.AddressOf(self._type(syntax), _place(self._expression(operand)))
+            return ir.AddressOf(self._type(syntax), as_place(self._expression(operand)))
         if operator in _INCREMENTS:
-            place = _place(self._expression(operand))
+            place = as_place(self._expression(operand))
             return ir.Increment(place.type, place, _INCREMENTS[operator], gives_old_value=operator[0] == "x")
         if operator not in ("+", "-", "~", "!"):
             raise Unsupported("an unusual operator")
@@ -269,7 +263,7 @@ class Expressions:
         if operator[:2] in ("<<", ">>") and isinstance(right, ir.Convert) and is_vector(right.type):
             right = right.operand  # clang fills a vector of another element type, which not every compiler takes
         if operator == "=" or syntax.kind == CursorKind.COMPOUND_ASSIGNMENT_OPERATOR.value:
-            place = _place(self._expression(first))
+            place = as_place(self._expression(first))
             return ir.Assign(place.type, place, convert(right, place.type) if operator == "=" else right, operator[:-1])
         left = self.value(first)
         if operator == ",":
@@ -288,7 +282,7 @@ class Expressions:
             raise Unsupported("a call of a block")
         name, arguments = callee.spelling, tuple(map(self.value, given))
         if (key := identity(callee.canonical)) not in self.functions:
-            builtin = _builtin(name, self._type(syntax), arguments)
+            builtin = builtin_call(name, self._type(syntax), arguments)
             if isinstance(builtin, ir.BuiltinCall) and name.startswith("__"):
                 self._note(f'the compiler\'s own function "{name}"', syntax)
             return builtin
@@ -297,58 +291,3 @@ class Expressions:
             raise Unsupported(f'a call of "{name}", which has no definition that is understood')
         converted = (convert(each, taken.type) for each, taken in zip(arguments, function.parameters, strict=True))
         return ir.FunctionCall(function.result, function.name, tuple(converted))
-
-
-def convert(value: ir.Expr, type: Type) -> ir.Expr:
-    if value.type == type:
-        return value
-    if is_vector(type):
-        if is_vector(value.type):
-            raise Unsupported("a cast from one vector to another")
-        value = convert(value, Numeric(type.scalar))
-    elif isinstance(value, ir.Number) and is_integer(value.type) and is_integer(type):
-        return ir.Number(type, _integer(type, int(value.value)).value, location=value.location)
-    elif isinstance(type, Pointer) and isinstance(value, ir.Convert) and value.operand == _ZERO:
-        value = _ZERO if isinstance(value.type, Pointer) else value  # NULL suits any address space
-    return ir.Convert(type, value, location=value.location)
-
-
-def _integer(type: Numeric, value: int) -> ir.Number:
-    """Wrapped into the type's range."""
-    if type == BOOL:
-        return ir.Number(type, int(value != 0))
-    count = 1 << 8 * type.itemsize
-    least = 0 if type.scalar.startswith("u") else -count // 2
-    return ir.Number(type, (value - least) % count + least)
-
-
-def _read(expression: ir.Expr, syntax: Syntax) -> ir.Expr:
-    return ir.Load(expression.type, expression, location=syntax.location) if ir.is_place(expression) else expression
-
-
-def _place(expression: ir.Expr) -> ir.Expr:
-    if not ir.is_place(expression):
-        raise Unsupported("a temporary that is used as a variable")
-    return expression
-
-
-def _element(base: ir.Expr, index: ir.Expr) -> ir.Expr:
-    match base:
-        case ir.AddressOf(_, ir.Element(_, ir.Expr(ArrayOf()) as array, first)) if first == _ZERO:
-            base = array
-    type = element_of(base.type)
-    if type is None or type == VOID:
-        raise Unsupported("an element of no known type")
-    return ir.Element(type, base, ir.Load(index.type, index) if ir.is_place(index) else index)
-
-
-def _builtin(name: str, type: Type, arguments: tuple[ir.Expr, ...]) -> ir.Expr:
-    if name in _QUERIES and len(arguments) == 1:
-        return ir.WorkItemQuery(type, _QUERIES[name], *arguments)
-    if name in ("barrier", "work_group_barrier") and len(arguments) == 1:
-        return ir.Barrier(type, *arguments)
-    if name in ("__builtin_inf", "__builtin_inff"):
-        return ir.Number(cast(Numeric, type), math.inf)
-    if name == "__builtin_nanf" and arguments == (ir.StringLiteral(arguments[0].type, '"0x0"'),):  # see prelude.h
-        return ir.VendorConstant(type, "NAN")
-    return ir.BuiltinCall(type, name, arguments)
