@@ -18,6 +18,9 @@ CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan}
 REDUCTIONS = ("sum", "mean", "any", "all", "min", "max")
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 FLOAT_FUNCTIONS = ("sqrt", "exp", "log", "log2", "sin", "cos", "tan", "tanh", "atan2", "hypot")
+SPACINGS = ("linspace", "geomspace")
+LIST_FUNCTIONS = ("range", *SPACINGS)
+ENDLESS = range(1 << 62)  # what `count()` runs over: no run lives to see its end
 
 
 def _too_large(what: str) -> Problem:
@@ -54,6 +57,27 @@ def _check_weight(weight: int) -> None:
 def _list(*items: Any) -> tuple[Any, ...]:
     weight_of(items)
     return items
+
+
+def _range(*bounds: Any) -> range:
+    """Not yet a list, so that a loop can run over more values than a list may hold."""
+    return range(*(whole_number(bound, "a bound of range") for bound in bounds))
+
+
+def _listed(values: range) -> tuple[int, ...]:
+    _check_weight(len(values[: limits.LIST_ITEMS + 1]))
+    return tuple(values)
+
+
+def _spaced(spacing: str, first: Any, last: Any, count: Any) -> tuple[float, ...]:
+    count = whole_number(count, f"the number of values of {spacing}")
+    _check_weight(count)
+    if not all(isinstance(end, int | float) and math.isfinite(end) for end in (first, last)):
+        raise ValueError("its ends must be finite numbers")
+    if spacing == "geomspace" and min(first, last) <= 0 <= max(first, last):
+        raise ValueError("its ends must both be above 0, or both below")
+    with np.errstate(over="raise", invalid="raise"):
+        return tuple(getattr(np, spacing)(float(first), float(last), count).tolist())
 
 
 def _add(left: Any, right: Any) -> Any:
@@ -166,6 +190,8 @@ def whole_number(value: Any, what: str) -> int:
 
 
 def shown(value: Any) -> str:
+    if isinstance(value, range) and value == ENDLESS:
+        return "count()"
     if isinstance(value, tuple):
         return "[" + ", ".join(shown(item) for item in value[:8]) + (", ...]" if len(value) > 8 else "]")
     return f'"{value}"' if isinstance(value, str) else str(value)
@@ -194,6 +220,8 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], int, int]] = {
     **{name: (getattr(math, name), 1, 1) for name in FLOAT_FUNCTIONS},
     "atan2": (math.atan2, 2, 2),
     "hypot": (math.hypot, 2, 2),
+    "range": (_range, 1, 3),
+    **{spacing: (partial(_spaced, spacing), 3, 3) for spacing in SPACINGS},
     **{scalar: (partial(_cast, scalar), 1, 1) for scalar in C_NAMES},
 }
 
@@ -235,6 +263,6 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "required": _required,
     "per_axis": lambda value, ndim: value if isinstance(value, tuple) else (value,) * ndim,
     "length": len,
-    "range": lambda *bounds: range(*(whole_number(bound, "a bound of range") for bound in bounds)),
+    "listed": _listed,
     **{name: function for name, (function, _, _) in FUNCTIONS.items()},
 }

@@ -13,7 +13,7 @@ from operator import itemgetter
 from typing import Any, Literal, TypeAlias
 
 from pipeline.diagnostics import Problem
-from pipeline.expr.functions import COMPARISONS, FLOAT_FUNCTIONS, OPERATIONS, shown
+from pipeline.expr.functions import COMPARISONS, FLOAT_FUNCTIONS, OPERATIONS, SPACINGS, shown
 from pipeline.support.dtypes import C_NAMES
 
 Kind = Literal["bool", "int", "float"]
@@ -168,7 +168,7 @@ def kind_of(value: Value) -> Kind:
         return _kind_of_scalar(operation)
     if operation in (*COMPARISONS, "in", "not in", "not", "isnan", "any", "all"):
         return "bool"
-    if operation in (*FLOAT_FUNCTIONS, "/", "float", "mean"):
+    if operation in (*FLOAT_FUNCTIONS, *SPACINGS, "/", "float", "mean"):
         return "float"
     if operation in ("floor", "ceil", "int", "range", "length") or (operation == "round" and len(operands) == 1):
         return "int"
@@ -239,6 +239,8 @@ def describe(value: Value) -> str:
 def _written(operation: str, operands: list[str], nested: bool = False) -> str:
     if operation == "item":
         return f"{operands[0]}[{operands[1]}]"
+    if operation == "listed":
+        return operands[0]
     if operation == "list":
         return f"[{', '.join(operands)}]"
     if len(operands) > 1 and (not operation[0].isalpha() or operation in ("and", "or")):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from pipeline.diagnostics import listing, size_text
+from pipeline.expr.functions import ENDLESS
 from pipeline.expr.values import Apply, ElementRead, HostVariable, Value, describe
 from pipeline.ir import operations as op
 from pipeline.ir.graph import BufferRole, Graph, Task, VariableRole
@@ -112,7 +113,7 @@ class Wording:
         return self.value(HostVariable(name))
 
     def value(self, value: Value) -> str:
-        if isinstance(value, range) and value.start == 0 and value.step == 1:
+        if isinstance(value, range) and value.start == 0 and value.step == 1 and value != ENDLESS:
             return f"range({value.stop})"
         text = describe(self._readable(value))
         return text[1:-1] if text.startswith("(") and text.endswith(")") else text

@@ -119,7 +119,7 @@ class TaskTable(Table):
 
     use: str | None = _key('Another spec to run in place: "blur.toml" or "std:gaussian".')
 
-    for_: str | None = _key('A loop: "t in range(10)" or "s in [1, 2, 4]".', alias="for")
+    for_: str | None = _key('A loop: "t in range(10)", "s in [1, 2, 4]" or "t in count()".', alias="for")
     body: list[TaskTable] | None = _key("The tasks of the loop.")
     until: Scalar = _key("An expression that ends the loop, tested after each pass.")
     every: Number = _key("Test `until` only after every so many passes, and after the last.")

@@ -9,6 +9,7 @@ from typing import Any
 
 from pipeline.diagnostics import Problem
 from pipeline.expr import syntax as tree
+from pipeline.expr.functions import ENDLESS
 from pipeline.expr.values import (
     UNKNOWN,
     ElementRead,
@@ -42,7 +43,7 @@ class LoopTask:
         self._scope, self._task, self._origin, self._place = scope, task, origin, place
         self._index, syntax = tree.parse_loop(task.for_)
         _check_keys(scope, task, place)
-        self._values = scope.findings.attempt(place / "for", _values, scope, syntax, place / "for")
+        self._values = scope.findings.attempt(place / "for", _values, scope, task, syntax, place / "for")
         every = 1 if task.every is None else evaluate(scope, task.every, place / "every")
         if not isinstance(every, Late):
             every = scope.findings.attempt(place / "every", at_least, every, 1, "every")
@@ -95,12 +96,16 @@ def _check_keys(scope: Scope, task: models.TaskTable, place: SpecPlace) -> None:
         scope.findings.report(problem, (place / key).key)
 
 
-def _values(scope: Scope, syntax: tree.Syntax, place: SpecPlace) -> Value:
+def _values(scope: Scope, task: models.TaskTable, syntax: tree.Syntax, place: SpecPlace) -> Value:
+    if isinstance(syntax, tree.Call) and syntax.function == "count":
+        if syntax.operands:
+            raise Problem("expression-syntax", "count takes no arguments", "write count(), which starts at 0")
+        if task.until is None:
+            raise Problem("missing-key", "a loop over count() never ends without until", "add until, or write range(n)")
+        return ENDLESS
     binder = Binder(scope, place, {})
     check_names(scope, syntax, {})
     if isinstance(syntax, tree.Call) and syntax.function == "range":
-        if not 1 <= len(syntax.operands) <= 3:
-            raise Problem("expression-syntax", "range takes 1 to 3 arguments", "write range(start, stop, step)")
         values = fold("range", *map(binder.on_host, syntax.operands))
     else:
         values = binder.on_host(syntax)

@@ -8,7 +8,7 @@ from typing import Any
 
 from pipeline.diagnostics import Problem
 from pipeline.expr import syntax as tree
-from pipeline.expr.functions import CONSTANTS, REDUCTIONS
+from pipeline.expr.functions import CONSTANTS, LIST_FUNCTIONS, REDUCTIONS
 from pipeline.expr.values import UNKNOWN, ElementRead, Late, Value, fold
 from pipeline.frontend.resolve.context.definitions import Key
 from pipeline.frontend.resolve.context.scope import Scope
@@ -49,6 +49,9 @@ class Binder:
                 return self._attribute(node)
             case tree.Call(function, operands):
                 check_call(function, len(operands))
+                if function in LIST_FUNCTIONS:
+                    values = self.folded(function, *map(self.on_host, operands))
+                    return self.folded("listed", values) if function == "range" else values
                 return self.apply(function, [self.bind(operand) for operand in operands])
             case tree.Operator("index", (base, *indices)):
                 return self._index(self.bind(base), indices)

@@ -38,7 +38,7 @@ def check_names(scope: Scope, syntax: Syntax, extra: Mapping[str, Any], place: S
     if unknown:
         raise Undetermined
     for node in nodes_in(syntax):
-        if isinstance(node, Call) and node.function != "range":  # a loop has its own rules for it
+        if isinstance(node, Call):
             check_call(node.function, len(node.operands))
         elif isinstance(node, Attribute):
             of_device = node.base == Name("device") and "device" not in extra and not scope.names.kind_of("device")
@@ -85,8 +85,9 @@ def check_attribute(node: Attribute, of_device: bool) -> None:
 def check_call(function: str, count: int) -> None:
     if function not in FUNCTIONS:
         alias = {"minimum": "min", "maximum": "max", "arctan2": "atan2", "power": "pow"}.get(function)
-        if function == "range":
-            raise Problem("unknown-function", "only a loop can run over a range", "write a list, or use fill")
+        if function == "count":
+            remedy = 'write for = "t in count()" with until; to count what holds, use sum(...)'
+            raise Problem("unknown-function", "count() can only be all that a loop runs over", remedy)
         remedy = did_you_mean(function, FUNCTIONS, f"the functions are {listing(FUNCTIONS, 99)}")
         if function == "len":
             remedy = "use a.shape[0] for the rows of a buffer a, a.size for its elements, or a.ndim for its axes"
