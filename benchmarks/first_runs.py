@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -41,7 +41,14 @@ def _first_run(bench: Bench, application: Application, *switches: str) -> Conten
     return Contender(run, outputs, warm_up=False, details=details)
 
 
+@cache
+def _warm_python(bench: Bench) -> None:
+    """So that the first contender does not pay alone for Python's bytecode and for reading libraries from disk."""
+    _first_run(bench, APPLICATIONS[0]).run()
+
+
 def _case(application: Application, bench: Bench) -> Case:
+    _warm_python(bench)
     peers = {
         PRODUCT: _first_run(bench, application),
         UNTRANSFORMED: _first_run(bench, application, "--no-fold", "--no-fuse"),

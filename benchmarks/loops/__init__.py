@@ -30,7 +30,7 @@ def _heat(bench: Bench, n: int, steps: int, targets: dict[str, float]) -> Case:
     peers = contenders(bench, FOLDER / "heat.toml", {"n": n, "steps": steps}, _heat_by_hand)
     if bench.on_gpu:
         rows, columns = np.ogrid[:n, :n]
-        start = np.where(np.hypot(rows - n / 2, columns - n / 2) < n / 12, np.float32(100), np.float32(1))
+        start = np.where(abs(rows - n // 2) + abs(columns - n // 2) < n // 10, np.float32(100), np.float32(1))
         peers |= {CUDA_GRAPH: cuda_graph(bench, start, steps), JAX: jax_loop(bench, start, steps)}
     title = f"{steps:,} heat steps on {n} x {n}"
     return Case(title, peers, NEVER_SLOWER | (targets if bench.on_gpu else {}), repeats=5, rtol=0)

@@ -74,6 +74,7 @@ def jax_loop(bench: Bench, start: np.ndarray, steps: int) -> Contender | None:
 
     @cache
     def compiled() -> tuple[Any, Any]:
+        assert jax.default_backend() == "gpu", "this JAX would run on the CPU"
         # Two steps a pass let XLA alternate between two buffers, where one step would need a copy.
         loop = jax.jit(lambda u: jax.lax.fori_loop(0, steps // 2, lambda _, plate: step(step(plate)), u))
         return loop, jax.device_put(start)

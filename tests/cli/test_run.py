@@ -139,10 +139,11 @@ def test_a_kernels_printf_is_not_lost(tmp_path):
 
 
 @pytest.mark.usefixtures("off_the_gpu")
-def test_a_long_run_on_a_terminal_shows_progress_and_gives_the_cursor_back(tmp_path):
-    text = """
-    buffers.a = { dtype = "int32", shape = 1, output = true }
-    tasks = [{ name = "[endless]", for = "t in range(10 ** 12)", body = [{ compute = "a = a ^ 1" }] }]
+@pytest.mark.parametrize(("values", "total"), [("range(10 ** 12)", b"/1000000000000"), ("count()", b"/?")])
+def test_a_long_run_on_a_terminal_shows_progress_and_gives_the_cursor_back(tmp_path, values, total):
+    text = f"""
+    buffers.a = {{ dtype = "int32", shape = 1, output = true }}
+    tasks = [{{ name = "[endless]", for = "t in {values}", until = "t < 0", body = [{{ compute = "a = a ^ 1" }}] }}]
     """
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "pipeline", "run", write_spec(tmp_path, text), "--timeout", "120"]
@@ -151,7 +152,7 @@ def test_a_long_run_on_a_terminal_shows_progress_and_gives_the_cursor_back(tmp_p
         os.close(terminal)
         with suppress(OSError):  # the end of the text
             while chunk := os.read(screen, 4096):
-                if b"/1000000000000" in (seen := seen + chunk):
+                if total in (seen := seen + chunk):
                     process.terminate()
         assert process.stdout.read() == b""
     os.close(screen)
