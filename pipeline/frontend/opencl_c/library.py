@@ -22,6 +22,7 @@ _EVALUATED_TO_INTEGER = 1
 _EVALUATED_TO_FLOAT = 2
 _TERSE_OUTPUT = 17
 _VISIT_SIBLINGS = 1
+_FIRST_MACRO_PLACE = 1 << 31  # below it, a raw location counts bytes
 # Both tables are in the order of libclang's enumerations.
 _BINARY_OPERATORS = (
     "?", ".*", "->*", "*", "/", "%", "+", "-", "<<", ">>", "<=>", "<", ">", "<=", ">=", "==", "!=",
@@ -79,8 +80,6 @@ _pretty_printed = _function("getCursorPrettyPrinted", _String, cindex.Cursor, _h
 _cursor_type = _function("getCursorType", cindex.Type, cindex.Cursor)
 _Visitor = ctypes.CFUNCTYPE(ctypes.c_int, cindex.Cursor, cindex.Cursor, ctypes.py_object)
 _visit_children = _function("visitChildren", _unsigned, cindex.Cursor, _Visitor, ctypes.py_object)
-_range_start = _function("getRangeStart", cindex.SourceLocation, cindex.SourceRange)
-_range_end = _function("getRangeEnd", cindex.SourceLocation, cindex.SourceRange)
 _presumed_location = _function(
     "getPresumedLocation", None, cindex.SourceLocation, ctypes.POINTER(_String), _unsigned_out, _unsigned_out
 )
@@ -187,22 +186,30 @@ def presumed_span(cursor: Cursor) -> Location:
 
 
 class Spans:
-    """`presumed_span` for one translation unit. Most expressions start and end where another does."""
+    """Where the cursors of one translation unit are: the whole of one that is on one line, else its first character."""
 
     def __init__(self) -> None:
-        self._spans: dict[tuple[int, int], Location] = {}
-        self._points: dict[int, tuple[str, int, int]] = {}
+        self._known: dict[tuple[int, int], Location] = {}
+        # The last span that libclang was asked for, and its raw ends. Most expressions lie within their statement's.
+        self._outer, self._first, self._last = Location(""), 0, -1
 
     def of(self, cursor: Cursor) -> Location:
         extent = cursor.extent
-        key = (extent.begin_int_data, extent.end_int_data)
-        if key not in self._spans:
-            for point, locate in zip(key, (_range_start, _range_end), strict=True):
-                if point not in self._points:
-                    self._points[point] = _presumed(locate(extent))
-            (file, line, column), (_, last_line, end) = self._points[key[0]], self._points[key[1]]
-            self._spans[key] = Location(file, line, column, max(end - column, 1) if last_line == line else 1)
-        return self._spans[key]
+        key = first, last = extent.begin_int_data, extent.end_int_data
+        if key not in self._known:
+            if self._first <= first < last <= self._last:
+                outer = self._outer
+                self._known[key] = Location(outer.file, outer.line, outer.column + first - self._first, last - first)
+            else:
+                self._known[key] = self._asked(extent, first, last)
+        return self._known[key]
+
+    def _asked(self, extent: Any, first: int, last: int) -> Location:
+        (file, line, column), (_, last_line, end) = _presumed(extent.start), _presumed(extent.end)
+        span = Location(file, line, column, max(end - column, 1) if last_line == line else 1)
+        if last_line == line and last - first == end - column and last < _FIRST_MACRO_PLACE:  # plain text of one line
+            self._outer, self._first, self._last = span, first, last
+        return span
 
 
 def _presumed(location: Any) -> tuple[str, int, int]:

@@ -105,7 +105,7 @@ def complete(declaration: Syntax) -> None:
         if dot in (".", "->") and before not in ("{", ",")  # else it is a designator
     ]
     heads = [_head(tokens, start + 2) for start, token in enumerate(tokens) if token == "for"]
-    hints = [tuple(re.findall(_HINT, token)) for token in tokens if re.match(_HINT, token)]
+    hints = [tuple(re.findall(_HINT, token)) for token in tokens if token.startswith(("#pragma", "__attribute__(("))]
     found = (len(accesses), len(loops), len(hinted), sum(each.role == "reinterpretation" for each in everything))
     if found != (len(accessors), len(heads), len(hints), tokens.count("__builtin_astype")) or any(
         access.role is None and access.cursor.spelling != name for access, name in zip(accesses, accessors, strict=True)
@@ -168,7 +168,7 @@ def _find_roles(root: Syntax, accesses: list[Syntax]) -> Syntax | None:
 
 def _find_role(syntax: Syntax, user: Syntax | None, with_lanes: dict[int, bool]) -> None:
     """`user` is the nearest parent that is no parenthesis. `with_lanes` remembers the types that may be swizzled."""
-    if syntax.kind == CursorKind.UNEXPOSED_EXPR.value and len(syntax.children) == len(syntax.operands) == 1:
+    if syntax.kind == CursorKind.UNEXPOSED_EXPR.value and len(syntax.children) == 1 and syntax.operands:
         operand = syntax.children[0]
         if syntax.cursor.extent.begin_int_data != operand.cursor.extent.begin_int_data:
             syntax.role = "reinterpretation"
