@@ -5,10 +5,9 @@ from __future__ import annotations
 import pickle
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from pipeline.diagnostics import Diagnostic, Location
-from pipeline.ir.effects import Footprint
 from pipeline.support.dtypes import ElementType
 
 if TYPE_CHECKING:
@@ -48,6 +47,14 @@ class Parameter:
     may_write: bool = True
     restrict: bool = False
     image_dimensions: int = 0
+
+
+class Footprint(NamedTuple):
+    """A kernel's memory accesses. They stay bytes until `footprints.accesses.accesses_of` is asked for them."""
+
+    key: str  # changes with them, and with the code that reads them
+    pickled: bytes
+    arguments: tuple[str, ...]  # the scalar arguments that they depend on
 
 
 @dataclass(frozen=True, slots=True)

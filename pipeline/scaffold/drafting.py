@@ -52,7 +52,7 @@ class SpecDraft:
         if obstacle := self.obstacle(kernel):
             self._tasks.append([comment(f"{kernel.name} is left out: {obstacle}.")])
             return
-        sizing = sizing_of(kernel, habits, source)
+        sizing = sizing_of(kernel, habits)
         names = {name: self._param(kernel, name, value) for name, value in sizing.values.items()}
         args: dict[str, Any] = {}
         for parameter in kernel.parameters:

@@ -1,12 +1,9 @@
-"""A work-group size for a kernel that depends on one, and the kernel's footprint with that size."""
+"""A work-group size for a kernel that depends on one."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-
-from pipeline.frontend.opencl_c import read_program
 from pipeline.ir.kernel.types import ArrayOf, Record, Type
-from pipeline.ir.kernels import Kernel, Source
+from pipeline.ir.kernels import Kernel
 from pipeline.scaffold.habits import Habits
 from pipeline.support.dtypes import Numeric
 
@@ -37,17 +34,3 @@ def _size(type: Type) -> int:
     if isinstance(type, ArrayOf):
         return type.length * _size(type.element)
     return type.itemsize if isinstance(type, Numeric) else type.size if isinstance(type, Record) else 8
-
-
-def in_groups_of(local: tuple[int, ...], kernel: Kernel, source: Source) -> Kernel:
-    """A footprint leaves out what hangs on the work-group, so the kernel is read again with that spelt out."""
-    x, y, z = (*local, 1, 1)[:3]
-    side = f"((size_t)((d) == 0 ? {x} : (d) == 1 ? {y} : {z}))"
-    macros = (
-        ("get_local_size(d)", side),
-        ("get_local_id(d)", f"(get_global_id(d) % {side})"),
-        ("get_group_id(d)", f"(get_global_id(d) / {side})"),
-        ("get_num_groups(d)", f"(get_global_size(d) / {side})"),
-    )
-    again = read_program(replace(source, defines=source.defines + macros), None).kernels.get(kernel.name)
-    return replace(kernel, footprint=again.footprint) if again and again.footprint else kernel

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, combinations_with_replacement
 
-from pipeline.ir.kernels import Kernel, Parameter, Source
-from pipeline.scaffold.groups import group_size, in_groups_of
+from pipeline.ir.kernels import Kernel, Parameter
+from pipeline.scaffold.groups import group_size
 from pipeline.scaffold.habits import Habits
 from pipeline.scaffold.reach import Reach, reach_of
 from pipeline.scaffold.roles import Product, Roles, moves_with_work_item, roles_of, strides_of
@@ -54,10 +54,8 @@ class Sizing:
     danger: str  # why it should not run as it stands
 
 
-def sizing_of(kernel: Kernel, habits: Habits, source: Source) -> Sizing:
+def sizing_of(kernel: Kernel, habits: Habits) -> Sizing:
     local = group_size(kernel, habits)
-    if local:
-        kernel = in_groups_of(local, kernel, source)
     attempts = (_attempt(kernel, habits, local, unknown) for unknown in _UNKNOWN_INTEGERS)
     first = next(attempts)
     return next((sizing for sizing in chain([first], attempts) if not sizing.danger), first)

@@ -2,7 +2,11 @@ import numpy as np
 import pytest
 
 from pipeline.diagnostics import Location
-from pipeline.ir.footprints import Overrun, overruns, overwrites
+from pipeline.ir.footprints import KernelLaunch, Overrun, overruns, overwrites
+from pipeline.ir.footprints.accesses import accesses_of
+from pipeline.ir.footprints.bounds import certain_overruns, is_in_bounds, may_touch
+from pipeline.ir.footprints.coverage import writes_all
+from pipeline.ir.footprints.work_items import halo, item_accesses, own_element
 
 HELPERS = """
 typedef struct { float a, b; } Pair;
@@ -198,3 +202,126 @@ def test_certain_overruns(kernel_of, body, size, index, work_item):
 )
 def test_no_false_alarms(kernel_of, body):
     assert overruns(kernel_of(source(body)), SCALARS, (16,), (), {"dst": 40}) == []
+
+
+def launch_of(kernel, size=(16,), local=None, **scalars):
+    return KernelLaunch(kernel, SCALARS | scalars, size, (), local)
+
+
+@pytest.mark.parametrize(
+    ("body", "may"),
+    [
+        ("if (i < n) dst[i] = 1; dst[20] = 1;", [range(40), range(80, 84)]),
+        ("src[i] = 1;", []),
+        ("int at = src[i]; if (at >= 0 && at < n) atomic_inc((global int *)dst + at);", [range(40)]),
+        ("if (i < 2) vstore3(vload3(i + 1, dst), i, dst);", [range(36)]),
+        ("if (i == 1) ((global float4 *)dst)[i].y = 1;", [range(16, 32)]),
+        ("global float *to = src[0] > 0 ? dst : src; to[i] = 1;", [range(64)]),
+        ("dst[i] = 1; if (src[i]) goto end; end:;", None),
+        ("Pair pair = {.b = 1}; dst[i] = pair.b;", None),
+    ],
+)
+def test_what_may_be_touched(kernel_of, body, may):
+    assert may_touch(launch_of(kernel_of(HELPERS + source(body))), "dst") == may
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "dst[(int)src[0]] = 1;",
+        "fract(src[0], dst);",
+        "local float t[4]; async_work_group_copy(dst, t, 4, 0);",
+        "global float *both[] = {dst, src}; both[i & 1][0] = 1;",
+        "struct { global float *to; } held; held.to = dst; held.to[0] = 1;",
+        "global float *to = src; for (int t = 0; t < n; t++) { *to = 1; to = dst + 99; }",
+        "global float *to = src, **at = &to; *at = dst; to[99] = 1;",
+        "dst[(i + INT_MAX) & 1 ? 0 : i * INT_MAX] = 1;",
+    ],
+)
+def test_what_is_not_followed_is_not_proved(kernel_of, body):
+    launch = launch_of(kernel_of(source(body)))
+    assert not is_in_bounds(launch, "dst", 64)
+    assert own_element((launch, "dst")) is None
+
+
+@pytest.mark.parametrize(
+    ("body", "is_whole"),
+    [
+        ("Pair pair = {.b = i}; dst[i] = pair.b;", True),
+        ("#pragma unheard_of\ndst[i] = 1;", True),
+        ("#pragma unroll TWO\nfor (int t = 0; t < n; t++) dst[t] = 1;", True),
+        ("int3 v = i; v.lo = 1; dst[i] = v.hi.x;", True),
+        ("int3 v = i; v.lo = 1; dst[v.x] = 1;", False),
+        ("src[0] = ({ i = 0; 1; }); dst[i] = 1;", False),
+        ("src[0] = ({ if (src[1]) return; 1; }); dst[i] = 1;", False),
+        ("src[0] = _Generic(i, int: 1, default: (dst[i] = 1));", False),
+        ("if (src[0]) __builtin_trap(); dst[i] = 1;", False),
+    ],
+)
+def test_what_must_happen_in_opaque_code(kernel_of, body, is_whole):
+    launch = launch_of(kernel_of(HELPERS + source(body)), (10,))
+    assert writes_all(launch, "dst", 40) == is_whole
+    assert may_touch(launch, "dst") is None
+
+
+def test_tiles_and_private_arrays_have_bounds_too(kernel_of):
+    body = """local float tile[8][9]; float row[3]; int x = get_local_id(0), y = get_local_id(1);
+        tile[y][x] = src[j * n + i]; barrier(CLK_LOCAL_MEM_FENCE);
+        for (int t = 0; t < m; t++) row[t] = tile[x][y];
+        dst[(get_group_id(0) * 8 + y) * n + get_group_id(1) * 8 + x] = row[0];"""
+    kernel = kernel_of(source(body))
+    traced = accesses_of(kernel.footprint)
+    sizes = {each.name: each.nbytes or 4 * 4096**2 for each in traced.storages}
+    assert [(each.writes, each.phase, len(each.loops)) for each in traced.of("tile")] == [(True, 0, 0), (False, 1, 1)]
+    right = launch_of(kernel, (4096, 4096), (8, 8), n=4096, m=3)
+    assert all(is_in_bounds(right, name, nbytes) for name, nbytes in sizes.items())
+    assert writes_all(right, "dst", sizes["dst"])
+    wrong = launch_of(kernel, (4096, 4096), (8, 16), n=4096, m=4)
+    assert [each.parameter for each in certain_overruns(wrong, sizes)] == ["dst", "tile", "row"]
+
+
+def test_an_argument_that_changes_with_the_pass(kernel_of):
+    kernel = kernel_of(source("if (i >= n - 1 - m) return; dst[n * (i + m + 1) + m] = 1;"))
+    assert may_touch(launch_of(kernel, (1024,), n=1024, m=range(1023)), "dst") == [range(4096, 4 * (1024**2 - 1))]
+    assert not is_in_bounds(KernelLaunch(kernel, {"n": 1024}, (1024,)), "dst", 4 * 1024**2)
+
+
+@pytest.mark.parametrize(
+    ("body", "reach"),
+    [
+        ("dst[0] = src[j * n + i];", ((0, 0), (0, 0))),
+        ("if (i && j < m - 2) dst[0] = src[j * n + i - 1] + src[(j + 2) * n + i];", ((-1, 0), (0, 2))),
+        (
+            "for (int y = -2; y <= 2; y++) for (int x = -3; x <= 3; x++)"
+            "dst[0] += src[clamp(j + y, 0, m - 1) * n + clamp(i + x, 0, n - 1)];",
+            ((-3, 3), (-2, 2)),
+        ),
+        ("dst[0] = src[j * n + (i == n - 1 ? i : i + 1)];", ((0, 1), (0, 0))),
+        ("dst[0] = src[j * n + (i + 1) % n];", ((-999, 1), (0, 0))),
+        ("dst[0] = src[j * n + i + 1];", ((-999, 1), (0, 1))),
+    ],
+)
+def test_halos(kernel_of, body, reach):
+    kernel = kernel_of(source(f"if (i >= n || j >= m) return; {body}"))
+    assert halo(launch_of(kernel, (1008, 704), n=1000, m=700), "src", (1000, 700), 4) == reach
+
+
+def test_a_clamped_index_has_a_piece_for_the_inside_and_for_each_edge(kernel_of):
+    pieces = item_accesses(launch_of(kernel_of(source("dst[clamp(i - 2, 0, n - 1)] = 1;"))), "dst")
+    assert sorted((each.ids[0], each.strides[0], each.constant, each.is_exact) for each in pieces) == [
+        ((0, 1), 0, (0, 0), True),
+        ((2, 11), 4, (-8, -8), True),
+        ((12, 15), 0, (36, 36), True),
+    ]
+
+
+def test_too_much_work_gives_no_answer(kernel_of):
+    turns = " + ".join(f"min((i * {2 * k + 3} + j) % {101 + k}, {50 + k})" for k in range(24))
+    launch = launch_of(kernel_of(source(f"dst[i] = 1; dst[{turns}] = 1;")), (4096, 4096))
+    assert may_touch(launch, "dst") is None
+    assert writes_all(launch, "dst", 4 * 4096)
+
+    calls = "".join(f"void g{k + 1}(global float *p) {{ g{k}(p); g{k}(p + 1); }}" for k in range(22))
+    kernel = kernel_of(f"void g0(global float *p) {{}} {calls}" + source("g22(src); dst[i] = 1;"))
+    assert may_touch(launch_of(kernel), "dst") is None
+    assert writes_all(launch_of(kernel), "dst", 64)

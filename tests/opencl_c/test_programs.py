@@ -216,7 +216,9 @@ def test_a_warm_process_does_not_load_libclang():
         "import sys; from pipeline.frontend.opencl_c import read_program; from pipeline.ir.kernels import Source;"
         "from pipeline.ir.footprints import overwrites;"
         "kernel = read_program(Source(sys.argv[1]), None).kernels['f'];"
-        "print(overwrites(kernel, 'p', {}, (4,), (), 16), 'clang.cindex' in sys.modules)"
+        "print(overwrites(kernel, 'p', {}, (4,), (), 16), *(name in sys.modules for name in sys.argv[2:]))"
     )
-    result = subprocess.run([sys.executable, "-c", script, text], capture_output=True, text=True, check=True)
-    assert result.stdout.split() == ["True", "False"]
+    command = [sys.executable, "-c", script, text, "clang.cindex", "pipeline.ir.kernel.nodes"]
+    first, again = (subprocess.run(command, capture_output=True, text=True, check=True).stdout for _ in range(2))
+    assert first.split() == ["True", "False", "True"]
+    assert again.split() == ["True", "False", "False"]  # the answer was stored

@@ -86,7 +86,7 @@ def _key(source: Source, extensions: frozenset[str] | None, address_bits: int) -
 def _analysis_identity() -> str:
     """Changes with the code that makes or defines an entry, and with libclang."""
     package = Path(__file__).parents[2]
-    files = [str(package / name) for name in ("diagnostics.py", "support/dtypes.py", "ir/effects.py", "ir/kernels.py")]
+    files = [str(package / name) for name in ("diagnostics.py", "support/dtypes.py", "ir/kernels.py")]
     for top in ("frontend/opencl_c", "ir/kernel", "ir/footprints"):
         for folder, inner, names in os.walk(package / top):
             inner[:] = set(inner) - {"__pycache__"}

@@ -16,7 +16,6 @@ from pipeline.frontend.opencl_c.layouts import element_type
 from pipeline.frontend.opencl_c.library import Cursor, kind_of
 from pipeline.frontend.opencl_c.lower.program import lower_unit
 from pipeline.frontend.opencl_c.lower.syntax import Unsupported
-from pipeline.frontend.opencl_c.lowering import Lowering
 from pipeline.frontend.opencl_c.options import options_of
 from pipeline.frontend.opencl_c.parse import (
     DESKTOP_EXTENSIONS,
@@ -32,14 +31,13 @@ from pipeline.frontend.opencl_c.parse import (
 )
 from pipeline.frontend.opencl_c.signatures import is_kernel, signature
 from pipeline.frontend.opencl_c.sizes import MEASURES, contrary, measures_in
-from pipeline.frontend.opencl_c.tracing import footprint_of
-from pipeline.frontend.opencl_c.tree import Function, reachable
 from pipeline.frontend.opencl_c.vendor import depends_on_vendor
+from pipeline.ir.footprints.trace import footprint_of
 from pipeline.ir.kernel.analysis.calls import CallGraph
 from pipeline.ir.kernel.analysis.negations import negations_before_barriers
 from pipeline.ir.kernel.analysis.summary import with_bodies
 from pipeline.ir.kernel.traversal import walk
-from pipeline.ir.kernels import Kernel, Negations, PickledModule, ProgramInfo, Source
+from pipeline.ir.kernels import Negations, PickledModule, ProgramInfo, Source
 from pipeline.support.dtypes import ElementType
 
 _MOST_ERRORS = 10
@@ -89,7 +87,6 @@ def analyse(source: Source, extensions: frozenset[str] | None, address_bits: int
     headers = _headers(unit)
     declarations = users_declarations(unit)
     functions = [cursor for cursor in declarations if kind_of(cursor) == CursorKind.FUNCTION_DECL.value]
-    lowering = Lowering({function.spelling for function in functions})
     groups = _kernel_declarations(functions)
     kernels = {
         name: signature(group) for name, group in groups.items() if not any(_is_damaged(each, errors) for each in group)
@@ -98,7 +95,7 @@ def analyse(source: Source, extensions: frozenset[str] | None, address_bits: int
     if not errors and not vendor_dependent:
         kernels = {kernel.name: kernel for kernel in with_bodies(kernels.values(), calls)}
         if address_bits == 64:  # footprints work out addresses in 64 bits
-            kernels = {name: _with_footprint(each, lowering.lower(groups[name][0])) for name, each in kernels.items()}
+            kernels = {name: replace(each, footprint=footprint_of(each, module)) for name, each in kernels.items()}
 
     types, negations = dict(_named_types(declarations)), negations_before_barriers(module, calls)
     pickled = PickledModule(module, walk(module))
@@ -110,16 +107,6 @@ def _doubt(errors: tuple[Diagnostic, ...], vendor_dependent: bool) -> Unsupporte
         first = errors[0]
         return Unsupported(f"an error: {first.message}", Location(first.file, first.line, first.column))
     return Unsupported("a macro or a size that only the device's compiler knows") if vendor_dependent else None
-
-
-def _with_footprint(kernel: Kernel, function: Function) -> Kernel:
-    kinds = {node.kind for called in reachable(function) if called.body for node in called.body.walk()}
-    if function.body is None or kinds & {"closure", "assembly"}:
-        return kernel
-    try:
-        return replace(kernel, footprint=footprint_of(kernel, function))
-    except RecursionError:  # hundreds of functions, each calling the next
-        return kernel
 
 
 def _headers(unit: Any) -> tuple[str, ...]:

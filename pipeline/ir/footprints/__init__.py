@@ -1,6 +1,10 @@
-"""Which bytes of its arguments a launch touches, worked out without running or enumerating it."""
+"""Which bytes a launch must touch and which it may, worked out without running or enumerating it.
 
-from pipeline.ir.footprints.bounds import Overrun, overruns
-from pipeline.ir.footprints.coverage import overwrites
+`trace/` reduces a kernel to its `accesses`, and `sets/` evaluates those for a launch. `bounds`, `coverage` and
+`work_items` answer questions. Importing the package itself loads none of them, and none of the kernel IR.
+"""
 
-__all__ = ["Overrun", "overruns", "overwrites"]
+from pipeline.ir.footprints.launch import KernelLaunch, Overrun
+from pipeline.ir.footprints.verdicts import overruns, overwrites
+
+__all__ = ["KernelLaunch", "Overrun", "overruns", "overwrites"]

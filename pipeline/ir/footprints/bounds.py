@@ -1,127 +1,98 @@
-"""Finds accesses that are certainly out of bounds, each with a work-item that performs it."""
+"""How far a launch may reach into a storage, and which accesses are certainly out of its bounds."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import lru_cache
+from contextlib import suppress
 
-from pipeline.diagnostics import Location
-from pipeline.ir.effects import Branch, Effect, Footprint, Loop, Stop, Touch
-from pipeline.ir.footprints.linear import Box, Launch
-from pipeline.ir.footprints.regions import Region, passes, union, where
-from pipeline.ir.kernels import Kernel
+from pipeline.ir.footprints.accesses import MemoryAccess
+from pipeline.ir.footprints.launch import KernelLaunch, Overrun
+from pipeline.ir.footprints.sets.affine import Affine, OutOfSteps
+from pipeline.ir.footprints.sets.cells import Cell
+from pipeline.ir.footprints.sets.evaluation import Cases
+from pipeline.ir.footprints.sets.executions import Executions
 
-
-@dataclass(frozen=True, slots=True)
-class Overrun:
-    """`work_item` reaches element `index` of an argument that has `count`, in the pointer's type."""
-
-    parameter: str
-    index: int
-    count: int
-    writes: bool
-    work_item: tuple[int, ...]
-    location: Location
+_MOST_CORNERS = 64
 
 
-@dataclass(frozen=True, slots=True)
-class _Witness:
-    touch: Touch
-    byte: int
-    work_item: tuple[int, ...]
+def may_touch(launch: KernelLaunch, storage: str, reads: bool = True, writes: bool = True) -> list[range] | None:
+    """Ranges of bytes, in order, outside which it makes no such access. None if there is no telling."""
+    executions = Executions(launch)
+    if not executions.traced.follows(storage):
+        return None
+    spans = []
+    try:
+        for access in executions.traced.of(storage):
+            if (reads and access.reads) or (writes and access.writes):
+                extremes = (cell.extremes(offset) for cell, offset in executions.of(access))
+                spans += [(least, most + access.size) for least, most in extremes]
+    except OutOfSteps:
+        return None
+    ranges: list[range] = []
+    for start, stop in sorted(spans):
+        if ranges and start <= ranges[-1].stop:
+            ranges[-1] = range(ranges[-1].start, max(stop, ranges[-1].stop))
+        else:
+            ranges.append(range(start, stop))
+    return ranges
 
 
-def overruns(
-    kernel: Kernel,
-    scalars: Mapping[str, int],
-    global_size: tuple[int, ...],
-    offset: tuple[int, ...],
-    nbytes: Mapping[str, int],
-) -> list[Overrun]:
-    """The first certain overrun of each parameter. `scalars` and `nbytes` hold only what is known."""
-    if kernel.footprint is None or min(global_size, default=0) <= 0:
-        return []
-    launch = Launch.of(kernel.footprint, scalars, global_size, offset)
-    witnesses = _witnesses(kernel.footprint, launch, tuple(nbytes.items()))
-    found = []
-    for parameter in kernel.parameters:
-        if witness := witnesses.get(parameter.name):
-            itemsize = (parameter.type.itemsize if parameter.type else 0) or 1
-            index, count = witness.byte // itemsize, nbytes[parameter.name] // itemsize
-            touch = witness.touch
-            found.append(Overrun(parameter.name, index, count, touch.writes, witness.work_item, touch.location))
-    return found
+def is_in_bounds(launch: KernelLaunch, storage: str, nbytes: int) -> bool:
+    """Whether that is proved."""
+    ranges = may_touch(launch, storage)
+    return ranges is not None and all(each.start >= 0 and each.stop <= nbytes for each in ranges)
 
 
-@lru_cache(maxsize=1024)
-def _witnesses(footprint: Footprint, launch: Launch, sizes: tuple[tuple[str, int], ...]) -> dict[str, _Witness]:
-    search = _Search(launch, dict(sizes))
-    search.follow(footprint.effects, [launch.box])
-    return search.witnesses
+def certain_overruns(launch: KernelLaunch, nbytes: Mapping[str, int]) -> list[Overrun]:
+    """The first of each storage in `nbytes`. Those of a declared array count bytes, not elements."""
+    executions = Executions(launch, only_certain=True)
+    itemsizes = {each.name: each.type.itemsize for each in launch.kernel.parameters if each.type}
+    found: dict[str, Overrun] = {}
+    with suppress(OutOfSteps):
+        for access in executions.traced.accesses:
+            name = access.storage.name
+            if name not in nbytes or name in found or access.location is None:
+                continue
+            if witness := _witness(access, executions.of(access), nbytes[name]):
+                byte, point = witness
+                itemsize = itemsizes.get(name) or 1
+                work_item = tuple(point[axis] for axis in range(len(launch.global_size)))
+                counts = byte // itemsize, nbytes[name] // itemsize
+                found[name] = Overrun(name, *counts, access.writes, work_item, access.location)
+    return [found[storage.name] for storage in executions.traced.storages if storage.name in found]
 
 
-class _Search:
-    def __init__(self, launch: Launch, nbytes: Mapping[str, int]) -> None:
-        self._launch = launch
-        self._nbytes = nbytes
-        self.witnesses: dict[str, _Witness] = {}
-
-    def follow(self, effects: tuple[Effect, ...], region: Region) -> Region:
-        """Check what the work-items of `region` do, and return those that surely come out at the end."""
-        for effect in effects:
-            if not region or isinstance(effect, Stop):
-                return []
-            if isinstance(effect, Branch):
-                region = self._follow_branch(effect, region)
-            elif isinstance(effect, Loop):
-                for box in region:
-                    self.follow(effect.body, passes(self._launch, effect, box)[1])
-            elif effect.parameter in self._nbytes and effect.parameter not in self.witnesses:
-                self._check(effect, region)
-        return region
-
-    def _follow_branch(self, branch: Branch, region: Region) -> Region:
-        stops = _may_stop(branch)
-        survivors = []
-        for truth, effects in ((True, branch.then), (False, branch.otherwise)):
-            is_only_a_stop = bool(effects) and isinstance(effects[0], Stop)
-            if (effects or stops) and not is_only_a_stop:
-                survivors += self.follow(effects, where(self._launch, branch.condition, truth, region))
-        return union(survivors) if stops else region
-
-    def _check(self, touch: Touch, region: Region) -> None:
-        nbytes = self._nbytes[touch.parameter]
-        for box in region:
-            for point, start in self._extreme_starts(touch, box):
-                last = start + touch.size - 1
-                # Of a partial access, only one that lies wholly outside is certain.
-                if (start if touch.partial else last) >= nbytes:
-                    byte = last
-                elif (last if touch.partial else start) < 0:
-                    byte = start
-                else:
-                    continue
-                self.witnesses[touch.parameter] = _Witness(touch, byte, point[: self._launch.dimensions])
-                return
-
-    def _extreme_starts(self, touch: Touch, box: Box) -> Iterator[tuple[tuple[int, ...], int]]:
-        """The corners of `box` that may reach furthest, each with the offset that it touches."""
-        offset = self._launch.linear(touch.offset, box)
-        if offset is not None:
-            least, most = offset.extremes(box)
-            axes = list(zip(box, offset.slopes or (0,) * len(box), strict=True))
-            yield tuple(span[slope > 0] for span, slope in axes), most
-            yield tuple(span[slope < 0] for span, slope in axes), least
-            return
-        for corner in itertools.product(*(sorted(set(span), reverse=True) for span in box)):
-            offset = self._launch.linear(touch.offset, tuple((value, value) for value in corner))
-            if offset is not None:
-                yield corner, offset.constant
+def _witness(access: MemoryAccess, cases: Cases, nbytes: int) -> tuple[int, dict[int, int]] | None:
+    """The byte furthest out, with a point that touches it. Of a partial access, all must lie outside to be certain."""
+    spare = access.size - 1
+    from_last = len({offset for _, offset in cases}) > 1  # of those that a clamp holds at one index, name the last
+    past_the_end, before_the_start = (0, spare) if access.partial else (spare, 0)
+    for sign, shift, byte in ((1, past_the_end + 1 - nbytes, spare), (-1, -before_the_start, 0)):
+        found = []
+        for cell, offset in cases:
+            excess = offset.times(sign).shifted(shift)
+            if not cell.implies(excess):
+                points = filter(None, map(cell.execution_at, _candidates(cell, excess, from_last)))
+                if point := next((each for each in points if excess.at(each) > 0), None):
+                    found.append((excess.at(point), [*point.values()], offset.at(point) + byte, point))
+        if found:
+            return max(found, key=lambda each: each[:2])[2:]
+    return None
 
 
-def _may_stop(effect: Effect) -> bool:
-    if isinstance(effect, Branch):
-        return any(map(_may_stop, effect.then + effect.otherwise))
-    return isinstance(effect, Stop)
+def _candidates(cell: Cell, excess: Affine, from_last: bool) -> Iterator[dict[int, int]]:
+    """Coordinates at which `excess` may be positive, the likeliest to be furthest out first."""
+    coordinates = cell.coordinates
+    for least in dict.fromkeys([cell.extremes(excess)[1], 1]):
+        parts, point = cell.where(excess.times(-1).shifted(least)), dict.fromkeys(coordinates, 0)
+        for symbol in sorted(coordinates, key=lambda symbol: -abs(excess.coefficient(symbol))):
+            if parts:
+                slope = excess.coefficient(symbol)
+                value = point[symbol] = parts[0].extremes(Affine.of(symbol))[slope > 0 if slope else from_last]
+                parts = parts[0].between(Affine.of(symbol), value, value)
+        if parts:
+            yield point
+    corners = itertools.product(*(sorted(set(cell.box[symbol]), reverse=True) for symbol in coordinates))
+    for corner in itertools.islice(corners, _MOST_CORNERS):
+        yield dict(zip(coordinates, corner, strict=True))

@@ -1,26 +1,23 @@
-"""Proves that a launch writes every byte of an argument."""
+"""The bytes that a launch must touch, whatever its buffers hold."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+import itertools
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
-from pipeline.ir.effects import Branch, Effect, Footprint, Loop, Stop, Touch, all_effects
-from pipeline.ir.footprints.linear import Box, Launch, Linear
-from pipeline.ir.footprints.regions import Region, intersection, passes, union, where
-from pipeline.ir.kernels import Kernel
-
-_MOST_WORK = 1024  # every branch may reshape the region of every store
-
-
-class _Store(NamedTuple):
-    offset: Linear
-    size: int
-    axes: int
+from pipeline.ir.footprints.accesses import ControlPath, MemoryAccess, TracedLoop
+from pipeline.ir.footprints.launch import KernelLaunch
+from pipeline.ir.footprints.sets.affine import Affine, Box, OutOfSteps, StepBudget
+from pipeline.ir.footprints.sets.boxes import boxes_within, union
+from pipeline.ir.footprints.sets.evaluation import cases_of
+from pipeline.ir.footprints.sets.executions import MOST_STEPS, Executions
+from pipeline.ir.footprints.sets.logic import any_of
 
 
-class _Pattern(NamedTuple):
+class BytePattern(NamedTuple):
     """A run of `length` bytes at `start`, repeated along each (stride, count) of `repeats`."""
 
     repeats: tuple[tuple[int, int], ...]
@@ -28,97 +25,72 @@ class _Pattern(NamedTuple):
     length: int
 
 
-_Stores: TypeAlias = dict[_Store, Region]  # each with the work-items that surely perform it
-
-
-def overwrites(
-    kernel: Kernel,
-    parameter: str,
-    scalars: Mapping[str, int],
-    global_size: tuple[int, ...],
-    offset: tuple[int, ...],
-    nbytes: int,
-) -> bool:
-    """Whether the launch provably writes all `nbytes` through `parameter`, and reads none through it.
-
-    The same buffer may still be read through another parameter: that is for the caller to rule out.
-    """
-    if kernel.footprint is None or min(global_size, default=0) <= 0:
-        return False
-    if not any(each.name == parameter and not each.may_read for each in kernel.parameters):
-        return False
-    launch = Launch.of(kernel.footprint, scalars, global_size, offset)
-    return _bytes_written(kernel.footprint, parameter, launch) >= nbytes
-
-
-@lru_cache(maxsize=1024)
-def _bytes_written(footprint: Footprint, parameter: str, launch: Launch) -> int:
-    """How many bytes from the argument's start are surely written, with no gap."""
-    effects = list(all_effects(footprint.effects))
-    branches = sum(isinstance(each, Branch) for each in effects)
-    touches = sum(isinstance(each, Touch) and each.parameter == parameter for each in effects)
-    if branches * touches > _MOST_WORK:
-        return 0
-    stores = _sure_stores(footprint.effects, {}, parameter, launch, launch.box)
-    patterns = {_pattern(store, box) for store, region in stores.items() for box in region}
+def must_touch(launch: KernelLaunch, storage: str, reads: bool = True, writes: bool = True) -> set[BytePattern]:
+    """Each of these bytes gets such an access. In `local` memory, that is in at least one group."""
+    executions = Executions(launch, only_certain=True)
+    accesses = [
+        access
+        for access in executions.traced.of(storage)
+        if not access.partial and ((reads and access.reads) or (writes and access.writes))
+    ]
+    regions: dict[tuple[Affine, int], list[Box]] = defaultdict(list)
+    patterns: set[BytePattern] = set()
+    with suppress(OutOfSteps):
+        for access, path in itertools.chain(((each, each.path) for each in accesses), _alike(accesses, executions)):
+            for cell, offset in executions.of(access, path):
+                value, boxes = boxes_within(cell, offset)
+                regions[value, access.size] += boxes
+    with suppress(OutOfSteps):
+        budget = StepBudget(MOST_STEPS // 4)
+        for (offset, size), boxes in regions.items():
+            symbols = [symbol for symbol, _ in sorted(offset.terms, key=lambda term: -abs(term[1]))]
+            patterns.update(_pattern(offset, size, box) for box in union(boxes, symbols, budget))
     while (simpler := _merged(map(_folded, patterns))) != patterns:
         patterns = simpler
-    from_start = (each for each in patterns if not each.repeats and each.start <= 0)
-    return max((each.start + each.length for each in from_start), default=0)
+    return patterns
 
 
-def _sure_stores(effects: tuple[Effect, ...], later: _Stores, parameter: str, launch: Launch, box: Box) -> _Stores:
-    """The stores of a work-item that enters `effects`, given the `later` ones of one that leaves them."""
-    stores = dict(later)
-    for effect in reversed(effects):
-        if isinstance(effect, Stop):
-            stores = {}
-        elif isinstance(effect, Branch):
-            then = _sure_stores(effect.then, stores, parameter, launch, box)
-            otherwise = _sure_stores(effect.otherwise, stores, parameter, launch, box)
-            stores = then if then == otherwise else _either(effect, then, otherwise, launch, box)
-        elif isinstance(effect, Loop):
-            whole, running = passes(launch, effect, box)
-            for store, region in _sure_stores(effect.body, {}, parameter, launch, whole).items():
-                stores[store] = union(stores.get(store, []), intersection(region, running))
-        elif effect.parameter == parameter and effect.writes and not effect.partial:
-            offset = launch.linear(effect.offset, box)
-            if offset is not None:
-                store = _Store(offset, effect.size, len(box))
-                stores[store] = union(stores.get(store, []), [box])
-    return stores
+def writes_all(launch: KernelLaunch, storage: str, nbytes: int) -> bool:
+    """Whether it is proved that each of the first `nbytes` is written."""
+    runs = (each for each in must_touch(launch, storage, reads=False) if not each.repeats and each.start <= 0)
+    return min(launch.global_size, default=0) > 0 and max((run.start + run.length for run in runs), default=0) >= nbytes
 
 
-def _either(branch: Branch, then: _Stores, otherwise: _Stores, launch: Launch, box: Box) -> _Stores:
-    """A store is sure where the side that makes it is surely taken, and where both sides make it."""
-    taken = where(launch, branch.condition, True, [box]) if then else []
-    not_taken = where(launch, branch.condition, False, [box]) if otherwise else []
-    stores = {}
-    for store in then | otherwise:
-        one, other = then.get(store, []), otherwise.get(store, [])
-        stores[store] = union(intersection(one, other), intersection(one, taken), intersection(other, not_taken))
-    return stores
+def _alike(accesses: list[MemoryAccess], executions: Executions) -> Iterator[tuple[MemoryAccess, ControlPath]]:
+    """Accesses to one place, taken as one. If both sides of a branch make it, the condition does not matter."""
+    groups: dict[Hashable, list[tuple[MemoryAccess, int]]] = defaultdict(list)
+    whole = executions.whole.copy()
+    for access in accesses:
+        inside = max((count for count, step in enumerate(access.path, 1) if isinstance(step, TracedLoop)), default=0)
+        cases = cases_of(access.offset, whole)
+        place = cases[0][1] if len(cases) == 1 and cases[0][0] is whole else id(access.offset)
+        groups[place, access.size, *map(id, access.path[:inside])].append((access, inside))
+    for (access, inside), *others in (group for group in groups.values() if len(group) > 1):
+        guards = [each.path[inside:] for each in (access, *(other for other, _ in others))]
+        for conditions in any_of(guards, whole.symbols.budget):
+            yield access, (*access.path[:inside], *conditions)
 
 
-def _pattern(store: _Store, box: Box) -> _Pattern:
-    axes = zip(store.offset.slopes, box, strict=False)
-    repeats = [(abs(slope), last - first + 1) for slope, (first, last) in axes if slope and first < last]
-    return _Pattern(tuple(sorted(repeats)), store.offset.extremes(box)[0], store.size)
+def _pattern(offset: Affine, size: int, box: Box) -> BytePattern:
+    counts = ((abs(slope), box[symbol][1] - box[symbol][0] + 1) for symbol, slope in offset.terms)
+    return BytePattern(tuple(sorted(each for each in counts if each[1] > 1)), offset.extremes(box)[0], size)
 
 
-def _folded(pattern: _Pattern) -> _Pattern:
-    """Repeats that leave no gap make one longer run."""
+def _folded(pattern: BytePattern) -> BytePattern:
+    """Repeats that leave no gap make one longer run, and a repeat that carries on another makes more of that."""
     repeats, start, length = pattern
     while repeats and repeats[0][0] <= length:
         stride, count = repeats[0]
         length += stride * (count - 1)
         repeats = repeats[1:]
-    return _Pattern(repeats, start, length)
+    while len(repeats) > 1 and repeats[0][0] * repeats[0][1] == repeats[1][0]:
+        repeats = ((repeats[0][0], repeats[0][1] * repeats[1][1]), *repeats[2:])
+    return BytePattern(repeats, start, length)
 
 
-def _merged(patterns: Iterable[_Pattern]) -> set[_Pattern]:
+def _merged(patterns: Iterable[BytePattern]) -> set[BytePattern]:
     """Runs that meet, and repeat alike, make one longer run."""
-    merged: list[_Pattern] = []
+    merged: list[BytePattern] = []
     for pattern in sorted(patterns):
         last = merged[-1] if merged else None
         if last and last.repeats == pattern.repeats and pattern.start <= last.start + last.length:

@@ -1,0 +1,1 @@
+"""Evaluates a kernel's accesses for one launch, as affine functions on integer polyhedra."""

@@ -1,0 +1,79 @@
+"""The two questions that the resolver asks of every launch. Answers are stored, so a warm start works nothing out."""
+
+from __future__ import annotations
+
+import itertools
+import pickle
+from collections.abc import Callable, Mapping
+from typing import TypeVar, cast
+
+from pipeline.ir.footprints.launch import KernelLaunch, Overrun
+from pipeline.ir.kernels import Kernel
+from pipeline.support import cache
+
+_KIND = "footprints"
+_MOST_STORED = 256  # by one process: a batch of ever new shapes must not fill the disk
+_MOST_REMEMBERED = 4096
+
+_Answer = TypeVar("_Answer")
+_remembered: dict[str, object] = {}
+_new_answers = itertools.count()
+
+
+def overruns(
+    kernel: Kernel,
+    scalars: Mapping[str, int],
+    global_size: tuple[int, ...],
+    offset: tuple[int, ...],
+    nbytes: Mapping[str, int],
+) -> list[Overrun]:
+    """The first certain overrun of each parameter. `scalars` and `nbytes` hold only what is known."""
+    launch = KernelLaunch(kernel, scalars, global_size, offset)
+
+    def work_out() -> list[Overrun]:
+        from pipeline.ir.footprints.bounds import certain_overruns
+
+        return certain_overruns(launch, nbytes)
+
+    return list(_answer(launch, dict(nbytes), work_out)) if kernel.footprint and nbytes else []
+
+
+def overwrites(
+    kernel: Kernel,
+    parameter: str,
+    scalars: Mapping[str, int],
+    global_size: tuple[int, ...],
+    offset: tuple[int, ...],
+    nbytes: int,
+) -> bool:
+    """Whether the launch provably writes all `nbytes` through `parameter`, and reads none through it.
+
+    The same buffer may still be read through another parameter: that is for the caller to rule out.
+    """
+    launch = KernelLaunch(kernel, scalars, global_size, offset)
+
+    def work_out() -> bool:
+        from pipeline.ir.footprints.coverage import writes_all
+
+        return writes_all(launch, parameter, nbytes)
+
+    is_never_read = any(each.name == parameter and not each.may_read for each in kernel.parameters)
+    return bool(kernel.footprint) and is_never_read and _answer(launch, (parameter, nbytes), work_out)
+
+
+def _answer(launch: KernelLaunch, question: object, work_out: Callable[[], _Answer]) -> _Answer:
+    footprint = launch.kernel.footprint
+    assert footprint is not None
+    scalars = [launch.scalars.get(name) for name in footprint.arguments]
+    asked = repr((footprint.key, scalars, launch.global_size, launch.offset, question))
+    if asked not in _remembered:
+        key = cache.key_of(asked)
+        stored = cache.fetch(_KIND, key)
+        answer: _Answer = pickle.loads(stored) if stored else work_out()
+        if not stored and next(_new_answers) < _MOST_STORED:
+            cache.store(_KIND, key, pickle.dumps(answer))
+        if len(_remembered) >= _MOST_REMEMBERED:
+            _remembered.clear()
+        _remembered[asked] = answer
+        return answer
+    return cast(_Answer, _remembered[asked])
