@@ -14,7 +14,7 @@ import pyopencl as cl
 from benchmarks.dispatch import BY_HAND, PLAIN
 from benchmarks.harness import PRODUCT, ROOT, Bench, Case, Contender
 from pipeline.engine.flow import HOST_THREADS
-from pipeline.runtime.memory.transfers import pinned_bytes
+from pipeline.runtime.memory.mapping import pinned_bytes
 
 SOURCE = """
 kernel void correct(global const ushort *frame, global const ushort *dark, global ushort *clean) {

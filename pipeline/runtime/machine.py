@@ -21,7 +21,7 @@ from pipeline.runtime.device.health import known_fault, remembered_fault
 from pipeline.runtime.device.selection import candidates, first_working, parse_choices
 from pipeline.runtime.device.workarounds import driver_settings
 from pipeline.runtime.memory.held import Ring
-from pipeline.runtime.memory.transfers import Direct, Staged
+from pipeline.runtime.memory.transfers import Transfers
 
 _PARALLEL_BUILDS = 8
 
@@ -58,7 +58,7 @@ class OpenCLMachine:
         self.group_limits: Mapping[str, int] = {}  # below the devices' own, where a built kernel has shown the need
         self.build_seconds = 0.0
         self.ring = Ring(self)
-        self._transfers: dict[str, Direct | Staged] = {}
+        self._transfers: dict[str, Transfers] = {}
 
     def target(self, name: str, wanted: DeviceFilter) -> Target:
         if name not in self.devices:
@@ -67,6 +67,7 @@ class OpenCLMachine:
             else:
                 fault_of = known_fault if self.launching else remembered_fault
                 self.devices[name] = self._first_working(candidates(name, wanted, self.choices, fault_of))
+            self._transfers.clear()  # a further device may change the others' context
             os.environ.update(driver_settings(self.devices[name]))
         target = self.devices[name].target
         return replace(target, max_work_group_size=self.group_limits[name]) if name in self.group_limits else target
@@ -99,11 +100,12 @@ class OpenCLMachine:
                     raise RunError(f"cannot open {key[0].name}: {error}\n  help: run `pipeline doctor`") from None
             return _contexts[key]
 
-    def transfers(self, name: str, target: Target) -> Direct | Staged:
-        """All the plans on a device share its staging memory, which is slow to pin."""
-        device, context = self.devices[name], self.context(name)
-        if name not in self._transfers or self._transfers[name].context != context:
-            self._transfers[name] = (Direct if target.shares_host_memory else Staged)(context, device.handle)
+    def transfers(self, name: str) -> Transfers:
+        """All the plans and items on a device share its queues and pinned memory, which are slow to make."""
+        if name not in self._transfers:
+            shares_host_memory = self.target(name, DeviceFilter()).shares_host_memory
+            made = Transfers(self.context(name), self.devices[name].handle, shares_host_memory)
+            return self._transfers.setdefault(name, made)
         return self._transfers[name]
 
     def compile(self, program: Program, device: str, parsed: ProgramInfo) -> ProgramInfo | None:

@@ -39,9 +39,8 @@ def queue(device):
 
 
 def test_device_arrays_in_and_out_with_no_transfer(spec, queue, monkeypatch):
-    for kind in (transfers.Direct, transfers.Staged):
-        monkeypatch.delattr(kind, "upload")
-        monkeypatch.delattr(kind, "download")
+    for method in ("upload", "download", "writing", "reading"):
+        monkeypatch.delattr(transfers.Transfers, method)
     x, y = cl.array.to_device(queue, X), cl.array.to_device(queue, 2 * X)
     with pipeline.load(spec, queue=queue) as loaded:
         first = loaded.run({"x": x, "y": y}, to_host=False)["y"]

@@ -9,7 +9,7 @@ import pyopencl as cl
 
 from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
 from pipeline.runtime.machine import OpenCLMachine
-from pipeline.runtime.memory.transfers import mapped
+from pipeline.runtime.memory.mapping import mapped
 
 
 def map_on_four_threads():

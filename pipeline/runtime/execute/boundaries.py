@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,13 @@ from pipeline.planner.analysis.costs import on_host_thread
 from pipeline.runtime.device.private_calls import enqueue_copy
 from pipeline.runtime.execute.state import Prepare, State
 from pipeline.runtime.memory.feeds import Feed
-from pipeline.runtime.memory.transfers import mapped
+from pipeline.runtime.memory.mapping import mapped
+from pipeline.runtime.memory.regions import Region
 
 
 def bind_upload(state: State, upload: op.Upload) -> Prepare:
     slots, slot, device = state.memory.slots, state.slot(upload.view), upload.origin.device
-    queue = cache(lambda: state.new_queue(device))
+    nbytes = upload.view.span[1]
 
     def prepare() -> Callable[[], None] | None:
         feed, handle = state.feeds.get(upload.data), slots[slot].handle
@@ -28,10 +28,11 @@ def bind_upload(state: State, upload: op.Upload) -> Prepare:
 
         def send() -> None:
             if isinstance(feed, Feed):
-                state.transfers[device].upload(handle, feed)
+                state.transfers[device].upload(feed, Region(handle, 0, nbytes))
                 state.counts.moved(to_device=1)
             else:
-                enqueue_copy(queue(), feed.handle, handle, upload.view.span[1], feed.offset, 0).wait()
+                with state.transfers[device].queue() as queue:
+                    enqueue_copy(queue, feed.memory, handle, nbytes, feed.offset, 0).wait()
 
         return send
 
@@ -55,7 +56,7 @@ def bind_download(state: State, download: op.Download) -> Prepare:
 def fetch_output(state: State, download: op.Download, handle: Any) -> None:
     data = np.empty(download.view.span[1], np.uint8)
     if data.size:
-        state.transfers[download.origin.device].download(handle, data)
+        state.transfers[download.origin.device].download(Region(handle, 0, data.size), data)
         state.counts.moved(to_host=1)
     state.fetched[download.output] = data
 
@@ -71,7 +72,7 @@ def bind_move(state: State, move: op.Move) -> Prepare:
 
         def carry() -> None:
             with mapped(queue, there, cl.map_flags.WRITE_INVALIDATE_REGION, 0, nbytes) as data:
-                state.transfers[sender].download(here, data)
+                state.transfers[sender].download(Region(here, 0, nbytes), data)
             state.counts.moved(to_device=1, to_host=1)
 
         return carry if nbytes else None

@@ -70,7 +70,7 @@ class Executor:
             [machine.queue]
             if machine.queue and self._on_callers_queue
             else [_open_lane(machine, lane, profiling=watcher is not None) for lane in plan.lanes],
-            {name: machine.transfers(name, target) for name, target in targets.items()},
+            {name: machine.transfers(name) for name in targets},
             watcher,
         )
         self._device_work: dict[int, Submit] = {}

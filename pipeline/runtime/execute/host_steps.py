@@ -16,7 +16,7 @@ from pipeline.ir import operations as op
 from pipeline.ir.usage import mapped_ranges
 from pipeline.ir.views import View
 from pipeline.runtime.execute.state import Prepare, State
-from pipeline.runtime.memory.transfers import mapped
+from pipeline.runtime.memory.mapping import mapped
 from pipeline.support.dtypes import Array, ElementType, Numeric, Shape, host_layout
 
 

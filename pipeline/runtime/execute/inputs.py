@@ -14,10 +14,11 @@ from pipeline.ir import operations as op
 from pipeline.ir.account import files_of
 from pipeline.ir.graph import Input, is_device_array
 from pipeline.planner.analysis.costs import THREADED_BYTES
-from pipeline.runtime.execute.state import OnDevice, State
+from pipeline.runtime.execute.state import State
 from pipeline.runtime.memory.feeds import ArrayFeed, Feed, feed_for
 from pipeline.runtime.memory.freshness import will_show_changes
 from pipeline.runtime.memory.held import Held
+from pipeline.runtime.memory.regions import Region
 from pipeline.runtime.memory.slots import Allocation, over_host_array
 from pipeline.support.dtypes import host_layout
 from pipeline.support.files import file_version
@@ -79,13 +80,13 @@ class _Input:
 
     def supply(self, given: Any, events: list[cl.Event]) -> None:
         state = self.state
-        feed: Feed | OnDevice
+        feed: Feed | Region
         lent: Allocation | None
         key = None
         if isinstance(given, Held):
-            feed, lent = OnDevice(given.allocation.handle, 0), given.allocation
+            feed, lent = given.region, given.allocation
         elif is_device_array(given):
-            feed, lent = OnDevice(given.base_data, given.offset), self._borrowed(given, events)
+            feed, lent = Region(given.base_data, given.offset, self.nbytes), self._borrowed(given, events)
         else:
             feed = given if isinstance(given, Feed) else feed_for(self.buffer, state.plan.graph.data[self.name], given)
             key = self._key(feed, given)

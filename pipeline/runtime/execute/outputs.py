@@ -16,8 +16,8 @@ from pipeline.runtime.execute.boundaries import fetch_output
 from pipeline.runtime.execute.state import State
 from pipeline.runtime.memory.feeds import as_stored
 from pipeline.runtime.memory.held import Held, Ring
+from pipeline.runtime.memory.mapping import mapped
 from pipeline.runtime.memory.slots import Allocation
-from pipeline.runtime.memory.transfers import mapped
 from pipeline.support.dtypes import host_layout, host_view
 
 

@@ -15,7 +15,7 @@ from pipeline.ir.plan import Step
 from pipeline.ir.usage import elements
 from pipeline.runtime.device.private_calls import enqueue_read
 from pipeline.runtime.execute.state import NOTHING, State, Submit, WaitList
-from pipeline.runtime.memory.transfers import mapped, pinned_bytes
+from pipeline.runtime.memory.mapping import mapped, pinned_bytes
 from pipeline.support.dtypes import Array
 
 _NEAR = 4096  # within this many bytes, fetching what lies between costs less than a second command

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import pyopencl as cl
 
@@ -14,8 +14,9 @@ from pipeline.ir.plan import Plan, Step
 from pipeline.ir.views import View
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.memory.feeds import Feed
+from pipeline.runtime.memory.regions import Region
 from pipeline.runtime.memory.slots import Memory
-from pipeline.runtime.memory.transfers import Direct, Staged
+from pipeline.runtime.memory.transfers import Transfers
 from pipeline.support.dtypes import Array
 
 WaitList: TypeAlias = list[cl.Event] | None
@@ -34,13 +35,6 @@ class Watcher(Protocol):
 
     def worked(self, step: Step, start: float, stop: float) -> None:
         """Called on the thread that did a step's host work, with times from `time.perf_counter`."""
-
-
-class OnDevice(NamedTuple):
-    """An input that is on the device already, and that tasks must not change."""
-
-    handle: Any
-    offset: int
 
 
 @dataclass
@@ -65,11 +59,11 @@ class State:
     machine: OpenCLMachine
     memory: Memory
     queues: list[cl.CommandQueue]
-    transfers: dict[str, Direct | Staged]  # by device
+    transfers: dict[str, Transfers]  # by device
     watcher: Watcher | None
     variables: Variables = field(default_factory=dict)
     counts: Counts = field(default_factory=Counts)
-    feeds: dict[str, Feed | OnDevice] = field(default_factory=dict)  # what is still to be uploaded, by data key
+    feeds: dict[str, Feed | Region] = field(default_factory=dict)  # what is still to be uploaded, by data key
     fetched: dict[str, Array] = field(default_factory=dict)  # outputs that came back while the run went on
     lent_host: list[Array] = field(default_factory=list)  # the caller's arrays that the device reads in place
     meanwhile: dict[int, Callable[[], None]] = field(default_factory=dict)  # to do while a step waits for its reads

@@ -12,9 +12,10 @@ from pipeline.diagnostics import Problem
 from pipeline.ir.graph import Buffer
 from pipeline.runtime.device.private_calls import enqueue_copy
 from pipeline.runtime.memory.feeds import Feed
-from pipeline.runtime.memory.held import Held, Ring, transfer_errors
+from pipeline.runtime.memory.held import Held, Ring
+from pipeline.runtime.memory.regions import Region
 from pipeline.runtime.memory.slots import Allocation
-from pipeline.runtime.memory.windows import Windows
+from pipeline.runtime.memory.transfers import Transfers, transfer_errors
 from pipeline.support.dtypes import Array
 
 BUNDLE_BYTES = 4 << 20
@@ -24,16 +25,16 @@ _ALIGNMENT = 128
 def upload_bundle(ring: Ring, feeds: Sequence[Feed], device: str) -> list[Held | Problem]:
     """Each feed on the device, or what is wrong with its data."""
     carrier, spans = _carrier(ring, device, [feed.buffer for feed in feeds])
-    windows, problems = ring.windows(device), {}
+    transfers, problems = ring.transfers(device), {}
     targets = [ring.allocate(device, span.stop - span.start) for span in spans]
     with transfer_errors():
-        with windows.writing(carrier.handle, spans[-1].stop) as data:
+        with transfers.writing(Region(carrier.handle, 0, spans[-1].stop)) as data:
             for feed, span in zip(feeds, spans, strict=True):
                 try:
                     feed.read_whole(data[span])
                 except Problem as problem:
                     problems[feed] = problem.with_traceback(None)
-        with _finishing(windows) as queue:
+        with _finishing(transfers) as queue:
             for target, span in zip(targets, spans, strict=True):
                 if target.handle:
                     enqueue_copy(queue, carrier.handle, target.handle, span.stop - span.start, span.start, 0)
@@ -47,19 +48,19 @@ def upload_bundle(ring: Ring, feeds: Sequence[Feed], device: str) -> list[Held |
 def opened_bundle(ring: Ring, results: Sequence[Held], device: str) -> Iterator[list[Array]]:
     """The contents as mapped arrays, which must not outlive the block."""
     carrier, spans = _carrier(ring, device, [held.buffer for held in results])
-    windows = ring.windows(device)
+    transfers = ring.transfers(device)
     with transfer_errors():
-        with _finishing(windows) as queue:
+        with _finishing(transfers) as queue:
             for held, span in zip(results, spans, strict=True):
                 if held.allocation.handle:
                     enqueue_copy(queue, held.allocation.handle, carrier.handle, span.stop - span.start, 0, span.start)
-        with windows.reading(carrier.handle, spans[-1].stop) as data:
+        with transfers.reading(Region(carrier.handle, 0, spans[-1].stop)) as data:
             yield [held.array_over(data[span]) for held, span in zip(results, spans, strict=True)]
 
 
 @contextmanager
-def _finishing(windows: Windows) -> Iterator[cl.CommandQueue]:
-    with windows.queue() as queue:
+def _finishing(transfers: Transfers) -> Iterator[cl.CommandQueue]:
+    with transfers.queue() as queue:
         try:
             yield queue
         finally:

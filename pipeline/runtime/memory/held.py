@@ -12,19 +12,19 @@ import pyopencl as cl
 
 from pipeline.diagnostics import Problem, size_text
 from pipeline.ir.graph import Buffer
-from pipeline.runtime.device.devices import Device
 from pipeline.runtime.memory.feeds import Feed, as_stored
+from pipeline.runtime.memory.regions import Region
 from pipeline.runtime.memory.slots import Allocation
-from pipeline.runtime.memory.windows import PinnedWindows, Windows
+from pipeline.runtime.memory.transfers import Transfers, transfer_errors
 from pipeline.support.dtypes import Array, host_view
 
 
-class Contexts(Protocol):
-    """A spec's devices by name, and the context of each."""
-
-    devices: dict[str, Device]
+class DeviceAccess(Protocol):
+    """A spec's devices, by name."""
 
     def context(self, name: str) -> cl.Context: ...
+
+    def transfers(self, name: str) -> Transfers: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +37,14 @@ class Held:
     device: str
     rows: int | None = None
 
+    @property
+    def region(self) -> Region:
+        return Region(self.allocation.handle, 0, self.buffer.nbytes)
+
     @contextmanager
     def opened(self) -> Iterator[Array]:
         """The contents as a mapped array, which must not outlive the block."""
-        windows = self.ring.windows(self.device)
-        with transfer_errors(), windows.reading(self.allocation.handle, self.buffer.nbytes) as data:
+        with transfer_errors(), self.ring.transfers(self.device).reading(self.region) as data:
             yield self.array_over(data)
 
     def array_over(self, data: Array) -> Array:
@@ -69,17 +72,17 @@ class _Lease:
 
 
 class Ring:
-    """Device memory that goes round, and the windows through which the host fills and reads it.
+    """Device memory that is used again.
 
     Any thread may use it. It holds as many buffers of a size as were ever in use at once.
     """
 
     _SIZES_KEPT = 16
 
-    def __init__(self, machine: Contexts) -> None:
+    def __init__(self, machine: DeviceAccess) -> None:
         self._machine = machine
         self._idle: dict[tuple[str, int], list[cl.Buffer]] = {}  # the latest size last
-        self._windows: dict[str, Windows] = {}
+        self.transfers = machine.transfers
         self._lock = threading.Lock()
 
     def allocate(self, device: str, nbytes: int) -> Allocation:
@@ -97,31 +100,14 @@ class Ring:
             raise Problem("device-memory", message, "free some memory, or use smaller items") from None
         return Allocation(handle, owner=_Lease(handle, idle))
 
-    def windows(self, device: str) -> Windows:
-        with self._lock:
-            if device not in self._windows:
-                chosen = self._machine.devices[device]
-                kind = Windows if chosen.target.shares_host_memory else PinnedWindows
-                self._windows[device] = kind(self._machine.context(device), chosen.handle)
-            return self._windows[device]
-
     def upload(self, feed: Feed, device: str) -> Held:
         """Read a feed straight into mapped memory."""
-        allocation = self.allocate(device, feed.buffer.nbytes)
-        with transfer_errors(), self.windows(device).writing(allocation.handle, feed.buffer.nbytes) as data:
+        held = Held(self.allocate(device, feed.buffer.nbytes), feed.buffer, self, device)
+        with transfer_errors(), self.transfers(device).writing(held.region) as data:
             feed.read_whole(data)
-        return Held(allocation, feed.buffer, self, device)
+        return held
 
     def close(self) -> None:
         with self._lock:
-            self._windows.clear()
             while self._idle:
                 self._idle.popitem()[1].clear()
-
-
-@contextmanager
-def transfer_errors() -> Iterator[None]:
-    try:
-        yield
-    except cl.Error as error:
-        raise Problem("device-error", f"a transfer failed ({error})", "run `pipeline doctor`") from None

@@ -1,182 +1,200 @@
-"""Move bytes between the host and a device. Every call returns when its transfer is complete."""
+"""Move a region's bytes between the host and one device. Any number of threads may do so at once.
+
+Every call returns, and every block ends, when its transfer is complete.
+"""
 
 from __future__ import annotations
 
-import os
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
+from pipeline.diagnostics import Problem
 from pipeline.runtime.device.private_calls import enqueue_read, enqueue_write
+from pipeline.runtime.memory.chunks import CHUNK_BYTES, COPY_THREADS, Chunks, in_chunks
 from pipeline.runtime.memory.feeds import Feed
-from pipeline.support.dtypes import Array
+from pipeline.runtime.memory.mapping import mapped
+from pipeline.runtime.memory.pools import PinnedPool, QueuePool
+from pipeline.runtime.memory.regions import Region
+from pipeline.support.dtypes import Array, as_bytes
 
-_CHUNK = 4 << 20
-_THREADS = min(8, os.cpu_count() or 1)
-_MAP_LOCKS = [threading.Lock() for _ in range(251)]  # a prime, so that aligned handles seldom share one
-
-
-@cache
-def _copiers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(2 * _THREADS, "pipeline-copy")
+_LARGEST_PINNED = 256 << 20  # a larger window is not held twice
 
 
-def _in_parallel(nbytes: int, work: Callable[[Iterator[tuple[int, int]]], None], threads: int = _THREADS) -> None:
-    """Call `work` on several threads. Each draws (start, stop) chunks from one shared supply."""
-    if nbytes <= _CHUNK:
-        work(iter([(0, nbytes)]))
-        return
-    chunks = iter([(start, min(start + _CHUNK, nbytes)) for start in range(0, nbytes, _CHUNK)])
-    helpers = [_copiers().submit(work, chunks) for _ in range(min(threads, -(-nbytes // _CHUNK)) - 1)]
-    try:
-        work(chunks)
-    finally:
-        # They write into memory that the caller is about to unmap.
-        wait([helper for helper in helpers if not helper.cancel()])
-    for helper in helpers:
-        if not helper.cancelled():
-            helper.result()
+class Transfers:
+    """A device that shares the host's memory is mapped, which costs nothing.
 
+    A discrete GPU's driver pins host memory for each buffer that is mapped, which takes longer than the copy. There
+    the data passes through pinned memory that is used again.
+    """
 
-def _map_bytes(queue: cl.CommandQueue, handle: Any, flags: Any, start: int, nbytes: int) -> Any:
-    return cl.enqueue_map_buffer(queue, handle, flags, start, (nbytes,), np.dtype(np.uint8))[0]
+    def __init__(self, context: cl.Context, device: cl.Device, shares_host_memory: bool) -> None:
+        self._shares_host_memory = shares_host_memory
+        self._queues = QueuePool(context, device)
+        self._pinned = PinnedPool(self._queues)
+        # Among several devices, the driver may migrate a buffer while another queue is writing to it.
+        self._writers = COPY_THREADS if len(context.devices) == 1 else 1
+
+    # A whole region at once, on the caller's thread: for callers that have a thread for each item.
+
+    @contextmanager
+    def writing(self, region: Region) -> Iterator[Array]:
+        """A window: bytes to fill, which are the region's once the block has ended."""
+        if self._maps(region):
+            flags = cl.map_flags.WRITE_INVALIDATE_REGION
+            with self.queue() as queue, mapped(queue, region.memory, flags, region.offset, region.row_bytes) as data:
+                yield data
+        else:
+            with self._host_bytes(region.nbytes) as data:
+                yield data
+                with self.queue() as queue:
+                    _await(_enqueue(queue, region, data, to_device=True))
+
+    @contextmanager
+    def reading(self, region: Region) -> Iterator[Array]:
+        """A window: the region's bytes, which must not outlive the block."""
+        if self._maps(region):
+            flags = cl.map_flags.READ
+            with self.queue() as queue, mapped(queue, region.memory, flags, region.offset, region.row_bytes) as data:
+                yield data
+        else:
+            with self._host_bytes(region.nbytes) as data:
+                with self.queue() as queue:
+                    _enqueue(queue, region, data, to_device=False, blocking=True)
+                yield data
+
+    def _maps(self, region: Region) -> bool:
+        """Never a box: its map would claim the gaps between its rows, which another thread may be writing."""
+        return not region.axes and (self._shares_host_memory or not 0 < region.row_bytes <= _LARGEST_PINNED)
+
+    def _host_bytes(self, nbytes: int) -> AbstractContextManager[Array]:
+        if self._shares_host_memory or nbytes > _LARGEST_PINNED:
+            return nullcontext(np.empty(nbytes, np.uint8))
+        return self._pinned.borrowed(nbytes)
+
+    # As soon as can be: a large region goes in chunks, on several threads.
+
+    def upload(self, feed: Feed, region: Region) -> None:
+        nbytes = _same_size(feed.buffer.nbytes, region)
+        if nbytes > CHUNK_BYTES and not self._shares_host_memory:
+            in_chunks(region, partial(self._send, feed.in_parts()), self._writers)
+            return
+        with self.writing(region) as data:
+            if nbytes > CHUNK_BYTES and feed.has_parts():
+                in_chunks(region, partial(_read_parts, feed, data))
+            else:
+                feed.read_whole(data)
+
+    def download(self, region: Region, out: Array) -> None:
+        """`out` has the device's layout of elements. It may be a box of a larger array, or of a mapped file."""
+        is_chunked = _same_size(out.nbytes, region) > CHUNK_BYTES and out.flags.c_contiguous
+        if is_chunked and not self._shares_host_memory:
+            in_chunks(region, partial(self._fetch, as_bytes(out)))
+            return
+        with self.reading(region) as data:
+            if is_chunked:
+                in_chunks(region, partial(_copy_parts, data, as_bytes(out)))
+            else:
+                out[...] = np.ndarray(out.shape, out.dtype, data)
+
+    def _send(self, feed: Feed, chunks: Chunks) -> None:
+        with self._staging() as (queue, halves):
+            sending: list[list[cl.Event]] = [[], []]
+            for number, (place, part) in enumerate(chunks):
+                _await(sending[number % 2])
+                data = halves[number % 2][: part.nbytes]
+                feed.read_part(place.start, data)
+                sending[number % 2] = _enqueue(queue, part, data, to_device=True)
+                queue.flush()
+
+    def _fetch(self, out: Array, chunks: Chunks) -> None:
+        with self._staging() as (queue, halves):
+            arriving: list[tuple[list[cl.Event], Array, Array]] = []
+            for number, (place, part) in enumerate(chunks):
+                data = halves[number % 2][: part.nbytes]
+                arriving.append((_enqueue(queue, part, data, to_device=False), data, out[place]))
+                queue.flush()
+                if len(arriving) == 2:
+                    _unload(*arriving.pop(0))
+            for chunk in arriving:
+                _unload(*chunk)
+
+    @contextmanager
+    def _staging(self) -> Iterator[tuple[cl.CommandQueue, tuple[Array, Array]]]:
+        """A queue, and room for two chunks: a thread fills or empties one while the other is on its way."""
+        with self._pinned.borrowed(2 * CHUNK_BYTES) as both, self.queue() as queue:
+            try:
+                yield queue, (both[:CHUNK_BYTES], both[CHUNK_BYTES:])
+            finally:
+                queue.finish()
+
+    def queue(self) -> AbstractContextManager[cl.CommandQueue]:
+        """A queue that no other thread is using."""
+        return self._queues.borrowed()
 
 
 @contextmanager
-def mapped(queue: cl.CommandQueue, handle: Any, flags: int, start: int, nbytes: int) -> Iterator[Array]:
-    if nbytes == 0:
-        yield np.empty(0, np.uint8)
-        return
-    # PoCL crashes if one thread unmaps an address while another's map of it is under way.
-    lock = _MAP_LOCKS[handle.int_ptr % len(_MAP_LOCKS)]
-    with lock:
-        data = _map_bytes(queue, handle, flags, start, nbytes)
+def transfer_errors() -> Iterator[None]:
     try:
-        yield data
-    finally:
-        with lock:
-            unmapping = data.base.release(queue)
-        unmapping.wait()
+        yield
+    except cl.Error as error:
+        raise Problem("device-error", f"a transfer failed ({error})", "run `pipeline doctor`") from None
 
 
-def pinned_bytes(queue: cl.CommandQueue, nbytes: int) -> Array:
-    """Host memory that a discrete GPU reaches directly. It stays mapped for as long as the array lives."""
-    handle = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, nbytes)
-    return _map_bytes(queue, handle, cl.map_flags.READ | cl.map_flags.WRITE, 0, nbytes)  # type: ignore[no-any-return]
+def _same_size(nbytes: int, region: Region) -> int:
+    if nbytes != region.nbytes:
+        raise ValueError(f"{nbytes} bytes on the host do not match a region of {region.nbytes}")
+    return nbytes
 
 
-class Direct:
-    """For a device that shares the host's memory: map the buffer, and read or write it in place."""
-
-    def __init__(self, context: cl.Context, device: cl.Device) -> None:
-        self.context = context
-        self.device = device
-        self._of_thread = threading.local()
-
-    def _queue(self) -> cl.CommandQueue:
-        if not hasattr(self._of_thread, "queue"):
-            self._of_thread.queue = cl.CommandQueue(self.context, self.device)
-        return self._of_thread.queue  # type: ignore[no-any-return]
-
-    def upload(self, handle: Any, feed: Feed) -> None:
-        nbytes = feed.buffer.nbytes
-        with mapped(self._queue(), handle, cl.map_flags.WRITE_INVALIDATE_REGION, 0, nbytes) as data:
-            if nbytes <= _CHUNK or not feed.has_parts():
-                feed.read_whole(data)
-                return
-
-            def fill(chunks: Iterator[tuple[int, int]]) -> None:
-                for start, stop in chunks:
-                    feed.read_part(start, data[start:stop])
-
-            _in_parallel(nbytes, fill)
-
-    def download(self, handle: Any, out: Array) -> None:
-        with mapped(self._queue(), handle, cl.map_flags.READ, 0, out.size) as data:
-
-            def copy(chunks: Iterator[tuple[int, int]]) -> None:
-                for start, stop in chunks:
-                    out[start:stop] = data[start:stop]
-
-            _in_parallel(out.size, copy)
+def _enqueue(
+    queue: cl.CommandQueue, region: Region, data: Array, to_device: bool, blocking: bool = False
+) -> list[cl.Event]:
+    if not region.axes:
+        return [
+            (enqueue_write if to_device else enqueue_read)(queue, region.memory, data, region.offset, None, blocking)
+        ]
+    enqueue: Any = cl.enqueue_copy
+    events = []
+    for number, block in enumerate(region.blocks(rank=2)):  # OpenCL's rectangles have rows and slices
+        rows = data[number * block.nbytes :][: block.nbytes]
+        ends = (region.memory, rows) if to_device else (rows, region.memory)
+        events.append(enqueue(queue, *ends, is_blocking=blocking, **_rectangle(block)))
+    return events
 
 
-class _Stage:
-    """One thread's queue and two mapped buffers: it fills one while the other is on its way."""
-
-    def __init__(self, context: cl.Context, device: cl.Device) -> None:
-        self.queue = cl.CommandQueue(context, device)
-        both = pinned_bytes(self.queue, 2 * _CHUNK)
-        self.halves = (both[:_CHUNK], both[_CHUNK:])
-
-    def send(self, handle: Any, feed: Feed, chunks: Iterator[tuple[int, int]]) -> None:
-        sending: list[Any] = [None, None]
-        for number, (start, stop) in enumerate(chunks):
-            if sending[number % 2] is not None:
-                sending[number % 2].wait()
-            data = self.halves[number % 2][: stop - start]
-            feed.read_part(start, data)
-            sending[number % 2] = enqueue_write(self.queue, handle, data, start, None, False)
-            self.queue.flush()
-        self.queue.finish()
-
-    def fetch(self, handle: Any, out: Array, chunks: Iterator[tuple[int, int]]) -> None:
-        arriving: list[tuple[Any, Array, int]] = []
-        for number, (start, stop) in enumerate(chunks):
-            data = self.halves[number % 2][: stop - start]
-            arriving.append((enqueue_read(self.queue, handle, data, start, None, False), data, start))
-            self.queue.flush()
-            if len(arriving) == 2:
-                _unload(*arriving.pop(0), out)
-        for chunk in arriving:
-            _unload(*chunk, out)
+def _rectangle(block: Region) -> dict[str, tuple[int, ...]]:
+    origin, offset = [], block.offset
+    for axis in block.axes:
+        index, offset = divmod(offset, axis.stride)
+        origin.append(index)
+    return {
+        "buffer_origin": (offset, *reversed(origin)),
+        "host_origin": (0, 0),
+        "region": (block.row_bytes, *(axis.size for axis in reversed(block.axes))),
+        "buffer_pitches": tuple(axis.stride for axis in reversed(block.axes)),
+    }
 
 
-def _unload(event: cl.Event, data: Array, start: int, out: Array) -> None:
-    event.wait()
-    out[start : start + data.size] = data
+def _await(events: list[cl.Event]) -> None:
+    for event in events:
+        event.wait()
 
 
-class Staged:
-    """For a discrete GPU: threads pass the data through small mapped staging buffers.
+def _unload(events: list[cl.Event], data: Array, out: Array) -> None:
+    _await(events)
+    out[:] = data
 
-    Mapping a large buffer whole would first have to pin as much host memory, which takes longer than the copy.
-    """
 
-    def __init__(self, context: cl.Context, device: cl.Device) -> None:
-        self.context = context
-        self.device = device
-        self._idle: list[_Stage] = []
-        self._lock = threading.Lock()
+def _read_parts(feed: Feed, data: Array, chunks: Chunks) -> None:
+    for place, _ in chunks:
+        feed.read_part(place.start, data[place])
 
-    @contextmanager
-    def _stage(self) -> Iterator[_Stage]:
-        with self._lock:
-            stage = self._idle.pop() if self._idle else None
-        stage = stage or _Stage(self.context, self.device)
-        yield stage
-        with self._lock:  # not reached after a failure, when transfers may still be using it
-            self._idle.append(stage)
 
-    def upload(self, handle: Any, feed: Feed) -> None:
-        parts = feed.in_parts()
-
-        def send(chunks: Iterator[tuple[int, int]]) -> None:
-            with self._stage() as stage:
-                stage.send(handle, parts, chunks)
-
-        # Among several devices, the driver may migrate a buffer while another queue is writing to it.
-        _in_parallel(feed.buffer.nbytes, send, _THREADS if len(self.context.devices) == 1 else 1)
-
-    def download(self, handle: Any, out: Array) -> None:
-        def fetch(chunks: Iterator[tuple[int, int]]) -> None:
-            with self._stage() as stage:
-                stage.fetch(handle, out, chunks)
-
-        _in_parallel(out.size, fetch)
+def _copy_parts(data: Array, out: Array, chunks: Chunks) -> None:
+    for place, _ in chunks:
+        out[place] = data[place]
