@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.batch.assignment import Assignment, StateKey
-from pipeline.batch.files.stacks import Writers
+from pipeline.batch.files.stacks import StackWriters
 from pipeline.batch.items.runner import ItemRunner
 from pipeline.batch.opening import open_batch
-from pipeline.batch.running import Effort, batch_run
-from pipeline.engine.flow import Done
+from pipeline.batch.running import DeviceWork, batch_run
+from pipeline.engine.flow import ItemOutcome
 from pipeline.engine.job import Job
 from pipeline.engine.stages import Engine
 from pipeline.frontend.resolve import Request
@@ -48,9 +48,9 @@ class LocalCrew:
         self._items_done = [0] * len(machines)
 
     def run(
-        self, items: Iterable[Item], writers: Writers | None, states: dict[StateKey, Any], keep_going: bool
-    ) -> Generator[Done, None, None]:
-        def on_device(number: int, share: Iterable[Item]) -> Generator[Done, None, None]:
+        self, items: Iterable[Item], writers: StackWriters | None, states: dict[StateKey, Any], keep_going: bool
+    ) -> Generator[ItemOutcome, None, None]:
+        def on_device(number: int, share: Iterable[Item]) -> Generator[ItemOutcome, None, None]:
             with closing(self._runners[number].run(share, writers, states, keep_going)) as results:
                 for done in results:
                     self._items_done[number] += not done.error
@@ -59,9 +59,9 @@ class LocalCrew:
         return on_device(0, items) if len(self._runners) == 1 else self._on_all(on_device, iter(items), keep_going)
 
     def _on_all(
-        self, on_device: Callable[[int, Iterable[Item]], Iterable[Done]], items: Iterator[Item], keep_going: bool
-    ) -> Generator[Done, None, None]:
-        results: queue.SimpleQueue[Done | BaseException | None] = queue.SimpleQueue()
+        self, on_device: Callable[[int, Iterable[Item]], Iterable[ItemOutcome]], items: Iterator[Item], keep_going: bool
+    ) -> Generator[ItemOutcome, None, None]:
+        results: queue.SimpleQueue[ItemOutcome | BaseException | None] = queue.SimpleQueue()
         stopped, lock = threading.Event(), threading.Lock()
 
         def take() -> Item | None:
@@ -92,8 +92,8 @@ class LocalCrew:
             for thread in threads:
                 thread.join()
 
-    def effort(self) -> Effort:
-        total = Effort()
+    def effort(self) -> DeviceWork:
+        total = DeviceWork()
         for runner, count in zip(self._runners, self._items_done, strict=True):
             engine, device = runner.engine, runner.engine.machine.devices.get(DEFAULT_DEVICE)
             name = device and (device.name if len(self._runners) == 1 else f"{device.address} {device.name}")
@@ -101,7 +101,7 @@ class LocalCrew:
             stages["computing"] -= engine.build_seconds
             counts = engine.counts
             total.add(
-                Effort(
+                DeviceWork(
                     Counter({name: count} if name else {}),
                     stages,
                     counts.launches,

@@ -15,14 +15,14 @@ from pipeline import formats
 from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.files.accounts import Accounts
 from pipeline.batch.files.clashes import TouchedFiles, check_outputs
-from pipeline.batch.files.stacks import Writers, grows_in_place, publish
+from pipeline.batch.files.stacks import StackWriters, grows_in_place, publish
 from pipeline.batch.files.turns import turn_to_gather
 from pipeline.batch.resume.checkpoints import Checkpoints
 from pipeline.batch.resume.journal import Journal, item_key
 from pipeline.batch.resume.rewrites import Rewrites
 from pipeline.diagnostics import PipelineError, Problem
 from pipeline.engine.errors import problems_at
-from pipeline.engine.flow import Done
+from pipeline.engine.flow import ItemOutcome
 from pipeline.formats import DataPath
 from pipeline.frontend.resolve import Machine, NominalMachine
 from pipeline.frontend.resolve.batch.earlier_results import list_results
@@ -35,7 +35,7 @@ from pipeline.support.temporaries import remove_leftovers
 
 
 @dataclass
-class Effort:
+class DeviceWork:
     """What the devices did, added up."""
 
     devices: Counter[str] = field(default_factory=Counter)  # items, by device
@@ -47,7 +47,7 @@ class Effort:
     plans: int = 0
     build_seconds: float = 0.0
 
-    def add(self, other: Effort) -> None:
+    def add(self, other: DeviceWork) -> None:
         self.devices.update(other.devices)
         self.stages = {name: self.stages.get(name, 0) + seconds for name, seconds in other.stages.items()}
         self.launches += other.launches
@@ -62,10 +62,10 @@ class Crew(Protocol):
     """Whatever runs the items: this machine's devices, or a cluster."""
 
     def run(
-        self, items: Iterable[Item], writers: Writers, states: dict[StateKey, Any], keep_going: bool
-    ) -> Generator[Done, None, None]: ...
+        self, items: Iterable[Item], writers: StackWriters, states: dict[StateKey, Any], keep_going: bool
+    ) -> Generator[ItemOutcome, None, None]: ...
 
-    def effort(self) -> Effort: ...
+    def effort(self) -> DeviceWork: ...
 
 
 @dataclass
@@ -152,7 +152,7 @@ class BatchRun:
     ) -> ItemCounts:
         started = time.perf_counter()
         self._tidy()
-        with problems_at(self.graph.place), closing(Writers(self._begin())) as writers:
+        with problems_at(self.graph.place), closing(StackWriters(self._begin())) as writers:
             results = crew.run(self._stamped(self._to_do()), writers, dict(self._checkpoints.states), keep_going)
             with closing(results):
                 for done in results:
@@ -206,7 +206,7 @@ class BatchRun:
                 self._journal.add(self._rewrites.begin(self.assignment.own_files(item).values()))
             yield item
 
-    def _retire(self, done: Done) -> None:
+    def _retire(self, done: ItemOutcome) -> None:
         stamps = self._stamps.pop(repr(done.item))
         if self._rewrites.files:
             self._journal.add(self._rewrites.end(self.assignment.own_files(done.item).values()))

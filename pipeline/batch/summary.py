@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from pipeline.batch.running import Effort, ItemCounts
+from pipeline.batch.running import DeviceWork, ItemCounts
 from pipeline.diagnostics import PipelineError, listing
 from pipeline.ir.batch import Batch
 from pipeline.report.diagnostics import short_path
@@ -33,11 +33,11 @@ def printed_outputs(tally: ItemCounts) -> list[str]:
     return [array_text(name, array, whole=True) for name, array in tally.printed.items()]
 
 
-def _limit(effort: Effort) -> str | None:
+def _limit(effort: DeviceWork) -> str | None:
     return max(effort.stages, key=effort.stages.__getitem__) if effort.devices.total() else None
 
 
-def batch_text(tally: ItemCounts, effort: Effort, files: dict[str, list[str]]) -> str:
+def batch_text(tally: ItemCounts, effort: DeviceWork, files: dict[str, list[str]]) -> str:
     lines = [f"ran {tally.done:,} of {counted(tally.total, 'item')} in {seconds_text(tally.seconds)}"]
     if tally.done:
         lines[0] += f" ({tally.done / tally.seconds:,.1f} a second; {counted(effort.plans, 'plan')})"
@@ -56,7 +56,7 @@ def batch_text(tally: ItemCounts, effort: Effort, files: dict[str, list[str]]) -
     return "\n".join(lines)
 
 
-def batch_json(tally: ItemCounts, effort: Effort, files: dict[str, list[str]]) -> dict[str, Any]:
+def batch_json(tally: ItemCounts, effort: DeviceWork, files: dict[str, list[str]]) -> dict[str, Any]:
     """Each output is the list of its paths, or its values if it has no path."""
     outputs = {name: [short_path(path) for path in paths] for name, paths in files.items()}
     return {

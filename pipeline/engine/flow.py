@@ -26,25 +26,25 @@ _BUNDLE_SECONDS = 0.04
 _RECENT = 8
 
 
-class Done(NamedTuple):
+class ItemOutcome(NamedTuple):
     item: Any
     result: Any
     error: PipelineError | None
 
 
-Bundle: TypeAlias = list[Done]
+Bundle: TypeAlias = list[ItemOutcome]
 Work: TypeAlias = Callable[[Bundle], Bundle]
 ItemWork: TypeAlias = Callable[[Any, Any], Any]
 
 
-def attempt(work: ItemWork, before: Done) -> Done:
+def attempt(work: ItemWork, before: ItemOutcome) -> ItemOutcome:
     """Give `work` an item and what has been made of it so far, unless it has failed."""
     if before.error:
         return before
     try:
-        return Done(before.item, work(before.item, before.result), None)
+        return ItemOutcome(before.item, work(before.item, before.result), None)
     except PipelineError as error:
-        return Done(before.item, None, error)
+        return ItemOutcome(before.item, None, error)
 
 
 def one_by_one(work: ItemWork) -> Work:
@@ -103,7 +103,7 @@ class _HostStage:
         try:
             return self._work(bundle)
         except PipelineError as error:
-            return [Done(before.item, None, before.error or error) for before in bundle]
+            return [ItemOutcome(before.item, None, before.error or error) for before in bundle]
         finally:
             self._clock.add(time.perf_counter() - started, count, sharers)
 
@@ -133,16 +133,16 @@ class Flow:
         limits: FlowLimits,
         keep_going: bool = False,
         borrows: Callable[[Any], bool] = lambda item: False,
-    ) -> Generator[Done, None, None]:
+    ) -> Generator[ItemOutcome, None, None]:
         """An item that `borrows` the caller's memory is loaded before the next is asked for; that needs a width of 1.
 
         Unless `keep_going`, no item is computed after one has failed, and only the first failure comes out.
         """
-        with closing(_Passage(self, limits, keep_going)) as passage:
+        with closing(_FlowRun(self, limits, keep_going)) as passage:
             yield from passage.run(iter(items), borrows)
 
 
-class _Passage:
+class _FlowRun:
     """One run of a flow."""
 
     def __init__(self, flow: Flow, limits: FlowLimits, keep_going: bool) -> None:
@@ -152,9 +152,9 @@ class _Passage:
         self._keep_going = keep_going
         self._stopped = self._failure_told = False
 
-    def run(self, supply: Iterator[Any], borrows: Callable[[Any], bool]) -> Iterator[Done]:
+    def run(self, supply: Iterator[Any], borrows: Callable[[Any], bool]) -> Iterator[ItemOutcome]:
         loading, storing = self._load.pending, self._store.pending
-        loaded: deque[Done] = deque()
+        loaded: deque[ItemOutcome] = deque()
         while not self._stopped:
             if not loaded:
                 self._look_ahead(supply, borrows)
@@ -175,12 +175,12 @@ class _Passage:
         loading = self._load.pending
         # What is ready goes on at once, so that a quick stage is never far ahead of a slow supply.
         while len(loading) < self._limits.depth and not (loading and isinstance(loading[0], _Ready)):
-            bundle = [Done(item, None, None) for item in islice(supply, self._width())]
+            bundle = [ItemOutcome(item, None, None) for item in islice(supply, self._width())]
             if not bundle:
                 return
             self._load.start(bundle, on_the_spot=borrows(bundle[0].item))
 
-    def _computed(self, loaded: deque[Done]) -> Bundle:
+    def _computed(self, loaded: deque[ItemOutcome]) -> Bundle:
         """The next bundle to store. It is cut short where the items turn out to be large or slow."""
         bundle: Bundle = []
         started, seconds = time.perf_counter(), 0.0
@@ -191,7 +191,7 @@ class _Passage:
         self._flow.times[1].add(seconds, len(bundle))
         return bundle
 
-    def _told(self, bundle: Bundle) -> Iterator[Done]:
+    def _told(self, bundle: Bundle) -> Iterator[ItemOutcome]:
         for done in bundle:
             if done.error and not self._keep_going:
                 if self._failure_told:

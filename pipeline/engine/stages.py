@@ -25,12 +25,12 @@ from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.planner import Options
 from pipeline.planner.passes import hoist
 from pipeline.planner.transforms.hoisting import HoistedGraph
-from pipeline.runtime.execute.executor import Holding, Result
+from pipeline.runtime.execute.executor import HeldOutputs, Result
 from pipeline.runtime.execute.state import Counts
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.memory.bundles import BUNDLE_BYTES, opened_bundle, upload_bundle
 from pipeline.runtime.memory.feeds import Feed
-from pipeline.runtime.memory.held import Held, on_host
+from pipeline.runtime.memory.held import HeldArray, on_host
 from pipeline.support.dtypes import Array
 
 _MOST_PLANS = 32
@@ -65,7 +65,7 @@ class Loaded(NamedTuple):
     inputs: dict[str, Any]  # feeds, or what they have become on the device
 
 
-class _Prepared(NamedTuple):
+class _ShapePlan(NamedTuple):
     """A specialization's job, and the buffers that are the same for all of its items."""
 
     job: Job
@@ -74,7 +74,7 @@ class _Prepared(NamedTuple):
     device_memory: int
 
 
-def _too_many_plans(plans: Collection[_Prepared]) -> bool:
+def _too_many_plans(plans: Collection[_ShapePlan]) -> bool:
     """A plan holds its working memory and what was computed for it. Items are only lent."""
     held = sum(plan.job.executor.state.memory.held_bytes + plan.computed_bytes for plan in plans)
     if len(plans) >= _MOST_PLANS or held > _SHARE_OF_MEMORY * min(plan.device_memory for plan in plans):
@@ -96,7 +96,7 @@ class Engine:
         self.machine = machine
         self.options = replace(options, repeated=True)
         self.carried = carried
-        self.ring = machine.ring
+        self.buffer_pool = machine.buffer_pool
         self.counts = Counts()
         self.build_seconds = 0.0
         self.device_bytes = 0
@@ -137,7 +137,7 @@ class Engine:
         uploaded = {}
         for name, feed in loaded.inputs.items():
             with problems_at(feed.buffer.place):
-                uploaded[name] = self.ring.upload(feed, DEFAULT_DEVICE)
+                uploaded[name] = self.buffer_pool.upload(feed, DEFAULT_DEVICE)
         self.counts.moved(to_device=len(uploaded))
         return Loaded(loaded.specialization, uploaded)
 
@@ -150,8 +150,8 @@ class Engine:
         if not feeds:
             return bundle
         with problems_at(feeds[0].buffer.place):
-            uploads = dict(zip(feeds, upload_bundle(self.ring, feeds, DEFAULT_DEVICE), strict=True))
-        self.counts.moved(to_device=sum([isinstance(upload, Held) for upload in uploads.values()]))
+            uploads = dict(zip(feeds, upload_bundle(self.buffer_pool, feeds, DEFAULT_DEVICE), strict=True))
+        self.counts.moved(to_device=sum([isinstance(upload, HeldArray) for upload in uploads.values()]))
 
         def uploaded(_: object, loaded: Loaded) -> Loaded:
             inputs = {name: uploads.get(feed, feed) for name, feed in loaded.inputs.items()}
@@ -174,13 +174,13 @@ class Engine:
     def _run(
         self, job: Job, specialization: Specialization, inputs: Mapping[str, Any], variables: Variables
     ) -> dict[str, Any]:
-        holding = Holding(self.ring, job.executor.output_names) if specialization.stays_on_device else None
+        holding = HeldOutputs(self.buffer_pool, job.executor.output_names) if specialization.stays_on_device else None
         result: Result = job.executor.run(inputs, variables=variables, holding=holding)
         self.counts.launches += result.launches
         self.counts.moved(result.to_device, result.to_host)
         return result.outputs
 
-    def _prepare(self, specialization: Specialization) -> _Prepared:
+    def _prepare(self, specialization: Specialization) -> _ShapePlan:
         started = time.perf_counter()
         graph, split = specialization.graph, specialization.split
         shared = self._shared(specialization)
@@ -189,7 +189,7 @@ class Engine:
         self.device_bytes = max(self.device_bytes, job.plan.device_bytes)
         self.build_seconds += time.perf_counter() - started
         computed_bytes = sum(graph.buffers[name].nbytes for name in shared if name not in split.sources)
-        return _Prepared(job, shared, computed_bytes, graph.targets[DEFAULT_DEVICE].global_mem_size)
+        return _ShapePlan(job, shared, computed_bytes, graph.targets[DEFAULT_DEVICE].global_mem_size)
 
     def _shared(self, specialization: Specialization) -> dict[str, Any]:
         """Run what is the same for every item of a shape. What was loaded for another shape is not loaded again."""
@@ -207,19 +207,19 @@ class Engine:
     @contextmanager
     def opened(self, results: Sequence[Any], place: Place) -> Iterator[list[Array]]:
         """Results as host arrays, which are only good inside the block."""
-        held = [result for result in results if isinstance(result, Held)]
+        held = [result for result in results if isinstance(result, HeldArray)]
         small = [result for result in held if result.buffer.nbytes <= _SMALL_BYTES]
-        arrays: dict[Held, Array] = {}
+        arrays: dict[HeldArray, Array] = {}
         with problems_at(place), ExitStack() as stack:
             if len(small) > 1:
-                together = stack.enter_context(opened_bundle(self.ring, small, DEFAULT_DEVICE))
+                together = stack.enter_context(opened_bundle(self.buffer_pool, small, DEFAULT_DEVICE))
                 arrays.update(zip(small, together, strict=True))
             arrays.update({result: stack.enter_context(result.opened()) for result in held if result not in arrays})
             self.counts.moved(to_host=len(held))
-            yield [arrays[result] if isinstance(result, Held) else result for result in results]
+            yield [arrays[result] if isinstance(result, HeldArray) else result for result in results]
 
     def copied(self, results: Mapping[str, Any], place: Place) -> dict[str, Array]:
-        self.counts.moved(to_host=sum(isinstance(result, Held) for result in results.values()))
+        self.counts.moved(to_host=sum(isinstance(result, HeldArray) for result in results.values()))
         with problems_at(place):
             return {name: on_host(result) for name, result in results.items()}
 

@@ -20,7 +20,7 @@ from pipeline.runtime.device.devices import Device, device_of
 from pipeline.runtime.device.health import known_fault, remembered_fault
 from pipeline.runtime.device.selection import candidates, first_working, parse_choices
 from pipeline.runtime.device.workarounds import driver_settings
-from pipeline.runtime.memory.held import Ring
+from pipeline.runtime.memory.held import BufferPool
 from pipeline.runtime.memory.transfers import Transfers
 
 _PARALLEL_BUILDS = 8
@@ -57,7 +57,7 @@ class OpenCLMachine:
         self.devices: dict[str, Device] = {}
         self.group_limits: Mapping[str, int] = {}  # below the devices' own, where a built kernel has shown the need
         self.build_seconds = 0.0
-        self.ring = Ring(self)
+        self.buffer_pool = BufferPool(self)
         self._transfers: dict[str, Transfers] = {}
 
     def target(self, name: str, wanted: DeviceFilter) -> Target:
@@ -150,7 +150,7 @@ class OpenCLMachine:
         return {pair: built[like] for pair, like in likenesses.items()}
 
     def close(self) -> None:
-        self.ring.close()
+        self.buffer_pool.close()
         self._transfers.clear()
         if self.queue is not None:
             programs.forget(self.queue.context)

@@ -122,16 +122,16 @@ def test_large_items_among_small_ones_do_not_pile_up(tmp_path, monkeypatch):
     for name in range(90, 150):
         frames[str(name)] = np.full((300, 300), name, np.float32)
         np.save(tmp_path / f"frames/{name}.npy", frames[str(name)])
-    alive, counts, allocate = weakref.WeakSet(), [], held.Ring.allocate
+    alive, counts, allocate = weakref.WeakSet(), [], held.BufferPool.allocate
 
-    def counted(ring, device, nbytes):
-        allocation = allocate(ring, device, nbytes)
+    def counted(pool, device, nbytes):
+        allocation = allocate(pool, device, nbytes)
         if nbytes == 300 * 300 * 4:
             alive.add(allocation)
             counts.append(len(alive))
         return allocation
 
-    monkeypatch.setattr(held.Ring, "allocate", counted)
+    monkeypatch.setattr(held.BufferPool, "allocate", counted)
     monkeypatch.setattr(stages, "HOST_THREADS", 2)
     run_here(spec)
     assert_cleaned(tmp_path, frames)

@@ -78,9 +78,9 @@ def test_a_trial_that_never_ends_is_stopped(tmp_path, monkeypatch, cpu, untried)
     ("failure", "trials_made"),
     [
         (None, 1),
-        (trials.Failure("Segmentation fault"), 1),
-        (trials.Failure("LLVM ERROR: No space left on device"), 2),
-        (trials.Failure("Terminated", interrupted=True), 2),
+        (trials.TrialFailure("Segmentation fault"), 1),
+        (trials.TrialFailure("LLVM ERROR: No space left on device"), 2),
+        (trials.TrialFailure("Terminated", interrupted=True), 2),
     ],
 )
 def test_a_verdict_is_remembered_unless_its_cause_may_pass(monkeypatch, cpu, untried, failure, trials_made):
@@ -93,7 +93,9 @@ def test_a_verdict_is_remembered_unless_its_cause_may_pass(monkeypatch, cpu, unt
 
 
 def test_a_runtime_that_fails_is_never_chosen(monkeypatch, cpu, untried):
-    monkeypatch.setattr(trials, "launch_failure", lambda device: trials.Failure("Aborted") if device == cpu else None)
+    monkeypatch.setattr(
+        trials, "launch_failure", lambda device: trials.TrialFailure("Aborted") if device == cpu else None
+    )
     assert cpu not in selection.every_working()
     with pytest.raises(pipeline.RunError, match="cannot run kernels: it failed a trial: Aborted"):
         pipeline.load(SPECS / "bfs.toml", device=cpu.address)
@@ -102,7 +104,7 @@ def test_a_runtime_that_fails_is_never_chosen(monkeypatch, cpu, untried):
 
 
 def test_a_runtime_that_has_been_mended_gets_another_trial_if_it_is_the_only_one(monkeypatch, cpu, untried):
-    outcomes = iter([trials.Failure("Aborted"), None])
+    outcomes = iter([trials.TrialFailure("Aborted"), None])
     monkeypatch.setattr(trials, "launch_failure", lambda device: next(outcomes))
     with pytest.raises(Problem):
         selection.first_working([cpu])

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from pipeline.batch.assignment import Assignment
 from pipeline.diagnostics import RunError
-from pipeline.engine.flow import Done
+from pipeline.engine.flow import ItemOutcome
 from pipeline.formats import DataPath, files_behind
 from pipeline.ir.batch import Item
 from pipeline.support.files import file_version
@@ -35,9 +35,9 @@ class Chunk:
         outputs = (path for item in self.items for path in self.assignment.own_files(item).values())
         self.earlier = {path.text: version for path in outputs if (version := file_version(path.file))}
 
-    def salvage(self, was_running: bool) -> tuple[list[Done], list[Chunk]]:
+    def salvage(self, was_running: bool) -> tuple[list[ItemOutcome], list[Chunk]]:
         """After its worker's death: the items that are settled, and chunks for the others."""
-        settled: list[Done] = []
+        settled: list[ItemOutcome] = []
         again: list[Chunk] = []
         deaths = self.deaths + (was_running and len(self.items) == 1)
         for start, item in enumerate(self.items, self.start):
@@ -45,12 +45,12 @@ class Chunk:
                 settled.append(done)
             elif deaths >= _DEATHS_TO_BLAME:
                 message = f"it crashed its worker {deaths} times\n  help: run it without a cluster to see why"
-                settled.append(Done(item, None, RunError(message)))
+                settled.append(ItemOutcome(item, None, RunError(message)))
             else:
                 again.append(Chunk(self.assignment, start, [item], deaths))
         return settled, again
 
-    def _if_input_replaced(self, item: Item) -> Done | None:
+    def _if_input_replaced(self, item: Item) -> ItemOutcome | None:
         """Run again, such an item would take its result for its input."""
         outputs = list(self.assignment.own_files(item).values())
         written = [path for path in outputs if file_version(path.file) != self.earlier.get(path.text)]
@@ -60,7 +60,7 @@ class Chunk:
         if not replaced:
             return None
         message = f"its worker died after replacing {replaced[0]}\n  help: restore that file, and run again"
-        return Done(item, None, None if written == outputs else RunError(message))
+        return ItemOutcome(item, None, None if written == outputs else RunError(message))
 
 
 def _is_among(path: DataPath, others: Iterable[DataPath]) -> bool:

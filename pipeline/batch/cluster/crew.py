@@ -13,12 +13,12 @@ from typing import Any
 from pipeline.batch import worker
 from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.cluster.chunks import Chunk
-from pipeline.batch.files.stacks import Writers
-from pipeline.batch.running import Effort
-from pipeline.batch.worker.marks import Marks
-from pipeline.batch.worker.parcel import Parcel, pack
+from pipeline.batch.files.stacks import StackWriters
+from pipeline.batch.running import DeviceWork
+from pipeline.batch.worker.marks import TaskProgress
+from pipeline.batch.worker.parcel import ShippedBatch, pack
 from pipeline.diagnostics import PipelineError, RunError, SpecError
-from pipeline.engine.flow import Done
+from pipeline.engine.flow import ItemOutcome
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
 from pipeline.planner import Options
@@ -88,14 +88,14 @@ class ClusterCrew:
         self._assignment = assignment
         self._graph = graph
         self._parcel = pack(assignment, graph, options, choices)
-        self._efforts: dict[str, Effort] = {}
+        self._efforts: dict[str, DeviceWork] = {}
 
     def worker_count(self) -> int:
         return len(self._client.nthreads())
 
     def run(
-        self, items: Iterable[Item], writers: Writers, states: dict[StateKey, Any], keep_going: bool
-    ) -> Generator[Done, None, None]:
+        self, items: Iterable[Item], writers: StackWriters, states: dict[StateKey, Any], keep_going: bool
+    ) -> Generator[ItemOutcome, None, None]:
         waiting = list(items)
         self._create_stacks(waiting, writers)
         size = max(
@@ -114,7 +114,7 @@ class ClusterCrew:
         if earlier is None or earlier.devices.total() <= result.effort.devices.total():
             self._efforts[result.worker] = result.effort
 
-    def _create_stacks(self, items: list[Item], writers: Writers) -> None:
+    def _create_stacks(self, items: list[Item], writers: StackWriters) -> None:
         """Workers write their slices into files that must be there already."""
         batch = self._assignment.batch
         for name, stream in batch.outputs.items():
@@ -124,8 +124,8 @@ class ClusterCrew:
                 for stack in {stream.path.at(item) for item in items}:
                     writers.create(stack, dtype, (len(batch.keys[stream.slice].values), *shape))
 
-    def effort(self) -> Effort:
-        total = Effort()
+    def effort(self) -> DeviceWork:
+        total = DeviceWork()
         for effort in self._efforts.values():
             total.add(effort)
         return total
@@ -134,7 +134,7 @@ class ClusterCrew:
 class _Tasks:
     """The chunks of one batch that are on the cluster."""
 
-    def __init__(self, client: Any, parcel: Parcel, keep_going: bool) -> None:
+    def __init__(self, client: Any, parcel: ShippedBatch, keep_going: bool) -> None:
         import distributed
 
         self._dask: Any = distributed
@@ -157,11 +157,11 @@ class _Tasks:
         self._pending[future] = chunk
         self._completed.add(future)
 
-    def results(self, on_result: Callable[[worker.ChunkResult], None]) -> Iterator[list[Done]]:
+    def results(self, on_result: Callable[[worker.ChunkResult], None]) -> Iterator[list[ItemOutcome]]:
         unbegun = 0  # tasks in a row that were lost while they waited
         for future in self._completed:
             chunk, result = self._pending.pop(future), self._result(future)
-            marks = Marks(self._client, future.key)
+            marks = TaskProgress(self._client, future.key)
             is_begun = result is not None or marks.begun.is_set()
             unbegun = 0 if is_begun else unbegun + 1
             if result is not None:
@@ -195,4 +195,4 @@ class _Tasks:
             self._client.cancel(list(self._pending))
             self._client.run(worker.forget, self._parcel.token, on_error="ignore")
             for key in self._keys:
-                Marks(self._client, key).clear()
+                TaskProgress(self._client, key).clear()

@@ -25,13 +25,13 @@ class TouchedFiles(NamedTuple):
     lookalikes: dict[str, list[str]]  # by input, the results that its path will match
 
 
-class _Writer(NamedTuple):
+class _ItemWrite(NamedTuple):
     name: str
     item: Item
     member: str | None
 
 
-class _Reader(NamedTuple):
+class _ItemRead(NamedTuple):
     path: DataPath
     item: Item  # the keys that the path names
     place: Place
@@ -62,7 +62,7 @@ def check_outputs(accounts: Accounts, graph: Graph) -> TouchedFiles:
     return TouchedFiles({folder for folder, _ in writers}, files, lookalikes)
 
 
-def _check_in_place(batch: Batch, reader: _Reader, writer: _Writer) -> None:
+def _check_in_place(batch: Batch, reader: _ItemRead, writer: _ItemWrite) -> None:
     """A file may be replaced by the one item that reads it, or at the end by the result of those that do."""
     if batch.is_written_last(writer.name):
         is_own = all(key in writer.item and writer.item[key] == value for key, value in reader.item.items())
@@ -75,8 +75,8 @@ def _check_in_place(batch: Batch, reader: _Reader, writer: _Writer) -> None:
         raise SpecError([Problem("output-clash", message, remedy).at(reader.place)])
 
 
-def _writers(batch: Batch, real: RealFiles) -> dict[RealFile, list[_Writer]]:
-    writers: dict[RealFile, list[_Writer]] = {}
+def _writers(batch: Batch, real: RealFiles) -> dict[RealFile, list[_ItemWrite]]:
+    writers: dict[RealFile, list[_ItemWrite]] = {}
     members: set[tuple[RealFile, str]] = set()
     folders: set[str] = set()
     for name, stream in batch.outputs.items():
@@ -85,7 +85,7 @@ def _writers(batch: Batch, real: RealFiles) -> dict[RealFile, list[_Writer]]:
         try:
             for item in variants(stream.path, batch.values):
                 path = stream.path.at(item)
-                file, writer = real.of(path.text), _Writer(name, item, path.member and path.member.strip("/"))
+                file, writer = real.of(path.text), _ItemWrite(name, item, path.member and path.member.strip("/"))
                 sharers = writers.setdefault(file, [])
                 if writer.member and (file, writer.member) in members:
                     raise _clash(path, next(other for other in sharers if other.member == writer.member), writer)
@@ -102,19 +102,19 @@ def _writers(batch: Batch, real: RealFiles) -> dict[RealFile, list[_Writer]]:
     return writers
 
 
-def _readers(accounts: Accounts, graph: Graph) -> Iterator[_Reader]:
+def _readers(accounts: Accounts, graph: Graph) -> Iterator[_ItemRead]:
     batch = accounts.assignment.batch
     for stream in batch.inputs.values():
         assert stream.path is not None
         with problems_at(stream.path.place):
             for item in variants(stream.path, batch.values):
-                yield _Reader(stream.path.at(item), item, stream.path.place)
+                yield _ItemRead(stream.path.at(item), item, stream.path.place)
     for plan in accounts.plans:
         for name, path in plan.inputs.items():
-            yield _Reader(path, {}, graph.buffers[name].place if name in graph.buffers else graph.place)
+            yield _ItemRead(path, {}, graph.buffers[name].place if name in graph.buffers else graph.place)
 
 
-def _can_share(batch: Batch, first: _Writer, second: _Writer) -> bool:
+def _can_share(batch: Batch, first: _ItemWrite, second: _ItemWrite) -> bool:
     """Members of one file are written together: by one item, or one after another at the end."""
     is_last = batch.is_written_last(first.name)
     together = is_last == batch.is_written_last(second.name) and (is_last or first.item == second.item)
@@ -125,7 +125,7 @@ def _overlap(member: str | None, other: str | None) -> bool:
     return member is None or other is None or member.strip("/") == other.strip("/")
 
 
-def _clash(path: DataPath, *writers: _Writer) -> Problem:
+def _clash(path: DataPath, *writers: _ItemWrite) -> Problem:
     first, second = (f'"{name}"' + (f" ({label(item)})" if item else "") for name, item, _ in writers)
     remedy = 'gather the items with slice = "KEY"' if path.member else "put a separator between two holes"
     if os.path.realpath(path.file) != os.path.abspath(path.file):

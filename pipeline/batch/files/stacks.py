@@ -90,7 +90,7 @@ class OpenFiles(Generic[_File]):
             self._open.popitem()[1].close()
 
 
-class Readers(OpenFiles[StackReader]):
+class StackReaders(OpenFiles[StackReader]):
     def header(self, path: DataPath) -> Header:
         with self.using(path, partial(StackReader, path)) as reader:
             return reader.header
@@ -100,7 +100,7 @@ class Readers(OpenFiles[StackReader]):
             reader.read_into(index, out)
 
 
-class Writers(OpenFiles[StackWriter]):
+class StackWriters(OpenFiles[StackWriter]):
     """`begun` are the stacks whose partial files hold slices to keep; None says that all do."""
 
     def __init__(self, begun: Collection[DataPath] | None) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline import formats
 from pipeline.batch.assignment import Assignment
-from pipeline.batch.files.stacks import Readers
+from pipeline.batch.files.stacks import StackReaders
 from pipeline.engine.errors import problems_at
 from pipeline.engine.flow import Bundle, attempt
 from pipeline.engine.job import resolve_on
@@ -27,7 +27,7 @@ class ItemReader:
         self._assignment = assignment
         self._streams = assignment.batch.inputs
         self._engine = engine
-        self._stacks = Readers()
+        self._stacks = StackReaders()
         self._files = {name: TemplateReader() for name, stream in self._streams.items() if not stream.slice}
 
     def load(self, bundle: Bundle) -> Bundle:

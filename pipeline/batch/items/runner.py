@@ -6,16 +6,16 @@ from collections.abc import Generator, Iterable
 from typing import Any
 
 from pipeline.batch.assignment import Assignment, StateKey
-from pipeline.batch.files.stacks import Writers
+from pipeline.batch.files.stacks import StackWriters
 from pipeline.batch.items.reading import ItemReader
 from pipeline.batch.items.writing import Computed, ItemWriter
 from pipeline.diagnostics import Problem
 from pipeline.engine.errors import error_at
-from pipeline.engine.flow import Done, Flow
+from pipeline.engine.flow import Flow, ItemOutcome
 from pipeline.engine.stages import Engine, Loaded
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
-from pipeline.runtime.memory.held import Held
+from pipeline.runtime.memory.held import HeldArray
 
 
 class ItemRunner:
@@ -28,8 +28,8 @@ class ItemRunner:
         self.flow = Flow(self._reader.load, self._compute, self._writer.store)
 
     def run(
-        self, items: Iterable[Item], writers: Writers | None, states: dict[StateKey, Any], keep_going: bool
-    ) -> Generator[Done, None, None]:
+        self, items: Iterable[Item], writers: StackWriters | None, states: dict[StateKey, Any], keep_going: bool
+    ) -> Generator[ItemOutcome, None, None]:
         self._writer.stacks, self.states = writers, states
         return self.flow.run(items, self.engine.limits, keep_going)
 
@@ -47,7 +47,7 @@ class ItemRunner:
 
     def _check_state(self, graph: Graph, key: StateKey) -> None:
         state, buffer = self.states[key], graph.buffers[key[0]]
-        if isinstance(state, Held):
+        if isinstance(state, HeldArray):
             fits = (state.buffer.element, state.buffer.shape) == (buffer.element, buffer.shape)
         else:
             fits = state.shape[: len(buffer.shape)] == buffer.shape

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from pipeline.batch.assignment import Assignment, StateKey
-from pipeline.batch.files.stacks import Writers
+from pipeline.batch.files.stacks import StackWriters
 from pipeline.batch.resume.stamps import array_digest
 from pipeline.diagnostics import Place, Problem
 from pipeline.engine.errors import error_at, problems_at
-from pipeline.engine.flow import Bundle, Done, attempt
+from pipeline.engine.flow import Bundle, ItemOutcome, attempt
 from pipeline.engine.stages import Engine
 from pipeline.formats import DataPath, Saving, StackWriter, WrittenTemplates
 from pipeline.ir.batch import Item
@@ -33,7 +33,7 @@ class ItemWriter:
     """With no `stacks`, nothing is written and each item's results are given as arrays."""
 
     def __init__(self, assignment: Assignment, engine: Engine) -> None:
-        self.stacks: Writers | None = None
+        self.stacks: StackWriters | None = None
         self._assignment = assignment
         self._engine = engine
         self._names = list(assignment.written)
@@ -70,7 +70,7 @@ class ItemWriter:
             # The disk is at work on them all by now. A rename between two flushes would cost a commit of its own.
             flushed = [self._after(Saving.flush, done) for done in written]
             renamed = [self._after(Saving.rename, done) for done in flushed]
-            return [done if done.error else Done(done.item, done.result[0], None) for done in renamed]
+            return [done if done.error else ItemOutcome(done.item, done.result[0], None) for done in renamed]
         finally:
             for saving in savings:
                 saving.discard()
@@ -98,12 +98,12 @@ class ItemWriter:
         except Problem as problem:
             raise error_at(problem, self._place(graph)) from None
 
-    def _after(self, step: Callable[[Saving], None], written: Done) -> Done:
+    def _after(self, step: Callable[[Saving], None], written: ItemOutcome) -> ItemOutcome:
         if not written.error:
             try:
                 step(written.result[1])
             except Problem as problem:
-                return Done(written.item, None, error_at(problem, self._place(written.result[2])))
+                return ItemOutcome(written.item, None, error_at(problem, self._place(written.result[2])))
         return written
 
     def _place(self, graph: Graph) -> Place:

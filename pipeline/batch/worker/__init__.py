@@ -21,13 +21,13 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.batch.files.stacks import Writers
+from pipeline.batch.files.stacks import StackWriters
 from pipeline.batch.local import LocalCrew, machines_for
-from pipeline.batch.running import Effort
-from pipeline.batch.worker.marks import Marks
-from pipeline.batch.worker.parcel import Parcel
+from pipeline.batch.running import DeviceWork
+from pipeline.batch.worker.marks import TaskProgress
+from pipeline.batch.worker.parcel import ShippedBatch
 from pipeline.diagnostics import PipelineError, RunError
-from pipeline.engine.flow import Done
+from pipeline.engine.flow import ItemOutcome
 from pipeline.ir.batch import Item
 
 _BATCHES_KEPT = 2  # a client that was killed never says that it has finished
@@ -36,12 +36,12 @@ _TOKENS_KEPT = 64
 
 class ChunkResult(NamedTuple):
     worker: str
-    done: list[Done]
-    effort: Effort  # all that this worker has done for the batch so far
+    done: list[ItemOutcome]
+    effort: DeviceWork  # all that this worker has done for the batch so far
 
 
-class _Station:
-    def __init__(self, parcel: Parcel, name: object, scratch: str) -> None:
+class _WorkerBatch:
+    def __init__(self, parcel: ShippedBatch, name: object, scratch: str) -> None:
         self.name = f"{name} on {socket.gethostname()}"
         for landmark in parcel.landmarks:
             if not os.path.exists(landmark):
@@ -56,9 +56,9 @@ class _Station:
         self.crew = LocalCrew(parcel.unpack(Path(self.folder.name)), self.machines, parcel.options)
 
     def run(self, items: Iterable[Item], keep_going: bool) -> ChunkResult:
-        with closing(Writers(None)) as writers:
+        with closing(StackWriters(None)) as writers:
             done = [
-                Done(item, written, error and self._as_sender_sees(error))
+                ItemOutcome(item, written, error and self._as_sender_sees(error))
                 for item, written, error in self.crew.run(items, writers, {}, keep_going)
             ]
         effort = self.crew.effort()
@@ -80,7 +80,7 @@ class _Station:
         self.folder.cleanup()
 
 
-_stations: dict[str, _Station] = {}
+_stations: dict[str, _WorkerBatch] = {}
 _forgotten: deque[str] = deque(maxlen=_TOKENS_KEPT)
 _lock = threading.Lock()
 
@@ -93,7 +93,7 @@ def run_chunk(token: str, parcel: bytes, items: bytes, keep_going: bool) -> Chun
     from distributed import get_client, get_worker
 
     with _lock:
-        marks = Marks(get_client(), str(get_worker().get_current_task()))
+        marks = TaskProgress(get_client(), str(get_worker().get_current_task()))
         if token in _forgotten or marks.begun.is_set():
             return None
         marks.begun.set()
@@ -101,7 +101,7 @@ def run_chunk(token: str, parcel: bytes, items: bytes, keep_going: bool) -> Chun
             if token not in _stations:
                 while len(_stations) >= _BATCHES_KEPT:
                     _stations.pop(next(iter(_stations))).close()
-                _stations[token] = _Station(pickle.loads(parcel), get_worker().name, get_worker().local_directory)
+                _stations[token] = _WorkerBatch(pickle.loads(parcel), get_worker().name, get_worker().local_directory)
             return _stations[token].run(takewhile(lambda _: token not in _forgotten, pickle.loads(items)), keep_going)
         except PipelineError as error:
             return error  # raised, it would be logged with a traceback

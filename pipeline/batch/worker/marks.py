@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 
-class Marks:
+class TaskProgress:
     """How far the task `key` has come."""
 
     def __init__(self, client: Any, key: str) -> None:

@@ -18,7 +18,7 @@ from pipeline.planner import Options
 
 
 @dataclass(frozen=True)
-class Parcel:
+class ShippedBatch:
     """Every path in it is absolute, as the sender sees it."""
 
     token: str
@@ -43,7 +43,7 @@ def _under(root: Path, path: str) -> Path:
     return root.joinpath(*Path(path).parts[1:])
 
 
-def pack(assignment: Assignment, graph: Graph, options: Options, choices: tuple[str, ...]) -> Parcel:
+def pack(assignment: Assignment, graph: Graph, options: Options, choices: tuple[str, ...]) -> ShippedBatch:
     batch, files = assignment.batch, list(graph.files)
     for operation in op.flatten(graph.operations):
         if isinstance(operation, op.HostCall):
@@ -71,7 +71,7 @@ def pack(assignment: Assignment, graph: Graph, options: Options, choices: tuple[
     landmarks = [path.file for path in shared.values()] + [
         path.file.parent for path in sent.inputs(batch.first).values()
     ]
-    return Parcel(
+    return ShippedBatch(
         secrets.token_hex(8),
         sent,
         {os.path.abspath(file): file.read_bytes() for file in files},

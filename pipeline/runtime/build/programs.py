@@ -40,13 +40,13 @@ _SPIRV_HEADER_WORDS = 5
 _SPIRV_FUNCTION_END = 56
 
 
-class _Kept(NamedTuple):
+class _CachedProgram(NamedTuple):
     built: Built
     has_argument_info: bool
     context: cl.Context  # held, so that no other context gets its address
 
 
-_built: OrderedDict[tuple[int, int, str], _Kept] = OrderedDict()
+_built: OrderedDict[tuple[int, int, str], _CachedProgram] = OrderedDict()
 _lock = threading.Lock()
 _simulators_compiler = threading.Lock()  # Oclgrind crashes if two threads build at once
 
@@ -78,7 +78,7 @@ def _build(program: Program, device: Device, context: cl.Context, with_argument_
         built = _compile(program, code, options, device, context)
         cache.store("programs", key, binary_of(built))
     with _lock:
-        _built[memo] = _Kept(built, with_argument_info, context)
+        _built[memo] = _CachedProgram(built, with_argument_info, context)
         while len(_built) > _KEPT_IN_MEMORY:
             _built.popitem(last=False)
     return built

@@ -21,7 +21,7 @@ _KERNELS = Path(__file__).with_name("trial.cl")
 _FROM_OUTSIDE = ("SIGHUP", "SIGINT", "SIGKILL", "SIGTERM", "SIGXCPU", "SIGXFSZ")
 
 
-class Failure(NamedTuple):
+class TrialFailure(NamedTuple):
     output: str  # what the child printed, and how it ended
     interrupted: bool = False  # by a signal that says nothing of the driver
 
@@ -30,7 +30,7 @@ class Failure(NamedTuple):
         return self.output.splitlines()[-1].strip()
 
 
-def launch_failure(device: Device) -> Failure | None:
+def launch_failure(device: Device) -> TrialFailure | None:
     """How a child failed to build, launch and check the trial's kernels, or None if all went well."""
     settings = driver_settings(device)
     if not device.is_pocl:
@@ -44,23 +44,23 @@ def launch_failure(device: Device) -> Failure | None:
         shutil.rmtree(empty, ignore_errors=True)
 
 
-def load_failure(device: Device, code: bytes, is_spirv: bool, options: str) -> Failure | None:
+def load_failure(device: Device, code: bytes, is_spirv: bool, options: str) -> TrialFailure | None:
     """How the driver crashed on a compiled program, or None if it did not."""
     return _failure(device, "spirv" if is_spirv else "binary", options, code, {})
 
 
-def listing_failure() -> Failure | None:
+def listing_failure() -> TrialFailure | None:
     """How the drivers crashed on being loaded and asked for their devices, or None if they did not."""
     return _run_child([], b"", {})
 
 
-def _failure(device: Device, kind: str, options: str, code: bytes, settings: dict[str, str]) -> Failure | None:
+def _failure(device: Device, kind: str, options: str, code: bytes, settings: dict[str, str]) -> TrialFailure | None:
     platform = device.handle.platform
     identity = [platform.name, platform.version, device.handle.name, str(device.index)]
     return _run_child([*identity, kind, options], code, settings)
 
 
-def _run_child(arguments: list[str], code: bytes, settings: dict[str, str]) -> Failure | None:
+def _run_child(arguments: list[str], code: bytes, settings: dict[str, str]) -> TrialFailure | None:
     try:
         child = subprocess.run(
             [sys.executable, "-P", "-Wignore", _CHILD, *arguments],
@@ -70,13 +70,13 @@ def _run_child(arguments: list[str], code: bytes, settings: dict[str, str]) -> F
             timeout=_PATIENCE_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        return Failure(f"it had not ended after {_PATIENCE_SECONDS} s")
+        return TrialFailure(f"it had not ended after {_PATIENCE_SECONDS} s")
     except OSError:
         return None  # Python is embedded in a program that cannot start another, so nothing can be learned
     if child.returncode == 0:
         return None
     output = child.stderr.decode(errors="replace").strip()
     if child.returncode > 0:
-        return Failure(output or f"exit status {child.returncode}", output.endswith("KeyboardInterrupt"))
+        return TrialFailure(output or f"exit status {child.returncode}", output.endswith("KeyboardInterrupt"))
     interrupted = any(getattr(signal, name, None) == -child.returncode for name in _FROM_OUTSIDE)
-    return Failure(output or str(signal.strsignal(-child.returncode)), interrupted)
+    return TrialFailure(output or str(signal.strsignal(-child.returncode)), interrupted)

@@ -26,8 +26,8 @@ from pipeline.runtime.execute.rearranging import bind_copy, bind_fill, bind_swap
 from pipeline.runtime.execute.state import Prepare, State, Submit, Watcher
 from pipeline.runtime.execute.submission import Submission
 from pipeline.runtime.machine import OpenCLMachine
-from pipeline.runtime.memory.held import Ring
-from pipeline.runtime.memory.slots import Memory
+from pipeline.runtime.memory.held import BufferPool
+from pipeline.runtime.memory.slots import SlotMemory
 from pipeline.support.garbage import no_garbage_collection
 from pipeline.support.observers import announce
 
@@ -37,10 +37,10 @@ _BAD_GROUP = (cl.status_code.INVALID_WORK_GROUP_SIZE, cl.status_code.INVALID_WOR
 _REFUSALS = set(range(-63, -29)) - {cl.status_code.INVALID_COMMAND_QUEUE}
 
 
-class Holding(NamedTuple):
+class HeldOutputs(NamedTuple):
     """The outputs that are to stay on the device as held arrays, and where their memory comes from."""
 
-    ring: Ring
+    pool: BufferPool
     names: Container[str]
 
 
@@ -66,7 +66,7 @@ class Executor:
             with_lanes_in_order(plan) if self._on_callers_queue else plan,
             machine,
             # NumPy frees its memory with no regard for kernels that are still running on the caller's queue.
-            Memory(plan, contexts, uses_host_memory=not self._on_callers_queue),
+            SlotMemory(plan, contexts, uses_host_memory=not self._on_callers_queue),
             [machine.queue]
             if machine.queue and self._on_callers_queue
             else [_open_lane(machine, lane, profiling=watcher is not None) for lane in plan.lanes],
@@ -123,28 +123,28 @@ class Executor:
         inputs: Mapping[str, Any],
         to_host: bool = True,
         variables: Variables | None = None,
-        holding: Holding | None = None,
+        holding: HeldOutputs | None = None,
     ) -> Result:
         """`inputs` holds arrays, paths, feeds or held arrays, by the name of the input that each replaces.
 
         A run that moves nothing to or from the host, on the caller's own queue, may return before it ends.
         """
         state, started, succeeded = self.state, time.perf_counter(), False
-        ring = holding.ring if holding else None
+        pool = holding.pool if holding else None
         state.variables.clear()
         state.variables.update(self.plan.graph.item if variables is None else variables)
         state.counts.reset()
         state.staying = holding.names if holding else () if to_host else self._outputs.names
         try:
             events = self._inputs.supply(inputs)
-            self._outputs.prepare(ring)
+            self._outputs.prepare(pool)
             state.memory.fill_empty_slots()
             overtakes = self._on_callers_queue and not (to_host or state.feeds or state.lent_host)
             self._follow_caller(events, overtakes)
             self.submission.submit()
             if not overtakes:
                 self.submission.complete()
-            outputs = self._outputs.collect(ring, self.submission.cells if overtakes else ())
+            outputs = self._outputs.collect(pool, self.submission.cells if overtakes else ())
             succeeded = True
         except StepFailure as failure:
             failure = self._failed_check(failure) or failure

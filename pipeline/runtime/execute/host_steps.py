@@ -21,7 +21,7 @@ from pipeline.support.dtypes import Array, ElementType, Numeric, Shape, host_lay
 
 
 @dataclass(frozen=True)
-class _Window:
+class _ViewLayout:
     """A view as it stands on one pass, in the users' layout."""
 
     element: ElementType
@@ -30,13 +30,13 @@ class _Window:
     offset: int
 
     @staticmethod
-    def finder(view: View) -> Callable[[Variables], _Window]:
+    def finder(view: View) -> Callable[[Variables], _ViewLayout]:
         view = view.as_scalars()
         sizes, rank = [evaluator(size) for size in view.sizes], len(view.shape)
 
-        def find(variables: Variables) -> _Window:
+        def find(variables: Variables) -> _ViewLayout:
             offset, *rest = (size(variables) for size in sizes)
-            return _Window(view.element, tuple(rest[:rank]), tuple(rest[rank:]), offset)
+            return _ViewLayout(view.element, tuple(rest[:rank]), tuple(rest[rank:]), offset)
 
         return find
 
@@ -48,14 +48,14 @@ class _Window:
 def bind_host_call(state: State, call: op.HostCall) -> Prepare:
     function, variables, slots = import_function(call.function), state.variables, state.memory.slots
     queue, ranges = state.new_queue(call.origin.device), mapped_ranges(call)
-    finders = {name: _Window.finder(memory.view) for name, memory in call.buffers}
+    finders = {name: _ViewLayout.finder(memory.view) for name, memory in call.buffers}
     values = {name: evaluator(value) for name, value in call.values}
     alignment = state.plan.graph.targets[call.origin.device].alignment
 
     def prepare() -> Callable[[], None]:
         # Later steps may swap the buffers and set the variables before this one's turn comes.
         allocations = {use.buffer: slots[state.plan.slot_of[use.buffer]] for use in ranges}
-        windows = {name: find(variables) for name, find in finders.items()}
+        layouts = {name: find(variables) for name, find in finders.items()}
         arguments = {name: _listed(value_of(variables)) for name, value_of in values.items()}
 
         def on_host() -> None:
@@ -66,13 +66,13 @@ def bind_host_call(state: State, call: op.HostCall) -> Prepare:
                     view = mapped(queue, allocations[use.buffer].handle, flags, use.start, use.stop - use.start)
                     data[use.buffer] = (stack.enter_context(view), use.start)
                 for name, memory in call.buffers:
-                    arguments[name] = _host_array(windows[name], *data[memory.view.buffer], memory.access != "read")
+                    arguments[name] = _host_array(layouts[name], *data[memory.view.buffer], memory.access != "read")
                 call_function(function, call.function, arguments)
             state.counts.moved(to_host=len(ranges), to_device=sum(use.writes for use in ranges))
 
         def on_device() -> None:
             arrays = {
-                name: _device_array(queue, windows[name], allocations[memory.view.buffer], memory.view, alignment)
+                name: _device_array(queue, layouts[name], allocations[memory.view.buffer], memory.view, alignment)
                 for name, memory in call.buffers
             }
             try:
@@ -91,18 +91,18 @@ def _listed(value: Any) -> Any:
     return [_listed(item) for item in value] if isinstance(value, tuple) else value
 
 
-def _host_array(window: _Window, data: Array, start: int, writable: bool) -> Array:
-    if 0 in window.shape:
-        return np.empty(window.shape, window.dtype)
+def _host_array(layout: _ViewLayout, data: Array, start: int, writable: bool) -> Array:
+    if 0 in layout.shape:
+        return np.empty(layout.shape, layout.dtype)
     source = data.data if writable else data.data.toreadonly()
-    return np.ndarray(window.shape, window.dtype, source, window.offset - start, window.strides)
+    return np.ndarray(layout.shape, layout.dtype, source, layout.offset - start, layout.strides)
 
 
-def _device_array(queue: cl.CommandQueue, window: _Window, allocation: Any, view: View, alignment: int) -> Any:
+def _device_array(queue: cl.CommandQueue, layout: _ViewLayout, allocation: Any, view: View, alignment: int) -> Any:
     from pyopencl.array import Array as DeviceArray
 
-    handle, offset = allocation.handle, window.offset
+    handle, offset = allocation.handle, layout.offset
     if offset and offset % alignment == 0 and view.contiguous:
         # Most of pyopencl's own algorithms refuse an array that has an offset.
-        handle, offset = allocation.part(offset, int(np.prod(window.shape)) * window.dtype.itemsize), 0
-    return DeviceArray(queue, window.shape, window.dtype, data=handle, offset=offset, strides=window.strides)
+        handle, offset = allocation.part(offset, int(np.prod(layout.shape)) * layout.dtype.itemsize), 0
+    return DeviceArray(queue, layout.shape, layout.dtype, data=handle, offset=offset, strides=layout.strides)

@@ -17,7 +17,7 @@ from pipeline.planner.analysis.costs import THREADED_BYTES
 from pipeline.runtime.execute.state import State
 from pipeline.runtime.memory.feeds import ArrayFeed, Feed, feed_for
 from pipeline.runtime.memory.freshness import will_show_changes
-from pipeline.runtime.memory.held import Held
+from pipeline.runtime.memory.held import HeldArray
 from pipeline.runtime.memory.regions import Region
 from pipeline.runtime.memory.slots import Allocation, over_host_array
 from pipeline.support.dtypes import host_layout
@@ -83,7 +83,7 @@ class _Input:
         feed: Feed | Region
         lent: Allocation | None
         key = None
-        if isinstance(given, Held):
+        if isinstance(given, HeldArray):
             feed, lent = given.region, given.allocation
         elif is_device_array(given):
             feed, lent = Region(given.base_data, given.offset, self.nbytes), self._borrowed(given, events)

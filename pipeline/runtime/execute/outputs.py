@@ -15,18 +15,18 @@ from pipeline.ir.plan import Step
 from pipeline.runtime.execute.boundaries import fetch_output
 from pipeline.runtime.execute.state import State
 from pipeline.runtime.memory.feeds import as_stored
-from pipeline.runtime.memory.held import Held, Ring
+from pipeline.runtime.memory.held import BufferPool, HeldArray
 from pipeline.runtime.memory.mapping import mapped
 from pipeline.runtime.memory.slots import Allocation
 from pipeline.support.dtypes import host_layout, host_view
 
 
 class Outputs:
-    """An output that `state.staying` names stays on the device: as a Held with a `ring`, else as a pyopencl array."""
+    """What `state.staying` names stays on the device: held, if there is a `pool`, or as a pyopencl array."""
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._pools = _Pools(state)
+        self._pools = _DeviceArrayPools(state)
         self._each = [
             _Output(state, step, step.operation, self._pools)
             for step in state.plan.steps
@@ -36,20 +36,20 @@ class Outputs:
         self._each.sort(key=lambda one: declared.get(one.name, len(declared)))
         self.names = frozenset(one.name for one in self._each)
 
-    def prepare(self, ring: Ring | None) -> None:
+    def prepare(self, pool: BufferPool | None) -> None:
         for one in self._each:
             if one.name in self._state.staying and one.can_hand_over and self._state.memory.slots[one.slot] is None:
-                self._state.memory.place(one.slot, one.allocate(ring))
+                self._state.memory.place(one.slot, one.allocate(pool))
 
-    def collect(self, ring: Ring | None, cells: Sequence[Any] = ()) -> dict[str, Any]:
+    def collect(self, pool: BufferPool | None, cells: Sequence[Any] = ()) -> dict[str, Any]:
         """`cells` are the steps' events, if the run is still going."""
-        return {one.name: one.collect(ring, cells) for one in self._each}
+        return {one.name: one.collect(pool, cells) for one in self._each}
 
     def close(self) -> None:
         self._pools.close()
 
 
-class _Pools:
+class _DeviceArrayPools:
     """Memory for the caller's pyopencl arrays. Once dropped it serves a later run, which saves an allocation."""
 
     def __init__(self, state: State) -> None:
@@ -79,7 +79,7 @@ class _Pools:
 
 
 class _Output:
-    def __init__(self, state: State, step: Step, download: op.Download, pools: _Pools) -> None:
+    def __init__(self, state: State, step: Step, download: op.Download, pools: _DeviceArrayPools) -> None:
         self.state = state
         self.step = step
         self.download = download
@@ -90,15 +90,15 @@ class _Output:
         self.can_hand_over = planned.nbytes > 0 and not planned.constant
         self._pattern: Any = None
 
-    def allocate(self, ring: Ring | None) -> Allocation:
-        return (ring or self.pools).allocate(self.device, self.state.plan.slots[self.slot].nbytes)
+    def allocate(self, pool: BufferPool | None) -> Allocation:
+        return (pool or self.pools).allocate(self.device, self.state.plan.slots[self.slot].nbytes)
 
-    def collect(self, ring: Ring | None, cells: Sequence[Any]) -> Any:
+    def collect(self, pool: BufferPool | None, cells: Sequence[Any]) -> Any:
         rows = self._rows()
         if self.name not in self.state.staying:
             array = self._on_host()
-        elif ring:
-            return Held(self._own_memory(ring), self.buffer, ring, self.device, rows)
+        elif pool:
+            return HeldArray(self._own_memory(pool), self.buffer, pool, self.device, rows)
         else:
             events = [event for wait in self.step.waits if (event := cells[wait]) is not None] if cells else []
             array = self._as_device_array(self._own_memory(None).handle if self.buffer.nbytes else None, events)
@@ -133,10 +133,10 @@ class _Output:
         state.memory.take(self.slot)
         state.counts.moved(to_host=1)
 
-    def _own_memory(self, ring: Ring | None) -> Allocation:
+    def _own_memory(self, pool: BufferPool | None) -> Allocation:
         if self.can_hand_over:
             return self.state.memory.take(self.slot)
-        copy, nbytes = self.allocate(ring), self.buffer.nbytes
+        copy, nbytes = self.allocate(pool), self.buffer.nbytes
         if nbytes:
             source = self.state.memory.slots[self.slot].handle
             cl.enqueue_copy(self.pools.queue(self.device), copy.handle, source, byte_count=nbytes).wait()

@@ -21,7 +21,7 @@ from pipeline.support.dtypes import Array
 _NEAR = 4096  # within this many bytes, fetching what lies between costs less than a second command
 
 
-class _Region(NamedTuple):
+class _FetchedSpan(NamedTuple):
     buffer: str
     start: int
     stop: int
@@ -29,7 +29,7 @@ class _Region(NamedTuple):
 
 def bind_let(state: State, step: Step, let: op.Let) -> Submit:
     variables = state.variables
-    reader = _Reader(state, step, let) if elements(let) else None
+    reader = _ElementReader(state, step, let) if elements(let) else None
     assignments = [(name, evaluator(value, reader.read if reader else None)) for name, value in let.assignments]
 
     def assign(wait_for: WaitList) -> Any:
@@ -45,45 +45,45 @@ def bind_let(state: State, step: Step, let: op.Let) -> Submit:
     return fetch_and_assign if reader else assign
 
 
-def _regions(named: list[ElementRead]) -> list[_Region]:
+def _fetched_spans(named: list[ElementRead]) -> list[_FetchedSpan]:
     """What is worth fetching ahead. An element at a late index in a large buffer waits until it is asked for."""
     spans = defaultdict(list)
     for element in named:
         if element.span[1] - element.span[0] <= _NEAR and element.span[0] < element.span[1]:
             spans[element.buffer].append(element.span)
-    regions: list[_Region] = []
+    fetched: list[_FetchedSpan] = []
     for buffer, found in spans.items():
         for start, stop in sorted(found):
-            if regions and regions[-1].buffer == buffer and start - regions[-1].stop <= _NEAR:
-                regions[-1] = regions[-1]._replace(stop=max(stop, regions[-1].stop))
+            if fetched and fetched[-1].buffer == buffer and start - fetched[-1].stop <= _NEAR:
+                fetched[-1] = fetched[-1]._replace(stop=max(stop, fetched[-1].stop))
             else:
-                regions.append(_Region(buffer, start, stop))
-    return regions
+                fetched.append(_FetchedSpan(buffer, start, stop))
+    return fetched
 
 
-class _Reader:
+class _ElementReader:
     def __init__(self, state: State, step: Step, let: op.Let) -> None:
         self.state = state
         self.step = step
         self.queue = state.queue(step)
         self.others = [queue for queue in state.queues if queue is not self.queue]
         direct = state.plan.graph.targets[let.origin.device].shares_host_memory
-        regions = _regions(elements(let))
+        fetched = _fetched_spans(elements(let))
         self.buffer_count = len({element.buffer for element in elements(let)})
-        total = sum(region.stop - region.start for region in regions)
+        total = sum(span.stop - span.start for span in fetched)
         room = (
             np.empty(total, np.uint8)
             if direct or not total
             else pinned_bytes(state.host_queue(let.origin.device), total)
         )
-        self.copies: list[tuple[_Region, int, Array]] = []
-        for region in regions:
-            size = region.stop - region.start
-            self.copies.append((region, state.plan.slot_of[region.buffer], room[:size]))
+        self.copies: list[tuple[_FetchedSpan, int, Array]] = []
+        for span in fetched:
+            size = span.stop - span.start
+            self.copies.append((span, state.plan.slot_of[span.buffer], room[:size]))
             room = room[size:]
 
     def fetch(self, wait_for: WaitList) -> None:
-        """Wait for the step's turn, and bring the regions over."""
+        """Wait for the step's turn, and bring the spans over."""
         slots, queue = self.state.memory.slots, self.queue
         for other in self.others:
             other.flush()
@@ -93,8 +93,8 @@ class _Reader:
             return
         # Not maps: these wait for their turn, and `mapped` could not keep other threads' unmaps off so long.
         reads = [
-            enqueue_read(queue, slots[slot].handle, copy, region.start, wait_for, False)
-            for region, slot, copy in self.copies
+            enqueue_read(queue, slots[slot].handle, copy, span.start, wait_for, False)
+            for span, slot, copy in self.copies
         ]
         self._await(reads)
 
@@ -109,9 +109,9 @@ class _Reader:
 
     def read(self, element: ElementRead, offset: int) -> Any:
         layout = format_of(element.scalar)
-        for region, _, copy in self.copies:
-            if region.buffer == element.buffer and region.start <= offset <= region.stop - layout.size:
-                return layout.unpack_from(copy.data, offset - region.start)[0]
+        for span, _, copy in self.copies:
+            if span.buffer == element.buffer and span.start <= offset <= span.stop - layout.size:
+                return layout.unpack_from(copy.data, offset - span.start)[0]
         handle = self.state.memory.slots[self.state.plan.slot_of[element.buffer]].handle
         with mapped(
             self.state.host_queue(self.step.operation.origin.device), handle, cl.map_flags.READ, offset, layout.size

@@ -15,7 +15,7 @@ from pipeline.ir.views import View
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.memory.feeds import Feed
 from pipeline.runtime.memory.regions import Region
-from pipeline.runtime.memory.slots import Memory
+from pipeline.runtime.memory.slots import SlotMemory
 from pipeline.runtime.memory.transfers import Transfers
 from pipeline.support.dtypes import Array
 
@@ -57,7 +57,7 @@ class Counts:
 class State:
     plan: Plan
     machine: OpenCLMachine
-    memory: Memory
+    memory: SlotMemory
     queues: list[cl.CommandQueue]
     transfers: dict[str, Transfers]  # by device
     watcher: Watcher | None

@@ -12,7 +12,7 @@ from pipeline.diagnostics import Problem
 from pipeline.ir.graph import Buffer
 from pipeline.runtime.device.private_calls import enqueue_copy
 from pipeline.runtime.memory.feeds import Feed
-from pipeline.runtime.memory.held import Held, Ring
+from pipeline.runtime.memory.held import BufferPool, HeldArray
 from pipeline.runtime.memory.regions import Region
 from pipeline.runtime.memory.slots import Allocation
 from pipeline.runtime.memory.transfers import Transfers, transfer_errors
@@ -22,11 +22,11 @@ BUNDLE_BYTES = 4 << 20
 _ALIGNMENT = 128
 
 
-def upload_bundle(ring: Ring, feeds: Sequence[Feed], device: str) -> list[Held | Problem]:
+def upload_bundle(pool: BufferPool, feeds: Sequence[Feed], device: str) -> list[HeldArray | Problem]:
     """Each feed on the device, or what is wrong with its data."""
-    carrier, spans = _carrier(ring, device, [feed.buffer for feed in feeds])
-    transfers, problems = ring.transfers(device), {}
-    targets = [ring.allocate(device, span.stop - span.start) for span in spans]
+    carrier, spans = _carrier(pool, device, [feed.buffer for feed in feeds])
+    transfers, problems = pool.transfers(device), {}
+    targets = [pool.allocate(device, span.stop - span.start) for span in spans]
     with transfer_errors():
         with transfers.writing(Region(carrier.handle, 0, spans[-1].stop)) as data:
             for feed, span in zip(feeds, spans, strict=True):
@@ -39,16 +39,16 @@ def upload_bundle(ring: Ring, feeds: Sequence[Feed], device: str) -> list[Held |
                 if target.handle:
                     enqueue_copy(queue, carrier.handle, target.handle, span.stop - span.start, span.start, 0)
     return [
-        problems.get(feed) or Held(target, feed.buffer, ring, device)
+        problems.get(feed) or HeldArray(target, feed.buffer, pool, device)
         for feed, target in zip(feeds, targets, strict=True)
     ]
 
 
 @contextmanager
-def opened_bundle(ring: Ring, results: Sequence[Held], device: str) -> Iterator[list[Array]]:
+def opened_bundle(pool: BufferPool, results: Sequence[HeldArray], device: str) -> Iterator[list[Array]]:
     """The contents as mapped arrays, which must not outlive the block."""
-    carrier, spans = _carrier(ring, device, [held.buffer for held in results])
-    transfers = ring.transfers(device)
+    carrier, spans = _carrier(pool, device, [held.buffer for held in results])
+    transfers = pool.transfers(device)
     with transfer_errors():
         with _finishing(transfers) as queue:
             for held, span in zip(results, spans, strict=True):
@@ -67,9 +67,9 @@ def _finishing(transfers: Transfers) -> Iterator[cl.CommandQueue]:
             queue.finish()
 
 
-def _carrier(ring: Ring, device: str, buffers: Sequence[Buffer]) -> tuple[Allocation, list[slice]]:
-    """Memory for all the buffers, in a round size that the ring can use again, and the place of each."""
+def _carrier(pool: BufferPool, device: str, buffers: Sequence[Buffer]) -> tuple[Allocation, list[slice]]:
+    """Memory for all the buffers, in a round size that the pool can use again, and the place of each."""
     sizes = [buffer.nbytes for buffer in buffers]
     starts = accumulate([size + -size % _ALIGNMENT for size in sizes], initial=0)
     spans = [slice(start, start + size) for start, size in zip(starts, sizes, strict=False)]
-    return ring.allocate(device, spans[-1].stop + -spans[-1].stop % BUNDLE_BYTES), spans
+    return pool.allocate(device, spans[-1].stop + -spans[-1].stop % BUNDLE_BYTES), spans

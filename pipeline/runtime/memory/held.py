@@ -28,12 +28,12 @@ class DeviceAccess(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Held:
+class HeldArray:
     """A buffer's contents on a device. No run changes them."""
 
     allocation: Allocation
     buffer: Buffer
-    ring: Ring
+    pool: BufferPool
     device: str
     rows: int | None = None
 
@@ -44,7 +44,7 @@ class Held:
     @contextmanager
     def opened(self) -> Iterator[Array]:
         """The contents as a mapped array, which must not outlive the block."""
-        with transfer_errors(), self.ring.transfers(self.device).reading(self.region) as data:
+        with transfer_errors(), self.pool.transfers(self.device).reading(self.region) as data:
             yield self.array_over(data)
 
     def array_over(self, data: Array) -> Array:
@@ -53,8 +53,8 @@ class Held:
         return array if self.rows is None else array[: self.rows]
 
 
-def on_host(value: Held | Array) -> Array:
-    if not isinstance(value, Held):
+def on_host(value: HeldArray | Array) -> Array:
+    if not isinstance(value, HeldArray):
         return value
     with value.opened() as array:
         return array.copy()
@@ -71,7 +71,7 @@ class _Lease:
         self.idle.append(self.handle)
 
 
-class Ring:
+class BufferPool:
     """Device memory that is used again.
 
     Any thread may use it. It holds as many buffers of a size as were ever in use at once.
@@ -100,9 +100,9 @@ class Ring:
             raise Problem("device-memory", message, "free some memory, or use smaller items") from None
         return Allocation(handle, owner=_Lease(handle, idle))
 
-    def upload(self, feed: Feed, device: str) -> Held:
+    def upload(self, feed: Feed, device: str) -> HeldArray:
         """Read a feed straight into mapped memory."""
-        held = Held(self.allocate(device, feed.buffer.nbytes), feed.buffer, self, device)
+        held = HeldArray(self.allocate(device, feed.buffer.nbytes), feed.buffer, self, device)
         with transfer_errors(), self.transfers(device).writing(held.region) as data:
             feed.read_whole(data)
         return held

@@ -50,7 +50,7 @@ def over_host_array(context: cl.Context, data: Array, writable: bool) -> Allocat
     return Allocation(cl.Buffer(context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=data), data)
 
 
-class Memory:
+class SlotMemory:
     """`slots[n]` is what slot n stands for now. A swap exchanges two entries, and an output takes one away."""
 
     def __init__(self, plan: Plan, contexts: Mapping[int, cl.Context], uses_host_memory: bool) -> None:

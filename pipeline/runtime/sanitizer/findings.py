@@ -8,7 +8,7 @@ from pipeline.diagnostics import Diagnostic, Location, Note, Problem
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Buffer
 from pipeline.runtime.sanitizer.reports import Report
-from pipeline.runtime.sanitizer.shadows import Shadow, Window
+from pipeline.runtime.sanitizer.shadows import PointerArgument, Shadow
 from pipeline.support.dtypes import Array
 
 _MOST_FINDINGS = 10
@@ -115,7 +115,7 @@ class Findings:
             return Problem("out-of-bounds", f"{who} {verb} {names}, which has no elements", _BOUNDS_HELP)
         return _false_claim(suspects[0], f"{who} {verb} {names}", "update" if writes else "read")
 
-    def _locate(self, report: Report) -> tuple[Window, int] | None:
+    def _locate(self, report: Report) -> tuple[PointerArgument, int] | None:
         """The argument that an address was most likely reached through, and the offset from its start."""
         for shadow, address in self.addresses.items():
             if report.space in ("global", "constant") and -_REACH <= report.address - address < _REACH:
@@ -131,7 +131,7 @@ class Findings:
                 return window, position - window.start
         return None
 
-    def _holder(self, window: Window) -> str:
+    def _holder(self, window: PointerArgument) -> str:
         view = window.memory.view
         is_whole = view.buffer == window.buffer and window.stop - window.start == self.buffers[view.buffer].nbytes
         return f'"{window.buffer}"' if is_whole else f'the view of "{window.buffer}"'
@@ -141,24 +141,24 @@ class Findings:
         return str(ids[0] if len(ids) == 1 else ids)
 
 
-def unwritten(launch: op.Launch, window: Window, indices: Array) -> Diagnostic:
+def unwritten(launch: op.Launch, window: PointerArgument, indices: Array) -> Diagnostic:
     count = (window.stop - window.start) // window.element.itemsize
     fact = f'{len(indices)} of the {count} elements of "{window.buffer}" are left unwritten, the first at {indices[0]}'
     return _diagnostic(launch, _false_claim(window, fact, "update"))
 
 
-def read_first(launch: op.Launch, window: Window) -> Diagnostic:
+def read_first(launch: op.Launch, window: PointerArgument) -> Diagnostic:
     fact = f'the result depends on what "{window.buffer}" held before, so the kernel reads it first'
     return _diagnostic(launch, _false_claim(window, fact, "update"))
 
 
-def _false_claim(window: Window, fact: str, truth: str) -> Problem:
+def _false_claim(window: PointerArgument, fact: str, truth: str) -> Problem:
     name = window.parameter.name
     message = f'{fact}, but the access of {name} is "{window.memory.access}"'
     return Problem("false-access", message, f'mend the kernel, or give the task access = {{ {name} = "{truth}" }}')
 
 
-def _itemsize(window: Window) -> int:
+def _itemsize(window: PointerArgument) -> int:
     return (window.parameter.type or window.element).itemsize
 
 

@@ -20,7 +20,7 @@ from pipeline.support.dtypes import Array, ElementType, as_bytes, host_view, sto
 
 
 @dataclass(frozen=True)
-class Window:
+class PointerArgument:
     """A pointer argument, and the bytes of its slot that it stands for in this launch."""
 
     number: int
@@ -39,7 +39,7 @@ class Window:
 class Shadow:
     """Windows that overlap share one shadow, so that the kernel still sees them as the same memory."""
 
-    windows: list[Window]
+    windows: list[PointerArgument]
     original: Any
     start: int
     stop: int
@@ -98,7 +98,9 @@ def shadows_of(state: State, launch: op.Launch) -> list[Shadow]:
             assert isinstance(memory, op.Memory)
             start, nbytes = (evaluator(size)(state.variables) for size in (memory.view.offset, memory.view.nbytes))
             stop = start if memory.access == "unused" else start + nbytes
-            windows.append(Window(number, parameter, memory, _declared(state, memory.view.buffer), start, stop))
+            windows.append(
+                PointerArgument(number, parameter, memory, _declared(state, memory.view.buffer), start, stop)
+            )
     shadows: list[Shadow] = []
     growing: dict[int, Shadow] = {}  # the latest of each slot
     for window in sorted(windows, key=lambda window: window.start):
