@@ -9,7 +9,7 @@ import pyopencl as cl
 
 from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
 from pipeline.runtime.machine import OpenCLMachine
-from pipeline.runtime.memory.mapping import mapped
+from pipeline.runtime.memory.mapping import Mapped
 
 
 def map_on_four_threads():
@@ -20,7 +20,7 @@ def map_on_four_threads():
 
     def read(queue):
         for _ in range(2000):
-            with mapped(queue, handle, cl.map_flags.READ, 0, content.size) as data:
+            with Mapped(queue, handle, cl.map_flags.READ, 0, content.size) as data:
                 assert np.array_equal(data, content)
 
     with ThreadPoolExecutor(4) as pool:

@@ -13,7 +13,7 @@ from pipeline.planner.analysis.costs import on_host_thread
 from pipeline.runtime.device.private_calls import enqueue_copy
 from pipeline.runtime.execute.state import Prepare, State
 from pipeline.runtime.memory.feeds import Feed
-from pipeline.runtime.memory.mapping import mapped
+from pipeline.runtime.memory.mapping import Mapped
 from pipeline.runtime.memory.regions import Region
 
 
@@ -71,7 +71,7 @@ def bind_move(state: State, move: op.Move) -> Prepare:
         here, there = slots[source].handle, slots[target].handle
 
         def carry() -> None:
-            with mapped(queue, there, cl.map_flags.WRITE_INVALIDATE_REGION, 0, nbytes) as data:
+            with Mapped(queue, there, cl.map_flags.WRITE_INVALIDATE_REGION, 0, nbytes) as data:
                 state.transfers[sender].download(Region(here, 0, nbytes), data)
             state.counts.moved(to_device=1, to_host=1)
 

@@ -16,7 +16,7 @@ from pipeline.ir import operations as op
 from pipeline.ir.usage import mapped_ranges
 from pipeline.ir.views import View
 from pipeline.runtime.execute.state import Prepare, State
-from pipeline.runtime.memory.mapping import mapped
+from pipeline.runtime.memory.mapping import Mapped
 from pipeline.support.dtypes import Array, ElementType, Numeric, Shape, host_layout
 
 
@@ -63,7 +63,7 @@ def bind_host_call(state: State, call: op.HostCall) -> Prepare:
                 data = {}
                 for use in ranges:
                     flags = cl.map_flags.READ | (cl.map_flags.WRITE if use.writes else 0)
-                    view = mapped(queue, allocations[use.buffer].handle, flags, use.start, use.stop - use.start)
+                    view = Mapped(queue, allocations[use.buffer].handle, flags, use.start, use.stop - use.start)
                     data[use.buffer] = (stack.enter_context(view), use.start)
                 for name, memory in call.buffers:
                     arguments[name] = _host_array(layouts[name], *data[memory.view.buffer], memory.access != "read")

@@ -16,7 +16,7 @@ from pipeline.runtime.execute.boundaries import fetch_output
 from pipeline.runtime.execute.state import State
 from pipeline.runtime.memory.feeds import as_stored
 from pipeline.runtime.memory.held import BufferPool, HeldArray
-from pipeline.runtime.memory.mapping import mapped
+from pipeline.runtime.memory.mapping import Mapped
 from pipeline.runtime.memory.slots import Allocation
 from pipeline.support.dtypes import host_layout, host_view
 
@@ -128,7 +128,7 @@ class _Output:
             fetch_output(state, self.download, allocation.handle)
             return
         # Mapping brings the host's bytes up to date; on a CPU they are the only ones there are.
-        with mapped(self.pools.queue(self.device), allocation.handle, cl.map_flags.READ, 0, self.buffer.nbytes):
+        with Mapped(self.pools.queue(self.device), allocation.handle, cl.map_flags.READ, 0, self.buffer.nbytes):
             state.fetched[self.name] = allocation.host
         state.memory.take(self.slot)
         state.counts.moved(to_host=1)

@@ -15,7 +15,7 @@ from pipeline.ir.plan import Step
 from pipeline.ir.usage import elements
 from pipeline.runtime.device.private_calls import enqueue_read
 from pipeline.runtime.execute.state import NOTHING, State, Submit, WaitList
-from pipeline.runtime.memory.mapping import mapped, pinned_bytes
+from pipeline.runtime.memory.mapping import Mapped, pinned_bytes
 from pipeline.support.dtypes import Array
 
 _NEAR = 4096  # within this many bytes, fetching what lies between costs less than a second command
@@ -91,7 +91,7 @@ class _ElementReader:
         if not self.copies:
             cl.enqueue_marker(queue, wait_for).wait()
             return
-        # Not maps: these wait for their turn, and `mapped` could not keep other threads' unmaps off so long.
+        # Not maps: these wait for their turn, and `Mapped` could not keep other threads' unmaps off so long.
         reads = [
             enqueue_read(queue, slots[slot].handle, copy, span.start, wait_for, False)
             for span, slot, copy in self.copies
@@ -113,7 +113,7 @@ class _ElementReader:
             if span.buffer == element.buffer and span.start <= offset <= span.stop - layout.size:
                 return layout.unpack_from(copy.data, offset - span.start)[0]
         handle = self.state.memory.slots[self.state.plan.slot_of[element.buffer]].handle
-        with mapped(
+        with Mapped(
             self.state.host_queue(self.step.operation.origin.device), handle, cl.map_flags.READ, offset, layout.size
         ) as data:
             return layout.unpack_from(data.data)[0]

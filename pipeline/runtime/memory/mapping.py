@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,21 +18,44 @@ def _map_bytes(queue: cl.CommandQueue, handle: Any, flags: Any, start: int, nbyt
     return cl.enqueue_map_buffer(queue, handle, flags, start, (nbytes,), np.dtype(np.uint8))[0]
 
 
-@contextmanager
-def mapped(queue: cl.CommandQueue, handle: Any, flags: int, start: int, nbytes: int) -> Iterator[Array]:
-    if nbytes == 0:
-        yield np.empty(0, np.uint8)
-        return
-    # PoCL crashes if one thread unmaps an address while another's map of it is under way.
-    lock = _MAP_LOCKS[handle.int_ptr % len(_MAP_LOCKS)]
-    with lock:
-        data = _map_bytes(queue, handle, flags, start, nbytes)
-    try:
-        yield data
-    finally:
-        with lock:
-            unmapping = data.base.release(queue)
-        unmapping.wait()
+class Mapped:
+    """A range of a buffer as bytes, for the length of a block. `give_back` is then given the queue.
+
+    A class, since a tiny run would feel the cost of a generator.
+    """
+
+    __slots__ = ("_data", "_give_back", "_handle", "_lock", "_queue", "_range")
+
+    def __init__(
+        self,
+        queue: cl.CommandQueue,
+        handle: Any,
+        flags: int,
+        start: int,
+        nbytes: int,
+        give_back: Callable[[cl.CommandQueue], None] | None = None,
+    ) -> None:
+        self._queue, self._handle, self._range, self._give_back = queue, handle, (flags, start, nbytes), give_back
+        self._data: Any = None
+
+    def __enter__(self) -> Array:
+        flags, start, nbytes = self._range
+        if nbytes == 0:
+            return np.empty(0, np.uint8)
+        # PoCL crashes if one thread unmaps an address while another's map of it is under way.
+        self._lock = _MAP_LOCKS[self._handle.int_ptr % len(_MAP_LOCKS)]
+        with self._lock:
+            data: Array = _map_bytes(self._queue, self._handle, flags, start, nbytes)
+        self._data = data
+        return data
+
+    def __exit__(self, *exception: object) -> None:
+        if self._data is not None:
+            with self._lock:
+                unmapping = self._data.base.release(self._queue)
+            unmapping.wait()
+        if self._give_back:
+            self._give_back(self._queue)
 
 
 def pinned_bytes(queue: cl.CommandQueue, nbytes: int) -> Array:

@@ -21,17 +21,21 @@ class QueuePool:
         self._context = context
         self._device = device
         self._idle: list[cl.CommandQueue] = []
+        self.give_back = self._idle.append
+
+    def take(self) -> cl.CommandQueue:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return cl.CommandQueue(self._context, self._device)
 
     @contextmanager
     def borrowed(self) -> Iterator[cl.CommandQueue]:
-        try:
-            queue = self._idle.pop()
-        except IndexError:
-            queue = cl.CommandQueue(self._context, self._device)
+        queue = self.take()
         try:
             yield queue
         finally:
-            self._idle.append(queue)
+            self.give_back(queue)
 
 
 class PinnedPool:

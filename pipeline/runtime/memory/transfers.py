@@ -17,7 +17,7 @@ from pipeline.diagnostics import Problem
 from pipeline.runtime.device.private_calls import enqueue_read, enqueue_write
 from pipeline.runtime.memory.chunks import CHUNK_BYTES, COPY_THREADS, Chunks, in_chunks
 from pipeline.runtime.memory.feeds import Feed
-from pipeline.runtime.memory.mapping import mapped
+from pipeline.runtime.memory.mapping import Mapped
 from pipeline.runtime.memory.pools import PinnedPool, QueuePool
 from pipeline.runtime.memory.regions import Region
 from pipeline.support.dtypes import Array, as_bytes
@@ -41,35 +41,34 @@ class Transfers:
 
     # A whole region at once, on the caller's thread: for callers that have a thread for each item.
 
-    @contextmanager
-    def writing(self, region: Region) -> Iterator[Array]:
+    def writing(self, region: Region) -> AbstractContextManager[Array]:
         """A window: bytes to fill, which are the region's once the block has ended."""
-        if self._maps(region):
-            flags = cl.map_flags.WRITE_INVALIDATE_REGION
-            with self.queue() as queue, mapped(queue, region.memory, flags, region.offset, region.row_bytes) as data:
-                yield data
-        else:
-            with self._host_bytes(region.nbytes) as data:
-                yield data
-                with self.queue() as queue:
-                    _await(_enqueue(queue, region, data, to_device=True))
+        return self._mapped(region, cl.map_flags.WRITE_INVALIDATE_REGION) or self._written_afterwards(region)
+
+    def reading(self, region: Region) -> AbstractContextManager[Array]:
+        """A window: the region's bytes, which must not outlive the block."""
+        return self._mapped(region, cl.map_flags.READ) or self._read_beforehand(region)
+
+    def _mapped(self, region: Region, flags: int) -> Mapped | None:
+        """Never a box: its map would claim the gaps between its rows, which another thread may be writing."""
+        memory, offset, nbytes, axes = region
+        if axes or (not self._shares_host_memory and 0 < nbytes <= _LARGEST_PINNED):
+            return None
+        return Mapped(self._queues.take(), memory, flags, offset, nbytes, self._queues.give_back)
 
     @contextmanager
-    def reading(self, region: Region) -> Iterator[Array]:
-        """A window: the region's bytes, which must not outlive the block."""
-        if self._maps(region):
-            flags = cl.map_flags.READ
-            with self.queue() as queue, mapped(queue, region.memory, flags, region.offset, region.row_bytes) as data:
-                yield data
-        else:
-            with self._host_bytes(region.nbytes) as data:
-                with self.queue() as queue:
-                    _enqueue(queue, region, data, to_device=False, blocking=True)
-                yield data
+    def _written_afterwards(self, region: Region) -> Iterator[Array]:
+        with self._host_bytes(region.nbytes) as data:
+            yield data
+            with self.queue() as queue:
+                _await(_enqueue(queue, region, data, to_device=True))
 
-    def _maps(self, region: Region) -> bool:
-        """Never a box: its map would claim the gaps between its rows, which another thread may be writing."""
-        return not region.axes and (self._shares_host_memory or not 0 < region.row_bytes <= _LARGEST_PINNED)
+    @contextmanager
+    def _read_beforehand(self, region: Region) -> Iterator[Array]:
+        with self._host_bytes(region.nbytes) as data:
+            with self.queue() as queue:
+                _enqueue(queue, region, data, to_device=False, blocking=True)
+            yield data
 
     def _host_bytes(self, nbytes: int) -> AbstractContextManager[Array]:
         if self._shares_host_memory or nbytes > _LARGEST_PINNED:
