@@ -17,7 +17,7 @@ test: $(VENV)/.tools
 test-quick: $(VENV)/.tools
 	PIPELINE_RANDOM_GRAPHS=1 $(BIN)/pytest --quick --numprocesses 2 --dist loadfile \
 		$(addprefix tests/,graphs api check opencl_c cli engine formats planner report) \
-		$(addprefix --ignore=tests/,cli/test_portability.py planner/test_scaling.py report/test_figures.py)
+		$(addprefix --ignore=tests/,cli/test_portability.py opencl_c/test_must_and_may.py planner/test_scaling.py report/test_figures.py)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check

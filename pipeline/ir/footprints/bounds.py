@@ -54,6 +54,9 @@ def certain_overruns(launch: KernelLaunch, nbytes: Mapping[str, int]) -> list[Ov
             name = access.storage.name
             if name not in nbytes or name in found or access.location is None:
                 continue
+            offset = executions.plain_offset(access)
+            if offset and executions.whole.is_within(offset, 0, nbytes[name] - access.size):
+                continue
             if witness := _witness(access, executions.of(access), nbytes[name]):
                 byte, point = witness
                 itemsize = itemsizes.get(name) or 1

@@ -12,7 +12,6 @@ from pipeline.ir.footprints.accesses import ControlPath, MemoryAccess, TracedLoo
 from pipeline.ir.footprints.launch import KernelLaunch
 from pipeline.ir.footprints.sets.affine import Affine, Box, OutOfSteps, StepBudget
 from pipeline.ir.footprints.sets.boxes import boxes_within, union
-from pipeline.ir.footprints.sets.evaluation import cases_of
 from pipeline.ir.footprints.sets.executions import MOST_STEPS, Executions
 from pipeline.ir.footprints.sets.logic import any_of
 
@@ -59,15 +58,13 @@ def writes_all(launch: KernelLaunch, storage: str, nbytes: int) -> bool:
 def _alike(accesses: list[MemoryAccess], executions: Executions) -> Iterator[tuple[MemoryAccess, ControlPath]]:
     """Accesses to one place, taken as one. If both sides of a branch make it, the condition does not matter."""
     groups: dict[Hashable, list[tuple[MemoryAccess, int]]] = defaultdict(list)
-    whole = executions.whole.copy()
     for access in accesses:
         inside = max((count for count, step in enumerate(access.path, 1) if isinstance(step, TracedLoop)), default=0)
-        cases = cases_of(access.offset, whole)
-        place = cases[0][1] if len(cases) == 1 and cases[0][0] is whole else id(access.offset)
+        place = executions.plain_offset(access) or id(access.offset)
         groups[place, access.size, *map(id, access.path[:inside])].append((access, inside))
     for (access, inside), *others in (group for group in groups.values() if len(group) > 1):
         guards = [each.path[inside:] for each in (access, *(other for other, _ in others))]
-        for conditions in any_of(guards, whole.symbols.budget):
+        for conditions in any_of(guards, executions.whole.symbols.budget):
             yield access, (*access.path[:inside], *conditions)
 
 

@@ -90,6 +90,9 @@ class Cell:
         return value.extremes(self.box)
 
     def is_within(self, value: Affine, least: int, most: int) -> bool:
+        first, last = value.extremes(self.box)
+        if least <= first and last <= most:
+            return True
         return self.implies(value.shifted(-most)) and self.implies(value.times(-1).shifted(least))
 
     def implies(self, inequality: Affine) -> bool:
@@ -100,11 +103,12 @@ class Cell:
         """The part in which all are at most 0: one cell or none."""
         cell = self
         for inequality in map(Affine.reduced, inequalities):
-            if inequality.extremes(cell.box)[1] <= 0:
+            least, most = inequality.extremes(cell.box)
+            if most <= 0:
                 continue
-            if cell.implies(inequality.times(-1).shifted(1)):
+            if least > 0 or (cell.inequalities and cell.implies(inequality.times(-1).shifted(1))):
                 return []
-            if cell.implies(inequality):
+            if cell.inequalities and cell.implies(inequality):
                 continue
             cell = cell.copy() if cell is self else cell
             cell.guards += (inequality,)

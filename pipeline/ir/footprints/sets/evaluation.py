@@ -226,7 +226,5 @@ def _compared_with_zero(value: Affine, symbol: str, cell: Cell) -> list[Cell]:
     if symbol == "==":
         return cell.between(value, 0, 0)
     if symbol == "!=":
-        if not cell.between(value, 0, 0):
-            return [cell]
         return _compared_with_zero(value, "<", cell) + _compared_with_zero(value, ">", cell)
     return cell.where((value if "<" in symbol else value.times(-1)).shifted(int("=" not in symbol)))

@@ -35,13 +35,25 @@ class Executions:
                 span = (least, most) if given is None else (wrapped(int(given), scalar.type),) * 2
             self.whole.variables[scalar] = self.whole.unknown(span)
         self._reached: dict[tuple[int, ...], list[Cell]] = {(): [] if is_empty else [self.whole]}
+        self._unguarded = self.whole.copy()
         self._paths: list[ControlPath] = []  # kept, so that the identities above stay theirs
 
     def of(self, access: MemoryAccess, path: ControlPath | None = None) -> Cases:
         """Each cell with the offset in it, in bytes."""
         cells = self._cells_on(access.path if path is None else path)
+        if len(cells) > 1 and (offset := self.plain_offset(access)):
+            return [(cell.copy(), offset) for cell in cells if not cell.is_empty]
         cases = [case for cell in cells for case in cases_of(access.offset, cell.copy()) if not case[0].is_empty]
         return [case for case in cases if is_certain(*case)] if self._only_certain else cases
+
+    def plain_offset(self, access: MemoryAccess) -> Affine | None:
+        """The offset, if it is one function of the global ids over the whole range, whatever the guards."""
+        if access.loops:
+            return None
+        match cases_of(access.offset, self._unguarded):
+            case [(cell, offset)] if cell is self._unguarded and all(symbol < AXES for symbol, _ in offset.terms):
+                return offset
+        return None
 
     def _cells_on(self, path: ControlPath) -> list[Cell]:
         self._paths.append(path)
