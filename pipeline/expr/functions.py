@@ -264,5 +264,6 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "per_axis": lambda value, ndim: value if isinstance(value, tuple) else (value,) * ndim,
     "length": len,
     "listed": _listed,
+    "whole_number": whole_number,
     **{name: function for name, (function, _, _) in FUNCTIONS.items()},
 }

@@ -170,7 +170,9 @@ def kind_of(value: Value) -> Kind:
         return "bool"
     if operation in (*FLOAT_FUNCTIONS, *SPACINGS, "/", "float", "mean"):
         return "float"
-    if operation in ("floor", "ceil", "int", "range", "length") or (operation == "round" and len(operands) == 1):
+    if operation in ("floor", "ceil", "int", "range", "length", "whole_number") or (
+        operation == "round" and len(operands) == 1
+    ):
         return "int"
     if operation in ("item", "items"):
         return kind_of(operands[0])

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from pipeline.ir.commands import Commands
+from pipeline.ir.folds import Fold
 from pipeline.ir.geometry import Geometry
 from pipeline.ir.graph import Buffer, Graph
 from pipeline.ir.operations import Launch, Operation
@@ -69,6 +70,7 @@ class Plan:
     decisions: tuple[Decision, ...] = ()
     warnings: tuple[str, ...] = ()
     geometry: Mapping[int, Geometry] = field(default_factory=dict)  # of each launch by step number, once it is built
+    folds: Mapping[int, Fold] = field(default_factory=dict)  # of each folded loop, by step number
 
     @property
     def device_bytes(self) -> int:

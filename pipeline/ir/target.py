@@ -32,6 +32,9 @@ class Target:
     has_double: bool = True
     exact_division: bool = False  # it can round float division and sqrt correctly
     extensions: frozenset[str] | None = None
+    takes_tickets: bool = False  # a running work-group may wait for another that is running
+    has_ptx: bool = False  # its compiler takes NVIDIA's assembly, with the barriers and fences of Volta
+    is_intel_cpu: bool = False  # its compiler has faults of its own, which decide how kernels round
     added_options: str = ""  # what the environment adds to the options of every build
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from pipeline.ir import operations as op
 from pipeline.ir.commands import NO_COMMANDS, Commands
+from pipeline.ir.folds import Fold
 from pipeline.ir.graph import Buffer, Graph, Program
 from pipeline.ir.plan import Decision, Lane, Plan, Slot, Step
 from pipeline.ir.target import Target
@@ -30,6 +31,7 @@ class Draft:
     steps: tuple[Step, ...] = ()
     lanes: tuple[Lane, ...] = ()
     commands: Commands = NO_COMMANDS
+    folds: Mapping[int, Fold] = field(default_factory=dict)
 
     @staticmethod
     def of(graph: Graph, options: Options) -> Draft:
@@ -45,7 +47,15 @@ class Draft:
     def plan(self) -> Plan:
         graph = replace(self.source, operations=self.operations, buffers=self.buffers, programs=self.programs)
         return Plan(
-            self.source, graph, self.steps, self.lanes, self.slots, self.slot_numbers(), self.commands, self.decisions
+            self.source,
+            graph,
+            self.steps,
+            self.lanes,
+            self.slots,
+            self.slot_numbers(),
+            self.commands,
+            self.decisions,
+            folds=self.folds,
         )
 
     def changed(

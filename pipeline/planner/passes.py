@@ -12,6 +12,7 @@ from pipeline.ir.graph import Graph
 from pipeline.ir.plan import Plan
 from pipeline.planner.codegen import generate_kernels
 from pipeline.planner.draft import Draft
+from pipeline.planner.folding import fold_loops
 from pipeline.planner.options import Options
 from pipeline.planner.schedule.capacity import check_buffer_sizes, overflow, refuse_overflow
 from pipeline.planner.schedule.commands import make_commands
@@ -69,6 +70,7 @@ PASSES = [
     Pass(make_steps),
     Pass(look_ahead, lambda options: options.overlap),
     Pass(make_commands),
+    Pass(fold_loops, lambda options: options.fold),
 ]
 # The passes from here on trade memory for speed, so they run again if the plan does not fit.
 _RETRY_FROM = [one.run for one in PASSES].index(keep_constants)

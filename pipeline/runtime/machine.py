@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pyopencl as cl
 
-from pipeline.diagnostics import Problem, RunError
+from pipeline.diagnostics import Problem, RunError, SpecError
 from pipeline.ir.graph import Program
 from pipeline.ir.kernels import ProgramInfo
 from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter, Target
@@ -123,9 +123,12 @@ class OpenCLMachine:
         return programs.slow_build(program, self.devices[device])
 
     def build_all(
-        self, wanted: Iterable[tuple[str, str]], known: Mapping[str, Program]
+        self, wanted: Iterable[tuple[str, str]], known: Mapping[str, Program], optional: Container[str] = ()
     ) -> dict[tuple[str, str], programs.Built]:
-        """Build programs, given as (program, device), at the same time. Those that are alike are built once."""
+        """Build programs, given as (program, device), at the same time. Those that are alike are built once.
+
+        An `optional` one that does not build is None.
+        """
         started = time.perf_counter()
 
         def likeness(name: str, device: str) -> object:
@@ -140,7 +143,12 @@ class OpenCLMachine:
             )
 
         def build(pair: tuple[str, str]) -> programs.Built:
-            return programs.build(known[pair[0]], self.devices[pair[1]], self.context(pair[1]))
+            try:
+                return programs.build(known[pair[0]], self.devices[pair[1]], self.context(pair[1]))
+            except SpecError:
+                if pair[0] not in optional:
+                    raise
+            return None
 
         likenesses = {pair: likeness(*pair) for pair in dict.fromkeys(wanted)}
         distinct = {like: pair for pair, like in likenesses.items()}

@@ -35,7 +35,11 @@ HALVING = """
 def test_a_pass_starts_early_only_where_nobody_can_tell(tmp_path, body, v_is_output, most, passes, runs_ahead):
     text = HALVING.format(body=body, v_is_output=str(v_is_output).lower(), most=most)
     machine = OpenCLMachine()
-    job = Job(resolve_on(machine, write_spec(tmp_path, text), Request()).complete(), machine, Options(repeated=True))
+    job = Job(
+        resolve_on(machine, write_spec(tmp_path, text), Request()).complete(),
+        machine,
+        Options(repeated=True, fold=False),
+    )
     for _ in range(2):
         result = job.run({})
         np.testing.assert_array_equal(result.outputs["u"], np.array([1024, 512]) / 2**passes)

@@ -17,6 +17,11 @@ tasks = [
 """
 
 
+def after(files, name):
+    """The last dump of that name, whatever its number."""
+    return [text for file, text in files.items() if file[3:] == name][-1]
+
+
 def texts_in(folder):
     return {path.name: path.read_text(encoding="utf-8") for path in sorted(folder.iterdir())}
 
@@ -30,13 +35,13 @@ def test_each_file_shows_what_its_pass_did(tmp_path):
     names = ["resolve", *(one.name for one in PASSES if one.name != "keep_constants"), "size_launches"]
     assert [name for name in files if name.endswith(".txt")] == [f"{n:02}-{name}.txt" for n, name in enumerate(names)]
     assert "Compute unused" in files["00-resolve.txt"] and "Compute unused" not in files["03-prune.txt"]
-    assert "Compute up+twice" in files["06-fuse.txt"]
-    assert "b = a + 1: each element into registers" in files["06-fuse.txt"]
-    (kernel,) = re.findall(r"kernel (compute_\w+)", files["10-generate_kernels.txt"])
-    assert f"kernel void {kernel}(" in files["10-generate_kernels.cl"]
-    assert "2: Download c, lane 0, waits [1]" in files["15-look_ahead.txt"]
-    assert "1: lane 0, after [0]" in files["16-make_commands.txt"]
-    assert re.search(r"1: up\+twice\n +global \[\d+\], local \[\d+\]", files["17-size_launches.txt"])
+    assert "Compute up+twice" in after(files, "fuse.txt")
+    assert "b = a + 1: each element into registers" in after(files, "fuse.txt")
+    (kernel,) = re.findall(r"kernel (compute_\w+)", after(files, "generate_kernels.txt"))
+    assert f"kernel void {kernel}(" in after(files, "generate_kernels.cl")
+    assert "2: Download c, lane 0, waits [1]" in after(files, "look_ahead.txt")
+    assert "1: lane 0, after [0]" in after(files, "make_commands.txt")
+    assert re.search(r"1: up\+twice\n +global \[\d+\], local \[\d+\]", after(files, "size_launches.txt"))
 
 
 def test_a_batch_shows_what_runs_once(tmp_path):
@@ -48,7 +53,7 @@ def test_a_batch_shows_what_runs_once(tmp_path):
     """
     done = cli("plan", write_spec(tmp_path, spec), "--dump-passes", tmp_path / "passes")
     assert done.returncode == 0, done.stderr
-    once, each = texts_in(tmp_path / "passes")["18-hoist.txt"].split("for each item")
+    once, each = after(texts_in(tmp_path / "passes"), "hoist.txt").split("for each item")
     assert "steady" in once and "scaled" not in once and "scaled" in each and "steady" not in each
 
 

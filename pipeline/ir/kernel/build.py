@@ -154,7 +154,7 @@ def binary(operator: str, left: Operand, right: Operand) -> Proxy:
 
 def choose(condition: Operand, then: Operand, otherwise: Operand) -> Proxy:
     """`condition ? then : otherwise`."""
-    first = _widened(then, _widened(otherwise).type)
+    first = _widened(then, INT if isinstance(otherwise, int | float) else _widened(otherwise).type)
     second = _exactly(first.type, _widened(otherwise, first.type))
     return Proxy(ir.Ternary(first.type, value(condition), first, second))
 

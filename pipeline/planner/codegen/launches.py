@@ -18,6 +18,7 @@ from pipeline.support.dtypes import Numeric
 _GROUP = 256
 _GROUPS_A_UNIT = 8
 _ONE_GROUP_ELEMENTS = 1 << 14  # up to here, a second launch costs more than one group's slowness
+_SPREAD_ELEMENTS = 1 << 10  # beyond it, a GPU's work-item should wait for memory only once
 
 
 class LaunchGenerator:
@@ -37,7 +38,8 @@ class LaunchGenerator:
         group = 1 if target.is_cpu else group
         groups = target.compute_units * _GROUPS_A_UNIT
         if isinstance(count, int):
-            groups = min(groups, -(-count // _ONE_GROUP_ELEMENTS))
+            is_spread = count > _ONE_GROUP_ELEMENTS and not target.is_cpu
+            groups = min(groups, -(-count // (_SPREAD_ELEMENTS if is_spread else _ONE_GROUP_ELEMENTS)))
         if groups <= 1:
             return [self._launch(compute, target, LaunchShape(group, 1, count))]
 

@@ -28,9 +28,9 @@ def size_launches(
     geometry, problems = {}, {}
     for number, launch in launches_of(plan.steps):
         if number in limits:
-            rule = _rule(launch, plan.graph.targets[launch.origin.device], limits[number], number not in whole)
+            rule = sizing_rule(launch, plan.graph.targets[launch.origin.device], limits[number], number not in whole)
             try:
-                geometry[number] = Geometry(rule, _fixed_pieces(rule))
+                geometry[number] = Geometry(rule, fixed_pieces(rule))
             except Problem as problem:
                 problems[number] = problem
     return replace(plan, geometry=geometry), problems
@@ -97,13 +97,13 @@ def scratch_bytes(count: Value, itemsize: int) -> int:
     return max(1, number) * itemsize  # OpenCL refuses a size of 0
 
 
-def _rule(launch: op.Launch, target: Target, limits: KernelLimits, may_split: bool) -> SizingRule:
+def sizing_rule(launch: op.Launch, target: Target, limits: KernelLimits, may_split: bool) -> SizingRule:
     scratch = tuple(argument for argument in launch.arguments if isinstance(argument, op.Scratch))
     splittable = may_split and launch.kernel.splittable and not any(map(uses_launch_sizes, launch.values))
     return SizingRule(launch.range, launch.kernel, target, limits, scratch, splittable, launch.tuned_local)
 
 
-def _fixed_pieces(rule: SizingRule) -> tuple[Piece, ...] | None:
+def fixed_pieces(rule: SizingRule) -> tuple[Piece, ...] | None:
     """None if only the run can tell. What no pass could launch is refused even so."""
     if not rule.range.is_late and not any(uses_variables(scratch.count) for scratch in rule.scratch):
         return pieces_for(rule, rule.range, {})

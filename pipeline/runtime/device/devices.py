@@ -122,6 +122,7 @@ class Device:
     @cached_property
     def target(self) -> Target:
         handle = self.handle
+        has_ptx = self.is_nvidia and self.ask("compute_capability_major_nv", 0) >= 7
         return Target(
             name=self.name,
             identity=f"{self.address} {self.name}; {self.driver}",
@@ -145,6 +146,9 @@ class Device:
             has_double="cl_khr_fp64" in self.extensions,
             exact_division=bool(handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
             extensions=self.extensions,
+            takes_tickets=has_ptx,
+            has_ptx=has_ptx,
+            is_intel_cpu=self.is_intel_cpu,
             added_options=self._added_options(),
         )
 

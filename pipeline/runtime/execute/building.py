@@ -14,6 +14,7 @@ from pipeline.ir.geometry import KernelLimits
 from pipeline.ir.graph import Graph
 from pipeline.ir.plan import Plan, launches_of
 from pipeline.planner import Options, make_plan
+from pipeline.planner.folding import confirm_fold
 from pipeline.planner.passes import finish_plan
 from pipeline.planner.schedule.geometry import exceeded_by_generated
 from pipeline.runtime.build.programs import Built, create_kernel
@@ -47,8 +48,9 @@ def plan_and_build(graph: Graph, options: Options, machine: OpenCLMachine) -> Bu
 def build_plan(plan: Plan, machine: OpenCLMachine, whole: Container[int] = ()) -> BuiltPlan:
     """The ranges of the steps in `whole` are not split."""
     launches = dict(launches_of(plan.steps))
-    wanted = [(launch.program, launch.origin.device) for launch in launches.values()]
-    programs = machine.build_all(wanted, plan.graph.programs)
+    folded = [fold.launch for fold in plan.folds.values()]
+    wanted = [(launch.program, launch.origin.device) for launch in (*folded, *launches.values())]
+    programs = machine.build_all(wanted, plan.graph.programs, {launch.program for launch in folded})
     kernels, limits = {}, {}
     problems: dict[int, Problem | cl.Error] = {}
     with no_garbage_collection():
@@ -59,6 +61,13 @@ def build_plan(plan: Plan, machine: OpenCLMachine, whole: Container[int] = ()) -
             except (Problem, cl.Error) as error:
                 problems[number] = error
         sized, refused = finish_plan(plan, limits, whole)
+    for number, fold in plan.folds.items():
+        built = programs[fold.launch.program, fold.launch.origin.device]
+        own = None
+        if built is not None:
+            kernels[number] = _create_kernel(built, fold.launch)
+            own = kernel_limits(kernels[number], fold.launch.kernel, machine.devices[fold.launch.origin.device])
+        sized = confirm_fold(sized, number, own)
     return BuiltPlan(sized, kernels, limits, {**problems, **refused})
 
 

@@ -79,7 +79,7 @@ class Executor:
             problems = [diagnostic for step in steps if (diagnostic := self._try_to_bind(step, built))]
             if problems:
                 raise SpecError(dict.fromkeys(problems))
-            self.submission = Submission(self.state, self._device_work, self._host_work)
+            self.submission = Submission(self.state, self._device_work, self._host_work, self.kernels)
             self._inputs, self._outputs = Inputs(self.state), Outputs(self.state)
         self.output_names = self._outputs.names
         announce(self)

@@ -46,6 +46,10 @@ class BoundLaunch:
             setters.insert(0, partial(variables.update, sizes))
         return self._fixed_submitter(pieces, setters)
 
+    def submitter_for(self, piece: Piece) -> Submit:
+        """For a launch that is not one of the plan's steps, and so has no geometry there."""
+        return self._fixed_submitter((piece,), self._bind_arguments(uses_variables))
+
     def _fixed_submitter(self, pieces: _Pieces, setters: list[_Setter]) -> Submit:
         kernel, queue, counts = self.kernel, self.state.queue(self.step), self.state.counts
         enqueue = self.state.watched(self.step, cl.enqueue_nd_range_kernel)

@@ -5,6 +5,7 @@ No user events are made, since a pending one stalls whole queues on some drivers
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import pyopencl as cl
@@ -22,7 +23,13 @@ _HOST_THREADS = 4
 
 
 class Submission:
-    def __init__(self, state: State, device_work: dict[int, Submit], host_work: dict[int, Prepare]) -> None:
+    def __init__(
+        self,
+        state: State,
+        device_work: dict[int, Submit],
+        host_work: dict[int, Prepare],
+        kernels: Mapping[int, cl.Kernel],
+    ) -> None:
         self.state = state
         self.steps = list(all_steps(state.plan.steps))
         self.position = 0  # the top-level step that is being submitted
@@ -31,6 +38,8 @@ class Submission:
         self._device_work = device_work
         self._host_work = host_work
         self._threads = ThreadPoolExecutor(_HOST_THREADS, "pipeline-host")
+        self._kernels = kernels
+        self._loops: dict[int, BoundLoop] = {}
         self._top = [self._bind(command) for command in state.plan.commands.top]
 
     def _bind(self, command: Command) -> BoundCommand:
@@ -59,7 +68,12 @@ class Submission:
             bound if inner is on_first else self._bind(inner)
             for inner, on_first, bound in zip(command.later_passes, command.first_pass, first, strict=True)
         ]
-        loop = BoundLoop(self._walk, command, operation, first, later)
+        self._loops[command.step] = loop = BoundLoop(self._walk, command, operation, first, later)
+        if fold := self.state.plan.folds.get(command.step):
+            from pipeline.runtime.execute.folds import FoldedLoop  # most plans have none
+
+            within = {number: inner for number, inner in self._loops.items() if number in command.inside}
+            loop.folded = FoldedLoop(fold, self._kernels[command.step], loop, within).run
         return BoundCommand(command.step, loop.submit, (), loop.skip)
 
     def submit(self) -> None:
@@ -113,7 +127,7 @@ class Submission:
             if isinstance(cell, Future):
                 status = 0 if cell.done() else 1 if cell.running() else 3
             else:
-                does_work = isinstance(step.operation, op.Launch | op.Fill | op.Copy)
+                does_work = isinstance(step.operation, op.Launch | op.Fill | op.Copy | op.Loop)
                 status = status_of(cell) if cell is not None and does_work else 0
             if status != cl.command_execution_status.COMPLETE:
                 unfinished.append((status, step.number))
@@ -122,5 +136,8 @@ class Submission:
     def close(self) -> None:
         self._threads.shutdown()
         self._top.clear()
+        for loop in self._loops.values():
+            loop.folded = None
+        self._loops.clear()
         self._device_work.clear()
         self._host_work.clear()

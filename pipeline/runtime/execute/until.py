@@ -12,12 +12,15 @@ from pipeline.ir import operations as op
 
 
 class UntilTest:
-    def __init__(self, until: op.Until, values: Sequence[Any], variables: dict[str, Any]) -> None:
+    def __init__(
+        self, until: op.Until, values: Sequence[Any], variables: dict[str, Any], passes: int, every: int | None
+    ) -> None:
+        """To go on with a loop, give the `passes` that have ended, and `every` as it was at the start."""
         self.until = until
         self.values = values
         self.variables = variables
-        self.passes = 0
-        self.every = whole_number(evaluator(until.every)(variables), "every")
+        self.passes = passes
+        self.every = every or whole_number(evaluator(until.every)(variables), "every")
         self.done = evaluator(until.done)
         if self.every < 1:
             raise Problem("value-range", f"every is {self.every}", "give 1 or more")

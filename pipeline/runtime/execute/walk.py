@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pyopencl as cl
@@ -60,6 +60,7 @@ class BoundLoop:
         ahead = command.look_ahead.commands if command.look_ahead else 0
         self.early, self.rest = later[:ahead], later[ahead:]
         self.next_pass = first  # what is left to submit of it
+        self.folded: Callable[[Sequence[Any]], None] | None = None  # runs it on the device instead
 
     def skip(self) -> None:
         for command in self.first:
@@ -70,11 +71,19 @@ class BoundLoop:
         values = self.values_of(variables)
         if not isinstance(values, range | tuple):
             raise Problem("wrong-type", f"a loop cannot run over {shown(values)}", "write range(n), or a list")
-        if self.loop.until:
-            self._converge(UntilTest(self.loop.until, values, variables))
-        else:
-            self._repeat(values)
+        (self.folded or self.run)(values)
         return None if values else NOTHING
+
+    def run(self, values: Sequence[Any], position: int = 0, every: int | None = None) -> None:
+        """Submit the passes from `position` on."""
+        if test := self.test_for(values, position, every):
+            self._converge(test)
+        else:
+            self._repeat(values[position:])
+
+    def test_for(self, values: Sequence[Any], position: int, every: int | None) -> UntilTest | None:
+        until = self.loop.until
+        return UntilTest(until, values, self.walk.state.variables, position, every) if until else None
 
     def _repeat(self, values: Iterable[Any]) -> None:
         walk, variables, index, cost = self.walk, self.walk.state.variables, self.loop.index, self.command.cost
@@ -91,7 +100,7 @@ class BoundLoop:
         walk, state, look_ahead = self.walk, self.walk.state, self.command.look_ahead
         variables, index, cost = state.variables, self.loop.index, self.command.cost
         self.next_pass = self.first
-        for value in test.values:
+        for value in test.values[test.passes :]:
             variables[index] = value
             has_next = test.before_pass()
             if look_ahead and has_next and test.passes >= look_ahead.from_pass:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -49,7 +49,7 @@ class Simulator(OpenCLMachine):
         return self._device.target
 
     def build_all(
-        self, wanted: Iterable[tuple[str, str]], known: Mapping[str, Program]
+        self, wanted: Iterable[tuple[str, str]], known: Mapping[str, Program], optional: Container[str] = ()
     ) -> dict[tuple[str, str], Built]:
         """One at a time: Oclgrind is not safe for two threads."""
         built: dict[tuple[str, str], Built] = {}

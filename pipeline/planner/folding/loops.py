@@ -1,0 +1,124 @@
+"""Folds one loop: the steps, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pipeline.diagnostics import Problem
+from pipeline.expr.values import substitute
+from pipeline.ir import operations as op
+from pipeline.ir.folds import Fold
+from pipeline.ir.graph import Program
+from pipeline.ir.kernel import nodes as ir
+from pipeline.ir.kernel.render import render
+from pipeline.ir.kernel.spelling import Names
+from pipeline.ir.kernel.traversal import find
+from pipeline.ir.kernel.types import Pointer
+from pipeline.ir.kernels import Kernel, Parameter, Source
+from pipeline.ir.plan import Plan, Step
+from pipeline.ir.target import Target
+from pipeline.planner.folding import costs
+from pipeline.planner.folding.control import LoopWriter
+from pipeline.planner.folding.interface import Interface
+from pipeline.planner.folding.launches import PlayedLaunch, played, size_of
+from pipeline.planner.folding.playing import Player
+from pipeline.planner.folding.teams import Team, has_one_group, seating_for, team_for
+from pipeline.planner.linking.bodies import RELAXED_MATHS
+from pipeline.planner.linking.callees import linked
+from pipeline.planner.linking.options import shared_options
+from pipeline.planner.linking.refusal import Refusal
+
+_WAITING = Path(__file__).with_name("waiting.cl")
+_PARAMETER_BYTES = 1024  # what every device takes
+_MOST_SAMPLES = 27
+
+
+def folded(loop: Step, plan: Plan) -> tuple[Fold, Program]:
+    """Raises Refusal."""
+    assert isinstance(loop.operation, op.Loop)
+    target = plan.graph.targets[loop.operation.origin.device]
+    launches = {step.number: played(step, plan, passes) for step, passes in _launches(loop, [{}])}
+    team = team_for(launches.values(), target)
+    costs.check_gain(loop, {number: _device_time(each, team, target) for number, each in launches.items()}, team.groups)
+    options, bodies = shared_options([launch.body for launch in launches.values()], target)
+
+    names = Names()
+    players = {
+        number: Player(replace(launch, body=body), seating_for(launch, team, target), names)
+        for (number, launch), body in zip(launches.items(), bodies, strict=True)
+    }
+    interface = Interface(loop.operation, plan, target)
+    kernel = LoopWriter(loop, plan, interface, team, players).kernel()
+    if interface.uses_doubles and RELAXED_MATHS.intersection(options):
+        raise Refusal("it works out floats between launches, which the kernels' relaxed maths would round otherwise")
+    if sum(max(8, size_of(parameter.type)) for parameter in kernel.parameters) > _PARAMETER_BYTES:
+        raise Refusal("it has more buffers and values than one kernel can take")
+    module = linked([player.callee.module for player in players.values()], kernel)
+    if interface.uses_doubles:
+        module = replace(module, extensions=tuple(dict.fromkeys([*module.extensions, "cl_khr_fp64"])))
+
+    origin = loop.operation.origin
+    source = Source(_preamble(module, target) + render(module), options=options)
+    program = Program(f"$fold {loop.number}", origin.place, source, generated=True, module=lambda: module)
+    launch = op.Launch(
+        replace(origin, when=True),
+        program.name,
+        Kernel(kernel.name, tuple(map(_parameter, kernel.parameters))),
+        tuple(argument for _, argument in interface.parameters),
+        op.Range((team.size * team.groups,), (team.size,)),
+    )
+    fold = Fold(
+        launch,
+        team.size,
+        team.groups,
+        tuple(interface.saved),
+        tuple(interface.constants),
+        tuple(interface.columns),
+        tuple(interface.variables.values()),
+        interface.swapped,
+        {number: each.assumed for number, each in launches.items() if each.assumed},
+        may_be_slower=team.groups > 1 or not all(map(has_one_group, launches.values())),
+    )
+    return fold, program
+
+
+def _launches(loop: Step, around: list[dict[str, Any]]) -> Iterator[tuple[Step, list[dict[str, Any]]]]:
+    """Each step that does work on the device, with the loop indices of some of its passes."""
+    assert isinstance(loop.operation, op.Loop)
+    passes = [each for outer in around for each in _some_passes(loop.operation, outer)][:_MOST_SAMPLES]
+    for step in loop.body:
+        if isinstance(step.operation, op.Loop):
+            yield from _launches(step, passes)
+        elif isinstance(step.operation, op.Launch | op.Copy | op.Fill):
+            yield step, passes
+
+
+def _some_passes(loop: op.Loop, outer: Mapping[str, Any]) -> list[dict[str, Any]]:
+    try:
+        values = substitute(loop.values, outer)
+    except Problem:
+        values = None
+    if not isinstance(values, range | tuple) or not values:
+        return [dict(outer)]
+    values = values[: costs.likely_passes(replace(loop, values=values))]
+    return [{**outer, loop.index: values[at]} for at in (0, len(values) // 2, -1)]
+
+
+def _device_time(launch: PlayedLaunch, team: Team, target: Target) -> float:
+    """One group of one launch takes as long folded as not, and so does not count against folding."""
+    if has_one_group(launch):
+        return 0
+    return launch.mean_items * launch.weight / costs.operations_a_microsecond(target) / team.groups
+
+
+def _preamble(module: ir.Module, target: Target) -> str:
+    if not any(call.name.startswith("pipeline_") for call in find(module, ir.BuiltinCall)):
+        return ""
+    return "#define PIPELINE_PTX\n" * target.has_ptx + _WAITING.read_text(encoding="utf-8")
+
+
+def _parameter(variable: ir.Variable) -> Parameter:
+    return Parameter(variable.name, "global" if isinstance(variable.type, Pointer) else "value", None, "")
