@@ -113,6 +113,7 @@ class LoopMaker:
                 "offset": [1, self.integer(), 2],
             },
             {"kernel": "group_sums", "args": [*pair, {"local": "local_size[0]"}], "groups": groups, "local": group},
+            {"kernel": "group_sums", "args": [*pair, {"local": group}], "groups": 1, "local": group},
             {"kernel": "turn_tiles", "args": [*pair, self.integer()], "global": [32, 32], "local": [8, 8]},
             {"kernel": "tally", "args": [f"{pair[0]}[3:]", "counts", "limit", [self.real(), 0.1]], "global": 1000},
         ]

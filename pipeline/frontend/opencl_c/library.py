@@ -178,13 +178,6 @@ def presumed(location: Any, length: int = 1) -> Location:
     return Location(*_presumed(location), length)
 
 
-def presumed_span(cursor: Cursor) -> Location:
-    """The whole of an expression if it is on one line, else its first character."""
-    start, end = presumed(cursor.extent.start), presumed(cursor.extent.end)
-    length = end.column - start.column if end.line == start.line else 1
-    return Location(start.file, start.line, start.column, max(length, 1))
-
-
 class Spans:
     """Where the cursors of one translation unit are: the whole of one that is on one line, else its first character."""
 

@@ -11,7 +11,15 @@ from pipeline.ir.kernels import Parameter
 from pipeline.ir.target import Target
 from pipeline.ir.views import View
 from pipeline.planner.codegen.space import Strided, in_elements, index_space
-from pipeline.planner.codegen.templates import Address, Formal, Given, Instruction, KernelTemplate, Total, held_as
+from pipeline.planner.codegen.templates import (
+    Formal,
+    Given,
+    Instruction,
+    KernelTemplate,
+    StridedAddress,
+    Total,
+    held_as,
+)
 from pipeline.support.dtypes import Numeric
 
 _MOST_VALUE_ARGUMENTS = 64
@@ -118,10 +126,10 @@ class KernelBinder:
     def _size(self, key: object, size: Size) -> Given:
         return _literal(size, "int") if size in (0, 1) else self._argument(key, size, self.space.index_type)
 
-    def _address(self, strided: Strided) -> Address:
+    def _address(self, strided: Strided) -> StridedAddress:
         offset = in_elements(strided.offset, strided) if isinstance(strided, View) else 0
         steps = (self._size((strided, axis), step) for axis, step in enumerate(self.space.steps[strided]))
-        return Address(self._size((strided, "offset"), offset), tuple(steps))
+        return StridedAddress(self._size((strided, "offset"), offset), tuple(steps))
 
     def _total(self, statement: Statement) -> Total:
         assert statement.reduction

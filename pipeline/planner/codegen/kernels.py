@@ -12,7 +12,15 @@ from pipeline.ir.kernel.build import BlockBuilder, Proxy, assignment, builtin, i
 from pipeline.ir.kernel.types import INT, VOID, Pointer
 from pipeline.planner.codegen.elementwise import Dialect
 from pipeline.planner.codegen.reductions import Accumulator
-from pipeline.planner.codegen.templates import Address, DeviceTraits, Formal, Given, Instruction, KernelTemplate, Total
+from pipeline.planner.codegen.templates import (
+    DeviceTraits,
+    Formal,
+    Given,
+    Instruction,
+    KernelTemplate,
+    StridedAddress,
+    Total,
+)
 from pipeline.support.dtypes import Numeric
 
 _UNCHANGED_BY_HALF = ("where", "minimum", "maximum", "negative", "positive", "absolute")
@@ -155,7 +163,7 @@ class _KernelWriter:
             return dialect.by_lane("round_to_half", [self._define(value)])
         return value
 
-    def _at(self, address: Address) -> Proxy:
+    def _at(self, address: StridedAddress) -> Proxy:
         terms = [self._size(address.offset)] if address.offset != 0 else []
         for coordinate, step in zip(self._coordinates, address.steps, strict=True):
             if step != 0:

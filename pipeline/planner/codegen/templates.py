@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 Given: TypeAlias = str | int | float  # a parameter's name, or a number that is written into the kernel
 
 
-class Address(NamedTuple):
+class StridedAddress(NamedTuple):
     """`offset`, plus each coordinate times its step, in elements."""
 
     offset: Given
@@ -33,7 +33,7 @@ class Instruction(NamedTuple):
     scalar: str
     operands: tuple[int, ...] = ()
     given: Given = 0
-    address: Address = Address(0, ())
+    address: StridedAddress = StridedAddress(0, ())
 
 
 class Total(NamedTuple):

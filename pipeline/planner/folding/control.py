@@ -19,9 +19,10 @@ from pipeline.ir.usage import uses
 from pipeline.planner.folding.costs import host_time
 from pipeline.planner.folding.interface import Interface
 from pipeline.planner.folding.playing import BOTH_FENCES, Player, Seat
+from pipeline.planner.folding.repeats import can_be_repeated
 from pipeline.planner.folding.teams import Team
 from pipeline.planner.folding.values import DeviceValue, Translator, literal
-from pipeline.planner.folding.waits import find_waits, swap_classes
+from pipeline.planner.folding.waits import Sharing, find_waits, swap_classes
 from pipeline.planner.linking.refusal import Refusal
 from pipeline.support.dtypes import Numeric
 
@@ -34,9 +35,10 @@ class LoopWriter:
     def __init__(self, loop: Step, plan: Plan, interface: Interface, team: Team, players: Mapping[int, Player]) -> None:
         self._loop, self._plan, self._interface, self._team, self._players = loop, plan, interface, team, players
         self._code = BlockBuilder()
-        self._waits = find_waits(loop, plan, lambda step: step.number in players and players[step.number].has_one_group)
+        self._standing_for = swap_classes(loop, plan)
+        self._waits = find_waits(loop, plan, self._sharing)
         changed = {plan.slot_of[use.buffer] for use in uses(loop.operation) if use.writes}
-        self._changed_slots = changed | set(swap_classes(loop, plan))
+        self._changed_slots = changed | set(self._standing_for)
         self._local_memory = ir.Variable(ArrayOf(Numeric("uint8"), 0), "local_memory", "local")
         self._local_bytes = 0
         has_inner_loops = any(isinstance(step.operation, op.Loop) for step in all_steps(loop.body))
@@ -73,6 +75,15 @@ class LoopWriter:
         )
 
     # Groups
+
+    def _sharing(self, step: Step) -> Sharing:
+        player, slot_of = self._players.get(step.number), self._plan.slot_of
+        if player is None or not player.has_one_group:
+            return "shared"
+        is_repeated = self._team.groups > 1 and can_be_repeated(
+            player.launch, lambda buffer: self._standing_for.get(slot_of[buffer], slot_of[buffer])
+        )
+        return "repeated" if is_repeated else "first"
 
     def _take_seat(self) -> Seat:
         setup = self._interface.setup
@@ -257,7 +268,8 @@ class LoopWriter:
             player.prepare(values, interface, lambda buffer: self._plan.slot_of[buffer] in self._changed_slots)
             self._check(values, step)
             self._wait_before(step)
-            player.play(code, self._seat, interface)
+            alone = self._seat._replace(ticket=number(0, UINT), present=number(1, UINT))
+            player.play(code, alone if self._sharing(step) == "repeated" else self._seat, interface)
         code.assign(interface.budget, host_time(operation), "-")
 
     def _as_held(self, name: str, new: DeviceValue, values: Translator) -> DeviceValue:

@@ -48,7 +48,7 @@ class _Range:
 
 class Player:
     def __init__(self, launch: PlayedLaunch, seating: Seating, names: Names) -> None:
-        self._launch, self._seating = launch, seating
+        self.launch, self._seating = launch, seating
         barriers = None
         if seating.barrier == "slot":
             barriers = OwnBarriers((ir.Variable(UINT, "slot"),), lambda extras: self._meeting(*extras))
@@ -57,11 +57,11 @@ class Player:
     @property
     def has_one_group(self) -> bool:
         """Whether the group with the first ticket always plays all of it."""
-        return product(map(ceil_div, self._launch.sizes, self._seating.tile)) == 1
+        return product(map(ceil_div, self.launch.sizes, self._seating.tile)) == 1
 
     def prepare(self, step: Translator, interface: Interface, is_written: Callable[[str], bool]) -> None:
         """Work out the range and the arguments."""
-        launch, tile = self._launch, self._seating.tile
+        launch, tile = self.launch, self._seating.tile
 
         def index(size: Size) -> Proxy:
             return step.integer(size, 0, LARGEST_INDEX).code.to(UINT)
@@ -90,7 +90,7 @@ class Player:
         is_written: Callable[[str], bool],
     ) -> Proxy | None:
         """None for local memory."""
-        type, what = parameter.type, f'"{parameter.name}" of {self._launch.body.name}'
+        type, what = parameter.type, f'"{parameter.name}" of {self.launch.body.name}'
         match argument:
             case op.Scratch():
                 return None
@@ -141,7 +141,7 @@ class Player:
     def _play_one(
         self, code: BlockBuilder, seat: Seat, interface: Interface, slot: Proxy, item: Proxy, group: Proxy
     ) -> None:
-        launch, seating, launched = self._launch, self._seating, self._range
+        launch, seating, launched = self.launch, self._seating, self._range
         answers: dict[AxisQuery, Proxy] = {}
         whole_group = group
         conditions = []

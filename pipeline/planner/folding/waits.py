@@ -13,15 +13,19 @@ from pipeline.ir.usage import EVERYTHING, uses
 Wait: TypeAlias = Literal["groups", "items"]
 
 
+# Who does a step: all the groups between them, the first alone, or each one all of it.
+Sharing: TypeAlias = Literal["shared", "first", "repeated"]
+
+
 class _Touch(NamedTuple):
     slot: int
     start: int
     stop: int
     writes: bool
-    by_one_group: bool
+    sharing: Sharing
 
 
-def find_waits(loop: Step, plan: Plan, has_one_group: Callable[[Step], bool]) -> dict[int, Wait]:
+def find_waits(loop: Step, plan: Plan, sharing_of: Callable[[Step], Sharing]) -> dict[int, Wait]:
     """By step number, the wait that comes before it."""
     standing_for = swap_classes(loop, plan)
     waits: dict[int, Wait] = {}
@@ -32,7 +36,7 @@ def find_waits(loop: Step, plan: Plan, has_one_group: Callable[[Step], bool]) ->
             slot = plan.slot_of[use.buffer]
             span = (0, EVERYTHING) if slot in standing_for else (use.start, use.stop)
             if use.reads or use.writes:
-                found.add(_Touch(standing_for.get(slot, slot), *span, use.writes, has_one_group(step)))
+                found.add(_Touch(standing_for.get(slot, slot), *span, use.writes, sharing_of(step)))
         return found
 
     def through(steps: Sequence[Step], unsettled: set[_Touch]) -> set[_Touch]:
@@ -43,7 +47,7 @@ def find_waits(loop: Step, plan: Plan, has_one_group: Callable[[Step], bool]) ->
                 continue
             own = touches(step)
             clashes = [(one, other) for one in own for other in unsettled if _clash(one, other)]
-            if not all(one.by_one_group and other.by_one_group for one, other in clashes):
+            if not all(_stays_in_the_group(one, other) for one, other in clashes):
                 waits[step.number] = "groups"
             elif clashes:
                 waits.setdefault(step.number, "items")
@@ -69,6 +73,11 @@ def swap_classes(loop: Step, plan: Plan) -> dict[int, int]:
             first, second = (standing_for.setdefault(slot, slot) for slot in slots)
             standing_for = {slot: first if own == second else own for slot, own in standing_for.items()}
     return standing_for
+
+
+def _stays_in_the_group(later: _Touch, earlier: _Touch) -> bool:
+    """A group that has written all of it by itself can read it, whatever the others are still storing there."""
+    return later.sharing == earlier.sharing == "first" or (earlier.sharing == "repeated" and not later.writes)
 
 
 def _clash(one: _Touch, other: _Touch) -> bool:

@@ -17,6 +17,7 @@ from pipeline.ir import folds
 from pipeline.ir.folds import LARGEST_INDEX, LARGEST_INTEGER, Fold, LoopState, Stop
 from pipeline.ir.geometry import Piece
 from pipeline.ir.plan import all_steps
+from pipeline.runtime.device.private_calls import enqueue_read, enqueue_write
 from pipeline.runtime.execute.cells import BoundCommand, await_cells
 from pipeline.runtime.execute.launches import BoundLaunch
 from pipeline.runtime.execute.pace import Pace
@@ -44,6 +45,7 @@ class FoldedLoop:
         self._constants = [(each, evaluator(each.value)) for each in fold.constants]
         self._columns = [(each.kind, evaluator(each.value)) for each in fold.columns]
         self._words = np.zeros(fold.table_word + _MOST_ROWS * len(fold.columns), np.int64)
+        self._saved = np.empty(fold.table_word, np.int64)
         self._exchange = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, self._words.nbytes)
         self._launch = BoundLaunch(state, replace(own, operation=fold.launch, lane=lane), kernel)
         self._submit = self._launch.submitter_for(Piece((fold.group_size * fold.groups,), (fold.group_size,), None))
@@ -159,14 +161,13 @@ class FoldedLoop:
         wait_for = None
         if fold.groups > 1 or fold.columns:
             used = words[: fold.table_word + (rows * len(fold.columns))]
-            wait_for = [cl.enqueue_copy(queue, self._exchange, used, is_blocking=False)]
+            wait_for = [enqueue_write(queue, self._exchange, used, 0, None, False)]
         try:
             cells[self._loop.command.step] = launched = self._submit(wait_for)
         except (Problem, KeyError):
             await_cells(wait_for or ())
             return False
-        self._saved = np.empty(fold.table_word, np.int64)
-        cl.enqueue_copy(queue, self._saved, self._exchange, wait_for=[launched])
+        enqueue_read(queue, self._exchange, self._saved, 0, [launched], True)
         cells[self._loop.command.step] = None
         if fold.groups > 1 and self._saved[folds.TIMED_OUT_WORD]:
             message = "the work-groups of the folded loop have waited too long for each other"
