@@ -11,7 +11,9 @@ from pipeline.ir.target import Target
 from pipeline.ir.usage import elements, host_values
 from pipeline.planner.linking.refusal import Refusal
 
-_DOUBT = 3
+_BYTES_A_UNIT = 20_000  # what a GPU's compute unit streams in a microsecond
+_CPU_OPERATIONS, _GPU_OPERATIONS = 20_000, 50_000  # what one work-group gets through in that time
+_LONGEST_SHARED = 1.25  # of the host's time; beyond it, the gaps between launches are too small a share
 _LAUNCH = 10
 _CHANGING_LAUNCH = 20  # the host works out its values, and sets them
 _READ = 40  # the host waits for the device
@@ -57,13 +59,15 @@ def check_worth(loop: Step, repeats: int, is_repeated: bool) -> None:
         raise Refusal("it has too few launches to repay one more build")
 
 
-def operations_a_microsecond(target: Target) -> int:
-    """What one work-group gets through."""
-    return 20_000 if target.is_cpu else 50_000
+def device_time(operations: int, nbytes: int, groups: int, target: Target) -> float:
+    """Of a folded launch. Among several groups only its bytes count: the run's pace shows what else is slow."""
+    if groups > 1:
+        return min(nbytes, operations) / _BYTES_A_UNIT / target.compute_units
+    return operations / (_CPU_OPERATIONS if target.is_cpu else _GPU_OPERATIONS)
 
 
 def check_gain(loop: Step, device_times: Mapping[int, float], groups: int) -> None:
-    """With several groups the guess may be far out and do no harm, since the run watches the pace."""
-    if total(loop, device_times) > total(loop) * (_DOUBT if groups > 1 else 1):
-        why = "" if groups > 1 else " for one work-group, and on this device groups cannot wait for each other"
-        raise Refusal(f"its launches are too large{why or ' to gain by it'}")
+    if groups > 1 and total(loop, device_times) > total(loop) * _LONGEST_SHARED:
+        raise Refusal("its launches are long enough to keep the device busy")
+    if groups == 1 and total(loop, device_times) > total(loop):
+        raise Refusal("its launches are too large for one work-group, and this device's cannot wait for each other")

@@ -18,8 +18,9 @@ from pipeline.ir.kernel.spelling import Names
 from pipeline.ir.kernel.traversal import find
 from pipeline.ir.kernel.types import Pointer
 from pipeline.ir.kernels import Kernel, Parameter, Source
-from pipeline.ir.plan import Plan, Step
+from pipeline.ir.plan import Plan, Step, all_steps
 from pipeline.ir.target import Target
+from pipeline.ir.usage import uses
 from pipeline.planner.folding import costs
 from pipeline.planner.folding.control import LoopWriter
 from pipeline.planner.folding.interface import Interface
@@ -42,7 +43,9 @@ def folded(loop: Step, plan: Plan) -> tuple[Fold, Program]:
     target = plan.graph.targets[loop.operation.origin.device]
     launches = {step.number: played(step, plan, passes) for step, passes in _launches(loop, [{}])}
     team = team_for(launches.values(), target)
-    costs.check_gain(loop, {number: _device_time(each, team, target) for number, each in launches.items()}, team.groups)
+    steps = [step for step in all_steps(loop.body) if step.number in launches]
+    times = {step.number: _device_time(step, launches[step.number], team, target) for step in steps}
+    costs.check_gain(loop, times, team.groups)
     options, bodies = shared_options([launch.body for launch in launches.values()], target)
 
     names = Names()
@@ -107,11 +110,12 @@ def _some_passes(loop: op.Loop, outer: Mapping[str, Any]) -> list[dict[str, Any]
     return [{**outer, loop.index: values[at]} for at in (0, len(values) // 2, -1)]
 
 
-def _device_time(launch: PlayedLaunch, team: Team, target: Target) -> float:
+def _device_time(step: Step, launch: PlayedLaunch, team: Team, target: Target) -> float:
     """One group of one launch takes as long folded as not, and so does not count against folding."""
     if has_one_group(launch):
         return 0
-    return launch.mean_items * launch.weight / costs.operations_a_microsecond(target) / team.groups
+    nbytes = sum(use.stop - use.start for use in uses(step.operation))
+    return costs.device_time(launch.mean_items * launch.weight, nbytes, team.groups, target)
 
 
 def _preamble(module: ir.Module, target: Target) -> str:

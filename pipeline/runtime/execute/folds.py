@@ -50,7 +50,7 @@ class FoldedLoop:
         self._launch = BoundLaunch(state, replace(own, operation=fold.launch, lane=lane), kernel)
         self._submit = self._launch.submitter_for(Piece((fold.group_size * fold.groups,), (fold.group_size,), None))
         kernel.set_arg(0, self._exchange)
-        self._pace = Pace(fold.may_be_slower)
+        self._pace = Pace(fold.may_be_slower, fold.groups > 1)
 
     def run(self, values: Sequence[Any]) -> None:
         if not values or not self._pace.is_worth_trying() or not self._enter(values):

@@ -12,10 +12,12 @@ _SLOW_LAUNCHES, _LOST_MICROSECONDS = 3, 3000  # both must be met, since one laun
 
 
 class Pace:
-    def __init__(self, may_be_slower: bool) -> None:
+    def __init__(self, may_be_slower: bool, fills_the_device: bool = False) -> None:
         self.budget = 1  # one pass, until its time is known
         self.is_too_slow = False
         self._may_be_slower = may_be_slower
+        # Launches from the host leave gaps on the device, which a fold that uses all of it still saves.
+        self._tolerance = 1.5 if fills_the_device else 1.0
         self._losses: list[float] = []  # of the latest launches, while each was slower than the host
         self._rest, self._next_rest = 0, 16  # executions of the loop that are left to the host
 
@@ -31,7 +33,7 @@ class Pace:
         # A launch that ended early says that more would fit only if it was short.
         is_cut_short = work < self.budget and taken < _LAUNCH_MICROSECONDS
         self.budget = min(_LARGEST_BUDGET, max(1, wanted, self.budget * is_cut_short))
-        loss = taken - work - _ROUND_TRIP
+        loss = taken - work * self._tolerance - _ROUND_TRIP
         self._losses = [*self._losses, loss] if loss > 0 and self._may_be_slower else []
         if len(self._losses) >= _SLOW_LAUNCHES and sum(self._losses[1:]) > _LOST_MICROSECONDS:
             self.is_too_slow, self._losses = True, []
