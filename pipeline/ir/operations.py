@@ -27,6 +27,7 @@ class Origin:
     after: tuple[str, ...] = ()
     starts_buffer: bool = False  # it serves a buffer's declaration, and has that buffer's name
     merged: tuple[Origin, ...] = ()  # the origins of the operations that a pass has made this one of
+    allowed: frozenset[str] = frozenset()  # the codes that its task, or one around it, accepts with `allow`
 
     @property
     def parts(self) -> tuple[Origin, ...]:

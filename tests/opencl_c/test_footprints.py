@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pipeline.diagnostics import Location
-from pipeline.ir.footprints import KernelLaunch, Overrun, overruns, overwrites
+from pipeline.ir.footprints import KernelLaunch, Overrun, overwrites
 from pipeline.ir.footprints.accesses import accesses_of
 from pipeline.ir.footprints.bounds import certain_overruns, is_in_bounds, may_touch
 from pipeline.ir.footprints.coverage import writes_all
@@ -101,7 +101,7 @@ def test_whole_writes_are_proved_to_the_byte(kernel_of, body, size, count):
     kernel = kernel_of(HELPERS + source(body))
     assert overwrites(kernel, "dst", SCALARS, size, (), 4 * count)
     assert not overwrites(kernel, "dst", SCALARS, size, (), 4 * count + 1)
-    assert overruns(kernel, SCALARS, size, (), {"dst": 4 * count}) == []
+    assert certain_overruns(KernelLaunch(kernel, SCALARS, size, ()), {"dst": 4 * count}) == []
 
 
 @pytest.mark.parametrize("body", NOT_WHOLE)
@@ -139,10 +139,10 @@ def test_offsets_unknown_arguments_and_empty_launches(kernel_of):
     assert not overwrites(kernel, "dst", SCALARS, (16,), (1,), 40)
     assert not overwrites(kernel, "dst", {}, (16,), (), 40)
     assert not overwrites(kernel, "dst", SCALARS, (0,), (), 40)
-    assert overruns(kernel, {}, (16,), (), {"dst": 4}) == []
-    assert overruns(kernel, SCALARS, (16,), (), {}) == []
-    assert overruns(kernel, SCALARS, (0,), (), {"dst": 0}) == []
-    assert overruns(kernel, SCALARS, (2,), (8,), {"dst": 36})[0].work_item == (9,)
+    assert certain_overruns(KernelLaunch(kernel, {}, (16,), ()), {"dst": 4}) == []
+    assert certain_overruns(KernelLaunch(kernel, SCALARS, (16,), ()), {}) == []
+    assert certain_overruns(KernelLaunch(kernel, SCALARS, (0,), ()), {"dst": 0}) == []
+    assert certain_overruns(KernelLaunch(kernel, SCALARS, (2,), (8,)), {"dst": 36})[0].work_item == (9,)
 
 
 def test_an_int_index_does_not_cover_a_range_that_wraps_it(kernel_of):
@@ -153,7 +153,7 @@ def test_an_int_index_does_not_cover_a_range_that_wraps_it(kernel_of):
 
 def test_an_overrun_names_its_witness(kernel_of):
     kernel = kernel_of(source("dst[i] = src[i + 1] + src[i + 2];"))
-    found = overruns(kernel, {}, (10,), (0,), {"dst": 40, "src": 40})
+    found = certain_overruns(KernelLaunch(kernel, {}, (10,), (0,)), {"dst": 40, "src": 40})
     assert found == [Overrun("src", 10, 10, False, (9,), Location("f.cl", 2, 10, 10))]
 
 
@@ -176,7 +176,7 @@ def test_an_overrun_names_its_witness(kernel_of):
     ],
 )
 def test_certain_overruns(kernel_of, body, size, index, work_item):
-    (found,) = overruns(kernel_of(source(body)), SCALARS, size, (), {"dst": 40})
+    (found,) = certain_overruns(KernelLaunch(kernel_of(source(body)), SCALARS, size, ()), {"dst": 40})
     assert (found.index, found.count, found.work_item) == (index, 10, work_item)
 
 
@@ -201,7 +201,7 @@ def test_certain_overruns(kernel_of, body, size, index, work_item):
     ],
 )
 def test_no_false_alarms(kernel_of, body):
-    assert overruns(kernel_of(source(body)), SCALARS, (16,), (), {"dst": 40}) == []
+    assert certain_overruns(KernelLaunch(kernel_of(source(body)), SCALARS, (16,), ()), {"dst": 40}) == []
 
 
 def launch_of(kernel, size=(16,), local=None, **scalars):

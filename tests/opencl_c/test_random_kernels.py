@@ -6,7 +6,8 @@ import re
 
 import pytest
 
-from pipeline.ir.footprints import overruns, overwrites
+from pipeline.ir.footprints import KernelLaunch, overwrites
+from pipeline.ir.footprints.bounds import certain_overruns
 
 INDICES = [
     "x", "x + 1", "x - 1", "n - 1 - x", "2 * x", "2 * x + 1", "y * n + x", "x * m + y", "x * y", "x + n", "0",
@@ -78,7 +79,7 @@ def test_claims_hold_for_every_input(kernel_of, batch):
             count = writer.random.choice([1, n, n * m, width])
             launch = {"n": n, "m": m}, (width, height), (start, 0)
             whole = overwrites(kernel, "dst", *launch, count)
-            found = overruns(kernel, *launch, {"dst": count})
+            found = certain_overruns(KernelLaunch(kernel, *launch), {"dst": count})
             proofs += whole
             alarms += len(found)
             items = list(itertools.product(range(start, start + width), range(height)))

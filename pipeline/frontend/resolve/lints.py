@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from pipeline.diagnostics import Place, Problem
+from pipeline.diagnostics import Problem
 from pipeline.frontend.resolve.buffers.contents import initial_keys
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.ir import operations as op
@@ -55,12 +55,12 @@ def _warn_of_blank_reads(scope: Scope, operations: Iterable[op.Operation], writt
                     f'"{use.buffer}" is read, but nothing has given it contents, so it holds zeros',
                     "give it input, values, fill or random, or write it first; fill = 0 says that zeros are meant",
                 )
-                scope.findings.report(problem, operation.origin.place, "warning")
+                _warn(scope, problem, operation.origin)
 
 
 def _warn_of_unused_results(scope: Scope, operations: list[op.Operation], wanted: Collection[str]) -> None:
     read = set(wanted)
-    writers: dict[str, Place] = {}
+    writers: dict[str, op.Origin] = {}
     for operation in op.flatten(operations):
         if isinstance(operation, op.Launch):
             for parameter, argument in zip(operation.kernel.parameters, operation.arguments, strict=True):
@@ -69,16 +69,21 @@ def _warn_of_unused_results(scope: Scope, operations: list[op.Operation], wanted
                     if argument.access == "read" or (argument.access == "update" and parameter.may_read):
                         read.add(argument.view.buffer)
                     else:
-                        writers[argument.view.buffer] = operation.origin.place
+                        writers[argument.view.buffer] = operation.origin
         elif not isinstance(operation, op.Loop | op.Fill):
             touched = uses(operation)
             read.update(use.buffer for use in touched if use.reads)
-            writers.update({use.buffer: operation.origin.place for use in touched if use.writes})
-    for name, place in writers.items():
+            writers.update({use.buffer: operation.origin for use in touched if use.writes})
+    for name, origin in writers.items():
         if name not in read and scope.names.is_buffer(name):
             problem = Problem(
                 "unused-result",
                 f'"{name}" is written, but nothing reads it',
                 "give it an output, or use it in a later task",
             )
-            scope.findings.report(problem, place, "warning")
+            _warn(scope, problem, origin)
+
+
+def _warn(scope: Scope, problem: Problem, origin: op.Origin) -> None:
+    with scope.findings.allowing(origin.allowed):
+        scope.findings.report(problem, origin.place, "warning")

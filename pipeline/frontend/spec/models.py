@@ -18,7 +18,13 @@ TASK_KINDS: dict[str, tuple[str, ...]] = {
     "use": ("args",),
     "for": ("body", "until", "every", "must_converge"),
 }
-COMMON_TASK_KEYS = ("name", "after", "when", "device")
+COMMON_TASK_KEYS = ("name", "after", "when", "device", "allow")
+# What `allow` takes: the findings of `check` and of the sanitizer after which a task can still run.
+ALLOWABLE_CODES = (
+    "barrier-divergence", "blank-read", "data-race", "false-access", "group-size", "image-type", "integer-wrap",
+    "misaligned", "out-of-bounds", "race", "range-reversed", "restrict-alias", "rows-dropped", "simulator",
+    "unused-result",
+)  # fmt: skip
 
 
 def _key(description: str, default: Any = None, alias: str | None = None) -> Any:
@@ -98,6 +104,7 @@ class TaskTable(Table):
     after: Texts = _key("Tasks of the same list that must finish first.")
     when: Scalar = _key("An expression. The task is skipped when it is false.")
     device: str | None = _key("A name from [devices].")
+    allow: Texts = _key('Codes of findings that are accepted in this task, such as "race".')
 
     kernel: str | None = _key('The kernel to launch: "blur", or "program.blur".')
     args: Arguments = _key("Arguments, as a table by name or a list by position.")

@@ -4,7 +4,7 @@
 `work_items` answer questions. Importing the package itself loads none of them, and none of the kernel IR.
 """
 
-from pipeline.ir.footprints.launch import KernelLaunch, Overrun
-from pipeline.ir.footprints.verdicts import overruns, overwrites
+from pipeline.ir.footprints.launch import BoundLaunch, BoundMemory, KernelLaunch, Overrun
+from pipeline.ir.footprints.verdicts import mistakes_of, overwrites
 
-__all__ = ["KernelLaunch", "Overrun", "overruns", "overwrites"]
+__all__ = ["BoundLaunch", "BoundMemory", "KernelLaunch", "Overrun", "mistakes_of", "overwrites"]

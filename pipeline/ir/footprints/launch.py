@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from pipeline.diagnostics import Location
+from pipeline.diagnostics import Location, Note, Severity
 from pipeline.ir.kernels import Kernel
+from pipeline.support.dtypes import Numeric
 
 
 class KernelLaunch(NamedTuple):
@@ -28,3 +29,38 @@ class Overrun(NamedTuple):
     writes: bool
     work_item: tuple[int, ...]
     location: Location
+
+
+class BoundMemory(NamedTuple):
+    """What a pointer or image parameter is given. None stands for what only the run knows."""
+
+    label: str  # for messages: 'this view of "a"'
+    nbytes: int | None
+    buffer: str | None = None  # None for `local` memory
+    start: int | None = None  # in bytes, within the buffer
+    element: Numeric | None = None
+
+
+class BoundLaunch(NamedTuple):
+    """One pass of a launch that is sure to happen. The analyses' answers are stored, so they may use nothing else."""
+
+    launch: KernelLaunch
+    arguments: Mapping[str, BoundMemory]  # by parameter; a null pointer has none
+    allowed: tuple[str, ...] = ()  # the codes that its task accepts
+    is_inner_pass: bool = False  # of a loop, neither first nor last: a slow analysis may pass it over
+
+
+class KernelMistake(NamedTuple):
+    """It is shown at the argument of `parameter`, if there is one, and else at the task's `key`."""
+
+    code: str
+    severity: Severity
+    message: str
+    help: str
+    notes: tuple[Note, ...]  # the kernel's lines, each with the work-item that shows the mistake
+    parameter: str | None = None
+    key: str = "kernel"
+
+
+def work_item_text(ids: tuple[int, ...]) -> str:
+    return f"work-item {ids[0] if len(ids) == 1 else ids}"

@@ -1,4 +1,4 @@
-"""The two questions that the resolver asks of every launch. Answers are stored, so a warm start works nothing out."""
+"""The questions that the resolver asks of every launch. Answers are stored, so a warm start works nothing out."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import pickle
 from collections.abc import Callable, Mapping
 from typing import TypeVar, cast
 
-from pipeline.ir.footprints.launch import KernelLaunch, Overrun
+from pipeline.ir.footprints.launch import BoundLaunch, KernelLaunch, KernelMistake
 from pipeline.ir.kernels import Kernel
 from pipeline.support import cache
 
@@ -20,28 +20,19 @@ _remembered: dict[str, object] = {}
 _new_answers = itertools.count()
 
 
-def overruns(
-    kernel: Kernel,
-    scalars: Mapping[str, int],
-    global_size: tuple[int, ...],
-    offset: tuple[int, ...],
-    nbytes: Mapping[str, int],
-) -> list[Overrun]:
-    """The first certain overrun of each parameter. `scalars` and `nbytes` hold only what is known."""
-    launch = KernelLaunch(kernel, scalars, global_size, offset)
+def mistakes_of(bound: BoundLaunch) -> list[KernelMistake]:
+    def work_out() -> list[KernelMistake]:
+        from pipeline.ir.footprints.mistakes import find_mistakes
 
-    def work_out() -> list[Overrun]:
-        from pipeline.ir.footprints.bounds import certain_overruns
+        return find_mistakes(bound)
 
-        return certain_overruns(launch, nbytes)
-
-    return list(_answer(launch, dict(nbytes), work_out)) if kernel.footprint and nbytes else []
+    return _answer(bound.launch, bound[1:], work_out) if bound.launch.kernel.footprint else []
 
 
 def overwrites(
     kernel: Kernel,
     parameter: str,
-    scalars: Mapping[str, int],
+    scalars: Mapping[str, int | range],
     global_size: tuple[int, ...],
     offset: tuple[int, ...],
     nbytes: int,
@@ -65,7 +56,7 @@ def _answer(launch: KernelLaunch, question: object, work_out: Callable[[], _Answ
     footprint = launch.kernel.footprint
     assert footprint is not None
     scalars = [launch.scalars.get(name) for name in footprint.arguments]
-    asked = repr((footprint.key, scalars, launch.global_size, launch.offset, question))
+    asked = repr((footprint.key, scalars, launch.global_size, launch.offset, launch.local_size, question))
     if asked not in _remembered:
         key = cache.key_of(asked)
         stored = cache.fetch(_KIND, key)

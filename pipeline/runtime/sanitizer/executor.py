@@ -80,12 +80,13 @@ class _Trial:
             raise RunError("after so many errors, the simulator checks nothing more\n  help: mend those shown first")
         if self._launch() is NOTHING:
             return NOTHING
-        self._raise_reports()
+        # After an allowed fault, a second run that differs would prove nothing.
+        tests_claims = not self._raise_reports() and "false-access" not in self.launch.origin.allowed
         for shadow in self.shadows:
             shadow.copy_back(self.queue)
         launches, results = self.state.counts.launches, self._results()
         for shadow in self.shadows:
-            if shadow.claims == {"write"}:
+            if tests_claims and shadow.claims == {"write"}:
                 self._test_write_claim(shadow, results)
         self.state.counts.launches = launches
         return None
@@ -117,11 +118,14 @@ class _Trial:
             if (indices := claimed.elements_with(kept)).size:
                 raise RunError([findings.unwritten(self.launch, window, indices)])
 
-    def _raise_reports(self) -> None:
+    def _raise_reports(self) -> bool:
+        """Gives whether there were any that the task allows."""
         if reports := read_reports(self.simulator.new_log()):
             changed = [shadow for shadow in self.shadows if (shadow.contents(self.queue) != shadow.before).any()]
             found = findings.Findings(self.launch, self.state.plan.graph.buffers, self._addresses(), changed)
-            raise RunError(found.diagnostics(reports))
+            if diagnostics := found.diagnostics(reports):
+                raise RunError(diagnostics)
+        return bool(reports)
 
     def _addresses(self) -> dict[Shadow, int]:
         """Only a kernel can tell what a buffer's address is."""

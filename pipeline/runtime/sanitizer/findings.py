@@ -40,7 +40,7 @@ class Findings:
         for report in reports:
             problem = self._problem(report)
             key = (problem.code, frozenset(report.locations))
-            if key not in firsts:
+            if key not in firsts and problem.code not in self.launch.origin.allowed:
                 firsts[key] = _diagnostic(self.launch, problem, report.locations)
         return list(firsts.values())[:_MOST_FINDINGS]
 

@@ -26,8 +26,11 @@ class SpecFindings:
         self.buffers_unknown = False  # of some task, so warnings about data flow would be guesses
         self.names_unknown = False  # some task was given up before its names were read
         self._errors = 0
+        self._allowed: frozenset[str] = frozenset()
 
     def report(self, problem: Problem, place: Place, severity: Severity = "error", always: bool = False) -> None:
+        if problem.code in self._allowed:
+            return
         # A task that does not run may hold values that make no sense, but its names must still exist.
         if always or not self.dormant or problem.code.startswith("unknown-") or problem.code.endswith("-syntax"):
             diagnostic = problem.at(place, severity)
@@ -62,6 +65,14 @@ class SpecFindings:
         except Undetermined:
             pass
         return UNKNOWN
+
+    @contextmanager
+    def allowing(self, codes: frozenset[str]) -> Iterator[None]:
+        before, self._allowed = self._allowed, codes
+        try:
+            yield
+        finally:
+            self._allowed = before
 
     def dormancy(self, depth: int) -> AbstractContextManager[None]:
         return nullcontext() if depth == self.dormant else self._dormancy(depth)

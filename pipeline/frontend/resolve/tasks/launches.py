@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 from itertools import combinations
 from typing import Any
 
-from pipeline.diagnostics import Note, Problem, counted, did_you_mean, listing
-from pipeline.expr.values import GLOBAL_SIZE, LOCAL_SIZE, UNKNOWN, Late, Size, fold, multiply, substitute
+from pipeline.diagnostics import Problem, did_you_mean, listing
+from pipeline.expr.values import GLOBAL_SIZE, LOCAL_SIZE, UNKNOWN, Late, Size, fold
 from pipeline.frontend.resolve.code.programs import find_kernel
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined
 from pipeline.frontend.resolve.tasks.arguments import WrittenArgument, bind_argument, match_arguments
+from pipeline.frontend.resolve.tasks.kernel_checks import check_launch, global_size_of, known_launch
 from pipeline.frontend.resolve.values.evaluation import evaluate_sizes
 from pipeline.frontend.spec import models
 from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir import operations as op
-from pipeline.ir.footprints import Overrun, overruns, overwrites
+from pipeline.ir.footprints import overwrites
 from pipeline.ir.kernels import Kernel
-from pipeline.ir.ranges import declared_here, range_problems
-from pipeline.ir.rewrite import with_values
-from pipeline.ir.usage import host_values
-from pipeline.support.dtypes import Numeric
+from pipeline.ir.ranges import declared_here
 
 
 def lower_launch(scope: Scope, task: models.TaskTable, origin: op.Origin, place: SpecPlace) -> list[op.Operation]:
@@ -43,7 +40,7 @@ def lower_launch(scope: Scope, task: models.TaskTable, origin: op.Origin, place:
         scope.findings.buffers_unknown = True
     bound: tuple[Any, ...] = tuple(op.Null() if argument is UNKNOWN else argument for argument in arguments)
     launch = op.Launch(origin, program, kernel, bound, op.Range((UNKNOWN,)) if launched is UNKNOWN else launched)
-    _check_passes(scope, launch, given, task, place)
+    check_launch(scope, launch, given, task, place)
     _check_restrict(scope, launch, given)
     proved = _with_whole_writes(launch, task.access or {})
     _check_reversed(scope, proved, task.access or {}, place / "global")
@@ -87,13 +84,6 @@ def _whole(sizes: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
     return sizes and tuple(int(size) if isinstance(size, float) and size.is_integer() else size for size in sizes)
 
 
-def _global_size(launched: op.Range) -> tuple[Size, ...] | None:
-    if not launched.in_groups or launched.sizes is None:
-        return launched.sizes
-    assert launched.local is not None
-    return tuple(multiply(groups, size) for groups, size in zip(launched.sizes, launched.local, strict=False))
-
-
 def _size_names(launched: op.Range) -> dict[str, Any]:
     """`global_size` and `local_size`: the spec's own where it gives them, else what the planner will choose."""
     if launched is UNKNOWN or not all(
@@ -105,7 +95,10 @@ def _size_names(launched: op.Range) -> dict[str, Any]:
     def named(sizes: tuple[Size, ...] | None, chosen: Late) -> Any:
         return fold("list", *(sizes or [fold("item", chosen, axis) for axis in range(dimensions)]))
 
-    return {"global_size": named(_global_size(launched), GLOBAL_SIZE), "local_size": named(launched.local, LOCAL_SIZE)}
+    return {
+        "global_size": named(global_size_of(launched), GLOBAL_SIZE),
+        "local_size": named(launched.local, LOCAL_SIZE),
+    }
 
 
 def _override_access(
@@ -127,86 +120,12 @@ def _override_access(
             arguments[pointers[name]] = op.Memory(argument.view, mode)
 
 
-def _check_passes(
-    scope: Scope, launch: op.Launch, given: list[WrittenArgument | None], task: models.TaskTable, place: SpecPlace
-) -> None:
-    """Check the launch as it stands, and on each sampled pass that is sure to happen."""
-    late = any(isinstance(value, Late) for value in host_values(launch))
-    passes = list(scope.flow.sure_passes())
-    for sample in [{}, *(sample for sample in passes if late and sample)]:
-        try:
-            example = with_values(launch, partial(substitute, variables=sample)) if sample else launch
-        except Problem:
-            return  # already reported at the value itself
-        assert isinstance(example, op.Launch)
-        problems = [
-            (place / (key if key in task.keys else "global" if task.groups is None else "groups"), problem)
-            for key, problem in range_problems(example.range, launch.kernel)
-        ]
-        if not problems and passes:
-            problems = _overrun_problems(scope, example, given)
-        for at, problem in problems:
-            scope.findings.report(scope.on_pass(problem, sample), at)
-        if problems:
-            return
-
-
-def _facts(launch: op.Launch) -> tuple[dict[str, int], tuple[int, ...], tuple[int, ...]] | None:
-    """The integer arguments, global size and offset, as far as they are known before the run."""
-    if any(range_problems(launch.range, launch.kernel)):
-        return None
-    sizes = _global_size(launch.range)
-    offset = launch.range.offset or (0,) * len(sizes or ())
-    if sizes is None or 0 in sizes or not all(isinstance(size, int) for size in (*sizes, *offset)):
-        return None
-    scalars = {
-        parameter.name: int(argument.value)
-        for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True)
-        if isinstance(argument, op.ByValue)
-        and isinstance(argument.value, int | float)
-        and isinstance(argument.type, Numeric)
-        and "int" in argument.type.scalar
-        and float(argument.value).is_integer()
-    }
-    return scalars, sizes, offset  # type: ignore[return-value]
-
-
 def _memories(launch: op.Launch) -> dict[str, tuple[int, op.Memory]]:
     return {
         parameter.name: (number, argument)
         for number, (parameter, argument) in enumerate(zip(launch.kernel.parameters, launch.arguments, strict=True))
         if isinstance(argument, op.Memory)
     }
-
-
-def _overrun_problems(
-    scope: Scope, launch: op.Launch, given: list[WrittenArgument | None]
-) -> list[tuple[SpecPlace, Problem]]:
-    facts = _facts(launch)
-    if facts is None:
-        return []
-    memories = _memories(launch)
-    sizes = {name: nbytes for name, (_, memory) in memories.items() if isinstance(nbytes := memory.view.nbytes, int)}
-    problems = []
-    for overrun in overruns(launch.kernel, *facts, sizes):
-        number, memory = memories[overrun.parameter]
-        entry = given[number]
-        assert entry is not None
-        name = f'"{scope.short_name(memory.view.buffer)}"'
-        is_view = "[" in entry.raw or "(" in entry.raw
-        problems.append((entry.place, _overrun_problem(launch.kernel, overrun, "this view of " * is_view + name)))
-    return problems
-
-
-def _overrun_problem(kernel: Kernel, overrun: Overrun, buffer: str) -> Problem:
-    verb, item = "writes" if overrun.writes else "reads", overrun.work_item
-    size = counted(overrun.count, "element")
-    return Problem(
-        "out-of-bounds",
-        f"{kernel.name} {verb} {overrun.parameter}[{overrun.index}], but {buffer} has {size}",
-        "make the buffer larger or the range smaller, or guard the index in the kernel",
-        notes=[Note(overrun.location, f"work-item {item[0] if len(item) == 1 else item} {verb} it here")],
-    )
 
 
 def _check_restrict(scope: Scope, launch: op.Launch, given: list[WrittenArgument | None]) -> None:
@@ -232,9 +151,10 @@ def _with_whole_writes(launch: op.Launch, stated: dict[str, Any]) -> op.Launch:
         for name, (number, memory) in _memories(launch).items()
         if memory.access == "update" and name not in stated and not launch.kernel.parameters[number].may_read
     ]
-    facts = _facts(launch) if candidates else None
-    if facts is None:
+    known = known_launch(launch) if candidates else None
+    if known is None:
         return launch
+    facts = known.scalars, known.global_size, known.offset
     arguments = list(launch.arguments)
     for name, number, memory in candidates:
         if isinstance(nbytes := memory.view.nbytes, int) and overwrites(launch.kernel, name, *facts, nbytes):

@@ -25,6 +25,7 @@ from pipeline.ir.graph import Task
 from pipeline.ir.target import DEFAULT_DEVICE
 
 _ASSIGNED = re.compile(r"(?:^|;)[ \t]*(\w+)[ \t]*=", re.MULTILINE)
+_RACES = {"race", "data-race"}  # `check`'s name and the sanitizer's for one mistake
 
 
 def lower_tasks(scope: Scope, tasks: Sequence[models.TaskTable], place: SpecPlace, parent: op.Origin) -> list[Task]:
@@ -43,11 +44,24 @@ def lower_tasks(scope: Scope, tasks: Sequence[models.TaskTable], place: SpecPlac
             parent.device,
             (*parent.within, name) if number in listed.awaited else parent.within,
             (*parent.after, *(full_names[earlier] for earlier in after)),
+            allowed=parent.allowed | _allowed(scope, tasks[number].allow, place / number / "allow"),
         )
-        task = _lower_task(scope, tasks[number], origin, place / number)
+        with scope.findings.allowing(origin.allowed):
+            task = _lower_task(scope, tasks[number], origin, place / number)
         lowered.append(replace(task, name=listed.names[number], after=tuple(listed.names[n] for n in after)))
     listed.check_reversals(lowered)
     return lowered
+
+
+def _allowed(scope: Scope, written: str | list[str] | None, place: SpecPlace) -> set[str]:
+    codes = [written] if isinstance(written, str) else written or []
+    for number, code in enumerate(codes):
+        if code not in models.ALLOWABLE_CODES:
+            remedy = did_you_mean(code, models.ALLOWABLE_CODES, f"it takes {listing(models.ALLOWABLE_CODES, 40)}")
+            problem = Problem("unknown-code", f'"{code}" is not a code that allow takes', remedy)
+            scope.findings.report(problem, place if isinstance(written, str) else place / number)
+    allowed = set(codes).intersection(models.ALLOWABLE_CODES)
+    return allowed | _RACES if allowed & _RACES else allowed
 
 
 def _lower_task(scope: Scope, task: models.TaskTable, origin: op.Origin, place: SpecPlace) -> Task:

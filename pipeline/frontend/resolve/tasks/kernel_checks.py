@@ -1,0 +1,108 @@
+"""Hold each of a user's launches against its kernel's body. `ir/footprints/mistakes/` has the analyses."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+
+from pipeline.diagnostics import Problem
+from pipeline.expr.values import Late, Size, multiply, substitute
+from pipeline.frontend.resolve.context.samples import INNER, Sample
+from pipeline.frontend.resolve.context.scope import Scope
+from pipeline.frontend.resolve.tasks.arguments import WrittenArgument
+from pipeline.frontend.spec import models
+from pipeline.frontend.spec.positions import SpecPlace
+from pipeline.ir import operations as op
+from pipeline.ir.footprints import BoundLaunch, BoundMemory, KernelLaunch, mistakes_of
+from pipeline.ir.ranges import range_problems
+from pipeline.ir.rewrite import with_values
+from pipeline.ir.usage import host_values
+from pipeline.support.dtypes import Numeric
+
+
+def check_launch(
+    scope: Scope, launch: op.Launch, given: list[WrittenArgument | None], task: models.TaskTable, place: SpecPlace
+) -> None:
+    """Check the launch as it stands, and on each sampled pass that is sure to happen. A mistake is told once."""
+    late = any(isinstance(value, Late) for value in host_values(launch))
+    passes = list(scope.flow.sure_passes())
+    written = {entry.parameter.name: entry for entry in given if entry}
+    told: set[tuple[str, str | None]] = set()
+
+    def at(key: str) -> SpecPlace:
+        return place / (key if key in task.keys else "global" if task.groups is None else "groups")
+
+    for sample in [{}, *(sample for sample in passes if late and sample)]:
+        try:
+            example = with_values(launch, partial(substitute, variables=sample)) if sample else launch
+        except Problem:
+            return  # already reported at the value itself
+        assert isinstance(example, op.Launch)
+        if problems := list(range_problems(example.range, launch.kernel)):
+            for key, problem in problems:
+                scope.findings.report(scope.on_pass(problem, sample), at(key))
+            return
+        bound = _bound(scope, example, written, sample) if passes and not scope.findings.dormant else None
+        mistakes = [each for each in mistakes_of(bound) if (each.code, each.parameter) not in told] if bound else []
+        for mistake in mistakes:
+            message = f'in task "{launch.origin.name}": {mistake.message}' if task.name else mistake.message
+            problem = scope.on_pass(Problem(mistake.code, message, mistake.help, notes=mistake.notes), sample)
+            entry = written.get(mistake.parameter or "")
+            scope.findings.report(problem, entry.place if entry else at(mistake.key), mistake.severity)
+            told.add((mistake.code, mistake.parameter))
+        if any(mistake.severity == "error" for mistake in mistakes):
+            return
+
+
+def global_size_of(launched: op.Range) -> tuple[Size, ...] | None:
+    if not launched.in_groups or launched.sizes is None:
+        return launched.sizes
+    assert launched.local is not None
+    return tuple(multiply(groups, size) for groups, size in zip(launched.sizes, launched.local, strict=False))
+
+
+def known_launch(launch: op.Launch) -> KernelLaunch | None:
+    """What is known of it before the run. None if that leaves out its range, or if it has no work-items."""
+    if any(range_problems(launch.range, launch.kernel)):
+        return None
+    sizes = _known(global_size_of(launch.range))
+    offset = _known(launch.range.offset or (0,) * len(sizes or ()))
+    if sizes is None or offset is None or 0 in sizes:
+        return None
+    scalars = {
+        parameter.name: int(argument.value)
+        for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True)
+        if isinstance(argument, op.ByValue)
+        and isinstance(argument.value, int | float)
+        and isinstance(argument.type, Numeric)
+        and "int" in argument.type.scalar
+        and float(argument.value).is_integer()
+    }
+    return KernelLaunch(launch.kernel, scalars, sizes, offset, _known(launch.range.local))
+
+
+def _known(sizes: tuple[Size, ...] | None) -> tuple[int, ...] | None:
+    whole = tuple(size for size in sizes or () if isinstance(size, int))
+    return whole if whole == sizes else None
+
+
+def _bound(
+    scope: Scope, launch: op.Launch, written: Mapping[str, WrittenArgument], sample: Sample
+) -> BoundLaunch | None:
+    if (known := known_launch(launch)) is None:
+        return None
+    arguments = {}
+    for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True):
+        if isinstance(argument, op.Memory):
+            view, raw = argument.view, written[parameter.name].raw
+            label = "this view of " * ("[" in raw or "(" in raw) + f'"{scope.short_name(view.buffer)}"'
+            element = view.element if isinstance(view.element, Numeric) else None
+            arguments[parameter.name] = BoundMemory(label, _int(view.nbytes), view.buffer, _int(view.offset), element)
+        elif isinstance(argument, op.Scratch):
+            nbytes = argument.count * argument.itemsize if isinstance(argument.count, int) else None
+            arguments[parameter.name] = BoundMemory("its local memory", nbytes)
+    return BoundLaunch(known, arguments, tuple(sorted(launch.origin.allowed)), is_inner_pass=INNER in sample)
+
+
+def _int(size: Size) -> int | None:
+    return size if isinstance(size, int) else None
