@@ -86,15 +86,15 @@ class PickledModule:
     def __init__(self, module: Module, nodes: Iterable[Node]) -> None:
         """`nodes` are all of the module's, parents first. They are pickled backwards, so pickle never recurses."""
         self._module: Module | None = module
-        self._pickled = pickle.dumps([*reversed(list(nodes)), module])
+        self.pickled = pickle.dumps([*reversed(list(nodes)), module])
 
     def __getstate__(self) -> dict[str, object]:
-        return {"_module": None, "_pickled": self._pickled}
+        return {"_module": None, "pickled": self.pickled}
 
     def get(self) -> Module:
         """The same objects each time."""
         if self._module is None:
-            self._module = pickle.loads(self._pickled)[-1]
+            self._module = pickle.loads(self.pickled)[-1]
         return self._module
 
 

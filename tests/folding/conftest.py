@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from pipeline.planner.folding import costs, teams
+from pipeline.planner.folding import costs, memo, teams
 from pipeline.runtime.execute import pace
 from pipeline.runtime.machine import OpenCLMachine
 
@@ -10,6 +10,7 @@ from pipeline.runtime.machine import OpenCLMachine
 @pytest.fixture
 def eager(monkeypatch):
     """Folds every loop that can be folded, whatever it gains."""
+    monkeypatch.setattr(memo, "remembered", lambda *arguments: arguments[-1]())  # it would not see these changes
     monkeypatch.setattr(costs, "_LEAST_SAVING", {False: 0, True: 0})
     monkeypatch.setattr(costs, "check_gain", lambda *_: None)
     monkeypatch.setattr(pace, "_SLOW_LAUNCHES", 1 << 30)

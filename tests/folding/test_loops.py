@@ -217,3 +217,25 @@ def test_plan_names_the_line_that_keeps_a_loop_on_the_host(tmp_path, code, reaso
     ]
     assert "not folded, since" in line
     assert reason in line
+
+
+def test_a_remembered_fold_follows_every_change(tmp_path, monkeypatch):
+    monkeypatch.setenv("PIPELINE_CACHE_DIR", str(tmp_path / "cache"))
+    made, own = [], loops.folded
+    monkeypatch.setattr(loops, "folded", lambda *arguments: made.append(1) or own(*arguments))
+    spec = """
+        kernels.k.file = "k.cl"
+        buffers.a = {{ dtype = "int32", shape = 1, output = true }}
+        tasks = [{{ for = "t in range(2000)", body = [{{ kernel = "f", args = ["a", "{}"], global = 1 }}] }}]
+    """
+    kernel = '#include "k.h"\nkernel void f(global int *a, int x) { *a += GAIN * x; }'
+    for gain, argument, total, makes in (
+        (1, "t % 2", 1000, 1),
+        (1, "t % 2", 1000, 1),
+        (3, "t % 2", 3000, 2),
+        (3, "t % 4", 9000, 3),
+    ):
+        write_spec(tmp_path, "", {"k.cl": kernel, "k.h": f"#define GAIN {gain}"})
+        result = job_of(tmp_path, spec.format(argument)).run({})
+        assert (result.outputs["a"][0], len(made)) == (total, makes)
+        assert result.launches < 100

@@ -10,6 +10,7 @@ from pipeline.ir.geometry import KernelLimits
 from pipeline.ir.plan import Decision, Plan, Step
 from pipeline.planner.draft import Draft
 from pipeline.planner.folding import costs
+from pipeline.planner.folding.memo import fold_of
 from pipeline.planner.linking.refusal import Refusal
 
 
@@ -26,9 +27,7 @@ def fold_loops(draft: Draft) -> Draft:
         assert isinstance(loop, op.Loop)
         try:
             costs.check_worth(step, repeats, draft.options.repeated)
-            from pipeline.planner.folding.loops import folded  # slow to import
-
-            fold, program = folded(step, plan)
+            fold, program = fold_of(step, plan)
         except Refusal as refusal:
             decisions.append(Decision(f"{loop.origin.name}: not folded, since {refusal}"))
             for inner in _loops(step.body):

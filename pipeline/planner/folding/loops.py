@@ -11,7 +11,6 @@ from pipeline.diagnostics import Problem
 from pipeline.expr.values import substitute
 from pipeline.ir import operations as op
 from pipeline.ir.folds import Fold
-from pipeline.ir.graph import Program
 from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.render import render
 from pipeline.ir.kernel.spelling import Names
@@ -37,7 +36,7 @@ _PARAMETER_BYTES = 1024  # what every device takes
 _MOST_SAMPLES = 27
 
 
-def folded(loop: Step, plan: Plan) -> tuple[Fold, Program]:
+def folded(loop: Step, plan: Plan) -> tuple[Fold, Source, ir.Module]:
     """Raises Refusal."""
     assert isinstance(loop.operation, op.Loop)
     target = plan.graph.targets[loop.operation.origin.device]
@@ -63,12 +62,10 @@ def folded(loop: Step, plan: Plan) -> tuple[Fold, Program]:
     if interface.uses_doubles:
         module = replace(module, extensions=tuple(dict.fromkeys([*module.extensions, "cl_khr_fp64"])))
 
-    origin = loop.operation.origin
     source = Source(_preamble(module, target) + render(module), options=options)
-    program = Program(f"$fold {loop.number}", origin.place, source, generated=True, module=lambda: module)
     launch = op.Launch(
-        replace(origin, when=True),
-        program.name,
+        loop.operation.origin,
+        f"$fold {loop.number}",
         Kernel(kernel.name, tuple(map(_parameter, kernel.parameters))),
         tuple(argument for _, argument in interface.parameters),
         op.Range((team.size * team.groups,), (team.size,)),
@@ -85,7 +82,7 @@ def folded(loop: Step, plan: Plan) -> tuple[Fold, Program]:
         {number: each.assumed for number, each in launches.items() if each.assumed},
         may_be_slower=team.groups > 1 or not all(map(has_one_group, launches.values())),
     )
-    return fold, program
+    return fold, source, module
 
 
 def _launches(loop: Step, around: list[dict[str, Any]]) -> Iterator[tuple[Step, list[dict[str, Any]]]]:
