@@ -110,6 +110,9 @@ class ProgramInfo:
     vendor_dependent: bool = False
     negations: Negations = Negations()
     pickled_module: PickledModule | None = field(default=None, compare=False, repr=False)
+    # Its text with each test of a vendor's macro answered, in every way. Only checks read these.
+    branches: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    refuses_itself: bool = False  # with `#error`, so no compiler builds it
 
     @property
     def module(self) -> Module | None:

@@ -25,9 +25,12 @@ def codes_in_the_source():
     """Every literal that is passed as a `code: str`, or assigned to a `code`."""
     sources = [path.read_text(encoding="utf-8") for path in (ROOT / "pipeline").rglob("*.py")]
     nodes = [
-        node for text in sources if re.search(r"Problem|Exhausted|code", text) for node in ast.walk(ast.parse(text))
+        node
+        for text in sources
+        if re.search(r"Problem|Exhausted|Mistake|code", text)
+        for node in ast.walk(ast.parse(text))
     ]
-    positions = {"Problem": 0, "Exhausted": 0, "Diagnostic": 4}
+    positions = {"Problem": 0, "Exhausted": 0, "KernelMistake": 0, "Diagnostic": 4}
     for function in (node for node in nodes if isinstance(node, ast.FunctionDef)):
         parameters = [ast.unparse(parameter) for parameter in function.args.args if parameter.arg != "self"]
         if "code: str" in parameters:

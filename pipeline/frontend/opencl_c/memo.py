@@ -36,16 +36,18 @@ class _Reading:
 _remembered: dict[str, _Reading] = {}
 
 
-def read_program(source: Source, extensions: frozenset[str] | None, address_bits: int = 64) -> ProgramInfo:
+def read_program(
+    source: Source, extensions: frozenset[str] | None, address_bits: int = 64, keeps_errors: bool = False
+) -> ProgramInfo:
     """Read a program as a device with `extensions` would, or a usual desktop device if None.
 
-    Bad source never raises: its mistakes are in the result's `errors`.
+    Bad source never raises: its mistakes are in the result's `errors`. Only with `keeps_errors` is it then cached.
     """
     key = _key(source, extensions, address_bits)
     entry = _remembered.get(key) or _stored(key)
     if entry is None or not entry.is_current():
         entry = _read(source, extensions, address_bits)
-        if not entry.program.errors:
+        if not entry.program.errors or keeps_errors:
             cache.store(_KIND, key, pickle.dumps(entry))
     if len(_remembered) >= _MOST_REMEMBERED:
         _remembered.clear()

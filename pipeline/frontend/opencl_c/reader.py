@@ -11,6 +11,7 @@ from clang.cindex import CursorKind
 
 from pipeline.diagnostics import Diagnostic, Location
 from pipeline.frontend.opencl_c import library
+from pipeline.frontend.opencl_c.branches import branch_texts
 from pipeline.frontend.opencl_c.includes import content_of, tidy_path
 from pipeline.frontend.opencl_c.layouts import element_type
 from pipeline.frontend.opencl_c.library import Cursor, kind_of
@@ -43,6 +44,7 @@ from pipeline.support.dtypes import ElementType
 _MOST_ERRORS = 10
 _FIRST_FILE = re.compile(r'^#line \d+ "(.*)"', re.MULTILINE)
 _ENABLED_EXTENSION = re.compile(r"OPENCL\s+EXTENSION\s+(cl_\w+)\s*:\s*enable")
+_ERROR_DIRECTIVE = re.compile(r"\s*#\s*error\b")
 _DECLARATIONS = range(1, 40)  # libclang's cursor kinds
 _TAGS = {
     CursorKind.STRUCT_DECL.value: "struct",
@@ -99,7 +101,15 @@ def analyse(source: Source, extensions: frozenset[str] | None, address_bits: int
 
     types, negations = dict(_named_types(declarations)), negations_before_barriers(module, calls)
     pickled = PickledModule(module, walk(module))
-    return ProgramInfo(kernels, types, headers, diagnostics, vendor_dependent, negations, pickled)
+    others = [text for path, text in texts.items() if path != MAIN_FILE]
+    branches = branch_texts(source.text, others, options) if vendor_dependent and is_plain_c else ()
+    refuses = not vendor_dependent and any(_is_error_directive(error, texts) for error in errors)
+    return ProgramInfo(kernels, types, headers, diagnostics, vendor_dependent, negations, pickled, branches, refuses)
+
+
+def _is_error_directive(error: Any, texts: dict[str, str]) -> bool:
+    lines = texts.get(str(error.location.file), "").split("\n")
+    return any(_ERROR_DIRECTIVE.match(line) for line in lines[error.location.line - 1 : error.location.line])
 
 
 def _doubt(errors: tuple[Diagnostic, ...], vendor_dependent: bool) -> Unsupported | None:

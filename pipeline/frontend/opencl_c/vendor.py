@@ -42,20 +42,46 @@ _CALL = re.compile(r"\b([a-z][a-z0-9_]*)\s*\(")
 
 
 def depends_on_vendor(texts: Iterable[str], options: SourceOptions) -> bool:
-    plain = [_ONLY_SUPPLIES.sub(r"\2", _ONLY_ENABLES.sub("", plain_text(text))) for text in texts]
+    plain = _without_harmless_tests(texts)
     found = [directive for text in plain for directive in directives(text)]
-    bodies = macro_bodies(found, options.macros)
-    settled = _SAME_EVERYWHERE | DESKTOP_EXTENSIONS | {name for name, _ in options.macros}
-    if options.standard:
-        settled |= {"__OPENCL_C_VERSION__"}
+    bodies, settled = macro_bodies(found, options.macros), _settled(options)
     code = "\n".join(map(code_of, expansions("\n".join(map(code_of, plain)), bodies)))
-    tested, used = _tested_names(found, bodies) - settled, set(IDENTIFIER.findall(code)) - settled
+    used = set(IDENTIFIER.findall(code)) - settled
     return (
-        any(map(_SET_BY_COMPILERS.match, tested | used))
-        or any(map(_RESERVED.match, tested - bodies.keys()))
+        _any_is_a_vendors(_tested_names(found, bodies) - settled, bodies)
+        or any(map(_SET_BY_COMPILERS.match, used))
         or any(map(_RESERVED_FOR_MACROS.match, used - bodies.keys()))
-        or any(map(_NOT_ALWAYS_A_MACRO.fullmatch, tested))
         or not _names_asked_for(found).isdisjoint(set(_CALL.findall(code)) - settled)
+    )
+
+
+def vendor_tests(texts: Iterable[str], options: SourceOptions) -> dict[tuple[str, str], bool]:
+    """The conditional directives that test a vendor's macro, each with whether it has one answer wherever it stands."""
+    found = [directive for text in _without_harmless_tests(texts) for directive in directives(text)]
+    bodies, settled = macro_bodies(found, options.macros), _settled(options)
+    changing = {*bodies, *(rest for keyword, rest in found if keyword == "undef")}
+    tested = {directive: _tested_names([directive], bodies) for directive in found}
+    return {
+        directive: names.isdisjoint(changing)
+        for directive, names in tested.items()
+        if _any_is_a_vendors(names - settled, bodies)
+    }
+
+
+def _without_harmless_tests(texts: Iterable[str]) -> list[str]:
+    return [_ONLY_SUPPLIES.sub(r"\2", _ONLY_ENABLES.sub("", plain_text(text))) for text in texts]
+
+
+def _settled(options: SourceOptions) -> frozenset[str]:
+    settled = _SAME_EVERYWHERE | DESKTOP_EXTENSIONS | {name for name, _ in options.macros}
+    return settled | {"__OPENCL_C_VERSION__"} if options.standard else settled
+
+
+def _any_is_a_vendors(tested: set[str], bodies: dict[str, list[str]]) -> bool:
+    return (
+        any(map(_SET_BY_COMPILERS.match, tested))
+        or any(map(_RESERVED.match, tested - bodies.keys()))
+        or any(map(_NOT_ALWAYS_A_MACRO.fullmatch, tested))
     )
 
 

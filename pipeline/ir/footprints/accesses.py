@@ -24,6 +24,7 @@ class Storage(NamedTuple):
     name: str  # a second one of the same name is "name#2"
     space: AddressSpace
     nbytes: int | None  # None for a parameter
+    itemsize: int = 1  # of a declared array's innermost elements
 
 
 class LoopCounter(NamedTuple):
@@ -62,6 +63,7 @@ class MemoryAccess:
     path: ControlPath
     phase: int  # how many barriers come before it in the text, with calls inlined
     location: Location | None
+    function: str = ""  # of an access to an image, whose offset says nothing
 
     @property
     def guards(self) -> tuple[Expr, ...]:
@@ -78,6 +80,7 @@ class KernelAccesses:
     storages: tuple[Storage, ...]
     scalars: tuple[Variable, ...]  # the integer parameters
     is_complete: bool  # False if code that could not be followed may touch anything besides
+    image_calls: tuple[MemoryAccess, ...] = ()
 
     def follows(self, storage: str) -> bool:
         """Whether it has every access to a storage of that name."""

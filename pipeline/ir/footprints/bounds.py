@@ -45,7 +45,7 @@ def is_in_bounds(launch: KernelLaunch, storage: str, nbytes: int) -> bool:
 
 
 def certain_overruns(launch: KernelLaunch, nbytes: Mapping[str, int]) -> list[Overrun]:
-    """The first of each storage in `nbytes`. Those of a declared array count bytes, not elements."""
+    """The first of each storage in `nbytes`. An array of arrays counts as one flat array."""
     executions = Executions(launch, only_certain=True)
     itemsizes = {each.name: each.type.itemsize for each in launch.kernel.parameters if each.type}
     found: dict[str, Overrun] = {}
@@ -59,11 +59,17 @@ def certain_overruns(launch: KernelLaunch, nbytes: Mapping[str, int]) -> list[Ov
                 continue
             if witness := _witness(access, executions.of(access), nbytes[name]):
                 byte, point = witness
-                itemsize = itemsizes.get(name) or 1
+                itemsize = itemsizes.get(name) or access.storage.itemsize
                 work_item = tuple(point[axis] for axis in range(len(launch.global_size)))
                 counts = byte // itemsize, nbytes[name] // itemsize
                 found[name] = Overrun(name, *counts, access.writes, work_item, access.location)
     return [found[storage.name] for storage in executions.traced.storages if storage.name in found]
+
+
+def a_work_item_of(cell: Cell, dimensions: int) -> tuple[int, ...] | None:
+    """One that surely runs the cell's statement."""
+    points = filter(None, map(cell.execution_at, _candidates(cell, Affine(1), from_last=False)))
+    return next((tuple(point[axis] for axis in range(dimensions)) for point in points), None)
 
 
 def _witness(access: MemoryAccess, cases: Cases, nbytes: int) -> tuple[int, dict[int, int]] | None:

@@ -48,10 +48,11 @@ class BoundLaunch(NamedTuple):
     arguments: Mapping[str, BoundMemory]  # by parameter; a null pointer has none
     allowed: tuple[str, ...] = ()  # the codes that its task accepts
     is_inner_pass: bool = False  # of a loop, neither first nor last: a slow analysis may pass it over
+    leaves_local_out: bool = False  # so the planner chooses the size of a group
 
 
 class KernelMistake(NamedTuple):
-    """It is shown at the argument of `parameter`, if there is one, and else at the task's `key`."""
+    """It is shown at the argument of `parameter`, if that storage has one, and else at the task's `key`."""
 
     code: str
     severity: Severity

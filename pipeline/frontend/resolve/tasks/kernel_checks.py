@@ -7,6 +7,7 @@ from functools import partial
 
 from pipeline.diagnostics import Problem
 from pipeline.expr.values import Late, Size, multiply, substitute
+from pipeline.frontend.resolve.code.readings import readings_of
 from pipeline.frontend.resolve.context.samples import INNER, Sample
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.tasks.arguments import WrittenArgument
@@ -14,6 +15,7 @@ from pipeline.frontend.spec import models
 from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir import operations as op
 from pipeline.ir.footprints import BoundLaunch, BoundMemory, KernelLaunch, mistakes_of
+from pipeline.ir.footprints.launch import KernelMistake
 from pipeline.ir.ranges import range_problems
 from pipeline.ir.rewrite import with_values
 from pipeline.ir.usage import host_values
@@ -43,7 +45,8 @@ def check_launch(
                 scope.findings.report(scope.on_pass(problem, sample), at(key))
             return
         bound = _bound(scope, example, written, sample) if passes and not scope.findings.dormant else None
-        mistakes = [each for each in mistakes_of(bound) if (each.code, each.parameter) not in told] if bound else []
+        found = _on_every_reading(scope, launch, bound) if bound else []
+        mistakes = [each for each in found if (each.code, each.parameter) not in told]
         for mistake in mistakes:
             message = f'in task "{launch.origin.name}": {mistake.message}' if task.name else mistake.message
             problem = scope.on_pass(Problem(mistake.code, message, mistake.help, notes=mistake.notes), sample)
@@ -52,6 +55,17 @@ def check_launch(
             told.add((mistake.code, mistake.parameter))
         if any(mistake.severity == "error" for mistake in mistakes):
             return
+
+
+def _on_every_reading(scope: Scope, launch: op.Launch, bound: BoundLaunch) -> list[KernelMistake]:
+    common: list[KernelMistake] | None = None
+    for kernel in readings_of(scope.resolution, launch):
+        found = mistakes_of(bound._replace(launch=bound.launch._replace(kernel=kernel)))
+        kinds = {(each.code, each.severity, each.parameter) for each in found}
+        common = [each for each in common or found if (each.code, each.severity, each.parameter) in kinds]
+        if not common:
+            break
+    return common or []
 
 
 def global_size_of(launched: op.Range) -> tuple[Size, ...] | None:
@@ -101,7 +115,8 @@ def _bound(
         elif isinstance(argument, op.Scratch):
             nbytes = argument.count * argument.itemsize if isinstance(argument.count, int) else None
             arguments[parameter.name] = BoundMemory("its local memory", nbytes)
-    return BoundLaunch(known, arguments, tuple(sorted(launch.origin.allowed)), is_inner_pass=INNER in sample)
+    allowed = tuple(sorted(launch.origin.allowed))
+    return BoundLaunch(known, arguments, allowed, INNER in sample, leaves_local_out=launch.range.local is None)
 
 
 def _int(size: Size) -> int | None:

@@ -6,11 +6,17 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from pipeline.ir.footprints.launch import BoundLaunch, KernelMistake
+from pipeline.ir.footprints.mistakes.group_sizes import group_size_mistakes
+from pipeline.ir.footprints.mistakes.images import image_mistakes
 from pipeline.ir.footprints.mistakes.overruns import overrun_mistakes
 from pipeline.ir.footprints.sets.affine import OutOfSteps
 
 # An analysis is left out once an earlier one has found an error, which may well be the cause of what it would find.
-ANALYSES: tuple[Callable[[BoundLaunch], Iterable[KernelMistake]], ...] = (overrun_mistakes,)
+ANALYSES: tuple[Callable[[BoundLaunch], Iterable[KernelMistake]], ...] = (
+    overrun_mistakes,
+    image_mistakes,
+    group_size_mistakes,
+)
 
 
 def find_mistakes(bound: BoundLaunch) -> list[KernelMistake]:

@@ -20,7 +20,7 @@ def footprint_of(kernel: Kernel, module: Module) -> Footprint | None:
         pickled = pickle.dumps(found)
     except RecursionError:
         return None
-    used = tracer.variables_used(found.accesses)
+    used = tracer.variables_used([*found.accesses, *found.image_calls])
     # A program is read again whenever this package changes, and then no stored answer may be used.
     key = os.urandom(16).hex()
     return Footprint(key, pickled, tuple(scalar.name for scalar in found.scalars if scalar in used))

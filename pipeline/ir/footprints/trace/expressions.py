@@ -17,6 +17,7 @@ from pipeline.ir.kernel.types import INT, Pointer, Record, Type, is_integer, is_
 from pipeline.support.dtypes import Numeric
 
 _VECTOR_ACCESS = re.compile(r"v(?P<verb>load|store)(?P<aligned>a?)(_half)?(?P<lanes>\d*)(_rt[enpz])?")
+_IMAGE_ACCESS = re.compile(r"(read|write)_image(f|h|i|ui)")
 
 
 class ExpressionTracer(ABC):
@@ -205,6 +206,8 @@ class ExpressionTracer(ABC):
         name, memory = call.name, self.memory
         values = [self.value(each) for each in call.arguments]
         memory.barriers += name == "work_group_barrier"
+        if _IMAGE_ACCESS.fullmatch(name) and isinstance(values[0], Address):
+            memory.record_image_call(call, values[0], self.state.path)
         for position, (argument, value) in enumerate(zip(call.arguments, values, strict=True)):
             if not isinstance(type := argument.type, Pointer) or isinstance(argument, ir.StringLiteral):
                 continue

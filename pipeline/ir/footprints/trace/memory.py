@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.diagnostics import Location
@@ -34,20 +35,33 @@ class AccessRecorder:
         self.barriers = 0
         self.is_complete = True
 
-    def new_storage(self, name: str, space: AddressSpace, nbytes: int | None = None) -> Address:
+    def new_storage(self, name: str, space: AddressSpace, nbytes: int | None = None, itemsize: int = 1) -> Address:
         unique, count = name, 1
         while unique in self.storages:
             count += 1
             unique = f"{name}#{count}"
-        self.storages[unique] = Storage(unique, space, nbytes)
+        self.storages[unique] = Storage(unique, space, nbytes, itemsize)
         return self._start_of(self.storages[unique])
 
     def address_of(self, variable: ir.Variable) -> Address:
         if variable.space == "private" and not isinstance(variable.type, ArrayOf):
             return self.nowhere()
         if variable not in self._declared:
-            (self._declared[variable],) = self.new_storage(variable.name, variable.space, size_of(variable.type))[0]
+            element = variable.type
+            while isinstance(element, ArrayOf):
+                element = element.element
+            sizes = size_of(variable.type), size_of(element) or 1
+            (self._declared[variable],) = self.new_storage(variable.name, variable.space, *sizes)[0]
         return self._start_of(self._declared[variable])
+
+    def image(self, name: str) -> Address:
+        """No pointer can reach it, so it is not among the storages."""
+        return self._start_of(Storage(name, "global", None))
+
+    def record_image_call(self, call: ir.BuiltinCall, image: Address, path: ControlPath) -> None:
+        first, writes = len(self.accesses), call.name.startswith("write")
+        self.record(ByteRun(image, 1, True, call.location), path, reads=not writes, writes=writes)
+        self.accesses[first:] = [replace(each, function=call.name) for each in self.accesses[first:]]
 
     def nowhere(self) -> Address:
         return Address({}, self._pool.number(0, ULONG))

@@ -45,6 +45,8 @@ class StatementTracer(ExpressionTracer):
         for parameter, variable in zip(self._kernel.parameters, function.parameters, strict=False):
             if isinstance(variable.type, Pointer):
                 self.bind(variable, self.memory.new_storage(parameter.name, variable.type.space))
+            elif parameter.kind == "image":
+                self.bind(variable, self.memory.image(parameter.name))
             elif is_integer(variable.type):
                 self.bind(variable, self.pool.unknown(variable.type, parameter.name))
                 scalars.append(self.pool.created[-1])
@@ -54,7 +56,9 @@ class StatementTracer(ExpressionTracer):
             self.declare(declaration)
         self._run(function.body, self.state)
         memory = self.memory
-        return KernelAccesses(tuple(memory.accesses), (*memory.storages.values(),), tuple(scalars), memory.is_complete)
+        accesses = tuple(each for each in memory.accesses if not each.function)
+        image_calls = tuple(each for each in memory.accesses if each.function)
+        return KernelAccesses(accesses, (*memory.storages.values(),), tuple(scalars), memory.is_complete, image_calls)
 
     def variables_used(self, accesses: Iterable[MemoryAccess]) -> set[ir.Variable]:
         steps = {id(step): step for access in accesses for step in (access.offset, *access.path)}
