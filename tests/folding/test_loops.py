@@ -4,17 +4,14 @@ import json
 
 import numpy as np
 import pytest
+from folding.jobs import job_of, note, said
 from folding.random_loops import spec_of
 from numpy.testing import assert_array_equal
 from support import cli, write_spec
 
 import pipeline
-from pipeline.engine.job import Job, resolve_on
-from pipeline.frontend.resolve import Request
-from pipeline.planner import Options
 from pipeline.planner.folding import loops
 from pipeline.runtime.execute import folds, pace
-from pipeline.runtime.machine import OpenCLMachine
 
 RING = """
     kernels.k.source = '''
@@ -37,20 +34,6 @@ def ring(passes):
     for t in range(passes):
         a = np.roll(a, -1) * np.uint32(3) + np.uint32(t)
     return a
-
-
-def job_of(folder, text, **options):
-    machine = OpenCLMachine()
-    graph = resolve_on(machine, write_spec(folder, text), Request()).graph
-    return Job(graph, machine, Options(**options))
-
-
-def said(job):
-    return [decision.text for decision in job.plan.decisions if "folded" in decision.text]
-
-
-def note(at, whole=0, real=0.0, **keys):
-    return {"kernel": "note", "args": ["whole", "real", at, whole, real], "global": 1, **keys}
 
 
 @pytest.mark.parametrize(("switch", "is_folded"), [((), True), (("--no-fold",), False), (("--serial",), False)])
