@@ -12,7 +12,7 @@ from folding.random_loops import toml
 FULL = bool(os.environ.get("PIPELINE_FULL_SWEEP"))
 ITEMS = 7 * 256
 
-OF_ONE = """acos acosh acospi asin asinh asinpi atan atanh atanpi cbrt ceil cos cosh cospi degrees erf erfc exp exp2
+OF_ONE = """acosh acospi asin asinh asinpi atan atanh atanpi cbrt ceil cos cosh cospi degrees erf erfc exp exp2
 exp10 expm1 fabs floor lgamma log log2 log10 log1p logb radians rint round sign sin sinh sinpi sqrt tan tanh tanpi
 tgamma trunc"""
 OF_TWO = "atan2 atan2pi copysign fdim fmax fmin fmod hypot max maxmag min minmag nextafter pow powr remainder step"

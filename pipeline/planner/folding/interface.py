@@ -82,6 +82,8 @@ class Interface:
 
     def memory(self, buffer: str) -> Proxy:
         slot = self._plan.slot_of[buffer]
+        if self._plan.graph.buffers[buffer].image:
+            raise Refusal(f'"{buffer}" is an image, and changes within the loop')
         if slot not in self._made:
             whole = op.Memory(self._plan.graph.buffers[buffer].view, "update", from_start=True)
             self._made[slot] = self.parameter(f"memory_{len(self.parameters)}", BYTES, whole)

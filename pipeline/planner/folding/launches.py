@@ -11,10 +11,22 @@ from typing import Any
 import numpy as np
 
 from pipeline.diagnostics import Problem
-from pipeline.expr.values import GLOBAL_SIZE, LOCAL_SIZE, Late, Size, Value, ceil_div, fold, multiply, substitute
+from pipeline.expr.values import (
+    GLOBAL_SIZE,
+    LOCAL_SIZE,
+    Late,
+    Size,
+    Value,
+    ceil_div,
+    fold,
+    kind_of,
+    multiply,
+    substitute,
+)
 from pipeline.ir import operations as op
 from pipeline.ir.geometry import KernelLimits, Piece, Sizes, uses_launch_sizes
 from pipeline.ir.kernel import nodes as ir
+from pipeline.ir.kernel.analysis.polling import polling_loop
 from pipeline.ir.kernel.analysis.uniformity import divergent_barrier
 from pipeline.ir.kernel.build import ULONG, BlockBuilder, Proxy, query
 from pipeline.ir.kernel.traversal import children, find
@@ -64,7 +76,13 @@ class PlayedLaunch:
 
     @cached_property
     def divergent_barrier(self) -> ir.Barrier | None:
-        return divergent_barrier(self.body.module) if self.cooperates else None
+        if not self.cooperates:
+            return None
+        given = zip(self.body.entry.parameters, self.arguments, strict=True)
+        memories = {parameter: argument for parameter, argument in given if isinstance(argument, op.Memory)}
+        written = {each.view.buffer for each in memories.values() if each.access in ("write", "update")}
+        unsteady = [parameter for parameter, each in memories.items() if each.view.buffer in written]
+        return divergent_barrier(self.body.module, () if self.sizes == self.local else unsteady)
 
     @cached_property
     def weight(self) -> int:
@@ -86,6 +104,8 @@ def played(step: Step, plan: Plan, passes: Sequence[Mapping[str, Any]]) -> Playe
     if isinstance(operation, op.Launch):
         body = body_of(plan.graph.programs[operation.program], operation.kernel.name, target)
         launch = _sized(operation, body, target)
+        if launch.sizes != launch.local and (waiting := polling_loop(body.module)):
+            raise Refusal(f"the work-groups of {body.name} may wait for each other", waiting.location)
     else:
         assert isinstance(operation, op.Copy | op.Fill)
         if any(plan.graph.buffers[use.buffer].image for use in uses(operation)):
@@ -125,6 +145,7 @@ def _sized(launch: op.Launch, body: KernelBody, target: Target) -> PlayedLaunch:
             multiply(fold("whole_number", groups, "a size in groups"), size)
             for groups, size in zip(sizes, local, strict=True)
         )
+    sizes = tuple(fold("whole_number", size, "a size") if kind_of(size) == "float" else size for size in sizes)
     group = tuple(int(size) for size in local if not isinstance(size, Late)) if local else None
     own_sizes = {GLOBAL_SIZE.name: fold("list", *sizes), LOCAL_SIZE.name: group}
     arguments = tuple(_with_sizes(argument, own_sizes, body.name) for argument in launch.arguments)

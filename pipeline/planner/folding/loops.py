@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -32,7 +33,7 @@ from pipeline.planner.linking.options import shared_options
 from pipeline.planner.linking.refusal import Refusal
 
 _WAITING = Path(__file__).with_name("waiting.cl")
-_PARAMETER_BYTES = 1024  # what every device takes
+_PARAMETER_BYTES, _CONSTANT_PARAMETERS = 1024, 8  # what every device takes
 _MOST_SAMPLES = 27
 
 
@@ -47,7 +48,7 @@ def folded(loop: Step, plan: Plan) -> tuple[Fold, Source, ir.Module]:
     costs.check_gain(loop, times, team.groups)
     options, bodies = shared_options([launch.body for launch in launches.values()], target)
 
-    names = Names()
+    names = Names(re.findall(r"pipeline_\w+", _WAITING.read_text(encoding="utf-8")))
     players = {
         number: Player(replace(launch, body=body), seating_for(launch, team, target), names)
         for (number, launch), body in zip(launches.items(), bodies, strict=True)
@@ -56,7 +57,9 @@ def folded(loop: Step, plan: Plan) -> tuple[Fold, Source, ir.Module]:
     kernel = LoopWriter(loop, plan, interface, team, players).kernel()
     if interface.uses_doubles and RELAXED_MATHS.intersection(options):
         raise Refusal("it works out floats between launches, which the kernels' relaxed maths would round otherwise")
-    if sum(max(8, size_of(parameter.type)) for parameter in kernel.parameters) > _PARAMETER_BYTES:
+    types = [parameter.type for parameter in kernel.parameters]
+    constant = sum(isinstance(type, Pointer) and type.space == "constant" for type in types)
+    if sum(max(8, size_of(type)) for type in types) > _PARAMETER_BYTES or constant > _CONSTANT_PARAMETERS:
         raise Refusal("it has more buffers and values than one kernel can take")
     module = linked([player.callee.module for player in players.values()], kernel)
     if interface.uses_doubles:

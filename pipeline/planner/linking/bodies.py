@@ -19,8 +19,8 @@ from pipeline.planner.linking.refusal import Refusal
 _TIED_TO_THE_LAUNCH = re.compile(
     r"get_(?!image_|work_dim)|(async_)?work_group_|sub_group_|intel_|wait_group_events|printf|enqueue_|clock_|__"
 )
-# A CPU's compiler may round these one way in vector code, and another way outside it.
-_VARIES_ON_A_CPU = re.compile(r"native_|half_|fast_|(rsqrt|normalize)$")
+# A CPU's compiler may round these one way in vector code, and another way outside it. For acos, only a NaN differs.
+_VARIES_ON_A_CPU = re.compile(r"native_|half_|fast_|(rsqrt|normalize|acos)$")
 RELAXED_MATHS = frozenset(
     f"-cl-{name}"
     for name in (

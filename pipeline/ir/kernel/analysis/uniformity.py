@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.traversal import children, find, walk
 from pipeline.ir.kernel.types import Pointer
 
 
-def divergent_barrier(module: ir.Module) -> ir.Barrier | None:
-    """A barrier that only some work-items might reach. The module is one kernel with all that it calls."""
+def divergent_barrier(module: ir.Module, unsteady: Iterable[ir.Variable] = ()) -> ir.Barrier | None:
+    """A barrier that only some work-items might reach. The module is one kernel with all that it calls.
+
+    `unsteady` has the pointers to memory that other groups may write meanwhile, such as a flag to end a search.
+    """
     analysis = _Divergence(module)
+    analysis.varying.update(unsteady)
     while True:
         before = len(analysis.varying)
         for function in module.functions:

@@ -1,0 +1,113 @@
+"""Loops at the edge of what folds: each gives the host's results, or stays on the host for a reason."""
+
+import pytest
+from folding.jobs import both_ways, job_of, outcome, said
+from folding.random_loops import toml
+
+from pipeline.planner.folding import control
+
+LAUNCH = {"kernel": "f", "global": 64}
+IN_GROUPS = LAUNCH | {"local": 16}
+BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
+IMAGES = "".join(
+    f"buffers.{name} = {{ dtype = 'float32', shape = [8, 8], fill = 'i', image = true }}\n" for name in "pq"
+)
+
+
+def spec(code, body=(LAUNCH,), parameters="", helpers="", more="", after=()):
+    return f"""
+        tasks = {toml([{"for": "t in range(5)", "body": list(body)}, *after])}
+        kernels.k.source = '''{helpers}
+        kernel void f(global float *a, volatile global int *flag, int t{parameters}) {{
+            int i = get_global_id(0);
+            {code}
+        }}'''
+        buffers.a = {{ dtype = "float32", shape = 64, fill = "i", output = true }}
+        buffers.b = {{ like = "a", output = true }}
+        buffers.flag = {{ dtype = "int32", shape = 1, output = true }}
+        {more}
+    """
+
+
+def clashing(size):
+    declared = f"typedef struct {{ float x[{size}]; }} box; constant float gain = {size};"
+    return f"{declared} float scaled(box b) {{ return b.x[{size - 1}] * gain; }}"
+
+
+SAMPLER = {"sampler": {"normalized": False, "address": "clamp_to_edge", "filter": "nearest"}}
+FOLDED = {
+    "a range that is a whole float": spec("a[i] += t;", [LAUNCH | {"global": "64 / 2**t"}]),
+    "the names of the fold's own code": spec(
+        "int shared = 1, exchange = 2; a[i] = acquire(arrive(a[i])) + shared + exchange;",
+        helpers="float arrive(float x) { return x + 1; } float acquire(float x) { return x / 2; }",
+    ),
+    "the same names in two programs": spec(
+        "a[i] = scaled((box){{a[i]}});",
+        [LAUNCH, LAUNCH | {"kernel": "g"}],
+        helpers=clashing(1),
+        more=f"kernels.j.source = '{clashing(2)} kernel void g(global float *a) "
+        "{ a[get_global_id(0)] += scaled((box){{1, 5}}); }'",
+    ),
+    "an image, a sampler and a null": spec(
+        "a[i] += read_imagef(p, s, (int2)(t, i / 8)).x + (none ? 1 : 2);",
+        [LAUNCH | {"args": {"s": SAMPLER, "none": {"null": True}}}],
+        ", read_only image2d_t p, sampler_t s, global int *none",
+        more=IMAGES,
+    ),
+    "views that move": spec(
+        "a[i] += t;", [LAUNCH | {"args": {"a": "a[t:]"}, "global": 8}, {"compute": "a[1:] = a[:-1]"}]
+    ),
+    "a compare-and-swap": spec("int old; do old = *flag; while (atomic_cmpxchg(flag, old, old + t) != old);"),
+    "a flag that only its own group sets": spec(
+        f"if (*flag > 2) return; {BARRIER} if (!i) *flag = t;", [LAUNCH | {"local": 64}]
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FOLDED)
+def test_it_folds_with_the_same_result(tmp_path, with_tickets, name):
+    folded, serial = both_ways(tmp_path, FOLDED[name])
+    assert folded.plan.folds, said(folded)
+    assert isinstance(expected := outcome(serial), dict)
+    assert outcome(folded) == expected
+
+
+REFUSED = [
+    (spec("a[i]++;", [LAUNCH, {"swap": ["p", "q"]}], more=IMAGES), "is an image, and changes within the loop"),
+    (spec(f"if (*flag) return; {BARRIER} if (a[i] > 9) *flag = 1;", [IN_GROUPS]), "might not reach a barrier"),
+    (spec("atomic_inc(flag); while (*flag < 64 * t);", [IN_GROUPS]), "may wait for each other"),
+    (spec("atomic_inc(flag); for (;;) if (atomic_add(flag, 0) >= 64) break;", [IN_GROUPS]), "may wait for each other"),
+    (
+        spec(
+            "a[i] += c[0];",
+            [LAUNCH | {"args": {"c": f"c{n}"}} for n in range(9)],
+            ", constant float *c",
+            more="\n".join(f"buffers.c{n} = {{ like = 'a', fill = {n} }}" for n in range(9)),
+        ),
+        "more buffers and values than one kernel can take",
+    ),
+]
+
+
+@pytest.mark.parametrize(("text", "reason"), REFUSED, ids=range(len(REFUSED)))
+def test_it_stays_on_the_host(tmp_path, eager, text, reason):
+    assert reason in said(job_of(tmp_path, text))[0]
+
+
+@pytest.mark.parametrize(
+    ("code", "is_repeated"),
+    [
+        ("b[i] = a[63 - i];", True),
+        (f"local float part[64]; part[i] = a[i]; {BARRIER} if (i == 0) b[0] = part[7];", True),
+        ("if (a[i] > 9) b[0] = i;", False),
+        (f"local int winner; if (a[i] > 9) winner = i; {BARRIER} if (i == 0) b[0] = winner;", False),
+        ("i /= 2; b[i] = get_global_id(0);", False),
+    ],
+)
+def test_groups_repeat_a_launch_only_if_all_get_the_same(tmp_path, with_tickets, monkeypatch, code, is_repeated):
+    answers, own = set(), control.can_be_repeated
+    monkeypatch.setattr(control, "can_be_repeated", lambda *arguments: answers.add(own(*arguments)))
+    body = [LAUNCH | {"local": 64}, {"kernel": "g", "global": 1024, "local": 64}]
+    helpers = "kernel void g(global int *flag) { atomic_inc(flag); }"
+    job_of(tmp_path, spec(code, body, ", global float *b", helpers))
+    assert answers == {is_repeated}
