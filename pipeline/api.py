@@ -42,7 +42,7 @@ class _Planned(NamedTuple):
 
 def check(path: str | os.PathLike[str], *, params: Mapping[str, Any] | None = None) -> list[Diagnostic]:
     """The errors and warnings in a spec. It needs no device, and runs nothing that the spec names."""
-    return list(resolve(Path(path), Request(params=params or {})).diagnostics)
+    return list(resolve(Path(path), Request(params=params or {}, proves=True)).diagnostics)
 
 
 def load(

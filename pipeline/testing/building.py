@@ -24,4 +24,4 @@ def check_on_device(path: Path, request: Request, devices: Sequence[str]) -> Out
             make_plan(outcome.graph, Options())  # it knows whether the buffers fit
     except SpecError as error:
         found += error.diagnostics
-    return Outcome(outcome.graph, tuple(found), (*absent, *outcome.unchecked))
+    return Outcome(outcome.graph, tuple(found), (*absent, *outcome.unchecked), coverage=outcome.coverage)

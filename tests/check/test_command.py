@@ -67,6 +67,20 @@ def test_json(tmp_path):
     assert [(note["file"], note["line"]) for note in found["notes"]] == [("spec.toml", 3)]
 
 
+def test_coverage(tmp_path):
+    write_spec(tmp_path, OVERRUN + '[[tasks]]\nname = "short"\nkernel = "next"\nglobal = 3\n')
+    result = cli("check", "spec.toml", "--coverage", "--format", "json", cwd=tmp_path)
+    shown = json.loads(result.stdout)
+    assert [found["code"] for found in shown["diagnostics"]] == ["out-of-bounds"]
+    place = {"argument": "a", "file": "spec.toml", "line": 3}
+    assert shown["coverage"] == [
+        {"task": "next", "verdict": "out-of-bounds", "reason": 'next writes a[4], but "a" has 4 elements', **place},
+        {"task": "short", "verdict": "proved", "reason": "every access stays in bounds", **place},
+    ]
+    assert result.stderr == "checked 1 spec: 1 error\nproved 1 of 2 pointer and local arguments in bounds\n"
+    assert cli("check", ".", "--coverage", cwd=tmp_path).stdout.endswith('spec.toml:3: proved: a in task "short"\n')
+
+
 def test_github_annotations_keep_names_as_text(tmp_path):
     write_spec(tmp_path, '"100%\\n::error::x" = 1\n[buffers]', name="a,b:c.toml")
     (line,) = cli("check", ".", "--format", "github", cwd=tmp_path).stdout.splitlines()

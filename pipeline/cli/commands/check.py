@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,6 +14,7 @@ from pipeline.diagnostics import Diagnostic, RunError, SpecError, counted
 
 if TYPE_CHECKING:
     from pipeline.frontend.resolve import Outcome, Request
+    from pipeline.frontend.resolve.request import ArgumentVerdict
 
 Paths = Annotated[
     list[Path], typer.Argument(metavar="PATH...", help="Specs, or folders to search for them.", show_default=False)
@@ -35,6 +37,10 @@ def command(
     ] = FindingsFormat.TEXT,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     build: Annotated[bool, typer.Option("--build", help="Also compile the kernels on a device.")] = False,
+    coverage: Annotated[
+        bool,
+        typer.Option("--coverage", help="List each pointer and local argument, and whether it is proved in bounds."),
+    ] = False,
     devices: common.Devices = None,
 ) -> None:
     """Find the mistakes in specs and their kernels. It needs no device, and runs nothing.
@@ -46,7 +52,10 @@ def command(
 
     if devices and not build:
         raise SpecError("--device has no meaning without --build\n  help: add --build, or leave --device out")
-    request, specs = common.request_from(sets, inputs), find_specs(paths)
+    if coverage and shown_as is FindingsFormat.SARIF:
+        raise SpecError("SARIF has no place for --coverage\n  help: use --format json, or leave --coverage out")
+    request, specs = replace(common.request_from(sets, inputs), proves=True), find_specs(paths)
+    verdicts: list[ArgumentVerdict] = []
     # Specs that share a kernel share its mistakes, which are told once.
     found: dict[Diagnostic, None] = {}
     left: dict[Diagnostic, None] = {}
@@ -54,10 +63,17 @@ def command(
         outcome = _built(spec, request, devices or []) if build else resolve(spec, request)
         found.update(dict.fromkeys(outcome.diagnostics))
         left.update(dict.fromkeys(outcome.unchecked))
-    _show(list(found), shown_as)
+        verdicts += outcome.coverage
+    if coverage:
+        _show_with_coverage(list(found), verdicts, shown_as)
+    else:
+        _show(list(found), shown_as)
     _tell_what_is_left(list(left))
     errors = sum(diagnostic.severity == "error" for diagnostic in found)
     common.tell(_summary(len(specs), errors, len(found) - errors, len(left)))
+    if verdicts:
+        proved = sum(each.verdict == "proved" for each in verdicts)
+        common.tell(f"proved {proved} of {counted(len(verdicts), 'pointer and local argument')} in bounds")
     if errors or (strict and found):
         raise typer.Exit(common.WRONG)
 
@@ -86,6 +102,20 @@ def _show(diagnostics: list[Diagnostic], shown_as: FindingsFormat) -> None:
     else:
         for diagnostic in diagnostics:
             print(annotations.github_annotation(diagnostic))
+
+
+def _show_with_coverage(
+    diagnostics: list[Diagnostic], verdicts: list[ArgumentVerdict], shown_as: FindingsFormat
+) -> None:
+    from pipeline.report.annotations import diagnostics_json
+    from pipeline.report.coverage import coverage_json, coverage_text
+
+    if shown_as is FindingsFormat.JSON:
+        common.print_json({"diagnostics": diagnostics_json(diagnostics), "coverage": coverage_json(verdicts)})
+        return
+    _show(diagnostics, shown_as)
+    if verdicts:
+        print(coverage_text(verdicts), flush=True)
 
 
 def _tell_what_is_left(left: list[Diagnostic]) -> None:

@@ -60,7 +60,8 @@ def _outcome(path: Path, resolution: Resolution) -> Outcome:
         graph = _build(scope, batch)
     except Problem as problem:
         findings.report(problem, Location(str(path)), always=True)
-    return Outcome(graph, _in_reading_order(findings.diagnostics), _in_reading_order(findings.unchecked), batch)
+    found, unchecked = _in_reading_order(findings.diagnostics), _in_reading_order(findings.unchecked)
+    return Outcome(graph, found, unchecked, batch, tuple(resolution.coverage))
 
 
 def _open_batch(scope: Scope) -> Batch | None:
@@ -89,6 +90,10 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
     required = check_requirements(scope, replace(root, name="_requires"), scope.place / "params" / "_requires")
     tasks = lower_tasks(scope, scope.spec.tasks, scope.place / "tasks", root)
     body = operations_of(tasks)
+    if resolution.request.proves and resolution.launch_checks:
+        from pipeline.frontend.resolve.proofs.verdicts import verdicts_on
+
+        resolution.coverage = verdicts_on(resolution, body, batch)
     body += check_results(scope, root, scope.place / "params" / "_ensures")
     row_counts = find_row_counts(scope)
     row_variables = {name: resolution.draft.fresh("rows") for name in row_counts}

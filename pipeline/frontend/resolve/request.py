@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
-from pipeline.diagnostics import Diagnostic, Problem, SpecError
+from pipeline.diagnostics import Diagnostic, Location, Problem, SpecError
 from pipeline.formats import DataPath, Header
 from pipeline.ir.graph import Graph, Program
 from pipeline.ir.kernels import ProgramInfo
@@ -56,6 +56,17 @@ class Request:
     item: Item | None = None  # of the batch; the first if None
     builds: bool = False  # the machine compiles every program, even one that parses cleanly
     testing: bool = False  # also bring back the buffers that `expect` compares
+    proves: bool = False  # also search every pass of each loop, and give `Outcome.coverage`
+
+
+class ArgumentVerdict(NamedTuple):
+    """Whether a pointer or `local` argument stays in bounds. `location` is the access in question, or the kernel."""
+
+    task: str
+    argument: str
+    verdict: Literal["proved", "out-of-bounds", "unknown"]
+    reason: str
+    location: Location
 
 
 @dataclass(frozen=True)
@@ -66,6 +77,7 @@ class Outcome:
     diagnostics: tuple[Diagnostic, ...]
     unchecked: tuple[Diagnostic, ...] = ()  # what was left out, as the errors that a run would give
     batch: Batch | None = None
+    coverage: tuple[ArgumentVerdict, ...] = ()
 
     @property
     def errors(self) -> list[Diagnostic]:

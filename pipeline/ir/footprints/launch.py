@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from pipeline.diagnostics import Location, Note, Severity
+from pipeline.expr.values import Value
 from pipeline.ir.kernels import Kernel
 from pipeline.support.dtypes import Numeric
 
@@ -61,6 +62,28 @@ class KernelMistake(NamedTuple):
     notes: tuple[Note, ...]  # the kernel's lines, each with the work-item that shows the mistake
     parameter: str | None = None
     key: str = "kernel"
+
+
+class LateLaunch(NamedTuple):
+    """A launch on many passes. Its values are a spec's, and may be late; equal ones stand for one number."""
+
+    kernel: Kernel
+    scalars: Mapping[str, Value]
+    nbytes: Mapping[str, Value]  # of each pointer parameter
+    global_size: tuple[Value, ...]
+    offset: tuple[Value, ...]
+    local_size: tuple[Value, ...] | None
+    passes: tuple[str, ...]  # the variables that count its loops' passes from 0
+    conditions: tuple[Value, ...]  # these hold whenever it is launched
+
+
+class Doubt(NamedTuple):
+    """Why a storage is not proved in bounds."""
+
+    reason: str
+    location: Location | None = None
+    is_final: bool = False  # knowing the passes one by one would not help
+    suspects: tuple[tuple[int, tuple[int, ...]], ...] = ()  # launches, each with passes on which it may overrun
 
 
 def work_item_text(ids: tuple[int, ...]) -> str:

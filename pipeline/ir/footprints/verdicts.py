@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar, cast
 
-from pipeline.ir.footprints.launch import BoundLaunch, KernelLaunch, KernelMistake
+from pipeline.ir.footprints.launch import BoundLaunch, Doubt, KernelLaunch, KernelMistake, LateLaunch
 from pipeline.ir.kernels import Kernel
 from pipeline.support import cache
 
@@ -27,6 +27,15 @@ def mistakes_of(bound: BoundLaunch) -> list[KernelMistake]:
         return find_mistakes(bound)
 
     return _answer(bound.launch, bound[1:], work_out) if bound.launch.kernel.footprint else []
+
+
+def doubts_of(launches: Sequence[LateLaunch], storages: Sequence[str]) -> dict[str, Doubt]:
+    def work_out() -> dict[str, Doubt]:
+        from pipeline.ir.footprints.proofs import doubts_about
+
+        return doubts_about(launches, storages)
+
+    return _answer(KernelLaunch(launches[0].kernel, {}, ()), [storages, *(each[1:] for each in launches)], work_out)
 
 
 def overwrites(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from pipeline.expr.values import Kind
 from pipeline.frontend.resolve.context.budget import Budget
@@ -11,7 +11,10 @@ from pipeline.frontend.resolve.context.devices import DeviceTargets
 from pipeline.frontend.resolve.context.draft import GraphDraft
 from pipeline.frontend.resolve.context.findings import SpecFindings
 from pipeline.frontend.resolve.context.spec_files import SpecFiles
-from pipeline.frontend.resolve.request import Request
+from pipeline.frontend.resolve.request import ArgumentVerdict, Request
+
+if TYPE_CHECKING:
+    from pipeline.frontend.resolve.tasks.kernel_checks import LaunchCheck
 
 T = TypeVar("T")
 
@@ -25,6 +28,8 @@ class Resolution:
         self.devices = DeviceTargets(request.machine, self.findings)
         self.files = SpecFiles()
         self.draft = GraphDraft()
+        self.launch_checks: dict[str, LaunchCheck] = {}  # by task
+        self.coverage: list[ArgumentVerdict] = []
 
 
 def to_fixed_point(request: Request, work: Callable[[Resolution], T]) -> T:

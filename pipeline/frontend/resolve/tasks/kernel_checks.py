@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from pipeline.diagnostics import Problem
-from pipeline.expr.values import Late, Size, multiply, substitute
+from pipeline.expr.values import Late, Size, Value, is_list, items_of, multiply, substitute
 from pipeline.frontend.resolve.code.readings import readings_of
 from pipeline.frontend.resolve.context.samples import INNER, Sample
 from pipeline.frontend.resolve.context.scope import Scope
@@ -22,39 +22,68 @@ from pipeline.ir.usage import host_values
 from pipeline.support.dtypes import Numeric
 
 
-def check_launch(
-    scope: Scope, launch: op.Launch, given: list[WrittenArgument | None], task: models.TaskTable, place: SpecPlace
-) -> None:
-    """Check the launch as it stands, and on each sampled pass that is sure to happen. A mistake is told once."""
-    late = any(isinstance(value, Late) for value in host_values(launch))
-    passes = list(scope.flow.sure_passes())
-    written = {entry.parameter.name: entry for entry in given if entry}
-    told: set[tuple[str, str | None]] = set()
+class LaunchCheck:
+    """A mistake is told once, for the first pass that shows it."""
 
-    def at(key: str) -> SpecPlace:
-        return place / (key if key in task.keys else "global" if task.groups is None else "groups")
+    def __init__(
+        self,
+        scope: Scope,
+        launch: op.Launch,
+        given: list[WrittenArgument | None],
+        task: models.TaskTable,
+        place: SpecPlace,
+    ) -> None:
+        self.launch = launch
+        self.overruns: dict[str, Problem] = {}  # by storage, allowed or not
+        self._scope, self._task, self._place = scope, task, place
+        self._written = {entry.parameter.name: entry for entry in given if entry}
+        self._told: set[tuple[str, str | None]] = set()
+        self._may_not_run = bool(scope.findings.dormant)
 
-    for sample in [{}, *(sample for sample in passes if late and sample)]:
-        try:
-            example = with_values(launch, partial(substitute, variables=sample)) if sample else launch
-        except Problem:
-            return  # already reported at the value itself
-        assert isinstance(example, op.Launch)
-        if problems := list(range_problems(example.range, launch.kernel)):
-            for key, problem in problems:
-                scope.findings.report(scope.on_pass(problem, sample), at(key))
+    def check_sampled_passes(self) -> None:
+        """Check the launch as it stands, and on each sampled pass that is sure to happen."""
+        scope, launch = self._scope, self.launch
+        late = any(isinstance(value, Late) for value in host_values(launch))
+        passes = list(scope.flow.sure_passes())
+        for sample in [{}, *(sample for sample in passes if late and sample)]:
+            try:
+                example = with_values(launch, partial(substitute, variables=sample)) if sample else launch
+            except Problem:
+                return  # already reported at the value itself
+            assert isinstance(example, op.Launch)
+            if problems := list(range_problems(example.range, launch.kernel)):
+                for key, problem in problems:
+                    scope.findings.report(scope.on_pass(problem, sample), self._at(key))
+                return
+            bound = _bound(scope, example, self._written, sample) if passes and not self._may_not_run else None
+            mistakes = _on_every_reading(scope, launch, bound) if bound else []
+            for mistake in mistakes:
+                self._tell(mistake, sample)
+            if any(mistake.severity == "error" for mistake in mistakes):
+                return
+
+    def look_for_overruns(self, example: op.Launch, sample: Sample) -> None:
+        """On one more pass that is sure to happen."""
+        bound = None if self._may_not_run else _bound(self._scope, example, self._written, sample)
+        if bound:
+            for mistake in _on_every_reading(self._scope, example, bound._replace(allowed=(), is_inner_pass=True)):
+                if mistake.code == "out-of-bounds":
+                    self._tell(mistake, sample)
+
+    def _tell(self, mistake: KernelMistake, sample: Sample) -> None:
+        if (mistake.code, mistake.parameter) in self._told:
             return
-        bound = _bound(scope, example, written, sample) if passes and not scope.findings.dormant else None
-        found = _on_every_reading(scope, launch, bound) if bound else []
-        mistakes = [each for each in found if (each.code, each.parameter) not in told]
-        for mistake in mistakes:
-            message = f'in task "{launch.origin.name}": {mistake.message}' if task.name else mistake.message
-            problem = scope.on_pass(Problem(mistake.code, message, mistake.help, notes=mistake.notes), sample)
-            entry = written.get(mistake.parameter or "")
-            scope.findings.report(problem, entry.place if entry else at(mistake.key), mistake.severity)
-            told.add((mistake.code, mistake.parameter))
-        if any(mistake.severity == "error" for mistake in mistakes):
-            return
+        self._told.add((mistake.code, mistake.parameter))
+        origin, entry = self.launch.origin, self._written.get(mistake.parameter or "")
+        message = f'in task "{origin.name}": {mistake.message}' if self._task.name else mistake.message
+        problem = self._scope.on_pass(Problem(mistake.code, message, mistake.help, notes=mistake.notes), sample)
+        if mistake.code == "out-of-bounds" and mistake.parameter:
+            self.overruns[mistake.parameter] = problem
+        if mistake.code not in origin.allowed:
+            self._scope.findings.report(problem, entry.place if entry else self._at(mistake.key), mistake.severity)
+
+    def _at(self, key: str) -> SpecPlace:
+        return self._place / (key if key in self._task.keys else "global" if self._task.groups is None else "groups")
 
 
 def _on_every_reading(scope: Scope, launch: op.Launch, bound: BoundLaunch) -> list[KernelMistake]:
@@ -84,15 +113,21 @@ def known_launch(launch: op.Launch) -> KernelLaunch | None:
     if sizes is None or offset is None or 0 in sizes:
         return None
     scalars = {
-        parameter.name: int(argument.value)
-        for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True)
-        if isinstance(argument, op.ByValue)
-        and isinstance(argument.value, int | float)
-        and isinstance(argument.type, Numeric)
-        and "int" in argument.type.scalar
-        and float(argument.value).is_integer()
+        name: int(value)
+        for name, value in integer_arguments(launch)
+        if isinstance(value, int | float) and float(value).is_integer()
     }
     return KernelLaunch(launch.kernel, scalars, sizes, offset, _known(launch.range.local))
+
+
+def integer_arguments(launch: op.Launch) -> Iterator[tuple[str, Value]]:
+    """By the names that footprints give them: a vector's lanes are `size.0` and so on."""
+    for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True):
+        if isinstance(argument, op.ByValue) and isinstance(argument.type, Numeric) and "int" in argument.type.scalar:
+            if argument.type.lanes == 1:
+                yield parameter.name, argument.value
+            elif is_list(argument.value):
+                yield from ((f"{parameter.name}.{lane}", each) for lane, each in enumerate(items_of(argument.value)))
 
 
 def _known(sizes: tuple[Size, ...] | None) -> tuple[int, ...] | None:

@@ -12,7 +12,7 @@ from pipeline.frontend.resolve.code.programs import find_kernel
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined
 from pipeline.frontend.resolve.tasks.arguments import WrittenArgument, bind_argument, match_arguments
-from pipeline.frontend.resolve.tasks.kernel_checks import check_launch, global_size_of, known_launch
+from pipeline.frontend.resolve.tasks.kernel_checks import LaunchCheck, global_size_of, known_launch
 from pipeline.frontend.resolve.values.evaluation import evaluate_sizes
 from pipeline.frontend.spec import models
 from pipeline.frontend.spec.positions import SpecPlace
@@ -40,7 +40,10 @@ def lower_launch(scope: Scope, task: models.TaskTable, origin: op.Origin, place:
         scope.findings.buffers_unknown = True
     bound: tuple[Any, ...] = tuple(op.Null() if argument is UNKNOWN else argument for argument in arguments)
     launch = op.Launch(origin, program, kernel, bound, op.Range((UNKNOWN,)) if launched is UNKNOWN else launched)
-    check_launch(scope, launch, given, task, place)
+    check = LaunchCheck(scope, launch, given, task, place)
+    check.check_sampled_passes()
+    if scope.resolution.request.proves:
+        scope.resolution.launch_checks[origin.name] = check
     _check_restrict(scope, launch, given)
     proved = _with_whole_writes(launch, task.access or {})
     _check_reversed(scope, proved, task.access or {}, place / "global")

@@ -38,6 +38,7 @@ class SymbolTable:
     def __init__(self, axes: list[RangeAxis], budget: StepBudget) -> None:
         self.axes = axes
         self.budget = budget
+        self.late_sizes: dict[int, tuple[Affine, Affine]] = {}  # an axis's offset and size, if `axes` only bounds them
         self.derivations: dict[int, Derivation] = {}
         self.unknown: set[int] = set()  # with those that are derived from one
         self._numbers: dict[Hashable, int] = {}

@@ -14,7 +14,7 @@ from pipeline.ir.kernel.types import BOOL, Type
 
 Cases: TypeAlias = list[tuple[Cell, Affine]]  # together they cover the cell, and they may overlap
 
-_OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
+OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 _BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
 _TESTS = (*COMPARISONS, "&&", "||")
 _MOST_TURNS = 3
@@ -46,8 +46,8 @@ def cells_where(condition: ir.Expr, cell: Cell, truth: bool = True) -> list[Cell
             differences = [(part, one.minus(other)) for part, one, other in _pairs(left, right, cell)]
         case _:
             symbol, differences = "!=", cases_of(condition, cell)
-    symbol = symbol if truth else _OPPOSITES[symbol]
-    return [each for part, difference in differences for each in _compared_with_zero(difference, symbol, part)]
+    symbol = symbol if truth else OPPOSITES[symbol]
+    return [each for part, difference in differences for each in compared_with_zero(difference, symbol, part)]
 
 
 def wrap(value: Affine, type: Type, cell: Cell) -> Cases:
@@ -222,9 +222,9 @@ def _bitwise(symbol: str, type: Type, cell: Cell, left: Affine, right: Affine) -
     return cell.derived(Derivation(_BITWISE[symbol], left, right), span)
 
 
-def _compared_with_zero(value: Affine, symbol: str, cell: Cell) -> list[Cell]:
+def compared_with_zero(value: Affine, symbol: str, cell: Cell) -> list[Cell]:
     if symbol == "==":
         return cell.between(value, 0, 0)
     if symbol == "!=":
-        return _compared_with_zero(value, "<", cell) + _compared_with_zero(value, ">", cell)
+        return compared_with_zero(value, "<", cell) + compared_with_zero(value, ">", cell)
     return cell.where((value if "<" in symbol else value.times(-1)).shifted(int("=" not in symbol)))

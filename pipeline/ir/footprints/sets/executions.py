@@ -9,6 +9,7 @@ from pipeline.ir.footprints.sets.cells import AXES, Cell, RangeAxis, SymbolTable
 from pipeline.ir.footprints.sets.evaluation import Cases, cases_of, cells_where
 from pipeline.ir.footprints.sets.integers import limits_of, wrapped
 from pipeline.ir.footprints.sets.loops import passes_of
+from pipeline.ir.kernels import Kernel
 
 MOST_STEPS = 100_000
 
@@ -34,6 +35,17 @@ class Executions:
             else:
                 span = (least, most) if given is None else (wrapped(int(given), scalar.type),) * 2
             self.whole.variables[scalar] = self.whole.unknown(span)
+        self._start(is_empty)
+
+    @classmethod
+    def within(cls, kernel: Kernel, whole: Cell) -> Executions:
+        """For a cell that has the range and the scalars already."""
+        executions = cls.__new__(cls)
+        executions.traced, executions.whole, executions._only_certain = accesses_of(kernel.footprint), whole, False
+        executions._start(is_empty=False)
+        return executions
+
+    def _start(self, is_empty: bool) -> None:
         self._reached: dict[tuple[int, ...], list[Cell]] = {(): [] if is_empty else [self.whole]}
         self._unguarded = self.whole.copy()
         self._paths: list[ControlPath] = []  # kept, so that the identities above stay theirs

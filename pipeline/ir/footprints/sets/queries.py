@@ -11,18 +11,19 @@ _FACTORS = ("local_size", "group_id", "num_groups")
 
 def answer(query: Query, axis: int, cell: Cell) -> Affine:
     offset, size, local = cell.symbols.axes[axis]
-    position = Affine.of(axis).shifted(-offset)
+    start, extent = cell.symbols.late_sizes.get(axis) or (Affine(offset), Affine(size))
+    position = Affine.of(axis).minus(start)
     match query:
         case "global_id":
             return Affine.of(axis)
         case "global_size":
-            return Affine(size)
+            return extent
         case "global_offset":
-            return Affine(offset)
+            return start
         case "local_size":
             return Affine(local) if local else cell.unknown((1, size), (query, axis))
         case "num_groups":
-            return Affine(size // local) if local else cell.unknown((1, size), (query, axis))
+            return cell.quotient(extent, local) if local else cell.unknown((1, size), (query, axis))
         case "group_id":
             return cell.quotient(position, local) if local else cell.unknown((0, size - 1), (query, axis))
     if local:

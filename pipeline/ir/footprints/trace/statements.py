@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from pipeline.ir.footprints.accesses import KernelAccesses, LoopCounter, MemoryAccess, TracedLoop
 from pipeline.ir.footprints.sets.integers import ULONG
-from pipeline.ir.footprints.trace.arithmetic import unknown_of
+from pipeline.ir.footprints.trace.arithmetic import is_integer_vector, unknown_of
 from pipeline.ir.footprints.trace.expressions import ExpressionTracer
 from pipeline.ir.footprints.trace.states import Address, Symbolic, TraceState, conditions_after, joined, narrowed
 from pipeline.ir.footprints.trace.variables import assigned_in, flows_as_shown
@@ -15,6 +15,7 @@ from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.traversal import reachable
 from pipeline.ir.kernel.types import INT, Pointer, is_integer
 from pipeline.ir.kernels import Kernel
+from pipeline.support.dtypes import Numeric
 
 _MOST_STEPS = 40_000
 _MOST_CALL_DEPTH = 24
@@ -50,6 +51,10 @@ class StatementTracer(ExpressionTracer):
             elif is_integer(variable.type):
                 self.bind(variable, self.pool.unknown(variable.type, parameter.name))
                 scalars.append(self.pool.created[-1])
+            elif is_integer_vector(variable.type):
+                lane, count = Numeric(variable.type.scalar), variable.type.lanes
+                self.bind(variable, [self.pool.unknown(lane, f"{parameter.name}.{each}") for each in range(count)])
+                scalars += self.pool.created[-count:]
             else:
                 self.bind(variable, None)
         for declaration in self._module.variables:
