@@ -34,7 +34,7 @@ def run_spec(folder, text, inputs=None, files=None, **options):
 def cli(*arguments, cwd=None, env=None, timeout=300, own_process=False):
     """Run the command line in a process of its own. Under --quick it runs in this one, if it can."""
     if stays_in_process and not (own_process or env or "--timeout" in arguments):
-        return _cli_in_process(list(map(str, arguments)), cwd)
+        return cli_in_process(list(map(str, arguments)), cwd)
     return subprocess.run(
         [sys.executable, "-m", "pipeline", *map(str, arguments)],
         cwd=cwd,
@@ -45,7 +45,7 @@ def cli(*arguments, cwd=None, env=None, timeout=300, own_process=False):
     )
 
 
-def _cli_in_process(arguments, cwd):
+def cli_in_process(arguments, cwd):
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace", write_through=True) for _ in range(2))
     with chdir(cwd or "."), redirect_stdout(out), redirect_stderr(err):
         status = execute(arguments)

@@ -13,6 +13,7 @@ COMMANDS = (
     "run",
     "check",
     "test",
+    "debug",
     "plan",
     "bench",
     "tune",
@@ -24,7 +25,7 @@ COMMANDS = (
     "devices",
     "doctor",
 )
-_LAUNCHING = ("run", "test", "bench", "tune")
+_LAUNCHING = ("run", "test", "debug", "bench", "tune")
 
 
 def main() -> NoReturn:

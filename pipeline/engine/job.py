@@ -73,7 +73,7 @@ class Job:
 
     def __init__(self, graph: Graph, machine: OpenCLMachine, options: Options, watcher: Watcher | None = None) -> None:
         started = time.perf_counter()
-        _check_choices(graph, machine)
+        check_choices(graph, machine)
         if any(file.suffix.lower() == ".py" and not is_standard(file) for file in graph.files):
             from pipeline.frontend.user_code import forget_edited  # its import costs a command the quick way out
 
@@ -90,7 +90,7 @@ class Job:
         self.executor.close()
 
 
-def _check_choices(graph: Graph, machine: OpenCLMachine) -> None:
+def check_choices(graph: Graph, machine: OpenCLMachine) -> None:
     for name in machine.choices.keys() - set(graph.devices):
         remedy = did_you_mean(name, graph.devices, f"its devices are {listing(graph.devices)}")
         raise SpecError([Problem("unknown-device", f'the spec has no device "{name}"', remedy).at(graph.place)])

@@ -156,6 +156,8 @@ class Task:
     operations: tuple[Operation, ...]
     body: tuple[Task, ...] = ()
     skipped: bool = False
+    when: Value = True  # with the conditions that it inherits, within its innermost loop
+    is_library_step: bool = False
 
 
 @dataclass(frozen=True, slots=True)

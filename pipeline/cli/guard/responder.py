@@ -130,7 +130,8 @@ def _runs_users_code(step: Step) -> bool:
     from pipeline.ir import operations as op
 
     operation = step.operation
-    return isinstance(operation, op.HostCall) or (isinstance(operation, op.Launch) and not operation.statements)
+    is_python = type(operation) is op.HostCall  # the probes of `debug` are a subclass
+    return is_python or (isinstance(operation, op.Launch) and not operation.statements)
 
 
 def _described(steps: Iterable[Step]) -> list[str]:

@@ -94,6 +94,12 @@ def _curve(values: Array) -> str:
 
 
 def _picture(plane: Array) -> str:
+    encoded = base64.b64encode(small_png(plane)).decode()
+    return f'<img alt="The values as a picture" src="data:image/png;base64,{encoded}">'
+
+
+def small_png(plane: Array) -> bytes:
+    """`plane` has two axes, or a third for its colours."""
     height, width = plane.shape[:2]
     shrink = max(1.0, max(height, width) / _SIDE)
     rows, columns = (
@@ -102,11 +108,9 @@ def _picture(plane: Array) -> str:
     small = plane[np.ix_(rows, columns)]
     if small.ndim == 3:
         colours = small[..., :3]
-        png = _png(colours if colours.dtype == np.uint8 else (np.nan_to_num(_scaled(colours)) * 255).astype(np.uint8))
-    else:
-        levels = np.nan_to_num(_scaled(small) * 254, nan=255).round().astype(np.uint8)
-        png = _png(levels, _palette(grey=small.dtype in (np.uint8, np.bool_)))
-    return f'<img alt="The values as a picture" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+        return _png(colours if colours.dtype == np.uint8 else (np.nan_to_num(_scaled(colours)) * 255).astype(np.uint8))
+    levels = np.nan_to_num(_scaled(small) * 254, nan=255).round().astype(np.uint8)
+    return _png(levels, _palette(grey=small.dtype in (np.uint8, np.bool_)))
 
 
 def _palette(grey: bool) -> bytes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,12 @@ class _ViewLayout:
 
 
 def bind_host_call(state: State, call: op.HostCall) -> Prepare:
-    function, variables, slots = import_function(call.function), state.variables, state.memory.slots
+    return bind_arguments(state, call, partial(call_function, import_function(call.function), call.function))
+
+
+def bind_arguments(state: State, call: op.HostCall, receive: Callable[[dict[str, Any]], object]) -> Prepare:
+    """The arrays that `receive` is given must not outlive its call."""
+    variables, slots = state.variables, state.memory.slots
     queue, ranges = state.new_queue(call.origin.device), mapped_ranges(call)
     finders = {name: _ViewLayout.finder(memory.view) for name, memory in call.buffers}
     values = {name: evaluator(value) for name, value in call.values}
@@ -67,7 +73,7 @@ def bind_host_call(state: State, call: op.HostCall) -> Prepare:
                     data[use.buffer] = (stack.enter_context(view), use.start)
                 for name, memory in call.buffers:
                     arguments[name] = _host_array(layouts[name], *data[memory.view.buffer], memory.access != "read")
-                call_function(function, call.function, arguments)
+                receive(arguments)
             state.counts.moved(to_host=len(ranges), to_device=sum(use.writes for use in ranges))
 
         def on_device() -> None:
@@ -76,7 +82,7 @@ def bind_host_call(state: State, call: op.HostCall) -> Prepare:
                 for name, memory in call.buffers
             }
             try:
-                call_function(function, call.function, arguments | arrays)
+                receive(arguments | arrays)
             finally:
                 for array in arrays.values():
                     array.finish()

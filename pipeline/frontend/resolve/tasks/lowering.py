@@ -104,7 +104,8 @@ def _lower_task(scope: Scope, task: models.TaskTable, origin: op.Origin, place: 
     if not operations and origin.after and origin.within:
         # A task that does nothing still stands between those that name it and those that it names.
         operations.append(op.Let(replace(origin, when=True), ()))
-    return Task(origin.name, str(kind), place, (), tuple(operations), tuple(body), skipped=when is False)
+    skipped, in_library = when is False, str(task.use).startswith("std:")
+    return Task(origin.name, str(kind), place, (), tuple(operations), tuple(body), skipped, origin.when, in_library)
 
 
 def _may_declare(task: models.TaskTable) -> Iterator[str]:

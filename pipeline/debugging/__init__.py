@@ -1,0 +1,1 @@
+"""`pipeline debug`: a run that pauses around each task, to look at its buffers."""
