@@ -9,7 +9,7 @@ from pipeline.ir.commands import Commands
 from pipeline.ir.folds import Fold
 from pipeline.ir.geometry import Geometry
 from pipeline.ir.graph import Buffer, Graph
-from pipeline.ir.operations import Launch, Operation
+from pipeline.ir.operations import Copy, Fill, Launch, Operation
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +56,7 @@ class Decision:
 
     text: str
     buffer: str | None = None
+    host_loop: int | None = None  # it holds only while the host launches the passes of the loop with this number
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,11 +77,23 @@ class Plan:
     def device_bytes(self) -> int:
         return sum(slot.nbytes for slot in self.slots)
 
+    def folded_steps(self) -> dict[int, Step]:
+        """By number, the steps that a folded kernel runs, each with the step of its folded loop."""
+        loops = (step for step in all_steps(self.steps) if step.number in self.folds)
+        return {inner.number: loop for loop in loops for inner in all_steps(loop.body)}
+
 
 def all_steps(steps: Iterable[Step]) -> Iterator[Step]:
     for step in steps:
         yield step
         yield from all_steps(step.body)
+
+
+def task_names(step: Step) -> list[str]:
+    """The full names of the tasks whose work a step does. For a loop, those within it that do any on the device."""
+    working = (inner for inner in all_steps(step.body) if isinstance(inner.operation, Launch | Copy | Fill))
+    steps = working if step.body else [step]
+    return list(dict.fromkeys(name for each in steps for name in each.operation.origin.names))
 
 
 def launches_of(steps: Iterable[Step]) -> Iterator[tuple[int, Launch]]:

@@ -33,6 +33,11 @@ def draft_text(draft: Draft) -> str:
         ),
         "steps": map(_step, all_steps(draft.steps)),
         "commands": _commands(draft.commands.top),
+        "folds": (
+            f"{number}: kernel {fold.launch.kernel.name} of {fold.launch.program}, "
+            f"groups [{fold.groups}], local [{fold.group_size}]"
+            for number, fold in draft.folds.items()
+        ),
         "fills": (
             f"{number}: {piece.nbytes} bytes at {piece.offset}, pattern {piece.pattern.hex()}"
             for number, pieces in draft.commands.fills.items()

@@ -9,7 +9,7 @@ from typing import Any
 from pipeline.diagnostics import listing, size_text
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Task
-from pipeline.ir.plan import Plan, Step, all_steps
+from pipeline.ir.plan import Decision, Plan, Step, all_steps
 from pipeline.report.dependencies import task_dependencies
 from pipeline.report.edges import Edges
 from pipeline.report.runs import counted
@@ -27,10 +27,10 @@ def plan_json(plan: Plan) -> dict[str, Any]:
         "devices": {name: target.name for name, target in plan.graph.targets.items()},
         "tasks": _tasks_json(plan.source.tasks, words),
         "device_bytes": plan.device_bytes,
-        "steps": _steps_json(plan.steps, words, Edges(plan, words)),
+        "steps": _steps_json(plan, plan.steps, words, Edges(plan, words)),
         "lanes": [{"device": lane.device, "in_order": lane.in_order} for lane in plan.lanes],
         "slots": [{"bytes": slot.nbytes, "buffers": list(map(words.buffer, slot.buffers))} for slot in plan.slots],
-        "notes": [*plan.warnings, *(_sentence(one.text, [one.buffer] if one.buffer else []) for one in plan.decisions)],
+        "notes": [*plan.warnings, *(_sentence(one.text, [one.buffer] if one.buffer else []) for one in _holding(plan))],
     }
 
 
@@ -48,9 +48,12 @@ def _tasks_json(tasks: Sequence[Task], words: Wording) -> list[dict[str, Any]]:
     return described
 
 
-def _steps_json(steps: Sequence[Step], words: Wording, edges: Edges) -> list[dict[str, Any]]:
+def _steps_json(
+    plan: Plan, steps: Sequence[Step], words: Wording, edges: Edges, folded_into: int | None = None
+) -> list[dict[str, Any]]:
     described = []
     for step in steps:
+        folded = step.number if step.number in plan.folds else folded_into
         waits = sorted({*step.waits, *step.later_waits})
         entry: dict[str, Any] = {
             "number": step.number,
@@ -61,8 +64,9 @@ def _steps_json(steps: Sequence[Step], words: Wording, edges: Edges) -> list[dic
             "waits": sorted(step.waits),
             "later_waits": sorted(step.later_waits),
             "reasons": {str(wait): edges.reason(wait, step.number).text for wait in waits if wait != step.number},
+            "folded_into": folded,
         }
-        described.append(entry | {"body": _steps_json(step.body, words, edges)} if step.body else entry)
+        described.append(entry | {"body": _steps_json(plan, step.body, words, edges, folded)} if step.body else entry)
     return described
 
 
@@ -71,9 +75,9 @@ def plan_text(plan: Plan, whole: bool = True) -> str:
     words = Wording(plan)
     sections = {
         "Tasks, and what each follows": _task_lines(plan.source.tasks, words, "  "),
-        "Steps, in the order of submission": _step_lines(plan.steps, words, Edges(plan, words), ""),
+        "Steps, in the order of submission": _step_lines(plan, plan.steps, words, Edges(plan, words)),
         _memory_heading(plan): _slot_lines(plan, words),
-        "Decisions": (f"  {note}" for note in decisions(plan)),
+        "Decisions": (f"  {note}" for note in decisions(plan, words)),
     }
     lines = [*plan.source.description.strip().splitlines(), plan_summary(plan)]
     for heading, section in sections.items():
@@ -85,18 +89,28 @@ def plan_text(plan: Plan, whole: bool = True) -> str:
 def plan_summary(plan: Plan) -> str:
     devices = listing(dict.fromkeys(target.name for target in plan.graph.targets.values()))
     tasks, steps = sum(1 for _ in all_tasks(plan.source.tasks)), sum(1 for _ in all_steps(plan.steps))
+    folded = f" ({len(plan.folded_steps()):,} folded into {counted(len(plan.folds), 'kernel')})" if plan.folds else ""
     return (
-        f"{counted(tasks, 'task')} in {counted(steps, 'step')}, on {counted(len(plan.lanes), 'lane')} of {devices}, "
-        f"with {size_text(plan.device_bytes)} of device memory"
+        f"{counted(tasks, 'task')} in {counted(steps, 'step')}{folded}, "
+        f"on {counted(len(plan.lanes), 'lane')} of {devices}, with {size_text(plan.device_bytes)} of device memory"
     )
 
 
-def decisions(plan: Plan) -> list[str]:
+def decisions(plan: Plan, words: Wording) -> list[str]:
     """What the passes did. Decisions that differ only in their buffer become one."""
     buffers: defaultdict[str, list[str]] = defaultdict(list)
-    for decision in plan.decisions:
-        buffers[decision.text] += [decision.buffer] if decision.buffer else []
+    loops = {loop.origin.name: loop for loop in op.flatten(plan.graph.operations) if isinstance(loop, op.Loop)}
+    for decision in _holding(plan):
+        subject, _, rest = decision.text.partition(": ")
+        text = f"{words.loop_name(loops[subject])}: {rest}" if subject in loops else decision.text
+        buffers[text] += [decision.buffer] if decision.buffer else []
     return [*plan.warnings, *(_sentence(text, names) for text, names in buffers.items())]
+
+
+def _holding(plan: Plan) -> list[Decision]:
+    """The decisions, less those that folding has made void."""
+    folded = {*plan.folds, *plan.folded_steps()}
+    return [decision for decision in plan.decisions if decision.host_loop not in folded]
 
 
 def _sentence(text: str, buffers: Sequence[str]) -> str:
@@ -148,14 +162,21 @@ def _action_and_condition(operation: op.Operation, words: Wording) -> str:
     return ", ".join(filter(None, [words.action(operation), words.condition(operation)]))
 
 
-def _step_lines(steps: Sequence[Step], words: Wording, edges: Edges, indent: str, loop: str = "") -> Iterator[str]:
+def _step_lines(
+    plan: Plan, steps: Sequence[Step], words: Wording, edges: Edges, around: Sequence[Step] = ()
+) -> Iterator[str]:
+    """`around` has the loops that the steps are in, the outermost first."""
+    indent, loop = "    " * len(around), f"{around[-1].operation.origin.name}/" if around else ""
+    are_folded = any(outer.number in plan.folds for outer in around)
     labels = [words.label(step.operation, loop) for step in steps]
     width, digits = _name_width(labels), len(str(len(edges.steps)))
     for step, label in zip(steps, labels, strict=True):
         operation = step.operation
         where = "loop" if isinstance(operation, op.Loop) else "host" if step.lane is None else f"lane {step.lane}"
-        start = f"  {step.number:>{digits}}  {where:<7} {indent}"
+        start = f"  {step.number:>{digits}}  {'folded' if are_folded else where:<7} {indent}"
         yield f"{start}{label:<{width}}  {_action_and_condition(operation, words)}"
+        if step.number in plan.folds:
+            yield f"{'':<{len(start) + width}}    one kernel runs the folded steps below, many passes to a launch"
         if isinstance(operation, op.Launch) and (fused := words.fused_tasks(operation, loop)):
             yield f"{'':<{len(start) + width}}    fuses {listing(fused)}"
         for waits, when in ((edges.before(step), ""), (edges.from_last_pass(step), " of the pass before")):
@@ -164,7 +185,7 @@ def _step_lines(steps: Sequence[Step], words: Wording, edges: Edges, indent: str
                 earlier[edges.reason(wait, step.number).text].append(wait)
             for reason, numbers in earlier.items():
                 yield f"{'':<{len(start) + width}}    after {listing(numbers)}{when}: {reason}"
-        yield from _step_lines(step.body, words, edges, indent + "    ", f"{operation.origin.name}/")
+        yield from _step_lines(plan, step.body, words, edges, (*around, step))
 
 
 def _memory_heading(plan: Plan) -> str:

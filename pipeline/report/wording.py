@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 
 from pipeline.diagnostics import listing, size_text
 from pipeline.expr.functions import ENDLESS
 from pipeline.expr.values import Apply, ElementRead, HostVariable, Value, describe
 from pipeline.ir import operations as op
 from pipeline.ir.graph import BufferRole, Graph, Task, VariableRole
-from pipeline.ir.plan import Plan
+from pipeline.ir.plan import Plan, Step, all_steps, task_names
 from pipeline.ir.usage import elements, uses
 from pipeline.ir.views import View, dense_strides
 from pipeline.support.dtypes import host_layout
@@ -25,6 +27,7 @@ _BUFFERS: dict[BufferRole, str] = {
     "spare": "a scratch copy in {}",
     "verdict": "the verdict in {}",
 }
+_UNNAMED_LOOP = re.compile(r"(.*/)?for(_\d+)?")
 
 
 def printable(text: str) -> str:
@@ -185,6 +188,21 @@ class Wording:
                 return f"{short} ({'read' if elements(operation) else 'test'})"
         return short
 
+    def loop_name(self, loop: op.Loop) -> str:
+        """The resolver's name for a loop that has none says little, so it gets its index and its line."""
+        if not _UNNAMED_LOOP.fullmatch(loop.origin.name):
+            return loop.origin.name
+        where = loop.origin.place.locate()
+        return f"{loop.origin.name} (over {loop.written_index}, {Path(where.file).name}:{where.line})"
+
+    def folded_tasks(self, loop: Step) -> str:
+        return listing(name.removeprefix(f"{loop.operation.origin.name}/") for name in task_names(loop))
+
+    @cached_property
+    def _folded(self) -> set[op.Operation]:
+        inside = self._plan.folded_steps()
+        return {step.operation for step in all_steps(self._plan.steps) if step.number in inside}
+
     def _short_buffer(self, operation: op.Copy | op.Move) -> str:
         source, target = operation.source.buffer, operation.target.buffer
         return self.buffer(source) if self.is_declared(source) else f"to {self.buffer(target)}"
@@ -194,7 +212,8 @@ class Wording:
         match operation:
             case op.Launch(statements=()):
                 tuned = f", local {self._sizes(operation.tuned_local)} (tuned)" if operation.tuned_local else ""
-                return f"launch {operation.kernel.name} {self._range(operation.range)}{tuned}"
+                verb = "call" if operation in self._folded else "launch"
+                return f"{verb} {operation.kernel.name} {self._range(operation.range)}{tuned}"
             case op.Launch(statements=statements):
                 stage = ("compute", "compute, in parts,", "combine the parts of")[self._reduction_stage(operation)]
                 return f"{stage} {_statements(statements)}"

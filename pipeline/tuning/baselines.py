@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipeline.diagnostics import Location, Problem, SpecError, listing
 from pipeline.report.runs import seconds_text
@@ -14,6 +15,16 @@ from pipeline.support.files import read_text
 
 VERSION = 1
 _RENEW = "make a new one with `pipeline bench SPEC --json > FILE`"
+
+
+class TaskRow(NamedTuple):
+    """What a comparison needs of one row of a measurement."""
+
+    name: str
+    kind: str
+    seconds: float
+    folded: bool = False
+    covers: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -24,7 +35,7 @@ class Baseline:
     devices: dict[str, str]
     settings: dict[str, Any]
     seconds: float
-    tasks: dict[tuple[str, str], float]  # by name and kind
+    tasks: Sequence[TaskRow]
 
 
 @dataclass(frozen=True)
@@ -62,7 +73,7 @@ def read_baseline(file: Path) -> Baseline:
             {name: str(device["name"]) for name, device in data["devices"].items()},
             dict(data["settings"]),
             _seconds(data["seconds"]["run"]["median"], least=1e-12),
-            {(str(task["name"]), str(task["kind"])): _seconds(task["seconds"]["median"]) for task in data["tasks"]},
+            [_task_row(task) for task in data["tasks"]],
         )
     except OSError as error:
         raise _error(file, "baseline-file", f"cannot read the baseline: {error.strerror}", _RENEW) from None
@@ -70,6 +81,12 @@ def read_baseline(file: Path) -> Baseline:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         message = f"the baseline is not what `pipeline bench --json` prints ({cause})"
         raise _error(file, "baseline-file", message, _RENEW) from None
+
+
+def _task_row(task: dict[str, Any]) -> TaskRow:
+    """The first release's baselines have neither `folded` nor `covers`."""
+    seconds, covers = _seconds(task["seconds"]["median"]), list(map(str, task.get("covers", ())))
+    return TaskRow(str(task["name"]), str(task["kind"]), seconds, bool(task.get("folded")), covers)
 
 
 def _seconds(value: Any, least: float = 0.0) -> float:
@@ -99,17 +116,34 @@ def check_comparable(baseline: Baseline, subject: dict[str, Any]) -> list[str]:
     ]
 
 
-def compare(baseline: Baseline, seconds: float, tasks: dict[tuple[str, str], float], tolerance: float) -> Comparison:
+def compare(baseline: Baseline, seconds: float, tasks: Sequence[TaskRow], tolerance: float) -> Comparison:
     """Only the whole run decides: the time of a short task is too noisy, and only helps to explain."""
-    lost = {key: now - baseline.tasks.get(key, 0.0) for key, now in tasks.items()}
+    both = [*baseline.tasks, *tasks]
+    then, now = _totals(baseline.tasks, both), _totals(tasks, both)
+    lost = {label: taken - then.get(label, 0.0) for label, taken in now.items()}
     all_lost = sum(max(0.0, loss) for loss in lost.values())
     culprits = [
-        f"{name} ({kind}) takes {seconds_text(tasks[name, kind])}, and "
-        + (f"took {seconds_text(baseline.tasks[name, kind])}" if (name, kind) in baseline.tasks else "is new")
-        for name, kind in sorted(lost, key=lost.__getitem__, reverse=True)[:3]
-        if lost[name, kind] > 0.1 * all_lost
+        f"{label} takes {seconds_text(now[label])}, and "
+        + (f"took {seconds_text(then[label])}" if label in then else "is new")
+        for label in sorted(lost, key=lost.__getitem__, reverse=True)[:3]
+        if lost[label] > 0.1 * all_lost
     ]
+    folded_then, folded_now = ({row.name for row in rows if row.folded} for rows in (baseline.tasks, tasks))
+    culprits += [f"{loop} was folded, and is not now" for loop in sorted(folded_then - folded_now)]
     return Comparison(baseline.seconds, seconds / baseline.seconds, tolerance, culprits)
+
+
+def _totals(rows: Sequence[TaskRow], both: Sequence[TaskRow]) -> dict[str, float]:
+    """Seconds by label. What either measurement has folded or fused into one row is summed in the other too."""
+    loops = sorted({row.name for row in both if row.folded}, key=len)
+    fused = {task: row.name for row in both if not row.folded and len(row.covers) > 1 for task in row.covers}
+    totals: dict[str, float] = {}
+    for row in rows:
+        loop = next((loop for loop in loops if f"{row.name}/".startswith(f"{loop}/")), None)
+        name = fused.get(row.covers[0] if row.covers else row.name, row.name) if row.kind == "kernel" else row.name
+        label = f"{loop} (loop)" if loop else f"{name} ({row.kind})"
+        totals[label] = totals.get(label, 0.0) + row.seconds
+    return totals
 
 
 def _error(file: Path, code: str, message: str, remedy: str) -> SpecError:

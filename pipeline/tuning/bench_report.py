@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from pipeline.diagnostics import listing
 from pipeline.expr.functions import shown
 from pipeline.ir.graph import Graph, Input
 from pipeline.planner import Options
@@ -81,6 +82,9 @@ def bench_text(subject: dict[str, Any], measured: Measurement) -> str:
     ]
     if shorter := len(measured.tasks) - len(longest):
         lines.append(f"and {shorter:,} shorter ones, which --json lists")
+    for loop in (task for task in longest if task.folded):
+        inside = listing(name.removeprefix(f"{loop.name}/") for name in loop.covers)
+        lines.append(f"{loop.name} is a folded loop of {inside}; --no-fold gives a time for each task")
     lines.append("")
     for name, rate in measured.copy_bandwidth.items():
         lines.append(f"copy bandwidth of {subject['devices'][name]['name']}: {_rate(rate) or 'unknown'}")
@@ -98,7 +102,14 @@ def comparison_text(comparison: Comparison) -> str:
 def _task_row(task: TaskTimes, measured: Measurement) -> list[str]:
     rate, copy = task.bytes_per_second, measured.copy_bandwidth[task.device]
     share = f"{rate / copy:.0%}" if rate and copy and task.kind in ON_DEVICE else ""
-    return [task.name, task.kind, f"{task.commands:,}", *_times(task.seconds), _rate(rate), share]
+    return [
+        task.name,
+        "folded" if task.folded else task.kind,
+        f"{task.commands:,}",
+        *_times(task.seconds),
+        _rate(rate),
+        share,
+    ]
 
 
 def _times(spread: Spread) -> list[str]:

@@ -12,7 +12,7 @@ from statistics import median
 from pipeline.engine.job import Job
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Graph
-from pipeline.ir.plan import Step, all_steps
+from pipeline.ir.plan import Step, all_steps, task_names
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.planner import Options
 from pipeline.report.profiles.traffic import bytes_a_call
@@ -27,6 +27,7 @@ _LEAST_REPEATS, _MOST_REPEATS = 5, 200
 _SECONDS_A_PASS = 1.0
 _KINDS: dict[type, str] = {
     op.Launch: "kernel",
+    op.Loop: "kernel",  # only a folded one has times
     op.Fill: "zero",
     op.Copy: "copy",
     op.Upload: "upload",
@@ -60,6 +61,8 @@ class TaskTimes:
     commands: int
     seconds: Spread
     bytes: int | None  # None where it changes from pass to pass
+    folded: bool  # it is a loop, run by one kernel
+    covers: list[str]  # the tasks whose work it is: more than itself if it is fused or folded
 
     @property
     def bytes_per_second(self) -> float | None:
@@ -149,7 +152,9 @@ def _profile(
             spans = [(step, runs[-1][step.number].spans) for step in steps if step.number in runs[-1]]
             moved = [_bytes_moved(job, step, None if step.number in once else count) for step, count in spans]
             nbytes = None if None in moved else sum(filter(None, moved))
-            tasks.append(TaskTimes(name, kind, device, sum(count for _, count in spans), Spread.of(seconds), nbytes))
+            commands, folded = sum(count for _, count in spans), steps[0].number in job.plan.folds
+            covers = list(dict.fromkeys(task for step in steps for task in task_names(step)))
+            tasks.append(TaskTimes(name, kind, device, commands, Spread.of(seconds), nbytes, folded, covers))
     return tasks, by_kind
 
 

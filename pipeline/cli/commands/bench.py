@@ -61,7 +61,9 @@ def command(
         common.tell(f"note: {note}")
 
     measured = measure(graph, machine, options, warm_up, repeats)
-    tasks = {(task.name, task.kind): task.seconds.median for task in measured.tasks}
+    tasks = [
+        baselines.TaskRow(row.name, row.kind, row.seconds.median, row.folded, row.covers) for row in measured.tasks
+    ]
     comparison = baselines.compare(earlier, measured.run.median, tasks, allowed) if earlier else None
     if as_json:
         common.print_json(bench_report.bench_json(subject, measured, comparison))

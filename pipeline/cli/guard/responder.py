@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,8 @@ from pipeline.cli.guard.channel import STOP_SIGNALS, Channel
 from pipeline.support.observers import observers
 
 if TYPE_CHECKING:
-    from pipeline.ir.plan import Step
+    from pipeline.ir.operations import Operation
+    from pipeline.ir.plan import Plan, Step
 
 _MOST_TASKS = 12
 
@@ -63,10 +64,10 @@ def _observe(executor: Any) -> None:
     if _keeper:
         from pipeline.ir import operations as op
 
-        steps = executor.submission.steps
+        steps, plan = executor.submission.steps, executor.plan
         written = (step for step in steps if _runs_users_code(step))
         generated = (step for step in steps if isinstance(step.operation, op.Launch))
-        _keeper.send("suspects", _described(written) or _described(generated))
+        _keeper.send("suspects", _listed(_lines(written, plan)) or _listed(_lines(generated, plan)))
         _keeper.send("devices", [device.address for device in executor.state.machine.devices.values()])
 
 
@@ -117,7 +118,7 @@ def _time_out(seconds: float) -> None:
 
 
 def _in_flight() -> list[str]:
-    return _described(step for executor in list(_executors) for step in steps_in_flight(executor))
+    return _listed(line for executor in list(_executors) for line in _lines(steps_in_flight(executor), executor.plan))
 
 
 def steps_in_flight(executor: Any) -> list[Step]:
@@ -134,19 +135,38 @@ def _runs_users_code(step: Step) -> bool:
     return is_python or (isinstance(operation, op.Launch) and not operation.statements)
 
 
-def _described(steps: Iterable[Step]) -> list[str]:
+def _listed(found: Iterable[str]) -> list[str]:
     lines: dict[str, None] = {}
-    for step in steps:
-        lines[_description(step)] = None
+    for line in found:
+        lines[line] = None
         if len(lines) > _MOST_TASKS:
             return [*list(lines)[:-1], "and more"]
     return list(lines)
 
 
-def _description(step: Step) -> str:
+def _lines(steps: Iterable[Step], plan: Plan) -> Iterator[str]:
+    """A generated kernel that runs users' kernels is told as the tasks that they wrote."""
     from pipeline.ir import operations as op
 
-    operation = step.operation
+    for step in steps:
+        operation = step.operation
+        if isinstance(operation, op.Loop) and step.number in plan.folds:
+            yield f'loop "{operation.origin.name}" (over {operation.written_index}, folded into one kernel), with:'
+            yield from (f"  {line}" for line in _lines(_launches_in(step), plan))
+        else:
+            yield _description(operation)
+
+
+def _launches_in(loop: Step) -> list[Step]:
+    from pipeline.ir import operations as op
+    from pipeline.ir.plan import all_steps
+
+    return [step for step in all_steps(loop.body) if isinstance(step.operation, op.Launch)]
+
+
+def _description(operation: Operation) -> str:
+    from pipeline.ir import operations as op
+
     name = operation.origin.name
     match operation:
         case op.Launch(kernel=kernel, statements=()):

@@ -29,7 +29,7 @@ def fold_loops(draft: Draft) -> Draft:
             costs.check_worth(step, repeats, draft.options.repeated)
             fold, program = fold_of(step, plan)
         except Refusal as refusal:
-            decisions.append(Decision(f"{loop.origin.name}: not folded, since {refusal}"))
+            decisions.append(Decision(f"{_not_folded(loop.origin)}{refusal}"))
             for inner in _loops(step.body):
                 visit(inner, repeats * costs.likely_passes(loop))
             return
@@ -56,12 +56,22 @@ def confirm_fold(plan: Plan, number: int, limits: KernelLimits | None) -> Plan:
         reason = "its kernels, once built, take other work-groups than were foreseen; give local"
     else:
         return plan
-    refused = Decision(f"{origin.name}: not folded, since {reason}")
+    refused = Decision(f"{_not_folded(origin)}{reason}")
     return replace(
         plan,
         folds={step: kept for step, kept in plan.folds.items() if step != number},
         decisions=tuple(refused if decision == _decision(fold) else decision for decision in plan.decisions),
     )
+
+
+def why_not_folded(plan: Plan, loop: op.Loop) -> str | None:
+    """None if it is folded, or if folding is switched off."""
+    start = _not_folded(loop.origin)
+    return next((one.text.removeprefix(start) for one in plan.decisions if one.text.startswith(start)), None)
+
+
+def _not_folded(loop: op.Origin) -> str:
+    return f"{loop.name}: not folded, since "
 
 
 def _decision(fold: Fold) -> Decision:

@@ -51,7 +51,8 @@ def look_ahead(draft: Draft) -> Draft:
 
         ahead = len(list(takewhile(may_run_ahead, body)))
         if ahead:
-            decisions.append(Decision(f"{loop.origin.name}: the next pass starts while the host waits for the test"))
+            text = f"{loop.origin.name}: the next pass starts while the host waits for the test"
+            decisions.append(Decision(text, host_loop=step.number))
             # On the kernels' own lane, the read would stand between one pass and the next.
             device = body[-1].operation.origin.device
             if device not in reading_lanes:

@@ -1,4 +1,4 @@
-"""A plan as boxes, arrows and loops, ready to be drawn in any format. A large plan is folded to fit."""
+"""A plan as boxes, arrows and loops, ready to be drawn in any format. A large plan is condensed to fit."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ Remark: TypeAlias = Callable[[Sequence[int]], str]  # a last line for the box of
 
 @dataclass(frozen=True)
 class Box:
-    """A step, or in a folded diagram several. Its id is the number of its first step."""
+    """A step, or in a condensed diagram several. Its id is the number of its first step."""
 
     id: int
     steps: tuple[int, ...]
@@ -74,18 +74,18 @@ def boxes_in(items: Sequence[Box | Frame]) -> Iterator[Box]:
 def make_diagram(plan: Plan, most_boxes: int = MOST_BOXES, remark: Remark = lambda steps: "") -> Diagram:
     """Every text in it is printable and short, but still has to be escaped for its format."""
     builder = _DiagramBuilder(plan, remark)
-    fold = max(1, len(builder.edges.steps) // (2 * most_boxes))
+    span = max(1, len(builder.edges.steps) // (2 * most_boxes))
     while True:
-        groups = _groups(plan.steps, fold)
+        groups = _groups(plan.steps, span, builder.column)
         box_of = {step.number: group[0].number for group in _leaves(groups) for step in group}
         links = builder.links(box_of)
         fits = len(set(box_of.values())) <= most_boxes and len(links) <= _MOST_ARROWS
-        if fits or fold > len(builder.edges.steps):
+        if fits or span > len(builder.edges.steps):
             break
-        fold += fold // 2 + 1
+        span += span // 2 + 1
     items = builder.items(groups, "")
     captions = [plan_summary(plan), *builder.left_out()]
-    if fold > 1:
+    if span > 1:
         captions.append("The plan is too large to draw whole, so neighbouring steps of a lane share a box")
     columns = {column: builder.column_title(column) for column in sorted({box.column for box in boxes_in(items)})}
     title = _fitted(" ".join(plan.source.description.split()), 160)
@@ -99,11 +99,6 @@ def is_host_boundary(operation: op.Operation) -> bool:
     return isinstance(operation, op.Upload | op.Download | op.Move | op.HostCall)
 
 
-def _column(step: Step) -> int:
-    on_host = isinstance(step.operation, op.Let) or is_host_boundary(step.operation)
-    return HOST if on_host or step.lane is None else step.lane
-
-
 def _fitted(text: str, most: int) -> str:
     return shortened(printable(text), most)
 
@@ -114,26 +109,26 @@ class _LoopGroup:
     groups: list[list[Step] | _LoopGroup]
 
 
-def _groups(steps: Sequence[Step], fold: int) -> list[list[Step] | _LoopGroup]:
-    """Cut a block into stretches of `fold` steps, and those by column. A smaller loop loses its frame."""
+def _groups(steps: Sequence[Step], span: int, column: Callable[[Step], int]) -> list[list[Step] | _LoopGroup]:
+    """Cut a block into stretches of `span` steps, and those by column. A smaller loop loses its frame."""
     groups: list[list[Step] | _LoopGroup] = []
     stretch: list[Step] = []
 
     def close_stretch() -> None:
         columns = defaultdict(list)
         for step in stretch:
-            columns[_column(step)].append(step)
+            columns[column(step)].append(step)
         groups.extend(columns.values())
         stretch.clear()
 
     for step in steps:
         inside = [inner for inner in all_steps([step]) if not isinstance(inner.operation, op.Loop)]
-        if isinstance(step.operation, op.Loop) and (fold == 1 or len(inside) > fold):
+        if isinstance(step.operation, op.Loop) and (span == 1 or len(inside) > span):
             close_stretch()
-            groups.append(_LoopGroup(step, _groups(step.body, fold)))
+            groups.append(_LoopGroup(step, _groups(step.body, span, column)))
             continue
         stretch += inside
-        if len(stretch) >= fold:
+        if len(stretch) >= span:
             close_stretch()
     close_stretch()
     return groups
@@ -150,6 +145,13 @@ class _DiagramBuilder:
         self.remark = remark
         self.words = Wording(plan)
         self.edges = Edges(plan, self.words)
+        self.folded = plan.folded_steps()
+
+    def column(self, step: Step) -> int:
+        if loop := self.folded.get(step.number):  # all of it is one kernel, on the lane of its first step
+            return next(inner.lane for inner in all_steps(loop.body) if inner.lane is not None)
+        on_host = isinstance(step.operation, op.Let) or is_host_boundary(step.operation)
+        return HOST if on_host or step.lane is None else step.lane
 
     def links(self, box_of: dict[int, int]) -> dict[tuple[int, int], tuple[int, int]]:
         """For each pair of boxes that an arrow joins, one pair of their steps."""
@@ -175,16 +177,19 @@ class _DiagramBuilder:
             if isinstance(group, _LoopGroup):
                 operation = group.loop.operation
                 what = filter(None, [self.words.action(operation), self.words.condition(operation)])
-                title = _fitted(f"{operation.origin.name.removeprefix(loop)}: {', '.join(what)}", 120)
+                name = operation.origin.name.removeprefix(loop)
+                if group.loop.number in self.plan.folds:
+                    name += f" ({', '.join(filter(None, ['folded', self.remark([group.loop.number])]))})"
+                title = _fitted(f"{name}: {', '.join(what)}", 120)
                 items.append(Frame(group.loop.number, title, self.items(group.groups, f"{operation.origin.name}/")))
             else:
-                items.append(self._box(group[0], loop) if len(group) == 1 else self._folded_box(group))
+                items.append(self._box(group[0], loop) if len(group) == 1 else self._shared_box(group))
         return tuple(items)
 
     def _box(self, step: Step, loop: str) -> Box:
         operation, words = step.operation, self.words
         label, action, condition = words.label(operation), words.action(operation), words.condition(operation)
-        kind: Kind = "host" if is_host_boundary(operation) else "helper"
+        kind: Kind = "host" if is_host_boundary(operation) and step.number not in self.folded else "helper"
         details = [action]
         if isinstance(operation, op.Launch):
             kind = "compute" if operation.statements else "kernel"
@@ -198,15 +203,15 @@ class _DiagramBuilder:
             _fitted(line, _WIDEST_DETAIL) for line in (*details, condition, self.remark([step.number])) if line
         )
         tip = _fitted(f"step {step.number}, {label}: {action} {condition}".rstrip(), _LONGEST_TIP)
-        return Box(step.number, (step.number,), _column(step), kind, title, lines, tip)
+        return Box(step.number, (step.number,), self.column(step), kind, title, lines, tip)
 
-    def _folded_box(self, steps: list[Step]) -> Box:
+    def _shared_box(self, steps: list[Step]) -> Box:
         first, last = (self.words.label(step.operation) for step in (steps[0], steps[-1]))
         numbers = tuple(step.number for step in steps)
         details = (f"from {first}", f"to {last}", self.remark(numbers))
         lines = tuple(_fitted(line, _WIDEST_DETAIL) for line in details if line)
         tip = f"{len(steps):,} of the steps {numbers[0]} to {numbers[-1]}"
-        return Box(numbers[0], numbers, _column(steps[0]), "many", f"{len(steps):,} steps", lines, tip)
+        return Box(numbers[0], numbers, self.column(steps[0]), "many", f"{len(steps):,} steps", lines, tip)
 
     def column_title(self, column: int) -> str:
         if column == HOST:

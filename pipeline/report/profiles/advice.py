@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pipeline.diagnostics import listing
 from pipeline.ir import operations as op
 from pipeline.ir.plan import all_steps
+from pipeline.planner.folding import why_not_folded
 from pipeline.report.profiles.figures import Figures, StepFigures
 from pipeline.report.runs import counted, rate_text, seconds_text
 from pipeline.report.wording import Wording
@@ -26,7 +27,7 @@ class Advice(NamedTuple):
 def advice_for(figures: Figures) -> list[Advice]:
     """The most important first."""
     waiting = (_host_waits, _small_launches, _late_first_launches, _slow_first_launch, _overlap)
-    rules = (*waiting, _transfers, _python, _copies, _zeros, _hottest)
+    rules = (*waiting, _transfers, _python, _copies, _zeros, _hottest, _folded_loop)
     return sorted((advice for rule in rules for advice in rule(figures)), key=lambda advice: -advice.seconds)
 
 
@@ -50,6 +51,25 @@ def _named(rows: list[StepFigures]) -> str:
     return listing((row.label for row in rows), 3)
 
 
+def _single_launches(figures: Figures) -> list[StepFigures]:
+    return [row for row in figures.longest_first("kernel", "compute") if not row.is_folded_loop]
+
+
+def _unfolded(figures: Figures, rows: list[StepFigures]) -> str:
+    """Why the host ran the innermost loop around the most frequent of these steps. Empty if it is in none."""
+    plan, busiest = figures.plan, max(rows, key=lambda row: row.runs).step.number
+    around = [step for step in all_steps(plan.steps) if any(one.number == busiest for one in all_steps(step.body))]
+    if not around:
+        return ""
+    folded = plan.folded_steps().get(busiest)
+    loop = (folded or around[-1]).operation
+    assert isinstance(loop, op.Loop)
+    name = figures.words.loop_name(loop)
+    if folded:
+        return f"The loop {name} is folded, but the host took it over; pipeline tune finds which way is faster. "
+    return f"The loop {name} is not folded, since {why_not_folded(plan, loop) or 'folding is switched off'}. "
+
+
 def _host_waits(figures: Figures) -> Iterator[Advice]:
     reads = [row for row in figures.longest_first("read") if row.runs >= _MANY]
     if not reads or not (idle := _idle_seconds(figures)):
@@ -65,7 +85,7 @@ def _host_waits(figures: Figures) -> Iterator[Advice]:
         tests_each_pass = isinstance(loop, op.Loop) and loop.until and loop.until.every == 1 and step.body
         if tests_each_pass and any(inner.number in tests for inner in step.body):
             remedy = f'If a few extra passes do no harm, give the loop "{loop.origin.name}" every = 16.'
-    yield Advice(idle, finding, remedy)
+    yield Advice(idle, finding, _unfolded(figures, reads) + remedy)
 
 
 def _is_test(operation: op.Operation, words: Wording) -> bool:
@@ -75,14 +95,14 @@ def _is_test(operation: op.Operation, words: Wording) -> bool:
 
 
 def _small_launches(figures: Figures) -> Iterator[Advice]:
-    launches = figures.longest_first("kernel", "compute")
+    launches = _single_launches(figures)
     count, idle = sum(row.total.spans for row in launches), _idle_seconds(figures)
     if count >= _MANY and idle and _seconds(launches) / count < 20e-6:
         yield Advice(
             idle * 0.99,  # behind the host's waits, which explain the same gaps better
             f"The {count:,} launches took {seconds_text(_seconds(launches) / count)} each, and the gap after each "
             f"{seconds_text(idle / count)}: the host cannot submit them fast enough.",
-            "Do more in each launch: move a loop into the kernel, or work on several items at once. "
+            f"{_unfolded(figures, launches)}Do more in each launch, such as several items at once. "
             "Recording makes launches dearer, so time the change with pipeline bench.",
         )
 
@@ -93,7 +113,7 @@ def _late_first_launches(figures: Figures) -> Iterator[Advice]:
     gaps, busy_until = 0.0, 0.0
     for span in figures.timeline.spans:
         row = figures.steps[span.step]
-        if isinstance(row.step.operation, op.Launch) and span.start == row.total.first_start:
+        if isinstance(row.step.operation, op.Launch | op.Loop) and span.start == row.total.first_start:
             gaps += span.start - busy_until if span.start - busy_until > _COMPILING else 0.0
         busy_until = max(busy_until, span.stop)
     if gaps > _IDLE * figures.seconds:
@@ -106,7 +126,7 @@ def _late_first_launches(figures: Figures) -> Iterator[Advice]:
 
 
 def _slow_first_launch(figures: Figures) -> Iterator[Advice]:
-    uneven = [row for row in figures.longest_first("kernel", "compute") if row.runs >= 10]
+    uneven = [row for row in _single_launches(figures) if row.runs >= 10]
     uneven = [row for row in uneven if row.total.longest > row.total.seconds / 2]
     seconds = sum(row.total.longest for row in uneven)
     if uneven and seconds > figures.seconds / 5:
@@ -183,3 +203,15 @@ def _hottest(figures: Figures) -> Iterator[Advice]:
             if not launch.statements and launch.range.local is None and launch.tuned_local is None:
                 remedy = f"Let pipeline tune search its work-group size. {remedy}"
             yield Advice(row.total.seconds, f"{row.label} took {_took(figures, [row])}{rate}.", remedy)
+
+
+def _folded_loop(figures: Figures) -> Iterator[Advice]:
+    for row in figures.longest_first("kernel"):
+        if isinstance(loop := row.step.operation, op.Loop) and _share(figures, [row]) > 0.3:
+            yield Advice(
+                row.total.seconds,
+                f"The folded loop {figures.words.loop_name(loop)} took {_took(figures, [row])}, "
+                f"in {counted(row.runs, 'launch', 'launches')}.",
+                f"Record a run with --no-fold to get a time for each of its tasks "
+                f"({figures.words.folded_tasks(row.step)}).",
+            )

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.expr.values import Late
 from pipeline.ir import operations as op
-from pipeline.ir.plan import Plan, Step
+from pipeline.ir.plan import Plan, Step, all_steps
 from pipeline.ir.timeline import StepTotal, Timeline
 from pipeline.ir.usage import uses
 from pipeline.report.edges import Edges
@@ -33,6 +33,11 @@ class StepFigures:
     nbytes: int | None  # of one run, where that is the same each time
 
     @property
+    def is_folded_loop(self) -> bool:
+        """No other loop has times of its own."""
+        return isinstance(self.step.operation, op.Loop)
+
+    @property
     def bytes_a_second(self) -> float | None:
         if self.nbytes is None or self.nbytes < _FEWEST_BYTES or not self.total.seconds:
             return None
@@ -43,6 +48,8 @@ def category(operation: op.Operation) -> Category:
     match operation:
         case op.Launch():
             return "compute" if operation.statements else "kernel"
+        case op.Loop():
+            return "kernel"
         case op.Upload() | op.Download() | op.Move():
             return "transfer"
         case op.Let():
@@ -74,6 +81,8 @@ class Figures:
         for number, total in timeline.totals.items():
             step = self._edges.steps[number]
             label, runs = self.words.label(step.operation), max(1, total.spans // pieces.get(number, 1))
+            if number in plan.folds:
+                label += f" (folded: {self.words.folded_tasks(step)})"
             self.steps[number] = StepFigures(step, label, total, runs, _bytes_a_run(step.operation))
         self.critical_path = self._longest_chain()
         self.critical_seconds = sum(self.steps[number].total.seconds for number in self.critical_path)
@@ -102,8 +111,14 @@ class Figures:
         """Of steps that each follow the one before. A step in a loop counts with the time of all its passes."""
         lengths: list[float] = []
         previous: list[int | None] = []
+        folded = self.plan.folded_steps()
         for step in self._edges.steps:
-            latest = max(self._edges.before(step), key=lengths.__getitem__, default=None)
+            before = self._edges.before(step)
+            if step.number in self.plan.folds:  # its kernel stands between the steps outside and those within
+                before += [one for inner in all_steps(step.body) for one in inner.waits if one < step.number]
+            elif step.number in folded:
+                before.append(folded[step.number].number)
+            latest = max(before, key=lengths.__getitem__, default=None)
             own = self.steps[step.number].total.seconds if step.number in self.steps else 0.0
             lengths.append(own + (0.0 if latest is None else lengths[latest]))
             previous.append(latest)

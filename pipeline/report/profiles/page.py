@@ -197,6 +197,11 @@ def _step_table(figures: Figures) -> str:
     if rest := rows[_MOST_ROWS:]:
         seconds = seconds_text(sum(row.total.seconds for row in rest))
         parts.append(f"<p>The other {counted(len(rest), 'step')} took {seconds} in all.</p>")
+    if any(row.is_folded_loop for row in rows):
+        parts.append(
+            "<p>A folded loop is one kernel, and each of its runs is a launch of many passes. "
+            "<code>--no-fold</code> gives a time for each of its tasks.</p>"
+        )
     parts.append(
         '<p class="soft"><span class="hot">●</span> is on the critical path. Bytes are the sizes of the buffers and '
         "views that a step is given; a kernel may touch fewer, or some of them many times.</p>"
@@ -227,8 +232,10 @@ def _graph(figures: Figures) -> str:
         return seconds_text(sum(ran)) if ran else ""
 
     diagram = make_diagram(figures.plan, _MOST_BOXES, time_of)
+    folded = [number for number, loop in figures.plan.folded_steps().items() if loop.number in figures.critical_path]
+    critical = sorted({*figures.critical_path, *folded} - figures.plan.folds.keys())
     captions = "".join(f'<p class="soft">{_text(caption)}.</p>' for caption in diagram.captions)
-    return f'{captions}<div class="scrolls graph">{svg_text(diagram, figures.critical_path, headed=False)}</div>'
+    return f'{captions}<div class="scrolls graph">{svg_text(diagram, critical, headed=False)}</div>'
 
 
 def _memory(figures: Figures) -> str:
@@ -270,7 +277,7 @@ def _outputs(record: RunRecord) -> str:
 def _settings(figures: Figures) -> str:
     words, params = figures.words, figures.plan.source.params
     values = listing((f"{name} = {shortened(words.value(value), 60)}" for name, value in params.items()), 60)
-    notes = decisions(figures.plan)
+    notes = decisions(figures.plan, words)
     items = [f"<li>{_text(note)}</li>" for note in notes[:_MOST_NOTES]]
     if len(notes) > len(items):
         items.append(f"<li>and {len(notes) - len(items):,} more, which <code>pipeline plan</code> lists</li>")

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pipeline.ir.plan import Plan
+from pipeline.ir.plan import Plan, task_names
 from pipeline.ir.timeline import Span, Timeline, Track
 from pipeline.report.profiles.figures import Figures, category
 
@@ -55,6 +55,7 @@ def trace_json(figures: Figures) -> dict[str, Any]:
             "step": number,
             "does": figures.words.action(row.step.operation),
         }
+        | ({"folded": task_names(row.step), "note": "--no-fold gives a time for each"} if row.is_folded_loop else {})
         for number, row in figures.steps.items()
     }
     threads: dict[tuple[int, int], str] = {}

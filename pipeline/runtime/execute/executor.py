@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import pyopencl as cl
 
-from pipeline.diagnostics import Diagnostic, PipelineError, Problem, RunError, SpecError
+from pipeline.diagnostics import Diagnostic, PipelineError, Problem, RunError, SpecError, listing
 from pipeline.expr.values import Variables
 from pipeline.ir import operations as op
-from pipeline.ir.plan import Lane, Plan, Step, all_steps
+from pipeline.ir.plan import Lane, Plan, Step, all_steps, task_names
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.ir.usage import uses
 from pipeline.planner.schedule.commands import with_lanes_in_order
@@ -189,6 +189,9 @@ class Executor:
             # A kernel's fault shows only in some later call.
             unfinished = [found for found in self.submission.in_flight() if isinstance(found.operation, op.Launch)]
             step = unfinished[0] if unfinished else step
+            if step and step.number in self.plan.folds:
+                error = _as_problem(error)
+                error.message += f" in the folded kernel of {listing(task_names(step))}"
         return error_for(_diagnostic(step, error) if step else _as_problem(error).at(self.plan.graph.place))
 
     def _follow_caller(self, events: list[cl.Event], on_device: bool) -> None:
