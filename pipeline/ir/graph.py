@@ -34,6 +34,7 @@ BufferRole: TypeAlias = Literal[
     "original",  # a copy of the first contents, which no task changes
 ]
 # What a host variable that no spec names holds.
+Override: TypeAlias = Literal["no-fold", "more-fold", "no-fuse"]
 VariableRole: TypeAlias = Literal[
     "read",  # elements of a buffer
     "rows",  # how many rows of an output are wanted
@@ -179,6 +180,7 @@ class Graph:
     item: Mapping[str, Value] = field(default_factory=dict)  # in a batch, the item that this was resolved for
     variable_roles: Mapping[str, VariableRole] = field(default_factory=dict)  # of those that no spec names
     short_names: Mapping[str, str] = field(default_factory=dict)  # of used specs' buffers and variables
+    overrides: tuple[Override, ...] = ()  # where `pipeline tune` has found the planner's own choice slower
 
     @property
     def input_paths(self) -> dict[str, DataPath]:

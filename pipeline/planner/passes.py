@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from pipeline.diagnostics import Problem
 from pipeline.ir.geometry import KernelLimits
 from pipeline.ir.graph import Graph
-from pipeline.ir.plan import Plan
+from pipeline.ir.plan import Decision, Plan
 from pipeline.planner.codegen import generate_kernels
 from pipeline.planner.draft import Draft
 from pipeline.planner.folding import fold_loops
@@ -82,7 +82,8 @@ def make_plan(graph: Graph, options: Options, after_pass: PassObserver | None = 
     Raises SpecError if the graph does not fit on its devices.
     """
     with no_garbage_collection():
-        draft = Draft.of(graph, options)
+        asked, options = options, options.overridden(graph.overrides)
+        draft = Draft.of(graph, options).changed(graph.operations, decisions=_tuned_decisions(asked, options))
         if after_pass:
             after_pass("resolve", draft)
         lowered = _run(PASSES[:_RETRY_FROM], draft, after_pass)
@@ -93,6 +94,15 @@ def make_plan(graph: Graph, options: Options, after_pass: PassObserver | None = 
             plan = replace(plan, warnings=("some overlap was given up so that the buffers fit on the device",))
         refuse_overflow(plan)
         return plan
+
+
+def _tuned_decisions(asked: Options, tuned: Options) -> list[Decision]:
+    changes = {
+        "nothing is fused": asked.fuse != tuned.fuse,
+        "no loop is folded": asked.fold != tuned.fold,
+        "loops of larger launches are folded too": asked.fold_more != tuned.fold_more,
+    }
+    return [Decision(f"{text}, since `pipeline tune` found that faster") for text, holds in changes.items() if holds]
 
 
 def finish_plan(

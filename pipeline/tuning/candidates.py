@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pipeline.diagnostics import Diagnostic, SpecError
 from pipeline.frontend.resolve import Request
 from pipeline.ir.geometry import Sizes
+from pipeline.ir.graph import Override
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,13 @@ class Candidate:
 
     params: tuple[tuple[str, str], ...] = ()
     locals: tuple[tuple[str, Sizes], ...] = ()  # by task
+    overrides: tuple[Override, ...] = ()
 
     def with_params(self, params: Mapping[str, str]) -> Candidate:
-        return Candidate(tuple(sorted({**dict(self.params), **params}.items())), self.locals)
+        return replace(self, params=tuple(sorted({**dict(self.params), **params}.items())))
 
     def with_local(self, tasks: Sequence[str], local: Sizes) -> Candidate:
-        return Candidate(self.params, (*self.locals, *((task, local) for task in tasks)))
+        return replace(self, locals=(*self.locals, *((task, local) for task in tasks)))
 
 
 class Rejected(Exception):
@@ -51,6 +53,7 @@ class Survey:
     device: str
     seconds: float
     has_open_launches: bool
+    has_other_plans: bool  # with other folding or fusing
     warnings: tuple[Diagnostic, ...]
     notes: tuple[str, ...]
 

@@ -1,4 +1,4 @@
-"""The search: params first, then each open work-group size, always timing the whole pipeline."""
+"""The search: params, then each open work-group size, then folding and fusing, always timing the whole pipeline."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ import random
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from statistics import median
 from typing import Any
 
 from pipeline.diagnostics import RunError, listing
 from pipeline.frontend.resolve.tuning.file import TuningEntry
+from pipeline.ir.graph import Override
 from pipeline.tuning.candidates import Candidate, OpenLaunch, Rejected, Setup, Survey
 from pipeline.tuning.race import LEAST_ROUNDS, ROUNDS, race
 from pipeline.tuning.worker import Worker
@@ -21,6 +22,9 @@ from pipeline.tuning.worker import Worker
 _WHOLE_GRID = 256  # with more combinations, params are searched one at a time
 _LEAST_SHARE = 0.01  # of the kernels' time; what a smaller launch could gain is lost in the noise
 _FINAL_SHARE = 0.1  # of the time limit, for comparing the winner with the untuned spec
+_PLANS_SHARE = 0.3  # of the time that the params have left, for folding and fusing
+_CLEAR_GAIN = 0.05  # less does not overrule the planner
+_FEWEST_RUNS = 4 * (LEAST_ROUNDS + 1)  # in a search that is worth starting
 _LEAST_PATIENCE = 10.0
 _SURVEY_SECONDS = 30.0
 
@@ -76,12 +80,19 @@ class _StagedSearch:
         # The survey built the spec and ran it twice. A candidate that takes far longer cannot win.
         self._patience = _LEAST_PATIENCE + 2 * survey_seconds + 10 * survey.seconds
         self._untuned = self._best = Candidate()
+        self._run_seconds = survey.seconds  # about what one run of the best candidate takes
         self._stages: list[Stage] = []
         self._notes: list[str] = []
 
     def findings(self) -> SearchResult:
         self._search_params()
-        self._search_locals()
+        unsized = self._best
+        others: list[tuple[Override, ...]] = self._insist("other_plans", unsized)
+        if ("no-fold",) in others and not self._unfold():
+            others = [overrides for overrides in others if "no-fold" not in overrides]
+        self._search_locals(self._after(1 - _PLANS_SHARE if others else 1, self._search_end))
+        if others:
+            self._search_plans(unsized, others)
         untuned_seconds, tuned_seconds = self._confirm()
         entry = self._insist("entry", self._best)
         return SearchResult(self._survey.device, self._stages, entry, untuned_seconds, tuned_seconds, self._notes)
@@ -90,7 +101,9 @@ class _StagedSearch:
         grid = self._setup.grid
         if not grid:
             return
-        end = self._after(0.7 if self._survey.has_open_launches else 1, self._search_end)
+        end = self._after(
+            0.7 if self._survey.has_open_launches or self._survey.has_other_plans else 1, self._search_end
+        )
         is_small = prod(map(len, grid.values())) <= _WHOLE_GRID
         sweeps = [list(grid)] if is_small else [[name] for name in (*grid, *grid)]
         for number, names in enumerate(sweeps):
@@ -106,7 +119,21 @@ class _StagedSearch:
             held = "as written" if self._best == Candidate() else "as before"
             self._run_stage(listing(names), held, candidates, self._after(1 / (len(sweeps) - number), end))
 
-    def _search_locals(self) -> None:
+    def _unfold(self) -> bool:
+        """Go on with folding off, since a folded loop's tasks have no times. False if that takes too long."""
+        unfolded = replace(self._best, overrides=("no-fold",))
+        try:
+            seconds = self._build_and_check(unfolded)
+            if _FEWEST_RUNS * seconds > self._search_end - time.monotonic():
+                raise Rejected("takes too long for --time-limit")
+        except Rejected as rejection:
+            self._notes.append(f"not searched, since unfolded the spec {rejection.reason}: the tasks of folded loops")
+            self._insist("forget", unfolded)
+            return False
+        self._best, self._run_seconds = unfolded, seconds
+        return True
+
+    def _search_locals(self, end: float) -> None:
         found: list[OpenLaunch] = self._insist("open_launches", self._best)
         launches = [launch for launch in found if launch.options and launch.share >= _LEAST_SHARE]
         if minor := [task for launch in found if launch.share < _LEAST_SHARE for task in launch.tasks]:
@@ -121,10 +148,26 @@ class _StagedSearch:
             candidates = {str(list(local)): self._best.with_local(launch.tasks, local) for local in launch.options}
             share = launch.share / sum(later.share for later in launches[number:])
             subject, held = f"local of {listing(launch.tasks, 3)}", f"{list(launch.untuned)} (untuned)"
-            self._run_stage(subject, held, candidates, self._after(share, self._search_end))
+            self._run_stage(subject, held, candidates, self._after(share, end))
 
-    def _run_stage(self, subject: str, held: str, candidates: Mapping[str, Candidate], end: float) -> None:
-        stage = Stage(subject, held)
+    def _search_plans(self, unsized: Candidate, others: list[tuple[Override, ...]]) -> None:
+        """`unsized` is the best candidate from before the work-group sizes were searched."""
+        sized = replace(self._best, overrides=())
+        candidates = {", ".join(overrides): replace(sized, overrides=overrides) for overrides in others}
+        held, were_unfolded, self._best = "the planner's choice", self._best != sized, sized
+        if were_unfolded and sized != unsized:  # the sizes may not suit the folded kernel
+            try:
+                self._build_and_check(sized)
+                candidates[f"{held}, with untuned sizes"] = unsized
+            except Rejected as rejection:
+                self._notes.append(f"the tuned sizes serve only unfolded loops: folded, the spec {rejection.reason}")
+                self._best = unsized
+        self._run_stage("folding and fusing", held, candidates, self._search_end, _CLEAR_GAIN)
+
+    def _run_stage(
+        self, subject: str, held: str, candidates: Mapping[str, Candidate], end: float, least_gain: float = 0
+    ) -> None:
+        stage, holder = Stage(subject, held), self._best
         labels = self._admit(stage, candidates, end)
 
         def time_of(candidate: Candidate) -> float | None:
@@ -140,6 +183,8 @@ class _StagedSearch:
             return rounds < LEAST_ROUNDS or time.monotonic() < end  # `_admit` has left the time for those
 
         self._best, times = race(self._best, [each for each in labels if each != self._best], time_of, goes_on)
+        if least_gain and self._best != holder and median(times[self._best]) > (1 - least_gain) * median(times[holder]):
+            self._best = holder
         stage.winner = labels[self._best]
         medians = {labels[candidate]: median(seconds) for candidate, seconds in times.items() if seconds}
         stage.seconds = dict(sorted(medians.items(), key=lambda pair: pair[1]))
@@ -150,7 +195,7 @@ class _StagedSearch:
 
     def _admit(self, stage: Stage, candidates: Mapping[str, Candidate], end: float) -> dict[Candidate, str]:
         """The labels of the holder and of the candidates that work, as many as leave the time to race them."""
-        admitted, held, round_seconds = {}, stage.winner, self._survey.seconds
+        admitted, held, round_seconds = {}, stage.winner, self._run_seconds
         for label, candidate in candidates.items():
             if time.monotonic() + (LEAST_ROUNDS + 1) * round_seconds > end:
                 stage.untried += 1

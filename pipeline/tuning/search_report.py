@@ -37,6 +37,7 @@ def findings_text(findings: SearchResult) -> str:
     entry, before, after = findings.entry, findings.untuned_seconds, findings.tuned_seconds
     lines = [f"{name} = {value}" for name, value in entry.params.items()]
     lines += [f"{task}: local = {list(tuned.local)}" for task, tuned in entry.locals.items()]
+    lines += [f"folding and fusing: {', '.join(entry.overrides)}"] if entry.overrides else []
     if after < before:
         result = f"{seconds_text(before)} untuned, {seconds_text(after)} tuned ({before / after:.2f}x)"
     else:
@@ -51,6 +52,7 @@ def findings_json(findings: SearchResult, file: Path | None) -> dict[str, Any]:
         "file": file and str(file),
         "params": dict(findings.entry.params),
         "locals": {task: list(tuned.local) for task, tuned in findings.entry.locals.items()},
+        "overrides": list(findings.entry.overrides),
         "seconds": {"untuned": findings.untuned_seconds, "tuned": findings.tuned_seconds},
         "stages": [asdict(stage) for stage in findings.stages],
         "notes": findings.notes,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,10 +18,10 @@ from pipeline.frontend.resolve.tuning.digests import build_digest, problem_diges
 from pipeline.frontend.resolve.tuning.file import TunedLocal, TuningEntry
 from pipeline.ir import operations as op
 from pipeline.ir.geometry import Sizes, SizingRule
-from pipeline.ir.graph import Graph
-from pipeline.ir.plan import launches_of
+from pipeline.ir.graph import Graph, Override
+from pipeline.ir.plan import Plan, all_steps, launches_of
 from pipeline.ir.target import DEFAULT_DEVICE
-from pipeline.planner import Options
+from pipeline.planner import Options, make_plan
 from pipeline.planner.schedule.geometry import constraints_for
 from pipeline.planner.schedule.work_groups import UNBOUNDED, choose_pieces, worth_trying
 from pipeline.runtime.machine import OpenCLMachine
@@ -33,6 +33,13 @@ from pipeline.tuning.candidates import Candidate, OpenLaunch, Rejected, Setup, S
 from pipeline.tuning.scratch import TrialInputs, absent_inputs
 
 _OPTIONS = Options(repeated=True)  # inputs stay on the device, since their transfer would only add noise
+_OVERRIDES: list[tuple[Override, ...]] = [
+    ("no-fold",),
+    ("no-fuse",),
+    ("more-fold",),
+    ("no-fold", "no-fuse"),
+    ("more-fold", "no-fuse"),
+]
 _SAMPLE_SECONDS = 0.01
 _MOST_JOBS = 64
 _MOST_HOST_BYTES = 1 << 30  # a CPU device claims memory that a container may not have
@@ -69,9 +76,9 @@ class Trials:
             notes.append("the first item of the batch stands for them all")
         if not self.expected:
             notes.append("there is no output to compare, so a candidate that computes something else is not found out")
-        has_open_launches = any(open_launches(graph))
+        choices = any(open_launches(graph)), bool(self.other_plans(Candidate()))
         device = graph.targets[DEFAULT_DEVICE].name
-        return Survey(device, again.seconds, has_open_launches, tuple(outcome.warnings), tuple(notes))
+        return Survey(device, again.seconds, *choices, tuple(outcome.warnings), tuple(notes))
 
     def _check_names(self, graph: Graph) -> None:
         wanted = (
@@ -88,7 +95,17 @@ class Trials:
         """Whether it only spells out the spec's own params."""
         with _rejecting("is not valid"):
             own, its = (self._complete(self._resolved(each)).params for each in (Candidate(), candidate))
-        return not candidate.locals and repr(own) == repr(its)
+        return not (candidate.locals or candidate.overrides) and repr(own) == repr(its)
+
+    def other_plans(self, candidate: Candidate) -> list[tuple[Override, ...]]:
+        """The overrides that each give another plan than the planner's own."""
+        graph = self._graph(candidate)
+        has_loops = any(isinstance(operation, op.Loop) for operation in graph.operations)
+        plans: dict[object, tuple[Override, ...]] = {}
+        for overrides in [(), *_OVERRIDES] if has_loops else [(), *_OVERRIDES[1:2]]:
+            with suppress(SpecError):  # unfused, the buffers may not fit
+                plans.setdefault(_outline(make_plan(replace(graph, overrides=overrides), _OPTIONS)), overrides)
+        return [overrides for overrides in plans.values() if overrides]
 
     def build(self, candidate: Candidate) -> None:
         self._job(candidate)
@@ -135,10 +152,12 @@ class Trials:
         launches = dict(launches_of(job.plan.steps))
         seconds = {number: total.seconds for number, total in totals.items() if number in launches}
         for number in seconds:
-            if (launch := launches[number]).range.local is None:
+            launch = launches[number]
+            if launch.range.local is None and not job.plan.graph.programs[launch.program].generated:
                 ranges = _sizes(launch), work_items(launch)
                 groups[launch.program, launch.kernel.name, launch.origin.device, ranges].append(number)
-        whole = sum(seconds.values()) or 1.0
+        folded = (total.seconds for number, total in totals.items() if number in job.plan.folds)
+        whole = sum([*seconds.values(), *folded]) or 1.0
         found = [
             _open_launch(
                 [launches[number] for number in group],
@@ -164,6 +183,7 @@ class Trials:
             problem_digest(untuned),
             {name: int(text) if text.isdecimal() and str(int(text)) == text else text for name, text in winner.params},
             sizes,
+            winner.overrides,
         )
 
     def _resolved(self, candidate: Candidate) -> Outcome:
@@ -188,7 +208,7 @@ class Trials:
 
     def _graph(self, candidate: Candidate) -> Graph:
         graph = self._scratch.filled(self._complete(self._resolved(candidate)))
-        return with_locals(graph, dict(candidate.locals))
+        return replace(with_locals(graph, dict(candidate.locals)), overrides=candidate.overrides)
 
     def _job(self, candidate: Candidate) -> Job:
         with _rejecting("fails to build"):
@@ -224,6 +244,10 @@ def _rejecting(verdict: str) -> Iterator[None]:
         # After an error of its own, a GPU may refuse all further work in the context.
         harmful = first is not None and first.code in ("device-error", "device-memory")
         raise Rejected(f"{verdict}: {cause}", harmful) from None
+
+
+def _outline(plan: Plan) -> object:
+    return tuple((step.operation.origin.name, step.number in plan.folds) for step in all_steps(plan.steps))
 
 
 def _sizes(launch: op.Launch) -> Sizes:

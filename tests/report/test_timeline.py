@@ -72,7 +72,7 @@ def test_host_work_that_outlasts_many_launches_is_counted():
 def job_for(folder, watcher, passes):
     machine = OpenCLMachine()
     outcome = resolve_on(machine, write_spec(folder, LOOP), Request(params={"passes": str(passes)}))
-    job = Job(outcome.complete(), machine, Options(), watcher)
+    job = Job(outcome.complete(), machine, Options(fold=False), watcher)
     return job, next(step for step in all_steps(job.plan.steps) if step.operation.origin.name.endswith("touch"))
 
 

@@ -127,7 +127,7 @@ def test_a_faster_run_passes_and_other_settings_are_noted(spec, baseline):
 def test_the_tolerance_is_a_share_of_the_baseline(baseline, now, tolerance, slower):
     earlier = baselines.read_baseline(baseline(1.0))
 
-    assert baselines.compare(earlier, now, {}, baselines.parse_tolerance(tolerance)).is_slower == slower
+    assert baselines.compare(earlier, now, [], baselines.parse_tolerance(tolerance)).is_slower == slower
 
 
 @pytest.mark.parametrize("text", ["", "ten", "-5%", "nan", "inf"])

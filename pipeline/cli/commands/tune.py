@@ -36,7 +36,7 @@ def command(
     ] = None,
     as_json: common.Json = False,
 ) -> None:
-    """Search for the fastest work-group sizes and params, and store them beside the spec. No output is written.
+    """Search for the fastest work-group sizes, params, folding and fusing, and store them. No output is written.
 
     Example: pipeline tune matmul.toml --param tile=8,16,32
     """
@@ -57,7 +57,7 @@ def command(
         common.tell_diagnostics(survey.warnings)
         for note in survey.notes:
             common.tell(f"note: {note}")
-        if grid or survey.has_open_launches:
+        if grid or survey.has_open_launches or survey.has_other_plans:
             _check_storable(file)
 
     setup = Setup(spec, request, devices or (), grid, rtol, ignored or ())

@@ -27,7 +27,7 @@ def fold_loops(draft: Draft) -> Draft:
         assert isinstance(loop, op.Loop)
         try:
             costs.check_worth(step, repeats, draft.options.repeated)
-            fold, program = fold_of(step, plan)
+            fold, program = fold_of(step, plan, draft.options.fold_more)
         except Refusal as refusal:
             decisions.append(Decision(f"{_not_folded(loop.origin)}{refusal}"))
             for inner in _loops(step.body):

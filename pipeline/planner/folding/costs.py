@@ -14,6 +14,7 @@ from pipeline.planner.linking.refusal import Refusal
 _BYTES_A_UNIT = 20_000  # what a GPU's compute unit streams in a microsecond
 _CPU_OPERATIONS, _GPU_OPERATIONS = 20_000, 50_000  # what one work-group gets through in that time
 _LONGEST_SHARED = 1.25  # of the host's time; beyond it, the gaps between launches are too small a share
+_DOUBT = 10  # how far out the model may be, for `pipeline tune` to try
 _LAUNCH = 10
 _CHANGING_LAUNCH = 20  # the host works out its values, and sets them
 _READ = 40  # the host waits for the device
@@ -66,8 +67,9 @@ def device_time(operations: int, nbytes: int, groups: int, target: Target) -> fl
     return operations / (_CPU_OPERATIONS if target.is_cpu else _GPU_OPERATIONS)
 
 
-def check_gain(loop: Step, device_times: Mapping[int, float], groups: int) -> None:
-    if groups > 1 and total(loop, device_times) > total(loop) * _LONGEST_SHARED:
+def check_gain(loop: Step, device_times: Mapping[int, float], groups: int, fold_more: bool) -> None:
+    folded = total(loop, device_times) / (_DOUBT if fold_more else 1)
+    if groups > 1 and folded > total(loop) * _LONGEST_SHARED:
         raise Refusal("its launches are long enough to keep the device busy")
-    if groups == 1 and total(loop, device_times) > total(loop):
+    if groups == 1 and folded > total(loop):
         raise Refusal("its launches are too large for one work-group, and this device's cannot wait for each other")

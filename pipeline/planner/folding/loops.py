@@ -37,7 +37,7 @@ _PARAMETER_BYTES, _CONSTANT_PARAMETERS = 1024, 8  # what every device takes
 _MOST_SAMPLES = 27
 
 
-def folded(loop: Step, plan: Plan) -> tuple[Fold, Source, ir.Module]:
+def folded(loop: Step, plan: Plan, fold_more: bool) -> tuple[Fold, Source, ir.Module]:
     """Raises Refusal."""
     assert isinstance(loop.operation, op.Loop)
     target = plan.graph.targets[loop.operation.origin.device]
@@ -45,7 +45,7 @@ def folded(loop: Step, plan: Plan) -> tuple[Fold, Source, ir.Module]:
     team = team_for(launches.values(), target)
     steps = [step for step in all_steps(loop.body) if step.number in launches]
     times = {step.number: _device_time(step, launches[step.number], team, target) for step in steps}
-    costs.check_gain(loop, times, team.groups)
+    costs.check_gain(loop, times, team.groups, fold_more)
     options, bodies = shared_options([launch.body for launch in launches.values()], target)
 
     names = Names(re.findall(r"pipeline_\w+", _WAITING.read_text(encoding="utf-8")))
@@ -83,7 +83,7 @@ def folded(loop: Step, plan: Plan) -> tuple[Fold, Source, ir.Module]:
         tuple(interface.variables.values()),
         interface.swapped,
         {number: each.assumed for number, each in launches.items() if each.assumed},
-        may_be_slower=team.groups > 1 or not all(map(has_one_group, launches.values())),
+        may_be_slower=not fold_more and (team.groups > 1 or not all(map(has_one_group, launches.values()))),
     )
     return fold, source, module
 

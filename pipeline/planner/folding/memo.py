@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pipeline.ir.kernel.nodes import Module
 
 
-def fold_of(loop: Step, plan: Plan) -> tuple[Fold, Program]:
+def fold_of(loop: Step, plan: Plan, fold_more: bool) -> tuple[Fold, Program]:
     """Raises Refusal."""
     origin = replace(loop.operation.origin, when=True)
 
@@ -26,14 +26,15 @@ def fold_of(loop: Step, plan: Plan) -> tuple[Fold, Program]:
     def made() -> tuple[Fold, Source, Module]:
         from pipeline.planner.folding.loops import folded  # slow to import
 
-        return folded(loop, plan)
+        return folded(loop, plan, fold_more)
 
     def to_store() -> tuple[Fold, Source]:
         fold, source, _ = made()
         return replace(fold, launch=replace(fold.launch, origin=None)), source  # type: ignore[arg-type]
 
     programs = [plan.graph.programs[launch.program] for _, launch in launches_of([loop])]
-    fold, source = remembered("folds", _facts(loop, plan), programs, plan.graph.targets[origin.device], to_store)
+    facts = _facts(loop, plan), fold_more
+    fold, source = remembered("folds", facts, programs, plan.graph.targets[origin.device], to_store)
     program = Program(fold.launch.program, origin.place, source, generated=True, module=lambda: made()[2])
     return replace(fold, launch=replace(fold.launch, origin=origin)), program
 

@@ -1,6 +1,7 @@
 """Apply a tuning file to a spec.
 
 Tuned params were only shown to keep the outputs for the problem that they were tried on, so they serve no other.
+Nor does a choice to fold or fuse otherwise than the planner would, since that depends on the sizes.
 A work-group size that the spec leaves open is anyone's to choose, so a tuned one also serves ranges of similar size.
 """
 
@@ -44,7 +45,10 @@ def with_tuning(untuned: Outcome, spec: Path, request: Request, file: Path, devi
         for launch in open_launches(outcome.graph)
         if (tuned := entry.locals.get(launch.origin.name)) and _serves(tuned, launch, outcome.graph)
     }
-    return _warned(replace(outcome, graph=with_locals(outcome.graph, sizes)), file, problems)
+    tuned_graph = with_locals(outcome.graph, sizes)
+    if entry.overrides and not problems and entry.problem in problem_digests(graph):
+        tuned_graph = replace(tuned_graph, overrides=entry.overrides)
+    return _warned(replace(outcome, graph=tuned_graph), file, problems)
 
 
 def _warned(outcome: Outcome, file: Path, problems: list[Problem]) -> Outcome:

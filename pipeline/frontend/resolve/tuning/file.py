@@ -6,9 +6,10 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pipeline.diagnostics import Problem
+from pipeline.ir.graph import Override
 from pipeline.support.files import replacing, write_errors
 
 VERSION = 1
@@ -33,6 +34,7 @@ class TuningEntry:
     problem: str  # a digest of the shapes, the defines, and the params that are whole numbers
     params: Mapping[str, int | str]  # as `--set` takes them
     locals: Mapping[str, TunedLocal]  # by task
+    overrides: tuple[Override, ...] = ()  # the first release wrote none, and ignores them
 
 
 def read_entries(path: Path) -> list[TuningEntry]:
@@ -82,7 +84,15 @@ def _entry(data: dict[str, Any]) -> TuningEntry:
         problem,
         {name: value if type(value) is int else _a(str, value, "a param") for name, value in params.items()},
         {task: _tuned_local(_a(dict, tuned, "a task's size")) for task, tuned in sizes.items()},
+        tuple(map(_override, _a(list, data.get("overrides", []), "overrides"))),
     )
+
+
+def _override(value: Any) -> Override:
+    known: tuple[Override, ...] = get_args(Override)
+    if value not in known:
+        raise ValueError(f"an override is not one of {', '.join(known)}")
+    return known[known.index(value)]
 
 
 def _tuned_local(data: dict[str, Any]) -> TunedLocal:
