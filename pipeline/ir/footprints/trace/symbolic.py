@@ -11,7 +11,7 @@ from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.types import BOOL, INT, Type
 from pipeline.support.dtypes import Numeric
 
-_MOST_WEIGHT = 600
+_MOST_WEIGHT = 2400
 _MOST_HEIGHT = 48
 
 
