@@ -19,7 +19,7 @@ class Addressing:
     def __init__(self, kernel: Kernel) -> None:
         traced = accesses_of(kernel.footprint)
         accesses = [access for access in traced.accesses if access.storage.nbytes is None]
-        self._scalars = {each for each in traced.scalars if each.name.isidentifier()}  # not the lanes of a vector
+        self._scalars = {each for each in traced.scalars if each.name.isidentifier()}  # not lanes or fields
         loops = dict.fromkeys(loop for access in accesses for loop in access.loops)
         self._counters = {each.variable: each for loop in loops for each in loop.counters if each.step}
         self.accesses: list[MemoryAccess] = [access for access in accesses if self._is_known(access.offset)]

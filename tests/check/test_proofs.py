@@ -115,6 +115,15 @@ kernel void keep(global int *x, int at) { int kept[8]; kept[at] = 1; x[0] = kept
 kernel void follow(global int *x) { x[x[0]] = 1; }
 kernel void jump(global int *x) { goto end; end: x[0] = 1; }
 kernel void pair(global int *x, int2 at) { x[at.x * 8 + at.y] = 1; }
+typedef struct { int row; float unused; int column; } Cell;
+kernel void field(global int *x, Cell at) { x[at.row * 8 + at.column] = 1; }
+kernel void moved(global int *x, Cell at) { at.row += 9; x[at.row * 8 + at.column] = 1; }
+kernel void after(global int *x, int n) { int j = 0; while (j++ < n) {} x[j] = 1; }
+kernel void fetch(global int *x, int n) {
+    local int kept[128];
+    event_t copied = async_work_group_copy(kept, x, n, 0);
+    wait_group_events(1, &copied);
+}
 """
 buffers.x = { dtype = "int32", shape = 100, fill = 0, output = true }
 '''
@@ -149,6 +158,12 @@ PUT = 'kernel = "put", args = { at = "t" }, global = 1'
         ('{ kernel = "jump", global = 1 }', "unknown"),
         ('{ kernel = "pair", args = { at = [12, 3] }, global = 1 }', "proved"),
         ('{ kernel = "pair", args = { at = [12, 4] }, global = 1 }', "out-of-bounds"),
+        ('{ kernel = "field", args = { at = { row = 12, unused = 0, column = 3 } }, global = 1 }', "proved"),
+        ('{ kernel = "field", args = { at = { row = 12, unused = 0, column = 4 } }, global = 1 }', "out-of-bounds"),
+        ('{ kernel = "moved", args = { at = { row = 12, unused = 0, column = 3 } }, global = 1 }', "unknown"),
+        ('{ kernel = "after", args = { n = 99 }, global = 1 }', "unknown"),
+        ('{ kernel = "fetch", args = { n = 100 }, global = 1 }', "proved"),
+        ('{ kernel = "fetch", args = { n = 101 }, global = 1 }', "unknown"),
     ],
 )
 def test_verdict(tmp_path, task, verdict):
@@ -167,3 +182,31 @@ def test_a_private_array_is_checked_on_a_pass_that_is_not_sampled(tmp_path):
 def test_every_item_of_a_sweep_counts(tmp_path, last, verdict):
     text = f"{KERNELS.replace('output = true', 'output = true, carry = true')}batch.t = [0, {last}, 5]\n"
     assert [each.verdict for each in checked(tmp_path, f"{text}tasks = [{{ {PUT} }}]").coverage] == [verdict]
+
+
+@pytest.mark.parametrize(
+    ("code", "last"),
+    [
+        ("for (; j + 4 <= n; j += 4) {} x[j] = 1;", 28),
+        ("for (; j + 4 <= n; j += 4) {} for (; j < n; j++) x[j] = 1;", 29),
+        ("for (j = 1; j < n + i; j *= 2) {} x[j] = 1;", 64),
+        ("for (; j + 4 <= n * 100; j += 4) x[j + 3] = 1;", 2999),
+        ("for (j = 40; j < n; j++) {} x[j] = 1;", 40),
+        ("for (j = i; j < n; j += 8) {} x[j] = 1;", 35),
+        ("if (i > 1) for (; j < n + i; j++) {} x[j] = 1;", 33),
+        ("for (int k = 0; k < 3; k++) { for (j = 0; j < n + k; j++) {} x[j + k] = 1; }", 34),
+        ("for (; j < n; j++, x += 2) x[0] = 1; x[0] = 1;", 60),
+        ("for (; j < n; j++) { if (x[0]) continue; x[j] = 1; } x[j] = 1;", 30),
+    ],
+)
+def test_what_a_loop_leaves_is_followed(tmp_path, code, last):
+    for count in (last, last + 1):
+        outcome = checked(
+            tmp_path,
+            f"""
+            kernels.k.source = "kernel void k(global int *x, int n) {{ int i = get_global_id(0), j = 0; {code} }}"
+            buffers.x = {{ dtype = "int32", shape = {count}, fill = 0, output = true }}
+            tasks = [{{ kernel = "k", args = {{ n = 30 }}, global = 4 }}]
+            """,
+        )
+        assert [each.verdict == "proved" for each in outcome.coverage] == [count > last]

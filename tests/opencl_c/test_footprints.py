@@ -230,7 +230,7 @@ def test_what_may_be_touched(kernel_of, body, may):
     [
         "dst[(int)src[0]] = 1;",
         "fract(src[0], dst);",
-        "local float t[4]; async_work_group_copy(dst, t, 4, 0);",
+        "local float t[4]; async_work_group_strided_copy(dst, t, 4, 2, 0);",
         "global float *both[] = {dst, src}; both[i & 1][0] = 1;",
         "struct { global float *to; } held; held.to = dst; held.to[0] = 1;",
         "global float *to = src; for (int t = 0; t < n; t++) { *to = 1; to = dst + 99; }",

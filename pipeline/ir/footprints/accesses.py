@@ -45,6 +45,13 @@ class TracedLoop:
     repeats: Expr
 
 
+class LoopExit(NamedTuple):
+    """What a loop that only its test ends leaves in its counters."""
+
+    loop: TracedLoop
+    results: dict[Variable, Variable]  # for each unknown that stands for such a value, the counter
+
+
 # The conditions that hold on the way to a statement, and the loops around it, outermost first.
 ControlPath: TypeAlias = tuple[Expr | TracedLoop, ...]
 
@@ -81,6 +88,7 @@ class KernelAccesses:
     scalars: tuple[Variable, ...]  # the integer parameters
     is_complete: bool  # False if code that could not be followed may touch anything besides
     image_calls: tuple[MemoryAccess, ...] = ()
+    exits: tuple[LoopExit, ...] = ()
 
     def follows(self, storage: str) -> bool:
         """Whether it has every access to a storage of that name."""

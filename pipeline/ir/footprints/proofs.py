@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 
 from pipeline.expr.values import Value
-from pipeline.ir.footprints.accesses import MemoryAccess, accesses_of
+from pipeline.ir.footprints.accesses import KernelAccesses, MemoryAccess, accesses_of
 from pipeline.ir.footprints.launch import Doubt, LateLaunch
 from pipeline.ir.footprints.sets.affine import Affine, OutOfSteps, StepBudget
 from pipeline.ir.footprints.sets.cells import Cell
@@ -51,7 +51,7 @@ def _doubts(launches: Sequence[LateLaunch], name: str, declared: int | None, bud
             for access in executions.traced.of(name):
                 outside = _parts_outside(executions, access, declared or late.nbytes[name])
                 for cell, offset in islice(outside, _MOST_SUSPECTS):
-                    doubt = _explained(access, executions.traced.scalars, cell, offset)
+                    doubt = _explained(access, executions.traced, cell, offset)
                     if is_certain(cell, offset):
                         yield doubt._replace(suspects=tuple((number, each) for each in _passes_in(cell, late.passes)))
                         continue
@@ -72,8 +72,8 @@ def _parts_outside(executions: Executions, access: MemoryAccess, nbytes: Value) 
                 yield from ((part, offset) for part in sized.where(excess.times(-1).shifted(1)))
 
 
-def _explained(access: MemoryAccess, scalars: Sequence[ir.Variable], cell: Cell, offset: Affine) -> Doubt:
-    followed = set(scalars)
+def _explained(access: MemoryAccess, traced: KernelAccesses, cell: Cell, offset: Affine) -> Doubt:
+    followed = {*traced.scalars, *(result for each in traced.exits for result in each.results)}
     for counter in (counter for loop in access.loops for counter in loop.counters):
         if followed.issuperset(find(counter.start, ir.Variable)):
             followed.add(counter.variable)

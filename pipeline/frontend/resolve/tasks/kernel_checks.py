@@ -19,7 +19,7 @@ from pipeline.ir.footprints.launch import KernelMistake
 from pipeline.ir.ranges import range_problems
 from pipeline.ir.rewrite import with_values
 from pipeline.ir.usage import host_values
-from pipeline.support.dtypes import Numeric
+from pipeline.support.dtypes import ElementType, Numeric, Struct
 
 
 class LaunchCheck:
@@ -121,13 +121,24 @@ def known_launch(launch: op.Launch) -> KernelLaunch | None:
 
 
 def integer_arguments(launch: op.Launch) -> Iterator[tuple[str, Value]]:
-    """By the names that footprints give them: a vector's lanes are `size.0` and so on."""
+    """By the names that footprints give them: a vector's lane is `size.0`, and a struct's field `grid.width`."""
     for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True):
-        if isinstance(argument, op.ByValue) and isinstance(argument.type, Numeric) and "int" in argument.type.scalar:
-            if argument.type.lanes == 1:
-                yield parameter.name, argument.value
-            elif is_list(argument.value):
-                yield from ((f"{parameter.name}.{lane}", each) for lane, each in enumerate(items_of(argument.value)))
+        if not isinstance(argument, op.ByValue):
+            continue
+        name, value, element = parameter.name, argument.value, argument.type
+        if _is_integer(element):
+            yield name, value
+        elif isinstance(element, Numeric) and "int" in element.scalar and is_list(value):
+            yield from ((f"{name}.{lane}", each) for lane, each in enumerate(items_of(value)))
+        elif isinstance(element, Struct) and is_list(value):
+            fields = element.fields
+            if len({field.offset for field in fields}) == len(fields):  # or else it holds a union
+                pairs = zip(fields, items_of(value), strict=True)
+                yield from ((f"{name}.{f.name}", each) for f, each in pairs if _is_integer(f.type) and not f.shape)
+
+
+def _is_integer(element: ElementType) -> bool:
+    return isinstance(element, Numeric) and element.lanes == 1 and "int" in element.scalar
 
 
 def _known(sizes: tuple[Size, ...] | None) -> tuple[int, ...] | None:

@@ -39,6 +39,8 @@ class SymbolTable:
         self.axes = axes
         self.budget = budget
         self.late_sizes: dict[int, tuple[Affine, Affine]] = {}  # an axis's offset and size, if `axes` only bounds them
+        # Gives the cases of an unknown of which more can be told, and else None.
+        self.follow: Callable[[Variable, Cell], list[tuple[Cell, Affine]] | None] = lambda variable, cell: None
         self.derivations: dict[int, Derivation] = {}
         self.unknown: set[int] = set()  # with those that are derived from one
         self._numbers: dict[Hashable, int] = {}

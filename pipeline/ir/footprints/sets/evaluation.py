@@ -95,6 +95,8 @@ def _congruent(expression: ir.Expr, cell: Cell) -> Cases:
             return [(cell, Affine(int(value)))]
         case ir.Load(_, ir.Variable() as variable):
             if variable not in cell.variables:
+                if (cases := cell.symbols.follow(variable, cell)) is not None:
+                    return cases
                 cell.variables[variable] = cell.unknown(limits_of(type))
             return [(cell, cell.variables[variable])]
         case ir.WorkItemQuery(_, query, ir.Number(_, axis)):

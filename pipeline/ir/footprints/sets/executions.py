@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from pipeline.ir.footprints.accesses import ControlPath, MemoryAccess, TracedLoop, accesses_of
 from pipeline.ir.footprints.launch import KernelLaunch
 from pipeline.ir.footprints.sets.affine import Affine, StepBudget
 from pipeline.ir.footprints.sets.cells import AXES, Cell, RangeAxis, SymbolTable
 from pipeline.ir.footprints.sets.evaluation import Cases, cases_of, cells_where
 from pipeline.ir.footprints.sets.integers import limits_of, wrapped
-from pipeline.ir.footprints.sets.loops import passes_of
+from pipeline.ir.footprints.sets.loops import exit_values, passes_of
 from pipeline.ir.kernels import Kernel
 
 MOST_STEPS = 100_000
@@ -39,9 +41,10 @@ class Executions:
 
     @classmethod
     def within(cls, kernel: Kernel, whole: Cell) -> Executions:
-        """For a cell that has the range and the scalars already."""
+        """For a cell that has the range and the scalars. It follows what loops leave, and serves only *may*."""
         executions = cls.__new__(cls)
         executions.traced, executions.whole, executions._only_certain = accesses_of(kernel.footprint), whole, False
+        whole.symbols.follow = partial(exit_values, executions.traced.exits)
         executions._start(is_empty=False)
         return executions
 

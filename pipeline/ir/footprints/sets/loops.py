@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
-from pipeline.ir.footprints.accesses import TracedLoop
-from pipeline.ir.footprints.sets.affine import Affine
+from pipeline.ir.footprints.accesses import LoopExit, TracedLoop
+from pipeline.ir.footprints.sets.affine import Affine, Span
 from pipeline.ir.footprints.sets.cells import Cell
-from pipeline.ir.footprints.sets.evaluation import cases_of, cells_where, product
+from pipeline.ir.footprints.sets.evaluation import Cases, cases_of, cells_where, product
 from pipeline.ir.footprints.sets.integers import limits_of, wrapped
 from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.traversal import find
+from pipeline.ir.kernel.types import INT
 
 _MOST_UNROLLED_PASSES = 66  # any integer halves to nothing sooner
 _MOST_UNROLLED_CELLS = 256
+_ALWAYS = ir.Number(INT, 1)
 
 _Values: TypeAlias = dict[ir.Variable, Affine]
 
@@ -30,6 +32,23 @@ def passes_of(loop: TracedLoop, cell: Cell) -> list[Cell]:
             found = _unrolled(loop, entry, starts)
         cells += _any_pass(loop, entry) if found is None else found
     return cells
+
+
+def exit_values(exits: Sequence[LoopExit], variable: ir.Variable, cell: Cell) -> Cases | None:
+    """If the variable is what a loop has left: its counter, at the first head at which the test fails."""
+    found = next((each for each in exits if variable in each.results), None)
+    if found is None:
+        return None
+    test = found.loop.condition
+    heads = passes_of(TracedLoop(found.loop.counters, _ALWAYS, test), cell.copy())
+    cases = []
+    for last in (part for head in heads for part in cells_where(test, head, truth=False)):
+        results = {
+            result: last.variables.get(counter) or last.unknown(limits_of(counter.type))
+            for result, counter in found.results.items()
+        }
+        cases.append((last.rebound(cell.variables | results), results[variable]))
+    return cases
 
 
 def _values_of(expressions: Sequence[tuple[ir.Variable, ir.Expr]], cells: list[Cell]) -> list[tuple[Cell, _Values]]:
@@ -80,7 +99,21 @@ def _unrolled(loop: TracedLoop, entry: Cell, starts: _Values) -> list[Cell] | No
 
 def _counted(loop: TracedLoop, entry: Cell, starts: _Values) -> list[Cell] | None:
     """With a coordinate for the pass. None if a counter that the loop tests may wrap around."""
-    tested = {*find(loop.condition, ir.Variable), *find(loop.repeats, ir.Variable)}
+    named = {*find(loop.condition, ir.Variable), *find(loop.repeats, ir.Variable)}
+    limits = {variable: limits_of(variable.type) for variable in starts if variable in named}
+    cells = _counted_within(limits, loop, entry, starts)
+    if cells is not None:
+        return cells
+    # A test such as `i + 4 <= n` overflows near the end of the type, where the loop never gets.
+    halved = {variable: (least // 2, most // 2) for variable, (least, most) in limits.items()}
+    starts_within = all(entry.is_within(starts[variable], *span) for variable, span in halved.items())
+    return _counted_within(halved, loop, entry, starts) if starts_within else None
+
+
+def _counted_within(
+    limits: Mapping[ir.Variable, Span], loop: TracedLoop, entry: Cell, starts: _Values
+) -> list[Cell] | None:
+    """The tested counters start within `limits`. None if they may leave them."""
     always_repeats = isinstance(loop.repeats, ir.Number) and loop.repeats.value
     cells = []
     for cell, given in _values_of([(each.variable, each.step) for each in loop.counters if each.step], [entry]):
@@ -93,14 +126,12 @@ def _counted(loop: TracedLoop, entry: Cell, starts: _Values) -> list[Cell] | Non
             now = {variable: starts[variable].plus(product(step, number, opened)) for variable, step in steps.items()}
             after = {variable: now[variable].plus(step) for variable, step in steps.items()}
             unwrapped = [opened]
-            for variable in (each for each in steps if each in tested):
-                unwrapped = [
-                    part for each in unwrapped for part in each.between(now[variable], *limits_of(variable.type))
-                ]
+            for variable in (each for each in steps if each in limits):
+                unwrapped = [part for each in unwrapped for part in each.between(now[variable], *limits[variable])]
             passing = [part for each in unwrapped for part in _passing(loop, each, outer | now)]
             for part in passing:
-                # By induction: no pass that goes on takes a tested counter out of its type, so none ever wraps.
-                if not all(part.is_within(after[each], *limits_of(each.type)) for each in steps if each in tested):
+                # By induction: no pass that goes on takes a tested counter out of its limits, so none ever wraps.
+                if not all(part.is_within(after[each], *limits[each]) for each in steps if each in limits):
                     return None
                 # If the first pass and this one go on, so do those between, provided that the set is convex.
                 part.is_exact &= len(passing) == 1 and _is_linear_in(number, part.guards, part)

@@ -30,6 +30,7 @@ class ExpressionTracer(ABC):
         self.steps = 0
         self._escaping = escaping(module)
         self._constants: dict[ir.Variable, Symbolic] = {}
+        self._fields: dict[tuple[ir.Variable, str], ir.Expr] = {}
 
     @abstractmethod
     def call(self, name: str, arguments: list[Symbolic]) -> Symbolic:
@@ -156,6 +157,8 @@ class ExpressionTracer(ABC):
     def _held_in(self, place: ir.Expr) -> Symbolic:
         if isinstance(place, ir.Swizzle):
             return _lanes_of(self._held_in(place.base), place.lanes)
+        if isinstance(place, ir.Member) and isinstance(place.base, ir.Variable):
+            return self._fields.get((place.base, place.name))
         return self.state.values.get(place, self._constants.get(place)) if isinstance(place, ir.Variable) else None
 
     def _update(self, place: ir.Expr, operator: str, operand: Symbolic, common: Type) -> tuple[Symbolic, Symbolic]:
@@ -218,6 +221,11 @@ class ExpressionTracer(ABC):
                 address = memory.moved(address, count, size * (lanes + is_widened))
                 run = ByteRun(address, size * lanes, False, call.location)
                 memory.record(run, self.state.path, reads=not stores, writes=stores)
+            elif size and name == "async_work_group_copy" and position < 2 and isinstance(count := values[2], ir.Expr):
+                element = self.pool.unknown(count.type)
+                run = ByteRun(memory.moved(address, element, size), size, True, call.location)
+                path = (*self.state.path, self.pool.binary("<", INT, element, count))
+                memory.record(run, path, reads=position == 1, writes=position == 0)
             elif name.startswith(("atomic_", "atom_")):
                 run = ByteRun(address, size, True, call.location)
                 memory.record(run, self.state.path, True, writes="load" not in name, atomic=position == 0)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from pipeline.ir.footprints.accesses import KernelAccesses, LoopCounter, MemoryAccess, TracedLoop
+from pipeline.ir.footprints.accesses import KernelAccesses, LoopCounter, LoopExit, MemoryAccess, TracedLoop
 from pipeline.ir.footprints.sets.integers import ULONG
 from pipeline.ir.footprints.trace.arithmetic import is_integer_vector, unknown_of
 from pipeline.ir.footprints.trace.expressions import ExpressionTracer
@@ -13,7 +13,7 @@ from pipeline.ir.footprints.trace.states import Address, Symbolic, TraceState, c
 from pipeline.ir.footprints.trace.variables import assigned_in, flows_as_shown
 from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.traversal import reachable
-from pipeline.ir.kernel.types import INT, Pointer, is_integer
+from pipeline.ir.kernel.types import INT, Pointer, Record, is_integer
 from pipeline.ir.kernels import Kernel
 from pipeline.support.dtypes import Numeric
 
@@ -40,6 +40,7 @@ class StatementTracer(ExpressionTracer):
         self._functions = {function.name: function for function in self._module.functions}
         self._jumps = _Jumps(ir.Variable(INT, "result"))
         self._call_depth = 0
+        self._exits: list[LoopExit] = []
 
     def trace(self) -> KernelAccesses:
         function, scalars = self._functions[self._kernel.name], []
@@ -57,17 +58,31 @@ class StatementTracer(ExpressionTracer):
                 scalars += self.pool.created[-count:]
             else:
                 self.bind(variable, None)
+                scalars += self._fixed_fields(variable, parameter.name, function.body)
         for declaration in self._module.variables:
             self.declare(declaration)
         self._run(function.body, self.state)
         memory = self.memory
         accesses = tuple(each for each in memory.accesses if not each.function)
         image_calls = tuple(each for each in memory.accesses if each.function)
-        return KernelAccesses(accesses, (*memory.storages.values(),), tuple(scalars), memory.is_complete, image_calls)
+        storages, exits = tuple(memory.storages.values()), tuple(self._exits)
+        return KernelAccesses(accesses, storages, tuple(scalars), memory.is_complete, image_calls, exits)
+
+    def _fixed_fields(self, struct: ir.Variable, name: str, body: ir.Stmt) -> list[ir.Variable]:
+        """The integers in a struct parameter that nothing changes."""
+        first = len(self.pool.created)
+        if isinstance(struct.type, Record) and struct not in self._escaping and struct not in assigned_in(body):
+            for member in (each for each in struct.type.fields if is_integer(each.type)):
+                self._fields[struct, member.name] = self.pool.unknown(member.type, f"{name}.{member.name}")
+        return self.pool.created[first:]
 
     def variables_used(self, accesses: Iterable[MemoryAccess]) -> set[ir.Variable]:
         steps = {id(step): step for access in accesses for step in (access.offset, *access.path)}
-        return self.pool.variables_in(*(each for step in steps.values() for each in _expressions_of(step)))
+        used = self.pool.variables_in(*(each for step in steps.values() for each in _expressions_of(step)))
+        for loop, results in reversed(self._exits):
+            if not used.isdisjoint(results):
+                used |= self.pool.variables_in(*_expressions_of(loop))
+        return used
 
     def call(self, name: str, arguments: list[Symbolic]) -> Symbolic:
         if self.steps > _MOST_STEPS // 2 or self._call_depth >= _MOST_CALL_DEPTH:
@@ -189,11 +204,23 @@ class StatementTracer(ExpressionTracer):
             replace(each, path=(*entry.path, traced, *each.path[depth + 1 :])) for each in accesses[first_access:]
         ]
         after = self._with_unknown(entry, changing)
+        if end and condition is not pool.true and not (inner.breaks or inner.returns or assigned_in(test)):
+            self._note_exit(traced, [(head.get(each), after.values.get(each)) for each in changing])
         if not inner.returns:
             return after
         has_returned = pool.unknown_truth()
         outer.returns.append(TraceState((*entry.path, has_returned), {}))
         return narrowed(pool, after, pool.negation(has_returned))
+
+    def _note_exit(self, loop: TracedLoop, values: list[tuple[Symbolic, Symbolic]]) -> None:
+        """`values` are each variable's at the loop's head and after the loop."""
+        counters, results = {counter.variable for counter in loop.counters}, {}
+        for pair in values:
+            match [value.offset if isinstance(value, Address) else value for value in pair]:
+                case [ir.Load(_, ir.Variable() as counter), ir.Load(_, ir.Variable() as result)] if counter in counters:
+                    results[result] = counter
+        if results:
+            self._exits.append(LoopExit(loop, results))
 
     def _with_unknown(self, state: TraceState, changing: dict[ir.Variable, bool]) -> TraceState:
         values = dict(state.values)
