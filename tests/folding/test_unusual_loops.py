@@ -1,10 +1,15 @@
 """Loops at the edge of what folds: each gives the host's results, or stays on the host for a reason."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import pytest
 from folding.jobs import both_ways, job_of, outcome, said
 from folding.random_loops import toml
 
 from pipeline.planner.folding import control
+from pipeline.runtime.device.devices import Device
+from pipeline.runtime.machine import OpenCLMachine
 
 LAUNCH = {"kernel": "f", "global": 64}
 IN_GROUPS = LAUNCH | {"local": 16}
@@ -111,3 +116,23 @@ def test_groups_repeat_a_launch_only_if_all_get_the_same(tmp_path, with_tickets,
     helpers = "kernel void g(global int *flag) { atomic_inc(flag); }"
     job_of(tmp_path, spec(code, body, ", global float *b", helpers))
     assert answers == {is_repeated}
+
+
+@pytest.mark.parametrize(
+    ("is_llvmpipe", "pocl_release", "method", "reason"),
+    [
+        (True, 0, "cbs", "not folded, since llvmpipe"),
+        (False, 3, "cbs", "not folded, since PoCL"),
+        (False, 7, "loopvec", "not folded, since PoCL"),
+        (False, 7, "cbs", "folded into one kernel"),
+    ],
+)
+def test_a_runtime_with_a_known_fault_folds_nothing(
+    tmp_path, eager, monkeypatch, is_llvmpipe, pocl_release, method, reason
+):
+    with monkeypatch.context() as setting:
+        setting.setenv("POCL_WORK_GROUP_METHOD", method)
+        fault = Device._fault_with_folds(SimpleNamespace(is_llvmpipe=is_llvmpipe, pocl_release=pocl_release))
+    own = OpenCLMachine.target
+    monkeypatch.setattr(OpenCLMachine, "target", lambda *arguments: replace(own(*arguments), fault_with_folds=fault))
+    assert reason in said(job_of(tmp_path, spec("a[i]++;")))[0]

@@ -108,6 +108,13 @@ class Device:
             return getattr(self.handle, fact)
         return otherwise
 
+    def _fault_with_folds(self) -> str:
+        if self.is_llvmpipe:
+            return "llvmpipe cuts a kernel's loops short after 65,535 passes in all"
+        if self.pocl_release and (self.pocl_release < 7 or os.environ.get("POCL_WORK_GROUP_METHOD", "cbs") != "cbs"):
+            return "PoCL builds loops with barriers well only from release 7 on, with POCL_WORK_GROUP_METHOD=cbs"
+        return ""
+
     def _added_options(self) -> str:
         drivers = {
             "OCLGRIND_BUILD_OPTIONS": self.is_simulator,
@@ -149,6 +156,7 @@ class Device:
             takes_tickets=has_ptx,
             has_ptx=has_ptx,
             is_intel_cpu=self.is_intel_cpu,
+            fault_with_folds=self._fault_with_folds(),
             added_options=self._added_options(),
         )
 
