@@ -69,3 +69,20 @@ kernel void note(global long *whole, global double *real, int at, long k, double
     whole[at] = k;
     real[at] = x;
 }
+
+kernel void shrink(global const float *a, global float *b, int most)
+{
+    local float part[64];
+    local int is_small;
+    int own = get_local_id(0);
+    part[own] = a[get_global_id(0)];
+    for (int round = 0; round < most % 5; round++) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        float other = part[63 - own];
+        if (own == 0) is_small = other < 0.3f;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (is_small) break;
+        part[own] = fmin(other, 0.9f);
+    }
+    b[get_global_id(0)] = part[own];
+}

@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 
 KERNELS = Path(__file__).with_name("kernels.cl")
+HOST_STEPS = Path(__file__).with_name("host_steps.py")
 HEAD = f"""
 kernels.k.file = {json.dumps(str(KERNELS))}
 [buffers]
@@ -40,6 +41,18 @@ class LoopMaker:
         start = {"let": {"k": 3, "x": self.pick(0.25, 0.25, 1)}}
         end = {"kernel": "note", "args": ["whole", "real", 3, "k", "x"], "global": 1}
         return spec_of([start, self.loop(), end])
+
+    def spec_with_host_work(self):
+        """Work on a host thread and on other lanes comes before and after, and perhaps all of it is in a host loop."""
+        first, second = self.random.sample("abc", 2)
+        tasks = [
+            {"python": f"{HOST_STEPS}:halve_late", "args": {"data": first}, "writes": [first]},
+            {"compute": f"{second} = {second} + 0.125"},
+            *(self.loop() for _ in range(self.pick(1, 1, 2))),
+            {"python": f"{HOST_STEPS}:note_types", "args": {"seen": "whole", "k": "k", "x": "x"}, "writes": ["whole"]},
+        ]
+        start = {"let": {"k": 3, "x": self.pick(0.25, 0.25, 1)}}
+        return spec_of([start, *self.pick(tasks, [{"for": "again in range(3)", "body": tasks}])])
 
     def pick(self, *choices):
         return self.random.choice(choices)
@@ -114,6 +127,8 @@ class LoopMaker:
             },
             {"kernel": "group_sums", "args": [*pair, {"local": "local_size[0]"}], "groups": groups, "local": group},
             {"kernel": "group_sums", "args": [*pair, {"local": group}], "groups": 1, "local": group},
+            {"kernel": "shrink", "args": [*pair, self.integer()], "groups": groups, "local": 64},
+            {"kernel": "mix_in", "args": [*pair, "x", 5], "global": f"1024 / 2 ** ({self.integer()} % 4)"},
             {"kernel": "turn_tiles", "args": [*pair, self.integer()], "global": [32, 32], "local": [8, 8]},
             {"kernel": "tally", "args": [f"{pair[0]}[3:]", "counts", "limit", [self.real(), 0.1]], "global": 1000},
         ]

@@ -3,10 +3,16 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
+import pyopencl as cl
+import pyopencl.array
 import pytest
 from folding.jobs import both_ways, job_of, outcome, said
 from folding.random_loops import toml
+from support import write_spec
 
+import pipeline
+from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
 from pipeline.planner.folding import control
 from pipeline.runtime.device.devices import Device
 from pipeline.runtime.machine import OpenCLMachine
@@ -136,3 +142,26 @@ def test_a_runtime_with_a_known_fault_folds_nothing(
     own = OpenCLMachine.target
     monkeypatch.setattr(OpenCLMachine, "target", lambda *arguments: replace(own(*arguments), fault_with_folds=fault))
     assert reason in said(job_of(tmp_path, spec("a[i]++;")))[0]
+
+
+def test_a_callers_arrays_survive_swaps_and_a_failed_run(tmp_path, eager):
+    text = """
+        kernels.k.source = "kernel void f(global const int *a, global int *b, int x) { *b = *a - 1; b[1] = a[1] + x; }"
+        buffers.a = { dtype = "int32", shape = 2, input = true, output = true }
+        buffers.b = { like = "a" }
+        [[tasks]]
+        for = "t in range(7)"
+        body = [{ kernel = "f", args = ["a", "b", "60 // a[0]"], global = 1 }, { swap = ["a", "b"] }]
+    """
+    machine = OpenCLMachine()
+    machine.target(DEFAULT_DEVICE, DeviceFilter())
+    context = cl.Context([machine.devices[DEFAULT_DEVICE].handle])
+    queue = cl.CommandQueue(context)
+    good, bad = (pyopencl.array.to_device(queue, np.array([first, 0], np.int32)) for first in (9, 3))
+    with pipeline.load(write_spec(tmp_path, text), queue=queue) as loaded:
+        earlier = loaded.run({"a": good}, to_host=False)["a"]
+        with pytest.raises(pipeline.RunError, match="60 // 0"):
+            loaded.run({"a": bad})
+        later = loaded.run({"a": good}, to_host=False)["a"]
+        assert earlier.get().tolist() == later.get().tolist() == [2, sum(60 // n for n in range(3, 10))]
+    assert (good.get().tolist(), bad.get().tolist()) == ([9, 0], [3, 0])
