@@ -27,6 +27,7 @@ BufferRole: TypeAlias = Literal[
     "list",  # a constant list in a statement
     "total",  # the result of a reduction within a statement
     "spare",  # the value of a statement that overlaps its own target
+    "next",  # where a loop that runs on tiles puts a buffer's new values
     "verdict",  # what a check on the device has found
     "partial",  # a reduction's result for each work-group
     "view",  # a copy of a view that cannot be a sub-buffer

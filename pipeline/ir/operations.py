@@ -127,6 +127,7 @@ class Launch(Operation):
     range: Range
     statements: tuple[str, ...] = ()  # the compute statements that a generated kernel carries out
     tuned_local: tuple[int, ...] | None = None  # preferred where the range leaves local out
+    parts: tuple[Launch, ...] = ()  # the launches that a fused kernel stands for
 
     @property
     def values(self) -> list[Value]:

@@ -18,6 +18,7 @@ class Options:
     prune: bool = True  # unneeded compute statements and zero fills are dropped
     repeated: bool = False  # the plan will run many times, so constants are worth keeping on the device
     memory_first: bool = False  # overlap is given up wherever that saves memory; set for a plan that does not fit
+    unfit: frozenset[str] = frozenset()  # fused programs that a build has shown to be of no use
 
     def overridden(self, overrides: Container[Override]) -> Options:
         """What is switched off stays off."""

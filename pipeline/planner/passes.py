@@ -10,6 +10,7 @@ from pipeline.diagnostics import Problem
 from pipeline.ir.geometry import KernelLimits
 from pipeline.ir.graph import Graph
 from pipeline.ir.plan import Decision, Plan
+from pipeline.planner.blocking import tile_loops
 from pipeline.planner.codegen import generate_kernels
 from pipeline.planner.draft import Draft
 from pipeline.planner.folding import fold_loops
@@ -60,6 +61,7 @@ PASSES = [
     Pass(place_boundaries),
     Pass(fuse, lambda options: options.fuse),
     Pass(merge_lets, lambda options: options.fuse),
+    Pass(tile_loops, lambda options: options.fold),
     Pass(prune, lambda options: options.fuse and options.prune),  # a value that stays in registers needs no zeros
     Pass(insert_moves),
     Pass(generate_kernels),

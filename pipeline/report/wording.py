@@ -22,6 +22,7 @@ _BUFFERS: dict[BufferRole, str] = {
     "view": "a copy of part of {}",
     "plain": "a plain copy of {}",
     "original": "the initial {}",
+    "next": "the next {}",
     "partial": "the partial results of {}",
     "list": "a list in {}",
     "spare": "a scratch copy in {}",

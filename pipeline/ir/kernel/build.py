@@ -257,12 +257,17 @@ class BlockBuilder:
 
     @contextmanager
     def for_(
-        self, name: str, start: Operand, condition: Callable[[Proxy], Proxy], step: Callable[[Proxy], Proxy] = increment
+        self,
+        name: str,
+        start: Operand,
+        condition: Callable[[Proxy], Proxy],
+        step: Callable[[Proxy], Proxy] = increment,
+        hints: tuple[str, ...] = (),
     ) -> Iterator[Proxy]:
         """Gives the loop's new variable, as it does to `condition` and `step`."""
         head = BlockBuilder()
         index = head.declare(name, start)
         with self._nested(
-            lambda body: ir.For(head.block().statements, value(condition(index)), step(index).node, body)
+            lambda body: ir.For(head.block().statements, value(condition(index)), step(index).node, body, hints)
         ):
             yield index
