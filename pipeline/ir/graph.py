@@ -8,7 +8,7 @@ from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from pipeline.diagnostics import Place, Problem
+from pipeline.diagnostics import Diagnostic, Place, Problem
 from pipeline.expr.functions import whole_number
 from pipeline.expr.syntax import Syntax
 from pipeline.expr.values import Value
@@ -182,6 +182,7 @@ class Graph:
     variable_roles: Mapping[str, VariableRole] = field(default_factory=dict)  # of those that no spec names
     short_names: Mapping[str, str] = field(default_factory=dict)  # of used specs' buffers and variables
     overrides: tuple[Override, ...] = ()  # where `pipeline tune` has found the planner's own choice slower
+    blank_reads: tuple[Diagnostic, ...] = ()  # the warnings of that code, which fail a sanitized run
 
     @property
     def input_paths(self) -> dict[str, DataPath]:

@@ -55,6 +55,7 @@ class Footprint(NamedTuple):
     key: str  # changes with them, and with the code that reads them
     pickled: bytes
     arguments: tuple[str, ...]  # the scalar arguments that they depend on
+    module: PickledModule | None = None  # the user's program, for the checks that need more than accesses
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,7 +19,7 @@ STANDARD_LIBRARY = re.compile(r"\S*pipeline/std/(\S+?):\d+")
 
 def said_of(name):
     with chdir(CORPUS):
-        outcome = resolve(Path(name), Request())
+        outcome = resolve(Path(name), Request(proves=True))
         parts = [diagnostics_text(outcome.diagnostics), unchecked_text(outcome.unchecked)]
     assert all(diagnostic.help for diagnostic in outcome.diagnostics)
     return [f"#> {line}" for part in parts for line in STANDARD_LIBRARY.sub(r"std/\1", part).splitlines()]

@@ -161,7 +161,7 @@ PUT = 'kernel = "put", args = { at = "t" }, global = 1'
         ('{ kernel = "field", args = { at = { row = 12, unused = 0, column = 3 } }, global = 1 }', "proved"),
         ('{ kernel = "field", args = { at = { row = 12, unused = 0, column = 4 } }, global = 1 }', "out-of-bounds"),
         ('{ kernel = "moved", args = { at = { row = 12, unused = 0, column = 3 } }, global = 1 }', "unknown"),
-        ('{ kernel = "after", args = { n = 99 }, global = 1 }', "unknown"),
+        ('{ kernel = "after", args = { n = 99 }, global = 1 }', "out-of-bounds"),
         ('{ kernel = "fetch", args = { n = 100 }, global = 1 }', "proved"),
         ('{ kernel = "fetch", args = { n = 101 }, global = 1 }', "unknown"),
     ],

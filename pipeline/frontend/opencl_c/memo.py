@@ -89,7 +89,7 @@ def _analysis_identity() -> str:
     """Changes with the code that makes or defines an entry, and with libclang."""
     package = Path(__file__).parents[2]
     files = [str(package / name) for name in ("diagnostics.py", "support/dtypes.py", "ir/kernels.py")]
-    for top in ("frontend/opencl_c", "ir/kernel", "ir/footprints"):
+    for top in ("frontend/opencl_c", "ir/kernel", "ir/footprints", "ir/rehearsal"):
         for folder, inner, names in os.walk(package / top):
             inner[:] = set(inner) - {"__pycache__"}
             files += [os.path.join(folder, name) for name in names]

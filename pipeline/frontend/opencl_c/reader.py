@@ -38,7 +38,7 @@ from pipeline.ir.kernel.analysis.calls import CallGraph
 from pipeline.ir.kernel.analysis.negations import negations_before_barriers
 from pipeline.ir.kernel.analysis.summary import with_bodies
 from pipeline.ir.kernel.traversal import walk
-from pipeline.ir.kernels import Negations, PickledModule, ProgramInfo, Source
+from pipeline.ir.kernels import Kernel, Negations, PickledModule, ProgramInfo, Source
 from pipeline.support.dtypes import ElementType
 
 _MOST_ERRORS = 10
@@ -93,18 +93,22 @@ def analyse(source: Source, extensions: frozenset[str] | None, address_bits: int
     kernels = {
         name: signature(group) for name, group in groups.items() if not any(_is_damaged(each, errors) for each in group)
     }
-    calls = CallGraph(module)
+    calls, pickled = CallGraph(module), PickledModule(module, walk(module))
     if not errors and not vendor_dependent:
         kernels = {kernel.name: kernel for kernel in with_bodies(kernels.values(), calls)}
         if address_bits == 64:  # footprints work out addresses in 64 bits
-            kernels = {name: replace(each, footprint=footprint_of(each, module)) for name, each in kernels.items()}
+            kernels = {name: _with_footprint(each, pickled) for name, each in kernels.items()}
 
     types, negations = dict(_named_types(declarations)), negations_before_barriers(module, calls)
-    pickled = PickledModule(module, walk(module))
     others = [text for path, text in texts.items() if path != MAIN_FILE]
     branches = branch_texts(source.text, others, options) if vendor_dependent and is_plain_c else ()
     refuses = not vendor_dependent and any(_is_error_directive(error, texts) for error in errors)
     return ProgramInfo(kernels, types, headers, diagnostics, vendor_dependent, negations, pickled, branches, refuses)
+
+
+def _with_footprint(kernel: Kernel, code: PickledModule) -> Kernel:
+    footprint = footprint_of(kernel, code.get())
+    return replace(kernel, footprint=footprint._replace(module=code)) if footprint else kernel
 
 
 def _is_error_directive(error: Any, texts: dict[str, str]) -> bool:

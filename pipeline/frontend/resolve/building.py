@@ -146,6 +146,7 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
         item=current_item(scope, batch) if batch is not None else {},
         variable_roles=resolution.draft.variable_roles,
         short_names=resolution.draft.short_names,
+        blank_reads=tuple(each for each in scope.findings.diagnostics if each.code == "blank-read"),
     )
 
 

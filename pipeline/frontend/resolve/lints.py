@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from pipeline.diagnostics import Problem
+from pipeline.frontend.resolve.blank_reads import blank_reads
 from pipeline.frontend.resolve.buffers.contents import initial_keys
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.ir import operations as op
@@ -33,29 +34,11 @@ def warn_of_oddities(scope: Scope, operations: list[op.Operation], wanted: Colle
     if skipped or scope.findings.buffers_unknown:
         return  # with other params, that task may well be the missing reader or writer
     given = {name for name, model in scope.spec.buffers.items() if initial_keys(model)}
-    _warn_of_blank_reads(scope, operations, given)
+    carried = {name for name, model in scope.spec.buffers.items() if model.carry}
+    for name, problem, origin in blank_reads(operations, given, carried):
+        if scope.names.is_buffer(name):
+            _warn(scope, problem, origin)
     _warn_of_unused_results(scope, operations, wanted)
-
-
-def _warn_of_blank_reads(scope: Scope, operations: Iterable[op.Operation], written: set[str]) -> None:
-    for operation in operations:
-        # What a loop or a task also writes is an accumulator, which is meant to start from zeros.
-        touched = uses(operation)
-        if isinstance(operation, op.Swap) and not any(use.buffer in written for use in touched):
-            continue
-        written.update(use.buffer for use in touched if use.writes)
-        if isinstance(operation, op.Loop):
-            _warn_of_blank_reads(scope, operation.body, written)
-            continue
-        for use in touched:
-            if use.reads and use.buffer not in written and scope.names.is_buffer(use.buffer):
-                written.add(use.buffer)
-                problem = Problem(
-                    "blank-read",
-                    f'"{use.buffer}" is read, but nothing has given it contents, so it holds zeros',
-                    "give it input, values, fill or random, or write it first; fill = 0 says that zeros are meant",
-                )
-                _warn(scope, problem, operation.origin)
 
 
 def _warn_of_unused_results(scope: Scope, operations: list[op.Operation], wanted: Collection[str]) -> None:

@@ -56,7 +56,7 @@ class Request:
     item: Item | None = None  # of the batch; the first if None
     builds: bool = False  # the machine compiles every program, even one that parses cleanly
     testing: bool = False  # also bring back the buffers that `expect` compares
-    proves: bool = False  # also search every pass of each loop, and give `Outcome.coverage`
+    proves: bool = False  # also rehearse launches, search every pass of each loop, and give `Outcome.coverage`
 
 
 class ArgumentVerdict(NamedTuple):

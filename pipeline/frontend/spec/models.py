@@ -23,7 +23,7 @@ COMMON_TASK_KEYS = ("name", "after", "when", "device", "allow")
 ALLOWABLE_CODES = (
     "barrier-divergence", "blank-read", "data-race", "false-access", "group-size", "image-type", "integer-wrap",
     "misaligned", "out-of-bounds", "race", "range-reversed", "restrict-alias", "rows-dropped", "simulator",
-    "unused-result",
+    "unused-result", "unwritten-local",
 )  # fmt: skip
 
 

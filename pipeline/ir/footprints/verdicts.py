@@ -65,7 +65,13 @@ def _answer(launch: KernelLaunch, question: object, work_out: Callable[[], _Answ
     footprint = launch.kernel.footprint
     assert footprint is not None
     scalars = [launch.scalars.get(name) for name in footprint.arguments]
-    asked = repr((footprint.key, scalars, launch.global_size, launch.offset, launch.local_size, question))
+    facts = footprint.key, scalars, launch.global_size, launch.offset, launch.local_size, question
+    return stored_answer(facts, work_out)
+
+
+def stored_answer(facts: object, work_out: Callable[[], _Answer]) -> _Answer:
+    """The answer may depend only on what `repr(facts)` shows. A footprint's key stands for the kernel and our code."""
+    asked = repr(facts)
     if asked not in _remembered:
         key = cache.key_of(asked)
         stored = cache.fetch(_KIND, key)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,15 +13,18 @@ import pyopencl as cl
 from pipeline.diagnostics import RunError
 from pipeline.ir import operations as op
 from pipeline.ir.plan import Plan, Step, launches_of
+from pipeline.runtime.build.programs import create_kernel
 from pipeline.runtime.device.private_calls import build_program, create_program
 from pipeline.runtime.execute.building import build_plan
 from pipeline.runtime.execute.executor import Executor
+from pipeline.runtime.execute.launches import BoundLaunch
 from pipeline.runtime.execute.state import NOTHING, Submit, WaitList, Watcher
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.sanitizer import findings
 from pipeline.runtime.sanitizer.reports import read_reports
 from pipeline.runtime.sanitizer.shadows import Shadow, is_shadowed, shadows_of
 from pipeline.runtime.sanitizer.simulator import Simulator
+from pipeline.runtime.sanitizer.twins import LocalStorage, twin_of
 from pipeline.support.dtypes import Array
 
 # As numbers: NaN or -1, zero, and a very large one. No sum, product, minimum or maximum hides all three.
@@ -34,6 +38,10 @@ class SanitizingExecutor(Executor):
     simulating: Step | None = None
 
     def __init__(self, plan: Plan, machine: OpenCLMachine, watcher: Watcher | None = None) -> None:
+        # The runtime's zeros look like any other contents to the simulator.
+        if blank_reads := plan.source.blank_reads:
+            raise RunError(replace(warning, severity="error") for warning in blank_reads)
+        self.tried: set[int] = set()  # the steps that have been launched, each once with a twin
         # No race is seen between the pieces of a range.
         whole = {number for number, launch in launches_of(plan.steps) if not launch.statements}
         super().__init__(build_plan(plan, machine, whole), machine, watcher)
@@ -66,10 +74,10 @@ def _without_buffers(launch: op.Launch) -> op.Launch:
 class _Trial:
     """One launch of the plan. It is repeated where a claim of `write` has to be put to the test."""
 
-    def __init__(self, executor: Executor, step: Step, submit: Submit) -> None:
+    def __init__(self, executor: SanitizingExecutor, step: Step, submit: Submit) -> None:
         assert isinstance(step.operation, op.Launch) and isinstance(executor.state.machine, Simulator)
         self.state, self.simulator, self.queue = executor.state, executor.state.machine, executor.state.queue(step)
-        self.launch, self.submit = step.operation, submit
+        self.launch, self.submit, self.step, self.tried = step.operation, submit, step, executor.tried
         self.shadows = [] if self.launch.statements else shadows_of(self.state, self.launch)
         for shadow in self.shadows:
             shadow.bind(self.queue, executor.kernels[step.number])
@@ -81,13 +89,16 @@ class _Trial:
         if self._launch() is NOTHING:
             return NOTHING
         # After an allowed fault, a second run that differs would prove nothing.
-        tests_claims = not self._raise_reports() and "false-access" not in self.launch.origin.allowed
+        is_sound, allowed = not self._raise_reports(), self.launch.origin.allowed
         for shadow in self.shadows:
             shadow.copy_back(self.queue)
         launches, results = self.state.counts.launches, self._results()
         for shadow in self.shadows:
-            if tests_claims and shadow.claims == {"write"}:
+            if is_sound and "false-access" not in allowed and shadow.claims == {"write"}:
                 self._test_write_claim(shadow, results)
+        if is_sound and "unwritten-local" not in allowed and self.step.number not in self.tried:
+            self.tried.add(self.step.number)
+            self._test_local_memory()
         self.state.counts.launches = launches
         return None
 
@@ -117,6 +128,41 @@ class _Trial:
                 raise RunError([findings.read_first(self.launch, window)])
             if (indices := claimed.elements_with(kept)).size:
                 raise RunError([findings.unwritten(self.launch, window, indices)])
+
+    def _test_local_memory(self) -> None:
+        """If the kernel reads only what it has written there, its twin gives the same results for any filling."""
+        launch, graph, device = _without_buffers(self.launch), self.state.plan.graph, self.launch.origin.device
+        if any(isinstance(image, op.Memory) and image.access != "read" for image in launch.arguments):
+            return  # an image has no shadow, so the twin would spoil it
+        twin = twin_of(launch, graph.programs[launch.program], graph.targets[device])
+        if twin is None:
+            return
+        pair = launch.program, device
+        built = self.simulator.build_all([pair], {launch.program: twin.program}, optional=pair[:1])[pair]
+        if built is None:
+            return
+        kernel = create_kernel(built, launch.kernel.name)
+        self.submit = BoundLaunch(self.state, replace(self.step, operation=twin.launch), kernel).submitter()
+        for shadow in self.shadows:
+            shadow.bind_again(kernel)
+
+        def outcome(poisoned: Container[LocalStorage], poison: int) -> tuple[dict[Shadow, Array], str]:
+            self.state.variables.update({each.filling: poison * (each in poisoned) for each in twin.storages})
+            self._launch()
+            return self._results(), self.simulator.new_log()
+
+        expected, _ = outcome((), 0)
+
+        def changes(poisoned: Container[LocalStorage], poison: int) -> dict[Shadow, Array] | None:
+            results, log = outcome(poisoned, poison)
+            marks = {shadow: shadow.elements_with(results[shadow] != expected[shadow]) for shadow in results}
+            changed = {shadow: indices for shadow, indices in marks.items() if indices.size}
+            return changed if changed or log else None
+
+        for poison in filter(None, _POISONS):
+            if (changed := changes(twin.storages, poison)) is not None:
+                guilty = [each for each in twin.storages if changes([each], poison) is not None] or twin.storages
+                raise RunError([findings.unwritten_local(self.launch, guilty[0], changed)])
 
     def _raise_reports(self) -> bool:
         """Gives whether there were any that the task allows."""

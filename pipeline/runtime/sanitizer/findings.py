@@ -9,6 +9,7 @@ from pipeline.ir import operations as op
 from pipeline.ir.graph import Buffer
 from pipeline.runtime.sanitizer.reports import Report
 from pipeline.runtime.sanitizer.shadows import PointerArgument, Shadow
+from pipeline.runtime.sanitizer.twins import LocalStorage
 from pipeline.support.dtypes import Array
 
 _MOST_FINDINGS = 10
@@ -150,6 +151,15 @@ def unwritten(launch: op.Launch, window: PointerArgument, indices: Array) -> Dia
 def read_first(launch: op.Launch, window: PointerArgument) -> Diagnostic:
     fact = f'the result depends on what "{window.buffer}" held before, so the kernel reads it first'
     return _diagnostic(launch, _false_claim(window, fact, "update"))
+
+
+def unwritten_local(launch: op.Launch, storage: LocalStorage, changed: Mapping[Shadow, Array]) -> Diagnostic:
+    """`changed` has the elements that depend on it. With none, it led the kernel into some other fault."""
+    elements = (f'element {indices[0]} of "{shadow.windows[0].buffer}"' for shadow, indices in changed.items())
+    message = f"{next(elements, 'an index or a branch')} depends on a part of {storage.name} that nothing has written"
+    remedy = "write every element of local memory that is read, or give local the size that the kernel was written for"
+    locations = [storage.location] if storage.location else []
+    return _diagnostic(launch, Problem("unwritten-local", message, remedy), locations)
 
 
 def _false_claim(window: PointerArgument, fact: str, truth: str) -> Problem:

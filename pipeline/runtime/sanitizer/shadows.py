@@ -68,6 +68,10 @@ class Shadow:
             offset = window.start - self.start
             pointer = self.handle.get_sub_region(offset, window.stop - window.start) if offset else self.handle
             self._pointers.append(pointer)
+        self.bind_again(kernel)
+
+    def bind_again(self, kernel: Any) -> None:
+        for window, pointer in zip(self.windows, self._pointers, strict=True):
             kernel.set_arg(window.number, pointer)
 
     def fill(self, queue: cl.CommandQueue, poison: int | None) -> None:

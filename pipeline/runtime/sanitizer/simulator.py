@@ -54,7 +54,7 @@ class Simulator(OpenCLMachine):
         """One at a time: Oclgrind is not safe for two threads."""
         built: dict[tuple[str, str], Built] = {}
         for pair in dict.fromkeys(wanted):
-            built |= super().build_all([pair], known)
+            built |= super().build_all([pair], known, optional)
         return built
 
     def new_log(self) -> str:

@@ -89,12 +89,23 @@ class LaunchCheck:
 def _on_every_reading(scope: Scope, launch: op.Launch, bound: BoundLaunch) -> list[KernelMistake]:
     common: list[KernelMistake] | None = None
     for kernel in readings_of(scope.resolution, launch):
-        found = mistakes_of(bound._replace(launch=bound.launch._replace(kernel=kernel)))
+        found = _mistakes(scope, bound._replace(launch=bound.launch._replace(kernel=kernel)))
         kinds = {(each.code, each.severity, each.parameter) for each in found}
         common = [each for each in common or found if (each.code, each.severity, each.parameter) in kinds]
         if not common:
             break
     return common or []
+
+
+def _mistakes(scope: Scope, bound: BoundLaunch) -> list[KernelMistake]:
+    """A rehearsal is too slow for the start of every run, and the library's own tests rehearse its kernels."""
+    found, resolution = mistakes_of(bound), scope.resolution
+    is_wanted = resolution.request.proves and not bound.is_inner_pass and not scope.is_standard
+    if not is_wanted or any(mistake.severity == "error" for mistake in found) or not resolution.budget.rehearse():
+        return found
+    from pipeline.ir.rehearsal.verdicts import rehearsed_mistakes
+
+    return found + rehearsed_mistakes(bound)
 
 
 def global_size_of(launched: op.Range) -> tuple[Size, ...] | None:

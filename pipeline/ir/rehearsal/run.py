@@ -1,0 +1,56 @@
+"""One rehearsal, from a launch to its hazards."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+import numpy as np
+
+from pipeline.ir.kernel import nodes as ir
+from pipeline.ir.kernel.traversal import reachable
+from pipeline.ir.kernel.types import Pointer, is_integer
+from pipeline.ir.rehearsal.control import Halt
+from pipeline.ir.rehearsal.races import race_in
+from pipeline.ir.rehearsal.records import Hazard, Staging
+from pipeline.ir.rehearsal.statements import Interpreter
+from pipeline.ir.rehearsal.values import UNFOLLOWED, UNKNOWN, Lanes, Region
+from pipeline.ir.rehearsal.work_items import SampledItems
+
+
+def rehearse(module: ir.Module, kernel: str, staging: Staging) -> list[Hazard]:
+    """Each hazard is there whatever the buffers hold. There is at most one of a kind for each piece of memory."""
+    if max(staging.global_size) + max(staging.offset, default=0) >= 1 << 62:
+        return []
+    items, interpreter, arguments = start(module, kernel, staging)
+    memory = interpreter.memory
+    with np.errstate(all="ignore"):
+        with suppress(Halt, RecursionError):
+            interpreter.call(kernel, arguments)
+        races = {buffer: race for buffer, log in memory.log.items() if (race := race_in(log, memory, items))}
+    # A read that only comes too early is a race.
+    unwritten = [read for region, read in memory.unwritten.items() if region.binding.buffer not in races]
+    divergence = interpreter.control.divergence
+    return [*memory.strays.values(), *races.values(), *unwritten, *([divergence] if divergence else [])]
+
+
+def start(module: ir.Module, kernel: str, staging: Staging) -> tuple[SampledItems, Interpreter, list[Lanes]]:
+    """All that it takes to call the kernel."""
+    function = next(each for each in module.functions if each.name == kernel)
+    items = SampledItems(staging)
+    interpreter = Interpreter(reachable(module, kernel), items)
+    arguments = [_argument(parameter, staging) for parameter in function.parameters]
+    for argument in arguments:
+        if argument.region and argument.region.space == "local":
+            interpreter.memory.add_local(argument.region)
+    return items, interpreter, arguments
+
+
+def _argument(parameter: ir.Variable, staging: Staging) -> Lanes:
+    name, type = parameter.name, parameter.type
+    if not isinstance(type, Pointer):
+        if is_integer(type) and name in staging.scalars:
+            return Lanes(np.uint64(staging.scalars[name] % (1 << 64)).astype(type.scalar))
+        return Lanes(UNKNOWN.data, UNFOLLOWED)
+    if name not in staging.pointers:
+        return UNKNOWN
+    return Lanes(np.int64(0), region=Region(name, type.space, type.target, staging.pointers[name]))
