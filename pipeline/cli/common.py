@@ -33,7 +33,7 @@ Devices = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Serial = Annotated[bool, typer.Option("--serial", help="Run one step at a time, in the spec's order.")]
-NoFuse = Annotated[bool, typer.Option("--no-fuse", help="Give each compute statement its own kernel.")]
+NoFuse = Annotated[bool, typer.Option("--no-fuse", help="Launch each kernel and compute statement by itself.")]
 NoFold = Annotated[bool, typer.Option("--no-fold", help="Launch every pass of a loop from the host.")]
 NoReuse = Annotated[bool, typer.Option("--no-reuse", help="Give each buffer its own memory.")]
 NoPrune = Annotated[bool, typer.Option("--no-prune", help="Keep unneeded compute statements and zero fills.")]

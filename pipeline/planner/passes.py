@@ -14,6 +14,7 @@ from pipeline.planner.blocking import tile_loops
 from pipeline.planner.codegen import generate_kernels
 from pipeline.planner.draft import Draft
 from pipeline.planner.folding import fold_loops
+from pipeline.planner.fusion import fuse_kernels
 from pipeline.planner.options import Options
 from pipeline.planner.schedule.capacity import check_buffer_sizes, overflow, refuse_overflow
 from pipeline.planner.schedule.commands import make_commands
@@ -62,6 +63,7 @@ PASSES = [
     Pass(fuse, lambda options: options.fuse),
     Pass(merge_lets, lambda options: options.fuse),
     Pass(tile_loops, lambda options: options.fold),
+    Pass(fuse_kernels, lambda options: options.fuse and options.overlap),
     Pass(prune, lambda options: options.fuse and options.prune),  # a value that stays in registers needs no zeros
     Pass(insert_moves),
     Pass(generate_kernels),

@@ -59,7 +59,7 @@ def own_element(*uses: tuple[KernelLaunch, str]) -> OwnElement | None:
         for strides in dict.fromkeys(_strides(offset) for _, _, offset in pieces):
             rests = ((access, cell.extremes(offset.minus(_along(strides)))) for access, cell, offset in pieces)
             start, end = _hull((least, most + access.size) for access, (least, most) in rests)
-            if _are_apart(strides, ids, end - start):
+            if are_apart(strides, ids, end - start):
                 return OwnElement(strides, start, end - start)
     except OutOfSteps:
         pass
@@ -126,7 +126,7 @@ def _hull(spans: Iterable[Span]) -> Span:
     return min(firsts), max(lasts)
 
 
-def _are_apart(strides: tuple[int, ...], ids: list[Span], size: int) -> bool:
+def are_apart(strides: tuple[int, ...], ids: list[Span], size: int) -> bool:
     """Whether each axis steps over all that the finer axes span."""
     for stride, steps in sorted(
         (abs(stride), last - first) for stride, (first, last) in zip(strides, ids, strict=True)

@@ -33,13 +33,14 @@ class LaunchShape(NamedTuple):
     group: int
     groups: int | None = None
     elements: Size | None = None  # what a mean divides by, in the kernel that finishes it
+    in_vectors: bool = True
 
 
 class KernelBinder:
     """Call `template` first, and once."""
 
     def __init__(self, compute: op.Compute, target: Target, shape: LaunchShape) -> None:
-        self.space = index_space(compute, target)
+        self.space = index_space(compute, target, shape.in_vectors)
         self._compute, self._target, self._shape = compute, target, shape
         self._pointers: dict[View, str] = {}
         self._read: set[str] = set()

@@ -39,7 +39,7 @@ def in_elements(nbytes: Size, view: View) -> Size:
     return fold("//", nbytes, view.element.itemsize)  # type: ignore[no-any-return]
 
 
-def index_space(compute: op.Compute, target: Target) -> IndexSpace:
+def index_space(compute: op.Compute, target: Target, in_vectors: bool) -> IndexSpace:
     steps: dict[Strided, tuple[Size, ...]] = {}
     assigned: set[View] = set()
     for statement in compute.statements:
@@ -56,7 +56,7 @@ def index_space(compute: op.Compute, target: Target) -> IndexSpace:
 
     views = [strided for strided in steps if isinstance(strided, View)]
     width = 1
-    if all(along[-1] in (0, 1) for along in steps.values()):
+    if in_vectors and all(along[-1] in (0, 1) for along in steps.values()):
         widest = max((view.element.itemsize for view in views), default=4)
         width = max(4, min(16, target.vector_width)) if target.is_cpu else _GPU_ACCESS_BYTES // widest
     while isinstance(sizes[-1], int) and width > max(1, sizes[-1]):

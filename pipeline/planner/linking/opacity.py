@@ -51,7 +51,7 @@ class Opacity:
             case Pointer(target, space):
                 # A load cannot move past a store that might be to the same place.
                 is_pinned = space == "global" and any(place.type == target for place in self._stores)
-                return given if is_pinned or not isinstance(target, Numeric | Record) else given + zero
+                return given if is_pinned else self.moved(given, zero)
             case Numeric(scalar, lanes) as type if is_float(type) or self._makes_floats_of_integers:
                 bits = Numeric(f"uint{8 * Numeric(scalar).itemsize}", lanes) if is_float(type) else type
                 return (given.reinterpreted(bits) + zero.to(bits)).to(bits).reinterpreted(type)
@@ -62,6 +62,11 @@ class Opacity:
             case ArrayOf() | Record():
                 raise Refusal("an argument is a union, or holds a long array")
         return given
+
+    def moved(self, pointer: Proxy, zero: Proxy) -> Proxy:
+        """A pointer whose loads cannot be shared with those of another call."""
+        is_typed = isinstance(pointer.type, Pointer) and isinstance(pointer.type.target, Numeric | Record)
+        return pointer + zero if self._computes and is_typed else pointer
 
     def _of_parts(self, type: Type, parts: list[Proxy], zero: Proxy) -> Proxy:
         return Proxy(ir.Construct(type, tuple(value(self.hidden(part, zero)) for part in parts)))

@@ -19,7 +19,7 @@ from pipeline.runtime.execute.boundaries import bind_download, bind_move, bind_u
 from pipeline.runtime.execute.building import BuiltPlan
 from pipeline.runtime.execute.cells import StepFailure
 from pipeline.runtime.execute.inputs import Inputs
-from pipeline.runtime.execute.launches import BoundLaunch
+from pipeline.runtime.execute.launches import BoundLaunch, PartProblem
 from pipeline.runtime.execute.outputs import Outputs
 from pipeline.runtime.execute.reads import bind_let
 from pipeline.runtime.execute.rearranging import bind_copy, bind_fill, bind_swap
@@ -256,7 +256,7 @@ def _as_problem(error: BaseException) -> Problem:
 
 
 def _diagnostic(step: Step, error: BaseException) -> Diagnostic:
-    operation, problem = step.operation, _as_problem(error)
+    operation, problem = error.part if isinstance(error, PartProblem) else step.operation, _as_problem(error)
     name = operation.origin.name
     if not isinstance(operation, op.Upload | op.Download):
         of_kernel = isinstance(operation, op.Launch) and not operation.statements and operation.kernel.name not in name

@@ -9,6 +9,7 @@ from typing import Any
 
 import pyopencl as cl
 
+from pipeline.diagnostics import Problem
 from pipeline.expr.values import GLOBAL_SIZE, LOCAL_SIZE, Late, Variables, evaluator, fold
 from pipeline.ir import operations as op
 from pipeline.ir.geometry import Piece, SizingRule, uses_launch_sizes, uses_variables
@@ -22,6 +23,14 @@ from pipeline.support.dtypes import Numeric
 
 _Pieces = tuple[Piece, ...]
 _Setter = Callable[[], None]
+
+
+class PartProblem(Problem):
+    """A mistake in one of the launches that a fused kernel stands for."""
+
+    def __init__(self, problem: Problem, part: op.Launch) -> None:
+        super().__init__(problem.code, problem.message, problem.help, place=problem.place, notes=problem.notes)
+        self.part = part
 
 
 class BoundLaunch:
@@ -141,11 +150,22 @@ class BoundLaunch:
         return set_part
 
     def _value_setter(self, number: int, argument: op.ByValue) -> _Setter:
+        part = next((each for each in self.launch.parts if argument in each.arguments), None)
+        if part is None:
+            return self._packing_setter(number, argument, _described(self.launch, number))
+        setter = self._packing_setter(number, argument, _described(part, part.arguments.index(argument)))
+
+        def set_for_part() -> None:
+            try:
+                setter()
+            except Problem as problem:
+                raise PartProblem(problem, part) from None
+
+        return set_for_part
+
+    def _packing_setter(self, number: int, argument: op.ByValue, what: str) -> _Setter:
         set_bytes, value_of, variables = bytes_setter(self.kernel), evaluator(argument.value), self.state.variables
-        element, kernel = argument.type, self.launch.kernel
-        what = f'{kernel.name}\'s parameter "{kernel.parameters[number].name}"'
-        if self.launch.statements:
-            what = f'a number in "{self.launch.statements[0]}"'
+        element = argument.type
         if not isinstance(element, Numeric) or element.lanes > 1:
             return lambda: set_bytes(number, pack(value_of(variables), element, what))
         quick = format_of(element.scalar).pack
@@ -161,6 +181,12 @@ class BoundLaunch:
     def _scratch_setter(self, number: int, argument: op.Scratch) -> _Setter:
         count, variables = evaluator(argument.count), self.state.variables
         return lambda: self.kernel.set_arg(number, cl.LocalMemory(scratch_bytes(count(variables), argument.itemsize)))
+
+
+def _described(launch: op.Launch, number: int) -> str:
+    if launch.statements:
+        return f'a number in "{launch.statements[0]}"'
+    return f'{launch.kernel.name}\'s parameter "{launch.kernel.parameters[number].name}"'
 
 
 def _launch_sizes(pieces: _Pieces) -> Variables:

@@ -1,0 +1,324 @@
+"""Writes a chain's kernel.
+
+A stage becomes a function in which a held element is a parameter, and an *instance* is one call of it. In the
+interior every neighbour lies at a known shift, so instances are shared. Elsewhere a read of a neighbour calls a
+*lookup*, which finds the work-item that owns the element and runs the stages for it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import count
+from operator import add, and_, or_
+from typing import NamedTuple
+
+from pipeline.ir.kernel import nodes as ir
+from pipeline.ir.kernel.build import LONG, UINT, BlockBuilder, Proxy, assignment, call, choose, number, query, value
+from pipeline.ir.kernel.spelling import Names
+from pipeline.ir.kernel.traversal import reachable, rewrite, walk
+from pipeline.ir.kernel.types import INT, VOID, Pointer
+from pipeline.planner.fusion import boxes
+from pipeline.planner.fusion.boxes import NO_SHIFT, Box, Shift
+from pipeline.planner.fusion.closures import closed
+from pipeline.planner.fusion.interface import FusedInterface
+from pipeline.planner.fusion.proof import Chain, Read, Shared
+from pipeline.planner.fusion.recipes import KERNEL
+from pipeline.planner.fusion.sites import Form, Site, label_of
+from pipeline.planner.fusion.tiling import Tiling
+from pipeline.planner.linking.opacity import Opacity
+from pipeline.support.dtypes import Numeric
+
+
+class _Input(NamedTuple):
+    buffer: Shared
+    read: Read
+    type: Numeric
+    stores: int  # how many stores may alias it on the way, each of which made the compiler load it anew
+
+
+class _Output(NamedTuple):
+    """Pointers to the element's variable and to a flag, which says that it was written."""
+
+    element: ir.Variable
+    flag: ir.Variable
+    is_read: bool
+
+
+@dataclass
+class _Variant:
+    """A stage's function, which takes its own parameters, then `inputs`, then each output's two."""
+
+    inputs: dict[_Input, ir.Variable] = field(default_factory=dict)
+    outputs: dict[tuple[Shared, Form], _Output] = field(default_factory=dict)
+    function: ir.Function = field(init=False)
+
+
+class FusedWriter:
+    def __init__(self, chain: Chain, tiling: Tiling) -> None:
+        self.chain, self.tiling = chain, tiling
+        self.interface = FusedInterface(chain, [shift[tiling.axis] for shift in tiling.block])
+        self.opacities = [Opacity(each.original) for each in chain.traced]
+        self.zeros = count(1)
+        self._names, self._functions = Names({KERNEL}), list[ir.Function]()
+        self._variants: dict[tuple[int, bool], _Variant] = {}
+        self._lookups: dict[tuple[Shared, int | None], ir.Function] = {}
+
+    def module(self) -> ir.Module:
+        body = self._kernel_body()
+        kernel = ir.Function(KERNEL, VOID, tuple(self.interface.parameters), body, is_kernel=True)
+        modules = [each.module for each in self.chain.bodies]
+        variables = {declare.variable: declare for module in modules for declare in module.variables}
+        extensions = tuple(dict.fromkeys(name for module in modules for name in module.extensions))
+        return closed(reachable(ir.Module(tuple(variables.values()), (*self._functions, kernel), extensions), KERNEL))
+
+    def _kernel_body(self) -> ir.Block:
+        chain, tiling, given, code = self.chain, self.tiling, self.interface.number, BlockBuilder()
+        size_type, sizes = Numeric(f"uint{chain.target.address_bits}"), tiling.range.sizes or ()
+        ids = []
+        for axis, (low, _) in enumerate(chain.box):
+            own = query("global_id", size_type, axis).to(self.interface.index) if axis < len(sizes) else given(0)
+            if axis == tiling.axis and tiling.count > 1:
+                own = own * tiling.count - (own & tiling.step - 1) * (tiling.count - 1)
+            ids.append(code.declare("xyz"[axis], own + given(low) if low else own))
+        block = tiling.block
+        launched = chain.box if tiling.count == 1 else tuple((low, 1 << 62) for low, _ in chain.box)
+        launched = (*launched[: len(sizes)], *chain.box[len(sizes) :])
+        if tiling.interior and boxes.volume(
+            inner := boxes.common(tiling.interior, boxes.before(tiling.interior, block[-1]))
+        ):
+            with self.within(code, ids, inner, launched):
+                _Element(self, ids, inner, self.interface.zero, is_interior=True).make(code, block)
+                code.return_()
+        if tiling.count == 1:
+            _Element(self, ids, chain.box, self.interface.zero).make(code, [NO_SHIFT])
+            return code.block()
+        loop = BlockBuilder()
+        with loop.for_("element", 0, lambda element: element < tiling.count) as element:
+            with self.within(loop, ids, chain.box, launched):
+                zero = loop.declare("unknown", self.interface.zero & element.to(UINT))
+                _Element(self, ids, chain.box, zero).make(loop, [NO_SHIFT])
+            loop.assign(ids[tiling.axis], tiling.step, "+")
+        code.add(
+            *(
+                replace(each, hints=("#pragma unroll 1",))
+                for each in loop.block().statements
+                if isinstance(each, ir.For)
+            )
+        )
+        return code.block()
+
+    @contextmanager
+    def within(self, code: BlockBuilder, ids: Sequence[Proxy], box: Box, known: Box) -> Iterator[None]:
+        """A branch for the ids that lie in `box`, of those in `known`."""
+        tests = []
+        for own, (low, high), (least, most) in zip(ids, box, known, strict=True):
+            tests += [own >= self.interface.number(low)] if low > least else []
+            tests += [own <= self.interface.number(high)] if high < most else []
+        with code.if_(reduce(and_, tests)) if tests else nullcontext():
+            yield
+
+    def loaded(self, buffer: Shared, type: Numeric, index: Proxy, reach: tuple[int, int] | None) -> Proxy:
+        """What memory holds. It may be loaded where no stage would have, so it is kept within the buffer."""
+        if not buffer.is_loaded:
+            return number(0, type)
+        first, last = -(-buffer.span[0] // type.itemsize), buffer.span[1] // type.itemsize - 1
+        element, given = self.interface.elements(buffer, type)[index], self.interface.number
+        if reach and first <= reach[0] and reach[1] <= last:
+            return element
+        is_inside = (index >= given(first).to(index.type)) & (index <= given(last).to(index.type))
+        return choose(is_inside, element, number(0, type)).to(type)
+
+    def variant(self, stage: int, is_interior: bool) -> _Variant:
+        if (stage, is_interior) in self._variants:
+            return self._variants[stage, is_interior]
+        variant, traced = _Variant(), self.chain.traced[stage]
+        sites = {site.label: site for site in traced.sites if site.type}
+        functions = self.chain.bodies[stage].module.functions
+        names = {function.name: self._names.fresh(function.name) for function in functions}
+
+        def rule(node: ir.Node) -> ir.Node | None:
+            if isinstance(node, ir.FunctionCall):
+                return replace(node, name=names[node.name])
+            if isinstance(node, ir.Load | ir.Assign | ir.Increment) and (site := sites.get(label_of(node.place))):
+                return self._in_place_of(node, stage, site, variant, is_interior)
+            return None
+
+        *helpers, entry = (replace(rewrite(each, rule), name=names[each.name]) for each in functions)
+        outputs = (variable for output in variant.outputs.values() for variable in (output.element, output.flag))
+        variant.function = replace(entry, parameters=(*entry.parameters, *variant.inputs.values(), *outputs))
+        self._functions += [*helpers, variant.function]
+        return self._variants.setdefault((stage, is_interior), variant)
+
+    def _in_place_of(
+        self, access: ir.Load | ir.Assign | ir.Increment, stage: int, site: Site, variant: _Variant, is_interior: bool
+    ) -> ir.Expr | None:
+        chain, place, type = self.chain, access.place, site.type
+        assert type and isinstance(place, ir.Element)
+        buffer = chain.buffer_of(stage, site)
+        if not buffer.held and not (is_interior and (stage, site) in self.tiling.early_loads):
+            return None
+        if (stage, site) in chain.neighbours and not is_interior:
+            start = self.interface.elements(buffer, type)
+            address = Proxy(place).address(getattr(place.base.type, "space", "global")).to(start.type)
+            index = Proxy(ir.BinaryOp(Numeric(f"int{chain.target.address_bits}"), "-", value(address), value(start)))
+            found = call(self._lookup(buffer, stage), index.to(self.interface.index))
+            return value(self.opacities[stage].hidden(found, self.interface.zero * next(self.zeros)))
+        read = chain.held_read(stage, site) if buffer.held else self.tiling.early_loads[stage, site]
+        effects = [part for part in (place.base, place.index) if any(map(_may_have_effect, walk(part)))]
+        if isinstance(access, ir.Load):
+            parameters = chain.stages[stage].launch.kernel.parameters
+            aliasing = [each for each in site.earlier_stores if not parameters[each].restrict]
+            key = _Input(buffer, read, type, 0 if parameters[site.argument].restrict else len(aliasing))
+            new = value(variant.inputs.setdefault(key, ir.Variable(type, "given")))
+        else:
+            is_read = any(own.reads and own.writes and n == stage for n, own in buffer.sites)
+            pointers = ir.Variable(Pointer(type, "private"), "made"), ir.Variable(Pointer(INT, "private"), "is_made")
+            output = variant.outputs.setdefault((buffer, read.form), _Output(*pointers, is_read))
+            effects.append(assignment(Proxy(output.flag)[0], 1).node)
+            new = replace(access, place=Proxy(output.element)[0].node)
+        return reduce(lambda rest, effect: ir.BinaryOp(rest.type, ",", effect, rest), reversed(effects), new)
+
+    def _lookup(self, buffer: Shared, before: int) -> ir.Function:
+        """Gives the element at an index, as the stage `before` finds it."""
+        layout, type, given = buffer.layout, buffer.held, self.interface.number
+        assert layout and type
+        form = Form(layout.strides, layout.start)
+        key = buffer, self.chain.last_writer(buffer, before, form)
+        if key in self._lookups:
+            return self._lookups[key]
+        index, code = ir.Variable(self.interface.index, "index"), BlockBuilder()
+        first = (layout.start + boxes.extremes(layout.strides, layout.ids)[0]) // type.itemsize
+        rest = code.declare("rest", Proxy(index) - given(first))
+        with code.if_(rest >= 0):
+            ids, unsigned = [given(low) for low, _ in layout.ids], Numeric(f"u{self.interface.index.scalar}")
+            for axis in boxes.coarsest_first(layout.strides, layout.ids):
+                stride = given(layout.strides[axis] // type.itemsize)
+                steps = code.declare("steps", (rest.to(unsigned) / stride.to(unsigned)).to(rest.type))
+                code.assign(rest, steps * stride, "-")
+                ids[axis] = code.declare("xyz"[axis], ids[axis] + steps)
+            known = tuple((low, high + (high > low)) for low, high in layout.ids)
+            with code.if_(rest.eq(0)), self.within(code, ids, layout.ids, known):
+                element = _Element(
+                    self, ids, layout.ids, code.declare("unknown", self.interface.zero & Proxy(index).to(UINT))
+                )
+                result = element.value(buffer, type, before, Read(form, NO_SHIFT))
+                element.add_to(code)
+                code.return_(result)
+        code.return_(self.loaded(buffer, type, Proxy(index), None))
+        name = self._names.fresh("pipeline_lookup")
+        self._functions.append(ir.Function(name, type, (index,), code.block(), specifiers=("static",)))
+        return self._lookups.setdefault(key, self._functions[-1])
+
+
+class _Element:
+    """The code for the work-item with `ids`, which lie in `box`: all the loads, then the instances."""
+
+    def __init__(
+        self, writer: FusedWriter, ids: Sequence[Proxy], box: Box, zero: Proxy, is_interior: bool = False
+    ) -> None:
+        self._writer, self._chain, self._interface = writer, writer.chain, writer.interface
+        self._ids, self._box, self._zero, self._is_interior = ids, box, zero, is_interior
+        self._loads, self._code = BlockBuilder(), BlockBuilder()
+        self._loaded: dict[tuple[Shared, Numeric, Form], Proxy] = {}
+        self._made: dict[tuple[int, Shift], dict[tuple[Shared, Form], tuple[Proxy, Proxy]]] = {}
+
+    def add_to(self, code: BlockBuilder) -> None:
+        code.add(*self._loads.block().statements, *self._code.block().statements)
+
+    def make(self, code: BlockBuilder, block: Sequence[Shift]) -> None:
+        chain, stores = self._chain, BlockBuilder()
+        for stage in filter(chain.touches_memory, range(len(chain.stages))):
+            for shift in block:
+                self._instance(stage, shift)
+        for buffer in chain.buffers.values():
+            if not (buffer.held and buffer.is_stored):
+                continue
+            written = [(stage, site.form) for stage, site in buffer.sites if site.writes and site.form]
+            for form in dict.fromkeys(form for _, form in written):
+                writers = sorted({stage for stage, own in written if own == form})
+                writers = [stage for stage in writers if stage >= max(buffer.overwriters & {*writers}, default=0)]
+                for shift in block:
+                    made = [self._instance(stage, shift)[buffer, form] for stage in writers]
+                    with stores.if_(reduce(or_, (flag for _, flag in made))):
+                        index = self._index(_moved(Read(form, shift)), buffer.held)
+                        stores.assign(self._interface.elements(buffer, buffer.held)[index], made[-1][0])
+        self.add_to(code)
+        code.add(*stores.block().statements)
+
+    def value(self, buffer: Shared, type: Numeric, before: int, read: Read) -> Proxy:
+        if (writer := self._chain.last_writer(buffer, before, read.form)) is not None:
+            return self._instance(writer, read.shift)[buffer, read.form][0]
+        form = _moved(read)
+        if (buffer, type, form) not in self._loaded:
+            low, high = ((end + form.constant) // type.itemsize for end in boxes.extremes(form.strides, self._box))
+            found = self._writer.loaded(buffer, type, self._index(form, type), (low, high))
+            self._loaded[buffer, type, form] = self._loads.declare("loaded", found)
+        return self._loaded[buffer, type, form]
+
+    def _index(self, form: Form, type: Numeric) -> Proxy:
+        """Whole rows and planes are counted apart, so that few numbers become arguments."""
+        given, strides = self._interface.number, [stride // type.itemsize for stride in form.strides]
+        shift, rest = boxes.nearest_shift(strides, self._chain.box, form.constant // type.itemsize)
+        terms = [
+            (own + given(step)) * given(stride)
+            for own, step, stride in zip(self._ids, shift, strides, strict=True)
+            if stride
+        ]
+        return reduce(add, terms, given(rest))
+
+    def _instance(self, stage: int, shift: Shift) -> dict[tuple[Shared, Form], tuple[Proxy, Proxy]]:
+        """Each element that it may write, with a flag that says whether it has."""
+        if (stage, shift) in self._made:
+            return self._made[stage, shift]
+        writer, code, traced = self._writer, self._code, self._chain.traced[stage]
+        variant, opacity = writer.variant(stage, self._is_interior), writer.opacities[stage]
+        zeros = {
+            stores: self._zero * next(writer.zeros) for stores in sorted({0, *(key.stores for key in variant.inputs)})
+        }
+
+        def earlier(buffer: Shared, type: Numeric, read: Read) -> Proxy:
+            return self.value(buffer, type, stage, Read(read.form, boxes.added(read.shift, shift)))
+
+        held = [opacity.hidden(earlier(key.buffer, key.type, key.read), zeros[key.stores]) for key in variant.inputs]
+        made = {}
+        for (buffer, form), output in variant.outputs.items():
+            assert buffer.held
+            start = number(0, buffer.held)
+            is_kept = stage not in buffer.overwriters and (buffer.is_loaded or min(buffer.writers) < stage)
+            if output.is_read or is_kept:
+                start = opacity.hidden(earlier(buffer, buffer.held, Read(form, NO_SHIFT)), zeros[0])
+            made[buffer, form] = code.declare("made", start), code.declare("is_made", 0)
+            held += [variable.address("private") for variable in made[buffer, form]]
+        ids = [own + self._interface.number(step) if step else own for own, step in zip(self._ids, shift, strict=True)]
+        arguments = [
+            self._argument(stage, position, zeros[0]) for position in range(len(traced.original.entry.parameters))
+        ]
+        for asked in traced.queries:
+            answer = opacity.hidden(traced.answer(asked, ids, self._interface.number), zeros[0])
+            arguments.append(answer.to(variant.function.parameters[len(arguments)].type))
+        with nullcontext() if self._is_interior else writer.within(code, ids, traced.box, self._box):
+            code.evaluate(call(variant.function, *arguments, *held))
+        return self._made.setdefault((stage, shift), made)
+
+    def _argument(self, stage: int, position: int, zero: Proxy) -> Proxy:
+        chain, opacity = self._chain, self._writer.opacities[stage]
+        parameter, binding = chain.traced[stage].entry.parameters[position], chain.stages[stage].bindings.get(position)
+        if binding is None:
+            return opacity.hidden(self._interface.passed(stage, position, parameter), zero)
+        buffer = chain.buffers[binding.buffer]
+        start = self._interface.memory(buffer)
+        start = (start + self._interface.number(binding.start).to(LONG) if binding.start else start).to(parameter.type)
+        return start if buffer.held else opacity.moved(start, zero)
+
+
+def _moved(read: Read) -> Form:
+    strides, constant = read.form
+    return Form(strides, constant + sum(stride * step for stride, step in zip(strides, read.shift, strict=True)))
+
+
+def _may_have_effect(node: ir.Node) -> bool:
+    takes_pointer = isinstance(node, ir.BuiltinCall) and any(isinstance(each.type, Pointer) for each in node.arguments)
+    return takes_pointer or isinstance(node, ir.Assign | ir.Increment | ir.FunctionCall)
