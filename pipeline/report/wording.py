@@ -199,6 +199,9 @@ class Wording:
     def folded_tasks(self, loop: Step) -> str:
         return listing(name.removeprefix(f"{loop.operation.origin.name}/") for name in task_names(loop))
 
+    def _verb(self, launch: op.Launch) -> str:
+        return "call" if launch in self._folded else "launch"
+
     @cached_property
     def _folded(self) -> set[op.Operation]:
         inside = self._plan.folded_steps()
@@ -211,10 +214,12 @@ class Wording:
     def action(self, operation: op.Operation) -> str:
         """What a step does."""
         match operation:
+            case op.Launch(parts=parts) if parts:
+                inside = listing(dict.fromkeys("compute" if part.statements else part.kernel.name for part in parts))
+                return f"{self._verb(operation)} one kernel for {inside} {self._range(operation.range)}"
             case op.Launch(statements=()):
                 tuned = f", local {self._sizes(operation.tuned_local)} (tuned)" if operation.tuned_local else ""
-                verb = "call" if operation in self._folded else "launch"
-                return f"{verb} {operation.kernel.name} {self._range(operation.range)}{tuned}"
+                return f"{self._verb(operation)} {operation.kernel.name} {self._range(operation.range)}{tuned}"
             case op.Launch(statements=statements):
                 stage = ("compute", "compute, in parts,", "combine the parts of")[self._reduction_stage(operation)]
                 return f"{stage} {_statements(statements)}"

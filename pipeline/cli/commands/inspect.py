@@ -63,7 +63,7 @@ def _add_launches(facts: _Facts, graph: Graph, machine: OpenCLMachine) -> None:
     from pipeline.planner import Options
     from pipeline.runtime.profile.inspection import kernel_facts, launch_facts
 
-    job = Job(graph, machine, Options(fold=False))  # a folded kernel sees these same sizes
+    job = Job(graph, machine, Options(overlap=False, fold=False))  # as --serial, which keeps users' kernels apart
     for number, launch in launches_of(job.plan.steps):
         program, kernel, device = launch.program, launch.kernel, launch.origin.device
         key = (program, kernel.name, device)

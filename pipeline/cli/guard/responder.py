@@ -131,8 +131,9 @@ def _runs_users_code(step: Step) -> bool:
     from pipeline.ir import operations as op
 
     operation = step.operation
-    is_python = type(operation) is op.HostCall  # the probes of `debug` are a subclass
-    return is_python or (isinstance(operation, op.Launch) and not operation.statements)
+    if isinstance(operation, op.Launch):
+        return any(not launch.statements for launch in operation.parts or (operation,))
+    return type(operation) is op.HostCall  # the probes of `debug` are a subclass
 
 
 def _listed(found: Iterable[str]) -> list[str]:
@@ -153,6 +154,8 @@ def _lines(steps: Iterable[Step], plan: Plan) -> Iterator[str]:
         if isinstance(operation, op.Loop) and step.number in plan.folds:
             yield f'loop "{operation.origin.name}" (over {operation.written_index}, folded into one kernel), with:'
             yield from (f"  {line}" for line in _lines(_launches_in(step), plan))
+        elif isinstance(operation, op.Launch) and operation.parts:
+            yield from map(_description, operation.parts)
         else:
             yield _description(operation)
 

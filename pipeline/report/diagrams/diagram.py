@@ -192,8 +192,9 @@ class _DiagramBuilder:
         kind: Kind = "host" if is_host_boundary(operation) and step.number not in self.folded else "helper"
         details = [action]
         if isinstance(operation, op.Launch):
-            kind = "compute" if operation.statements else "kernel"
-            details = list(operation.statements) or [words.flow([operation]).replace("->", "→")]
+            statements = () if operation.parts else operation.statements
+            kind = "compute" if statements else "kernel"
+            details = list(statements) or [words.flow([operation]).replace("->", "→")]
             if len(details) > 3:
                 details[2:] = [f"and {len(details) - 2} more statements"]
             if fused := words.fused_tasks(operation, loop):

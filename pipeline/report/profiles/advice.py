@@ -200,7 +200,9 @@ def _hottest(figures: Figures) -> Iterator[Advice]:
         if isinstance(launch, op.Launch) and row.total.seconds > 0.3 * max(figures.seconds, figures.work_seconds):
             rate = f", at {rate_text(row.bytes_a_second)}" if row.bytes_a_second else ""
             remedy = "If pipeline bench shows it near the device's copy bandwidth, only moving fewer bytes helps."
-            if not launch.statements and launch.range.local is None and launch.tuned_local is None:
+            if len(launch.parts) > 1:
+                remedy += " Record a run with --no-fuse --no-fold to get a time for each of its tasks."
+            elif not (launch.statements or launch.parts) and launch.range.local is None and launch.tuned_local is None:
                 remedy = f"Let pipeline tune search its work-group size. {remedy}"
             yield Advice(row.total.seconds, f"{row.label} took {_took(figures, [row])}{rate}.", remedy)
 

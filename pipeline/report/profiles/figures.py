@@ -47,7 +47,7 @@ class StepFigures:
 def category(operation: op.Operation) -> Category:
     match operation:
         case op.Launch():
-            return "compute" if operation.statements else "kernel"
+            return "compute" if operation.statements and not operation.parts else "kernel"
         case op.Loop():
             return "kernel"
         case op.Upload() | op.Download() | op.Move():
