@@ -83,6 +83,7 @@ class _StagedSearch:
         self._run_seconds = survey.seconds  # about what one run of the best candidate takes
         self._stages: list[Stage] = []
         self._notes: list[str] = []
+        self._seen: set[str] = set()  # the tasks whose work-group sizes have had their turn
 
     def findings(self) -> SearchResult:
         self._search_params()
@@ -93,6 +94,8 @@ class _StagedSearch:
         self._search_locals(self._after(1 - _PLANS_SHARE if others else 1, self._search_end))
         if others:
             self._search_plans(unsized, others)
+        if "no-fuse" in self._best.overrides:  # kernels that were fused now have launches of their own
+            self._search_locals(self._search_end)
         untuned_seconds, tuned_seconds = self._confirm()
         entry = self._insist("entry", self._best)
         return SearchResult(self._survey.device, self._stages, entry, untuned_seconds, tuned_seconds, self._notes)
@@ -135,6 +138,8 @@ class _StagedSearch:
 
     def _search_locals(self, end: float) -> None:
         found: list[OpenLaunch] = self._insist("open_launches", self._best)
+        found = [launch for launch in found if self._seen.isdisjoint(launch.tasks)]
+        self._seen.update(task for launch in found for task in launch.tasks)
         launches = [launch for launch in found if launch.options and launch.share >= _LEAST_SHARE]
         if minor := [task for launch in found if launch.share < _LEAST_SHARE for task in launch.tasks]:
             self._notes.append(
