@@ -100,6 +100,14 @@ def test_a_mistake_is_found_and_nothing_is_written(tmp_path, kernel, keys, code,
     assert not (tmp_path / "b.npy").exists()
 
 
+@needs_simulator
+@pytest.mark.parametrize(("allowed", "status"), [("race", 0), ("out-of-bounds", 1)])
+def test_a_task_may_allow_a_finding(tmp_path, allowed, status):
+    write_spec(tmp_path, f'{SPEC}kernel = "race"\nallow = ["{allowed}"]\n{USUAL}', {"k.cl": KERNELS, "put.h": HEADER})
+    run = finished(tmp_path, "run", "spec.toml", "--sanitize")
+    assert (run.status, "error[data-race]" in run.stderr) == (status, bool(status))
+
+
 CORRECT = """
 kernels.k.file = "k.cl"
 devices.other = { type = "gpu" }
