@@ -137,7 +137,33 @@ def closest(word: str, known: Iterable[str]) -> list[str]:
     if len(word) > _LONGEST_COMPARED:
         return []
     by_folded = {name.lower(): name for name in islice(known, _MOST_COMPARED)}
-    return [by_folded[name] for name in difflib.get_close_matches(word.lower(), by_folded, n=1, cutoff=0.6)]
+    alike = difflib.get_close_matches(word.lower(), by_folded, n=5, cutoff=0.5)
+    return [by_folded[name] for name in alike if _is_slip(word.lower(), name)][:1]
+
+
+def _is_slip(word: str, name: str) -> bool:
+    """Whether one is the start or the end of the other, or they differ by a typing error or two."""
+    short, long = sorted((word, name), key=len)
+    if len(short) >= 3 and (long.startswith(short) or long.endswith(f"_{short}")):
+        return True
+    return _is_within_edits(word, name, 2 if len(short) >= 4 and len(long) >= 5 else 1 if len(long) >= 3 else 0)
+
+
+def _is_within_edits(first: str, second: str, edits: int) -> bool:
+    """An edit adds, drops or changes a letter, or exchanges two neighbours."""
+    while first and second and first[0] == second[0]:
+        first, second = first[1:], second[1:]
+    if first == second or not edits:
+        return first == second
+    skips = [(1, 0), (0, 1), (1, 1), *([(2, 2)] if first[:2] == second[1::-1] else [])]
+    return any(_is_within_edits(first[ours:], second[theirs:], edits - 1) for ours, theirs in skips)
+
+
+def those_of(owner: str, things: str, names: Iterable[object], most: int = 12) -> str:
+    """Such as "the spec's params are a, b", or "the spec has no params"."""
+    texts = list(names)
+    whose = "its" if owner == "it" else f"{owner}'s"
+    return f"{whose} {things} are {listing(texts, most)}" if texts else f"{owner} has no {things}"
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

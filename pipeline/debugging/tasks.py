@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from pipeline.diagnostics import SpecError, did_you_mean, listing
+from pipeline.diagnostics import SpecError, did_you_mean, listing, those_of
 from pipeline.expr.values import ElementRead, Late, Value
 from pipeline.ir import operations as op
 from pipeline.ir.arrays import ViewRead, leaves
@@ -79,7 +79,7 @@ class TaskIndex:
         if len(meant) > 1:
             raise SpecError(f'--until: several tasks are named "{given}"\n  help: give one of {listing(meant)}')
         if not meant:
-            otherwise = f"its tasks are {listing(names, 40)}" if names else "it has no tasks; leave --until out"
+            otherwise = those_of("it", "tasks", names, 40)
             remedy = did_you_mean(given, [*names, *(name.rpartition("/")[2] for name in names)], otherwise)
             raise SpecError(f'--until: the spec has no task "{given}"\n  help: {remedy}')
         return meant[0]

@@ -155,6 +155,14 @@ def _sliced(start: Any, stop: Any, step: int, size: int) -> range:
     return range(size)[bounds[0] : bounds[1] : step]
 
 
+def _window_start(start: Any, stop: Any, step: int, size: int, length: int) -> int:
+    taken = _sliced(start, stop, step, size)
+    if len(taken) != length:
+        message = f"the window [{start}:{stop}] has only {len(taken)} of its {length} elements in an axis of {size}"
+        raise Problem("index-range", message, "keep the window within the buffer, since a used spec has one shape")
+    return next(iter(taken), 0)
+
+
 def _broadcast(left: int, right: int) -> int:
     if left != right and 1 not in (left, right):
         raise Problem("broadcast", f"sizes {left} and {right} do not broadcast", "make them equal, or one of them 1")
@@ -257,6 +265,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "checked_index": _checked_index,
     "slice_start": lambda *bounds: next(iter(_sliced(*bounds)), 0),
     "slice_length": lambda *bounds: len(_sliced(*bounds)),
+    "window_start": _window_start,
     "broadcast": _broadcast,
     "fitted": _fitted,
     "not_empty": _not_empty,

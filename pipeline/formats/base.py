@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Final, NamedTuple
 
-from pipeline.diagnostics import Problem, did_you_mean, listing
+from pipeline.diagnostics import Problem, did_you_mean, listing, those_of
 from pipeline.formats.convert import convert_into
 from pipeline.support.dtypes import Array, DType, Shape
 from pipeline.support.files import publish
@@ -178,7 +178,7 @@ def choose_member(path: DataPath, names: Sequence[str]) -> str:
     if path.member in names:
         return str(path.member)
     if path.member is not None:
-        remedy = did_you_mean(path.member, names, f"its arrays are: {listing(names)}")
+        remedy = did_you_mean(path.member, names, those_of("it", "arrays", names))
         raise Problem("input-missing", f'{path.file} has no array "{path.member}"', remedy)
     if not names:
         raise unreadable(path, "it holds no array", "save an array in it")

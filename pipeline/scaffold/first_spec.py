@@ -11,6 +11,7 @@ from typing import Any
 
 from pipeline.diagnostics import Diagnostic, Location, Problem, SpecError
 from pipeline.frontend.opencl_c import read_program
+from pipeline.frontend.opencl_c.raw_strings import unwrapped
 from pipeline.ir.kernel.analysis.calls import CallGraph
 from pipeline.ir.kernels import Source
 from pipeline.scaffold.drafting import SpecDraft
@@ -67,7 +68,7 @@ def _read(file: Path) -> str:
     if not os.path.isfile(file):
         raise Problem("unknown-file", f'there is no file "{file}"', "name a file of OpenCL C, or use --example NAME")
     try:
-        return read_text(file)
+        return unwrapped(read_text(file))
     except OSError as error:
         raise Problem("unknown-file", f'cannot read "{file}": {error.strerror}', "check its permissions") from None
 

@@ -112,8 +112,9 @@ def _as_array(value: Any, source: str) -> Array:
 def _columns(name: str, actual: Array, expected: Array) -> Iterator[tuple[str, Array, Array]]:
     """Pairs of plain arrays of one shape: the buffer itself, or each field of its structs."""
     if set(actual.dtype.names or ()) != set(expected.dtype.names or ()):
-        ours, theirs = (listing(array.dtype.names or ()) for array in (actual, expected))
-        message = f'the fields of "{name}" are {ours}, but those of the expected values are {theirs}'
+        fields = (array.dtype.names for array in (actual, expected))
+        ours, theirs = (f"the fields {listing(names)}" if names else "no fields" for names in fields)
+        message = f'"{name}" has {ours}, but the expected values have {theirs}'
         raise Problem("expect-reference", message, "give an array of the buffer's own type")
     expected = _in_shape(name, expected, actual)
     if not actual.dtype.names:

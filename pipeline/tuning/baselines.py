@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pipeline.diagnostics import Location, Problem, SpecError, listing
+from pipeline.diagnostics import Location, Problem, SpecError, listing, those_of
 from pipeline.report.runs import seconds_text
 from pipeline.support.files import read_text
 
@@ -101,7 +101,7 @@ def check_comparable(baseline: Baseline, subject: dict[str, Any]) -> list[str]:
         message = f"the baseline is of {baseline.spec}, not of {subject['spec']}"
         raise _error(baseline.file, "baseline-mismatch", message, f"name this spec's baseline, or {_RENEW}")
     if baseline.outputs and baseline.outputs.isdisjoint(subject["outputs"]):
-        message = f"the baseline is of another {baseline.spec}, whose outputs are {listing(sorted(baseline.outputs))}"
+        message = f"the baseline is of another {baseline.spec}: {those_of('it', 'outputs', sorted(baseline.outputs))}"
         raise _error(baseline.file, "baseline-mismatch", message, f"name this spec's baseline, or {_RENEW}")
     devices = {name: device["name"] for name, device in subject["devices"].items()}
     if set(baseline.devices.values()) != set(devices.values()):

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from pipeline.diagnostics import PipelineError, RunError, SpecError, did_you_mean, listing
+from pipeline.diagnostics import PipelineError, RunError, SpecError, did_you_mean, those_of
 from pipeline.engine.job import Job, device_keys, resolve_on
 from pipeline.expr.values import Variables
 from pipeline.frontend.resolve import Outcome
@@ -88,7 +88,7 @@ class Trials:
         for option, kind, names, known in wanted:
             for name in names:
                 if name not in known:
-                    remedy = did_you_mean(name, known, f"its {kind}s are {listing(known)}")
+                    remedy = did_you_mean(name, known, those_of("it", f"{kind}s", known))
                     raise SpecError(f'{option}: {self._setup.spec} has no {kind} "{name}"\n  help: {remedy}')
 
     def is_untuned(self, candidate: Candidate) -> bool:

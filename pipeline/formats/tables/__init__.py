@@ -59,7 +59,9 @@ class TextTable(Format):
         names = max(table.names, key=lambda line: len(fields.keys() & line), default=())
         for name, field in fields.items():
             if (column := find_column(name, names)) is None:
-                cause = f'it needs one column named "{name}", and has: {listing(names)}'
+                cause = f'it needs one column named "{name}", and has' + (
+                    f": {listing(names)}" if names else " no header"
+                )
                 raise unreadable(path, cause, f"give it a header with the names {listing(fields)}")
             _convert_columns(path, table, slice(column, column + 1), field)
 

@@ -163,7 +163,7 @@ def _compared(scope: Scope, expectations: list[Expectation]) -> list[str]:
     names = [expectation.buffer for expectation in expectations]
     for reference in (expectation.reference for expectation in expectations):
         if isinstance(reference, op.FunctionName):
-            names += scope.spec.buffers
+            names += [*scope.spec.buffers, *scope.names.assigned]
         elif isinstance(reference, Syntax):
             names += filter(scope.names.is_buffer, names_in(reference))
     return names

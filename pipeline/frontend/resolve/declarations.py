@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.diagnostics import Problem, did_you_mean, listing
+from pipeline.diagnostics import Problem, did_you_mean, those_of
 from pipeline.expr.values import UNKNOWN, Value
 from pipeline.frontend.resolve.batch.presence import refuse_batch_keys, with_keys_as_params
 from pipeline.frontend.resolve.buffers import layouts
@@ -94,7 +94,7 @@ def _check_request(scope: Scope) -> None:
     for kind, given, known in (("param", request.params, settable), ("input", request.inputs, inputs)):
         for name in given:
             if name not in known and not scope.loaded.damaged:
-                remedy = did_you_mean(name, known, f"its {kind}s are {listing(known)}")
+                remedy = did_you_mean(name, known, those_of("it", f"{kind}s", known))
                 problem = Problem(f"unknown-{kind}", f'the spec has no {kind} "{name}"', remedy)
                 scope.findings.report(problem, scope.place / ("params" if kind == "param" else "buffers"))
 

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pyopencl as cl
 
-from pipeline.diagnostics import Problem, SpecError, did_you_mean, listing
+from pipeline.diagnostics import Problem, SpecError, did_you_mean, those_of
 from pipeline.frontend import opencl_c
 from pipeline.ir.binaries import read_binary
 from pipeline.ir.graph import Program
@@ -179,7 +179,7 @@ def _code_and_options(program: Program, device: Device) -> tuple[str | bytes, li
     offered = builtin_kernels(device)
     for name in program.builtin:
         if name not in offered:
-            remedy = did_you_mean(name, offered, f"its built-in kernels are: {listing(offered)}")
+            remedy = did_you_mean(name, offered, those_of("it", "built-in kernels", offered))
             raise Problem("unknown-kernel", f'{device.name} has no built-in kernel "{name}"', remedy)
     return ";".join(program.builtin), []
 

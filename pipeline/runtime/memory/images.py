@@ -44,7 +44,8 @@ def create_image(context: cl.Context, buffer: Buffer) -> cl.Image:
             if (order, channel) in offered
         ]
         message = f"{device.name} has no {len(buffer.shape)}-D images of {element}"
-        raise Problem("image-format", message, f"it supports {listing(usable, 99)}", place=buffer.place)
+        remedy = f"it supports {listing(usable, 99)}" if usable else "use a plain buffer"
+        raise Problem("image-format", message, remedy, place=buffer.place)
     largest = (
         (device.image2d_max_height, device.image2d_max_width)
         if flat

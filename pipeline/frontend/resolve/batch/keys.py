@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline import formats
-from pipeline.diagnostics import Problem, did_you_mean, listing
+from pipeline.diagnostics import Problem, did_you_mean, listing, those_of
 from pipeline.expr import text as holes
 from pipeline.expr.functions import shown
 from pipeline.expr.values import UNKNOWN, ElementRead, HostVariable, Late, Value, kind_of, walk
@@ -97,7 +97,7 @@ def _check_slice(scope: Scope, model: models.BufferTable, place: SpecPlace) -> N
     if model.slice is None:
         return
     if model.slice not in scope.spec.batch:
-        remedy = did_you_mean(model.slice, scope.spec.batch, f"the keys are {listing(scope.spec.batch)}")
+        remedy = did_you_mean(model.slice, scope.spec.batch, those_of("the spec", "batch keys", scope.spec.batch))
         raise Problem("unknown-name", f'[batch] has no key "{model.slice}"', remedy, place=place / "slice")
     scope.names.used.add(model.slice)
     reads_stack = isinstance(model.input, str | bool) and model.input and scope.spec.batch[model.slice] == "slices"

@@ -155,7 +155,7 @@ def define_shape(scope: Scope, name: str) -> Any:
         shape = view.shape if element == view.element else less_lanes(view.as_scalars().shape, element)
         if any(isinstance(size, Late) and UNKNOWN not in walk(size) for size in shape):
             message = f'"{name}" is given a view whose length is not known before the run'
-            remedy = "copy the view into a buffer of fixed shape with compute, or pass a row such as a[t]"
+            remedy = "pass a row such as a[t], or a window of one length such as a[t:t+8]"
             raise Problem("not-constant", message, remedy)
         return tuple(known_now(size, f'the shape of "{name}"') for size in shape)
     if has_input(model):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline import formats
-from pipeline.diagnostics import Note, Problem, did_you_mean, listing
+from pipeline.diagnostics import Note, Problem, did_you_mean, listing, those_of
 from pipeline.expr import syntax as tree
 from pipeline.expr.values import UNKNOWN, Late, Value
 from pipeline.formats import DataPath
@@ -47,7 +47,7 @@ def find_outputs(scope: Scope) -> dict[str, Output]:
 def _output(scope: Scope, name: str, place: SpecPlace) -> Output:
     request, model = scope.resolution.request, scope.spec.buffers.get(name)
     if not scope.names.is_buffer(name):
-        remedy = did_you_mean(name, scope.spec.buffers, f"the buffers are {listing(scope.spec.buffers)}")
+        remedy = did_you_mean(name, scope.spec.buffers, those_of("the spec", "buffers", scope.spec.buffers))
         raise Problem("unknown-buffer", f'the spec has no buffer "{name}" to write', remedy)
     scope.names.used.add(name)
     path = None

@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pipeline.diagnostics import Problem, SpecError, closest, did_you_mean, listing
+from pipeline.diagnostics import Problem, SpecError, closest, did_you_mean, listing, those_of
 from pipeline.expr.values import UNKNOWN
 from pipeline.frontend import opencl_c
+from pipeline.frontend.opencl_c.raw_strings import unwrapped
 from pipeline.frontend.resolve.context.definitions import Key
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined, known
@@ -82,7 +83,7 @@ def _inline(text: str, place: SpecPlace) -> str:
 
 def _file_text(path: Path, place: SpecPlace) -> str:
     try:
-        return _from_line(shown_path(path), 1, read_text(path))
+        return _from_line(shown_path(path), 1, unwrapped(read_text(path)))
     except OSError as error:
         message = f'cannot read "{shown_path(path)}": {error.strerror}'
         raise Problem("unknown-file", message, "check its permissions", place=place) from None
@@ -235,7 +236,7 @@ def find_kernel(scope: Scope, written: str) -> tuple[str, Kernel]:
     """The program's full name, and the kernel."""
     chosen, name = _program_and_kernel(scope, written)
     if chosen and chosen not in scope.spec.kernels:
-        remedy = did_you_mean(chosen, scope.spec.kernels, f"the programs are {listing(scope.spec.kernels)}")
+        remedy = did_you_mean(chosen, scope.spec.kernels, those_of("the spec", "programs", scope.spec.kernels))
         raise Problem("unknown-kernel", f'unknown program "{chosen}"', remedy)
     programs = [chosen] if chosen else scope.spec.kernels
     infos = {program: scope.definitions[Key("program", program, scope.caller.device)] for program in programs}

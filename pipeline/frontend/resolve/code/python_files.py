@@ -6,7 +6,7 @@ import ast
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from pipeline.diagnostics import Location, Note, Problem, did_you_mean, listing
+from pipeline.diagnostics import Location, Note, Problem, did_you_mean, listing, those_of
 from pipeline.frontend.spec.loading import shown_path
 from pipeline.frontend.spec.positions import SpecPlace
 
@@ -28,7 +28,7 @@ def find_function(path: Path, name: str) -> ast.FunctionDef | None:
         return None
     functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
     if name not in mentioned:
-        remedy = did_you_mean(name, functions, f"its functions are {listing(functions)}")
+        remedy = did_you_mean(name, functions, those_of("it", "functions", functions))
         raise Problem("python-import", f'"{shown_path(path)}" has no function "{name}"', remedy)
     found = functions.get(name)
     return found if found and not found.decorator_list and mentioned.count(name) == 1 else None
@@ -56,7 +56,7 @@ def keyword_problems(path: Path, function: ast.FunctionDef, given: Collection[st
         Problem(
             "unknown-parameter",
             f'{function.name} has no parameter "{name}"',
-            did_you_mean(name, named, f"its parameters are {listing(named)}"),
+            did_you_mean(name, named, those_of("it", "parameters", named)),
             place=(task / "args" / name).key,
             notes=notes,
         )

@@ -76,7 +76,8 @@ def _positions(scope: Scope, view: View, names: set[str]) -> dict[str, Any]:
             positions[index] = ArrayValue(Position(axis), UNKNOWN)
         elif axis >= len(view.shape):
             message = f'"{index}" is the index along axis {axis}, but the buffer is {len(view.shape)}-D'
-            raise Problem("unknown-name", message, f"use {listing(_INDICES[: len(view.shape)])}")
+            remedy = f"use {listing(_INDICES[: len(view.shape)])}" if view.shape else "use no index"
+            raise Problem("unknown-name", message, remedy)
         else:
             shape = view.as_scalars().shape
             along = tuple(size if other == axis else 1 for other, size in enumerate(shape))

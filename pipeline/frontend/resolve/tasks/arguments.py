@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from pipeline.diagnostics import Problem, did_you_mean, listing, size_text
+from pipeline.diagnostics import Problem, did_you_mean, listing, size_text, those_of
 from pipeline.expr.syntax import parse_expression
 from pipeline.expr.values import UNKNOWN, Late, substitute
 from pipeline.frontend.resolve.context.scope import Scope
@@ -49,15 +49,13 @@ def match_arguments(scope: Scope, kernel: Kernel, args: Any, task: SpecPlace) ->
     if isinstance(args, list):
         if len(args) != len(names):
             message = f"{kernel.name} takes {len(names)} arguments, but is given {len(args)}"
-            raise Problem(
-                "argument-count", message, f"its parameters are {listing(names, 40)}", place=place, notes=notes
-            )
+            raise Problem("argument-count", message, those_of("it", "parameters", names, 40), place=place, notes=notes)
         return [WrittenArgument(parameter, args[n], place / n) for n, parameter in enumerate(kernel.parameters)]
     args = args or {}
     strangers = [name for name in args if name not in names]
     for name in strangers:
         free = [other for other in names if other not in args]
-        remedy = did_you_mean(name, free, f"its parameters are {listing(names, 40)}")
+        remedy = did_you_mean(name, free, those_of("it", "parameters", names, 40))
         problem = Problem("unknown-parameter", f'{kernel.name} has no parameter "{name}"', remedy, notes=notes)
         scope.findings.report(problem, (place / name).key)
     matched: list[WrittenArgument | None] = []

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from pipeline.diagnostics import Problem, did_you_mean, listing
+from pipeline.diagnostics import Problem, did_you_mean, those_of
 from pipeline.expr.syntax import parse_expression
 from pipeline.expr.values import UNKNOWN
 from pipeline.frontend.resolve.code.functions import function_name
@@ -60,7 +60,7 @@ def lower_python(scope: Scope, task: models.TaskTable, origin: op.Origin, place:
             [name] if name in views else [key for key, view in views.items() if scope.short_name(view.buffer) == name]
         )
         if not meant and given.get(name) is not UNKNOWN:
-            remedy = did_you_mean(name, views, f"the buffers in args are {listing(views)}")
+            remedy = did_you_mean(name, views, those_of("the task", "buffers in args", views))
             problem = Problem("unknown-buffer", f'"{name}" is not one of the task\'s buffers', remedy)
             scope.findings.report(problem, place / "writes" / number)
         written.update(meant)

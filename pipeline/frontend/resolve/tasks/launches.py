@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
-from pipeline.diagnostics import Problem, did_you_mean, listing
+from pipeline.diagnostics import Problem, did_you_mean, those_of
 from pipeline.expr.values import GLOBAL_SIZE, LOCAL_SIZE, UNKNOWN, Late, Size, fold
 from pipeline.frontend.resolve.code.programs import find_kernel
 from pipeline.frontend.resolve.context.scope import Scope
@@ -114,7 +114,7 @@ def _override_access(
     }
     for name, mode in access.items():
         if name not in pointers:
-            remedy = did_you_mean(name, pointers, f"its buffer parameters are {listing(pointers)}")
+            remedy = did_you_mean(name, pointers, those_of("it", "buffer parameters", pointers))
             message = f'{kernel.name} has no buffer parameter "{name}"'
             scope.findings.report(
                 Problem("unknown-parameter", message, remedy, notes=declared_here(kernel)), (place / name).key

@@ -23,6 +23,7 @@ from pipeline.frontend.resolve.tasks.used_specs import find_spec, public_params
 from pipeline.frontend.resolve.values.buffer_views import view_of
 from pipeline.frontend.resolve.values.element_reads import reads_elements
 from pipeline.frontend.resolve.values.evaluation import evaluate, evaluate_text
+from pipeline.frontend.resolve.values.windows import with_fixed_lengths
 from pipeline.frontend.spec import models
 from pipeline.frontend.spec.loading import LoadedSpec
 from pipeline.frontend.spec.positions import SpecPlace
@@ -121,7 +122,7 @@ def _check_arguments(scope: Scope, loaded: LoadedSpec, args: dict[str, Any], pla
     ]
     strangers = [name for name in args if name not in choices]
     for name in strangers:
-        remedy = did_you_mean(name, choices, f"it takes {listing(choices, 40)}")
+        remedy = did_you_mean(name, choices, f"it takes {listing(choices, 40)}" if choices else "it takes no args")
         problem = Problem("unknown-parameter", f'{loaded.path.name} has no param, input or output "{name}"', remedy)
         scope.findings.report(problem, (place / "args" / name).key)
     missing = [name for name, model in buffers.items() if model.input is True and name not in args]
@@ -150,7 +151,8 @@ def _bind(
                 value = HostVariable(reads[-1][0], kind_of(value))
             params[name] = value
         elif name in spec.buffers and has_input(spec.buffers[name]):
-            inputs[name] = _view(scope, name, raw, place / name)
+            inputs[name] = with_fixed_lengths(_view(scope, name, raw, place / name))
+            known(scope.findings.attempt(place / name, scope.try_out, inputs[name].offset))
     return params, inputs, [op.Let(origin, tuple(reads))] if reads else []
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from pipeline.diagnostics import Problem, did_you_mean, listing
+from pipeline.diagnostics import Problem, did_you_mean, listing, those_of
 from pipeline.expr.values import UNKNOWN, Late, Value, fold, is_list, items_of
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.values.evaluation import evaluate
@@ -30,7 +30,7 @@ def by_value(
         raise Problem("argument-kind", message, f"give its fields: {{ {example} }}", place=place)
     for name in raw:
         if name not in names:
-            remedy = did_you_mean(name, names, f"its fields are {listing(names)}")
+            remedy = did_you_mean(name, names, those_of("it", "fields", names))
             raise Problem("unknown-field", f'{element} has no field "{name}"', remedy, place=(place / name).key)
     is_union = len(names) > 1 and not any(field.offset for field in element.fields)
     overlapping = len({field.offset for field in element.fields}) < len(names)  # it may hold an unnamed union

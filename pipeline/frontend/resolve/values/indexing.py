@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from pipeline.diagnostics import Problem, did_you_mean
+from pipeline.diagnostics import Problem, did_you_mean, those_of
 from pipeline.expr.functions import whole_number
 from pipeline.expr.values import UNKNOWN, Late, Size, add, fold, multiply
 from pipeline.frontend.resolve.context.unknown import unknown_view
@@ -74,7 +74,7 @@ def _field(view: View, name: str) -> View:
         raise Problem("index-kind", f'{struct} has no fields, so "{name}" is no index', "use a number")
     fields = {field.name: field for field in struct.fields}
     if name not in fields:
-        remedy = did_you_mean(name, fields, f"its fields are {', '.join(fields)}")
+        remedy = did_you_mean(name, fields, those_of("it", "fields", fields, 99))
         raise Problem("unknown-field", f'{struct} has no field "{name}"', remedy)
     field = fields[name]
     if view.is_unknown:
