@@ -125,20 +125,11 @@ def test_groups_repeat_a_launch_only_if_all_get_the_same(tmp_path, with_tickets,
 
 
 @pytest.mark.parametrize(
-    ("is_llvmpipe", "pocl_release", "method", "reason"),
-    [
-        (True, 0, "cbs", "not folded, since llvmpipe"),
-        (False, 3, "cbs", "not folded, since PoCL"),
-        (False, 7, "loopvec", "not folded, since PoCL"),
-        (False, 7, "cbs", "folded into one kernel"),
-    ],
+    ("is_llvmpipe", "pocl_release", "reason"),
+    [(True, 0, "not folded, since llvmpipe"), (False, 7, "not folded, since PoCL"), (False, 0, "folded into one")],
 )
-def test_a_runtime_with_a_known_fault_folds_nothing(
-    tmp_path, eager, monkeypatch, is_llvmpipe, pocl_release, method, reason
-):
-    with monkeypatch.context() as setting:
-        setting.setenv("POCL_WORK_GROUP_METHOD", method)
-        fault = Device._fault_with_folds(SimpleNamespace(is_llvmpipe=is_llvmpipe, pocl_release=pocl_release))
+def test_a_runtime_with_a_known_fault_folds_nothing(tmp_path, eager, monkeypatch, is_llvmpipe, pocl_release, reason):
+    fault = Device._fault_with_folds(SimpleNamespace(is_llvmpipe=is_llvmpipe, pocl_release=pocl_release))
     own = OpenCLMachine.target
     monkeypatch.setattr(OpenCLMachine, "target", lambda *arguments: replace(own(*arguments), fault_with_folds=fault))
     assert reason in said(job_of(tmp_path, spec("a[i]++;")))[0]

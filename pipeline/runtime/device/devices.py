@@ -111,9 +111,7 @@ class Device:
     def _fault_with_folds(self) -> str:
         if self.is_llvmpipe:
             return "llvmpipe cuts a kernel's loops short after 65,535 passes in all"
-        if self.pocl_release and (self.pocl_release < 7 or os.environ.get("POCL_WORK_GROUP_METHOD", "cbs") != "cbs"):
-            return "PoCL builds loops with barriers well only from release 7 on, with POCL_WORK_GROUP_METHOD=cbs"
-        return ""
+        return "PoCL miscompiles some loops with barriers" if self.pocl_release else ""
 
     def _added_options(self) -> str:
         drivers = {
