@@ -146,7 +146,8 @@ def _is_slip(word: str, name: str) -> bool:
     short, long = sorted((word, name), key=len)
     if len(short) >= 3 and (long.startswith(short) or long.endswith(f"_{short}")):
         return True
-    return _is_within_edits(word, name, 2 if len(short) >= 4 and len(long) >= 5 else 1 if len(long) >= 3 else 0)
+    may_have_two = len(short) >= 6 or (len(long) >= 5 and (word[:3] == name[:3] or word[-3:] == name[-3:]))
+    return _is_within_edits(word, name, 2 if may_have_two else 1 if len(long) >= 3 else 0)
 
 
 def _is_within_edits(first: str, second: str, edits: int) -> bool:
