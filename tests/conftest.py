@@ -37,3 +37,12 @@ def off_the_gpu(monkeypatch):
         pytest.skip("runs that crash or hang need a CPU runtime")
     if "gpu" in types:
         monkeypatch.setenv("PIPELINE_DEVICE", "cpu")
+
+
+@pytest.fixture(scope="session")
+def on_a_device_that_folds():
+    from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
+    from pipeline.runtime.machine import OpenCLMachine
+
+    if fault := OpenCLMachine().target(DEFAULT_DEVICE, DeviceFilter()).fault_with_folds:
+        pytest.skip(fault)

@@ -64,7 +64,12 @@ def averaged(passes):
 def plan_for_a_gpu(spec, repeated=True, fold=True, **params):
     graph = resolve_on(OpenCLMachine(launching=False), spec, Request(params=params)).graph
     gpu = {"is_cpu": False, "is_intel_cpu": False, "has_ptx": True, "takes_tickets": True, "compute_units": 132}
-    gpu |= {"max_work_group_size": 1024, "local_mem_size": 48 << 10, "global_mem_size": 80 << 30}
+    gpu |= {
+        "max_work_group_size": 1024,
+        "local_mem_size": 48 << 10,
+        "global_mem_size": 80 << 30,
+        "fault_with_folds": "",
+    }
     targets = {name: replace(target, **gpu) for name, target in graph.targets.items()}
     return make_plan(replace(graph, targets=targets), Options(repeated=repeated, fold=fold))
 
@@ -77,6 +82,7 @@ def test_both_buffers_end_as_they_would_have(tmp_path, tile_with):
         assert_allclose([outputs["u"], outputs["v"]], averaged(11), rtol=1e-5)
 
 
+@pytest.mark.usefixtures("on_a_device_that_folds")
 def test_a_loop_on_tiles_can_be_folded(tmp_path, tile_with, monkeypatch):
     monkeypatch.setattr(folding_costs, "check_gain", lambda *_: None)
     job = job_of(tmp_path, spec_of(f"{STEP}, {SWAP}", loop='for = "t in range(203)"'), repeated=True)

@@ -6,7 +6,7 @@ import pytest
 from faults.watching import Command, finished, needs_cpu, needs_linux, warm_up
 from support import write_spec
 
-pytestmark = [needs_linux, needs_cpu, pytest.mark.usefixtures("off_the_gpu")]
+pytestmark = [needs_linux, needs_cpu, pytest.mark.usefixtures("off_the_gpu", "on_a_device_that_folds")]
 
 KERNELS = """
 kernel void count_up(global int *a) { a[get_global_id(0)] ^= 2; }

@@ -2,16 +2,14 @@ from dataclasses import replace
 
 import pytest
 
-from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
 from pipeline.planner.folding import costs, memo, teams
 from pipeline.runtime.execute import pace
 from pipeline.runtime.machine import OpenCLMachine
 
 
 @pytest.fixture(autouse=True)
-def on_a_device_that_folds():
-    if fault := OpenCLMachine().target(DEFAULT_DEVICE, DeviceFilter()).fault_with_folds:
-        pytest.skip(fault)
+def only_where_loops_fold(on_a_device_that_folds):
+    pass
 
 
 @pytest.fixture

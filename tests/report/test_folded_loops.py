@@ -16,6 +16,8 @@ from pipeline.report.profiles.advice import advice_for
 from pipeline.report.profiles.figures import Figures
 from pipeline.runtime.profile.tally import Tally
 
+pytestmark = pytest.mark.usefixtures("on_a_device_that_folds")
+
 SPEC = """
 kernels.k.source = '''
 kernel void step(global const float *a, global float *b) { b[get_global_id(0)] = a[get_global_id(0)] + 1; }

@@ -17,6 +17,8 @@ from pipeline.tuning.baselines import TaskRow
 from pipeline.tuning.candidates import Candidate, Setup
 from pipeline.tuning.trials import Trials
 
+pytestmark = pytest.mark.usefixtures("on_a_device_that_folds")
+
 SPEC = """
     params.n = 8
     params.passes = 1500
