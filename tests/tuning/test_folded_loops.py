@@ -11,8 +11,9 @@ from pipeline.engine.job import resolve_on, tuning_path
 from pipeline.frontend.resolve import Request
 from pipeline.frontend.resolve.tuning.file import store_entry
 from pipeline.planner import Options, make_plan
+from pipeline.report.plans import plan_text
 from pipeline.runtime.machine import OpenCLMachine
-from pipeline.tuning import baselines, search
+from pipeline.tuning import baselines, search, trials
 from pipeline.tuning.baselines import TaskRow
 from pipeline.tuning.candidates import Candidate, Setup
 from pipeline.tuning.trials import Trials
@@ -39,6 +40,24 @@ def store(spec, *overrides, **sets):
 
 def plan_for(spec, tuned=True, options=None, **sets):
     return make_plan(resolve_on(OpenCLMachine(), spec, Request(params=sets), tuned).complete(), options or Options())
+
+
+def timed(times):
+    """A worker that stays in this process, and whose candidates take a known time for each override."""
+
+    class Timed(Trials):
+        def __init__(self, setup, seconds):
+            super().__init__(setup)
+
+        start, close = Trials.survey, lambda self: None
+
+        def call(self, method, candidate, seconds):
+            return getattr(self, method)(candidate)
+
+        def time(self, candidate):
+            return max((times.get(override, 1) for override in candidate.overrides), default=1)
+
+    return Timed
 
 
 def test_bench_times_the_folded_run(spec):
@@ -73,21 +92,7 @@ def test_tune_searches_sizes_unfolded_and_then_compares_with_the_folded_loop(spe
 
 @pytest.mark.parametrize(("unfolded", "overrides"), [(0.5, ("no-fold",)), (0.97, ()), (2, ()), (1000, ())])
 def test_only_a_clear_win_overrules_the_planner(spec, monkeypatch, unfolded, overrides):
-    class Timed(Trials):
-        """Trials in this process, with known times."""
-
-        def __init__(self, setup, seconds):
-            super().__init__(setup)
-
-        start, close = Trials.survey, lambda self: None
-
-        def call(self, method, candidate, seconds):
-            return getattr(self, method)(candidate)
-
-        def time(self, candidate):
-            return unfolded if "no-fold" in candidate.overrides else 1
-
-    monkeypatch.setattr(search, "Worker", Timed)
+    monkeypatch.setattr(search, "Worker", timed({"no-fold": unfolded}))
     found = search.tune(Setup(spec, Request(params={"n": "1", "passes": "100"})), 600)
     assert found.entry.overrides == overrides
     assert any("too long" in note for note in found.notes) == (unfolded == 1000)
@@ -121,3 +126,19 @@ def test_an_unknown_override_is_damage(spec):
     store(spec, "sideways")
     (warning,) = resolve_on(OpenCLMachine(), spec, Request()).warnings
     assert "an override is not one of" in warning.message
+
+
+def test_kernels_that_tune_keeps_apart_get_their_sizes_searched(tmp_path, monkeypatch):
+    text = """
+        params.n = 4194304
+        kernels.k.source = "kernel void bump(global int *a) { a[get_global_id(0)] += 1; }"
+        buffers.a = { dtype = "int32", shape = "n", output = true }
+        tasks = [{ name = "one", kernel = "bump", global = "n" }, { name = "two", kernel = "bump", global = "n" }]
+    """
+    spec = write_spec(tmp_path, text)
+    assert "one kernel for bump" in plan_text(plan_for(spec, options=Options(repeated=True)))
+    monkeypatch.setattr(trials, "_MOST_SIZES", 1)
+    monkeypatch.setattr(search, "Worker", timed({"no-fuse": 0.5}))
+    found = search.tune(Setup(spec), 600)
+    assert [stage.subject for stage in found.stages] == ["folding and fusing", "local of one, two"]
+    assert found.entry.overrides == ("no-fuse",)
