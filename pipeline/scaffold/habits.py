@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise, takewhile
+from itertools import islice, pairwise
 
-from pipeline.diagnostics import Location
 from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.analysis.calls import CallGraph
-from pipeline.ir.kernel.traversal import children, find
-from pipeline.ir.kernel.types import ArrayOf, is_integer
+from pipeline.ir.kernel.traversal import children, find, walk
+from pipeline.ir.kernel.types import ArrayOf, Pointer, is_integer
 
 _POSITIONS = ("global_id", "group_id", "local_id")
 _GROUP_QUERIES = ("group_id", "local_id", "local_size", "num_groups")
@@ -28,8 +28,8 @@ class Habits:
     texels: Mapping[str, str] = field(default_factory=dict)  # the dtype of each image
     counters: frozenset[str] = frozenset()  # pointers that atomic functions change
     multipliers: frozenset[str] = frozenset()  # arguments used as `y * argument + x`
-    # For each pointer, where it is indexed. None stands for any other use.
-    accesses: Mapping[str, set[Location | None]] = field(default_factory=dict)
+    is_one_group: bool = False  # it asks only for its place within the group
+    indices: frozenset[str] = frozenset()  # arguments whose values or contents may reach an address or a loop's test
 
 
 def habits_of(calls: CallGraph, name: str) -> Habits:
@@ -51,7 +51,8 @@ def habits_of(calls: CallGraph, name: str) -> Habits:
         texels=texels,
         counters=frozenset(counters),
         multipliers=frozenset(name for name, each in uses.items() if any(map(_is_multiplier, each))),
-        accesses={name: set(map(_access, each)) for name, each in uses.items()},
+        is_one_group={each.query for each in queries if each.query in _POSITIONS} == {"local_id"},
+        indices=frozenset(each.name for each in _index_sources(calls, name) & set(kernel.parameters)),
     )
 
 
@@ -109,8 +110,36 @@ def _is_multiplier(path: list[ir.Node]) -> bool:
     return False
 
 
-def _access(path: list[ir.Node]) -> Location | None:
-    node, *around = _users(path)
-    if not isinstance(node, ir.Element | ir.Member | ir.BuiltinCall):
-        return None
-    return [node, *takewhile(lambda each: isinstance(each, ir.Member), around)][-1].location
+def _index_sources(calls: CallGraph, name: str) -> set[ir.Variable]:
+    """Values are followed through assignments and calls, in any order."""
+    sources: defaultdict[ir.Variable | str, list[ir.Node]] = defaultdict(list)  # of each variable, or function's result
+    pending: list[ir.Node] = []
+    for function in calls.callees_first(name):
+        for node in walk(function.body):
+            match node:
+                case ir.Element(index=index) | ir.For(condition=ir.Expr() as index) | ir.DoWhile(condition=index):
+                    pending.append(index)
+                case ir.BinaryOp(Pointer(), _, left, right):
+                    pending.append(right if isinstance(left.type, Pointer) else left)
+                case ir.BuiltinCall(name=call, arguments=[*_, index, _]) if call.startswith(("vload", "vstore")):
+                    pending.append(index)
+                case ir.Declare(variable, ir.Expr() as value):
+                    sources[variable].append(value)
+                case ir.Assign(place=place, value=value):
+                    for variable in islice(find(place, ir.Variable), 1):
+                        sources[variable].append(value)
+                    pending += [value] if isinstance(place.type, Pointer) and node.operator else []
+                case ir.Return(ir.Expr() as value):
+                    sources[function.name].append(value)
+                case ir.FunctionCall(name=callee, arguments=arguments):
+                    for parameter, argument in zip(calls.functions[callee].parameters, arguments, strict=False):
+                        sources[parameter].append(argument)
+    found = set()
+    while pending:
+        for node in walk(pending.pop()):
+            if isinstance(node, ir.Variable):
+                found.add(node)
+                pending += sources.pop(node, ())
+            elif isinstance(node, ir.FunctionCall):
+                pending += sources.pop(node.name, ())
+    return found

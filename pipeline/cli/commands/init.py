@@ -23,6 +23,9 @@ def command(
     defines: Annotated[
         list[str] | None, typer.Option("--define", "-D", metavar="NAME=VALUE", help="A macro that the kernels need.")
     ] = None,
+    include: Annotated[
+        list[Path] | None, typer.Option("--include", "-I", metavar="DIR", help="A folder of headers.")
+    ] = None,
     example: Annotated[
         str | None, typer.Option(metavar="NAME", help="Copy a shipped example into the working directory instead.")
     ] = None,
@@ -31,7 +34,7 @@ def command(
 
     Example: pipeline init blur.cl > blur.toml
     """
-    if example is not None and (files or defines):
+    if example is not None and (files or defines or include):
         raise SpecError("init is given both kernels and --example\n  help: keep one of them")
     if example is not None:
         _copy(example)
@@ -39,7 +42,7 @@ def command(
         from pipeline.scaffold.first_spec import first_spec
 
         # TOML is UTF-8, whatever the locale.
-        sys.stdout.buffer.write(first_spec(files, _macros(defines or [])).encode())
+        sys.stdout.buffer.write(first_spec(files, _macros(defines or []), include or []).encode())
     else:
         from pipeline.scaffold.examples import catalogue
 
