@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from faults.test_sanitize import needs_simulator
+from faults.watching import finished
 from rehearsal.bodies import RIGHT, TOLERATED, WRONG, WRONG_FOR_THIS_DATA, spec_of
 from support import ROOT, SPECS, write_spec
 
@@ -116,3 +117,26 @@ def test_the_library_s_kernels_have_no_finding(tmp_path, monkeypatch, step):
     """
     assert codes_in(tmp_path, spec) == []
     assert rehearsed
+
+
+@needs_simulator
+def test_the_sanitizer_names_the_local_memory_that_nothing_wrote(tmp_path):
+    spec = """
+    kernels.k.source = '''
+    kernel void f(global float *a, local char *flags, int t) {
+        local float tile[64];
+        int l = get_local_id(0);
+        tile[l] = a[l];
+        if (l) flags[l] = t;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        a[l] = tile[0] + flags[l];
+    }'''
+    buffers.a = { dtype = "float32", shape = 5, fill = "i", output = true }
+    [[tasks]]
+    for = "t in range(2)"
+    body = [{ kernel = "f", args = { flags = { local = "local_size[0] + t" } }, global = "4 + t", local = "4 + t" }]
+    """
+    run = finished(tmp_path, "run", write_spec(tmp_path, spec), "--sanitize")
+    assert run.status == 1
+    assert "spec.toml:2:" in run.stderr
+    assert 'element 0 of "a" depends on a part of flags that nothing has written' in run.stderr

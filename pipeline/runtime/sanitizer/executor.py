@@ -16,7 +16,7 @@ from pipeline.ir.plan import Plan, Step, launches_of
 from pipeline.runtime.build.programs import create_kernel
 from pipeline.runtime.device.private_calls import build_program, create_program
 from pipeline.runtime.execute.building import build_plan
-from pipeline.runtime.execute.executor import Executor
+from pipeline.runtime.execute.executor import Executor, Result
 from pipeline.runtime.execute.launches import BoundLaunch
 from pipeline.runtime.execute.state import NOTHING, Submit, WaitList, Watcher
 from pipeline.runtime.machine import OpenCLMachine
@@ -38,13 +38,17 @@ class SanitizingExecutor(Executor):
     simulating: Step | None = None
 
     def __init__(self, plan: Plan, machine: OpenCLMachine, watcher: Watcher | None = None) -> None:
-        # The runtime's zeros look like any other contents to the simulator.
-        if blank_reads := plan.source.blank_reads:
-            raise RunError(replace(warning, severity="error") for warning in blank_reads)
         self.tried: set[int] = set()  # the steps that have been launched, each once with a twin
         # No race is seen between the pieces of a range.
         whole = {number for number, launch in launches_of(plan.steps) if not launch.statements}
         super().__init__(build_plan(plan, machine, whole), machine, watcher)
+
+    def run(self, *arguments: Any, **options: Any) -> Result:
+        result = super().run(*arguments, **options)
+        # To the simulator, the runtime's zeros look like any other contents. Told last, they hide no graver fault.
+        if blank_reads := self.plan.source.blank_reads:
+            raise RunError(replace(warning, severity="error") for warning in blank_reads)
+        return result
 
     def _bind(self, step: Step) -> None:
         launch = step.operation
