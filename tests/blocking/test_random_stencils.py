@@ -19,7 +19,7 @@ COUNT = int(os.environ.get("PIPELINE_RANDOM_GRAPHS", "6"))
 def test_random_stencils(tmp_path, tile_with, seed):
     maker = StencilMaker(seed)
     spec = write_spec(tmp_path, maker.spec())
-    tile_with(*maker.pick((32, 16, 64), (32, 32, 256), (64, 16, 32), (16, 16, 128)), passes=maker.pick(2, 3, 4, 6))
+    tile_with(*maker.pick((32, 16, 64), (32, 32, 256), (64, 16, 64), (16, 16, 128)), passes=maker.pick(2, 3, 4, 6))
     machine = OpenCLMachine()
     graph = resolve_on(machine, spec, Request()).graph
     job = Job(graph, machine, Options())

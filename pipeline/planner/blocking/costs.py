@@ -36,7 +36,10 @@ _SHAPES = {
 
 
 class Tiling(NamedTuple):
-    """A tile's size counts its halo. `group` divides its cells, and is a multiple of its width or divides that."""
+    """A tile's size counts its halo. Its width and `group` are powers of two, and `group` cells are whole rows.
+
+    A tile of one row is any multiple of `group` long.
+    """
 
     size: Pair
     group: int

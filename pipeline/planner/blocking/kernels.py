@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import reduce
 from math import prod
 
@@ -11,7 +10,7 @@ from pipeline.ir import operations as op
 from pipeline.ir.footprints.trace.variables import size_of
 from pipeline.ir.graph import Buffer
 from pipeline.ir.kernel import nodes as ir
-from pipeline.ir.kernel.build import UINT, BlockBuilder, Proxy, builtin, query
+from pipeline.ir.kernel.build import UINT, BlockBuilder, Proxy, builtin, number
 from pipeline.ir.kernel.render import render
 from pipeline.ir.kernel.spelling import Names
 from pipeline.ir.kernel.types import INT, VOID, ArrayOf, Pointer, Type
@@ -23,13 +22,14 @@ from pipeline.planner.blocking.costs import Tiling
 from pipeline.planner.blocking.loops import StencilLoop
 from pipeline.planner.blocking.players import CellPlayer, StencilArguments
 from pipeline.planner.blocking.proofs import ProvedLoop
+from pipeline.planner.blocking.walks import TileWalk, within
 from pipeline.planner.linking.callees import linked
 from pipeline.planner.linking.refusal import Refusal
 from pipeline.support.dtypes import Numeric
 
 _NAME = "tiled_passes"
 _PARAMETER_BYTES = 1024  # what every device takes
-_MOST_UNROLLED = 600  # operations
+_UNROLLED, _MOST_UNROLLED = 4, 600  # cells, and their operations
 
 
 class TileWriter:
@@ -47,16 +47,16 @@ class TileWriter:
         self._loop, self._results, self._tiling = loop, results, tiling
         self._stencils, self._fields, self._options = proved
         self._grid, self._reach = self._stencils[0].grid, boxes.summed(stencil.reach for stencil in self._stencils)
-        self._unrolled = max(1, min(4, int(_MOST_UNROLLED // max(1, operations))))
+        self._unrolled = max(1, min(_UNROLLED, int(_MOST_UNROLLED // max(1, operations))))
         self._code, self._names = BlockBuilder(), Names()
         self._modules: list[ir.Module] = []
         self._parameters: dict[ir.Variable, op.Argument] = {}
         self._memory = self._take_buffers()
         self._zero = self._parameter("zero", UINT, op.ByValue(0, UINT))
         self._tiles, self._starts = self._reserve_tiles()
-        self._lane, self._corner = self._find_the_tile(Numeric(f"uint{target.address_bits}"))
+        self._walk = TileWalk(self._code, tiling, self._grid, self._reach, Numeric(f"uint{target.address_bits}"))
         self._load()
-        with self._counting("pass", tiling.passes, 1) as current:
+        with self._code.for_("pass", 0, lambda done: done < tiling.passes, hints=("#pragma unroll 1",)) as current:
             self._one_pass(current)
         self._store()
         group, body = (tiling.group, 1, 1), self._code.block()
@@ -83,17 +83,6 @@ class TileWriter:
             for name, (buffer, element, access) in taken.items()
         }
 
-    def _find_the_tile(self, size_type: Numeric) -> tuple[Proxy, list[Proxy]]:
-        """The work-item's number in its group, and the position in the grid of the tile's first cell."""
-        code, tiling = self._code, self._tiling
-        lane = code.declare("lane", query("local_id", size_type).to(UINT))
-        tile = code.declare("tile", query("group_id", size_type).to(UINT))
-        across, core = tiling.counts(self._grid, self._reach)[0], tiling.core(self._reach)
-        return lane, [
-            code.declare("corner", count.to(INT) * side + tiling.passes * low)
-            for count, side, (low, _) in zip((tile % across, tile / across), core, self._reach, strict=True)
-        ]
-
     def _parameter(self, name: str, type: Type, argument: op.Argument) -> Proxy:
         self._parameters[variable := ir.Variable(type, name)] = argument
         return Proxy(variable)
@@ -109,7 +98,7 @@ class TileWriter:
 
     def _load(self) -> None:
         code = self._code
-        with self._cells() as (_, cell, position):
+        with self._walk.all_cells() as (_, cell, position):
             x, y = (builtin("clamp", INT, at, 0, extent - 1) for at, extent in zip(position, self._grid, strict=True))
             index = code.declare("index", y * self._grid[0] + x)
             for name, field in self._fields.items():
@@ -117,7 +106,7 @@ class TileWriter:
                 if field.is_stored:
                     code.assign(place, self._memory[name][index])
                 elif field.is_loaded and field.renewed:
-                    with code.if_(_within(position, field.renewed).eq(0)):
+                    with code.if_(within(position, field.renewed).eq(0)):
                         code.assign(place, self._memory[name][index])
         code.barrier()
 
@@ -140,7 +129,7 @@ class TileWriter:
         given = StencilArguments(stencil, self._loop, tiling, self._memory, self._parameter).of_pass(code, current)
         so_far = boxes.summed(each.reach for each in self._stencils[: place + 1])
         limits = []
-        for axis, corner in enumerate(self._corner):
+        for axis, corner in enumerate(self._walk.corner):
             (low, high), (first, last) = self._reach[axis], stencil.active[axis]
             start = corner - current * low - so_far[axis][0]
             end = corner - current * high + (tiling.size[axis] - 1 - so_far[axis][1])
@@ -150,12 +139,12 @@ class TileWriter:
         def play(region: Box) -> None:
             player = CellPlayer(stencil, region, tiling.size[0], self._names)
             self._modules.append(player.callee.module)
-            with self._cells(self._unrolled) as (turn, cell, position), code.if_(_within(position, limits)):
+            with self._walk.cells_within(limits, self._unrolled, self._zero) as (turn, cell, position):
                 # A compiler must share no work between two cells, or it might contract their products differently.
                 count = (current * len(self._stencils) + place) * prod(tiling.size) + turn + 1
                 zero = code.declare("unknown", count.to(UINT) & self._zero)
                 cells = {
-                    use.field: self._tiles[use.field][self._starts[use.field] + cell + zero.to(INT)].address("local")
+                    use.field: self._tiles[use.field][self._starts[use.field] + cell].address("local")
                     for use in stencil.uses.values()
                 }
                 code.evaluate(player.call(given, cells, position, (self._zero, zero)))
@@ -164,7 +153,7 @@ class TileWriter:
         if not boxes.cells_in(interior) or stencil.neighbours(interior) == stencil.neighbours(stencil.active):
             play(stencil.active)
             return
-        with code.if_(reduce(Proxy.and_, (_within(ends, interior) for ends in zip(*limits, strict=True)))):
+        with code.if_(reduce(Proxy.and_, (within(ends, interior) for ends in zip(*limits, strict=True)))):
             play(interior)
         with code.else_():
             play(stencil.active)
@@ -173,42 +162,14 @@ class TileWriter:
         code, tiling = self._code, self._tiling
         limits = []
         for corner, (low, _), side, extent in zip(
-            self._corner, self._reach, tiling.core(self._reach), self._grid, strict=True
+            self._walk.corner, self._reach, tiling.core(self._reach), self._grid, strict=True
         ):
             first = code.declare("first", corner - tiling.passes * low)
             limits.append((first, code.declare("last", builtin("min", INT, first + (side - 1), extent - 1))))
-        with self._cells() as (_, cell, position), code.if_(_within(position, limits)):
+        with self._walk.cells_within(limits, _UNROLLED, number(0)) as (_, cell, position):
             index = code.declare("index", position[1] * self._grid[0] + position[0])
             for name, result in self._results.items():
                 code.assign(self._memory[result.name][index], self._tiles[name][self._starts[name] + cell])
-
-    @contextmanager
-    def _cells(self, unrolled: int | None = None) -> Iterator[tuple[Proxy, Proxy, list[Proxy]]]:
-        """For each cell of a work-item: its turn, its place in the tile, and its position in the grid."""
-        (width, _), group, code = self._tiling.size, self._tiling.group, self._code
-        with self._counting("turn", prod(self._tiling.size) // group, unrolled) as turn:
-            cell = code.declare("cell", self._lane.to(INT) + turn * group)
-            if group % width == 0:
-                own = (self._lane % width).to(INT), (self._lane / width).to(INT) + turn * (group // width)
-            else:
-                own = (cell.to(UINT) % width).to(INT), (cell.to(UINT) / width).to(INT)
-            yield (
-                turn,
-                cell,
-                [code.declare(*each) for each in zip("xy", map(Proxy.__add__, self._corner, own), strict=True)],
-            )
-
-    @contextmanager
-    def _counting(self, name: str, count: int, unrolled: int | None) -> Iterator[Proxy]:
-        with self._code.for_(
-            name, 0, lambda index: index < count, hints=(f"#pragma unroll {min(count, unrolled or count)}",)
-        ) as index:
-            yield index
-
-
-def _within(position: Sequence[Proxy], limits: Sequence[tuple[Proxy, Proxy] | tuple[int, int]]) -> Proxy:
-    tests = ((at >= first) & (at <= last) for at, (first, last) in zip(position, limits, strict=True))
-    return reduce(Proxy.__and__, tests)
 
 
 def _described(variable: ir.Variable, argument: op.Argument) -> Parameter:
