@@ -10,11 +10,9 @@ def tile_with(monkeypatch):
     def force(width=32, height=16, group=64, passes=4):
         def choose(work, *_):
             size = (width * height // 4, 1) if work.grid[1] == 1 else (width, height)
-            for count in range(max(work.period, passes - passes % work.period), 0, -work.period):
-                tiling = costs.Tiling(size, min(group, size[0] * size[1]), count)
-                if count < work.passes and min(tiling.core(work.reach)) > 0:
-                    return tiling
-            return costs.Tiling((64, 32), 64, work.period)
+            counts = range(max(work.period, passes - passes % work.period), 0, -work.period)
+            tilings = (costs.Tiling(size, min(group, size[0] * size[1]), count) for count in counts)
+            return next(each for each in tilings if each.passes < work.passes and min(each.core(work.reach)) > 0)
 
         monkeypatch.setattr(costs, "may_gain", lambda target: True)
         monkeypatch.setattr(costs, "check_worth", lambda *_: None)

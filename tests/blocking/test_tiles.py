@@ -11,6 +11,7 @@ from support import write_spec
 from pipeline.engine.job import Job, resolve_on
 from pipeline.frontend.resolve import Request
 from pipeline.planner import Options, make_plan
+from pipeline.planner.blocking import kernels, rewriting
 from pipeline.planner.folding import costs as folding_costs
 from pipeline.runtime.machine import OpenCLMachine
 
@@ -64,12 +65,8 @@ def averaged(passes):
 def plan_for_a_gpu(spec, repeated=True, fold=True, **params):
     graph = resolve_on(OpenCLMachine(launching=False), spec, Request(params=params)).graph
     gpu = {"is_cpu": False, "is_intel_cpu": False, "has_ptx": True, "takes_tickets": True, "compute_units": 132}
-    gpu |= {
-        "max_work_group_size": 1024,
-        "local_mem_size": 48 << 10,
-        "global_mem_size": 80 << 30,
-        "fault_with_folds": "",
-    }
+    gpu |= {"max_work_group_size": 1024, "local_mem_size": 48 << 10, "global_mem_size": 80 << 30}
+    gpu |= {"shares_host_memory": False, "fault_with_folds": ""}
     targets = {name: replace(target, **gpu) for name, target in graph.targets.items()}
     return make_plan(replace(graph, targets=targets), Options(repeated=repeated, fold=fold))
 
@@ -86,9 +83,23 @@ def test_both_buffers_end_as_they_would_have(tmp_path, tile_with):
 def test_a_loop_on_tiles_can_be_folded(tmp_path, tile_with, monkeypatch):
     monkeypatch.setattr(folding_costs, "check_gain", lambda *_: None)
     job = job_of(tmp_path, spec_of(f"{STEP}, {SWAP}", loop='for = "t in range(203)"'), repeated=True)
+    if fault := job.plan.graph.targets["default"].fault_with_folds:
+        pytest.skip(fault)
     assert said(job.plan) and job.plan.folds
     outputs = job.run({}).outputs
     assert_allclose([outputs["u"], outputs["v"]], averaged(203), rtol=1e-4)
+
+
+@pytest.mark.parametrize("fault", ["does not build", "does not fit"])
+def test_a_kernel_that_is_of_no_use_leaves_the_loop_as_it_is_written(tmp_path, tile_with, monkeypatch, fault):
+    if fault == "does not fit":
+        tile_with(width=64, height=1 << 14)
+    else:
+        monkeypatch.setattr(rewriting, "remembered", lambda *arguments: arguments[-1]())
+        monkeypatch.setattr(kernels, "render", lambda module: "#error")
+    job = job_of(tmp_path, spec_of(f"{STEP}, {SWAP}"))
+    assert "not tiled, since the driver could not build its kernel, or" in said(job.plan)[0]
+    assert_allclose(job.run({}).outputs["u"], averaged(11)[0], rtol=1e-5)
 
 
 def test_statements_over_slices_keep_each_buffers_edge(tmp_path, tile_with):

@@ -72,8 +72,8 @@ class Workload(NamedTuple):
 
 
 def may_gain(target: Target) -> bool:
-    """A CPU's caches do what tiles would, and its compilers make slow code of barriers."""
-    return not (target.is_cpu or target.is_simulator)
+    """Tiles are slower on a CPU, and a GPU that is built into one may have no real local memory."""
+    return not (target.is_cpu or target.is_simulator or target.shares_host_memory)
 
 
 def check_worth(loop: StencilLoop, target: Target, repeats: int, is_repeated: bool) -> None:
