@@ -101,9 +101,9 @@ class StencilMaker:
         lines += [self.statement(self.pick(*sources), edge) for _ in range(self.random.randint(1, 3))]
         lines += [f"sum += {self.term(source, edge)};" for source in sources[1:]]
         lines += {
-            "wraps": ["sum += a0[y * w + (x + 1) % w];"],
+            "wraps": ["sum += a0[y * w + (x + 5) % w];"],
             "in place": ["if (x > 0) sum += out[at - 1];"],
-            "scatters": ["if (x > 0 && w < t - 5000) sum = 0; if (x == 5) out[at - 1] = out[at - 1];"],
+            "scatters": ["if (x == 5) out[at - 1] = sum;"],
             "gathers": ["sum += a0[(at * 7 + 3) % (w * h)];"],
         }.get(flaw, [])
         store = f"out[at] = sum{' * 0.2f' if 'float' in t else ''};"
