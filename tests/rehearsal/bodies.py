@@ -100,6 +100,7 @@ RIGHT = [
     "for (int k = 0; k < 400; k++) if (k == 399) tile[l] = k; SYNC; dst[i] = tile[0];",
     "int to = 0; int *p = &to; *p = i; dst[to] = i;",
     "int to = 0; for (int k = 0; k < 40; k++) { if (at[k] == i) break; to++; } dst[to] = i;",
+    "global float *p; if (l < 4) p = dst; if (l < 4 && !p) dst[0] = i;",
     "int2 to = 0; to.y = i; dst[to.yx.x] = i;",
     "((global float2 *)dst)[i / 2][i % 2] = i;",
     "((global uchar *)at)[i] = i;",

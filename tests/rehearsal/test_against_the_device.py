@@ -1,7 +1,6 @@
 """What a rehearsal takes for sure, held against runs of random kernels on the device."""
 
 import random
-from contextlib import suppress
 
 import numpy as np
 import pyopencl as cl
@@ -12,10 +11,10 @@ from opencl_c.test_must_and_may import BATCHES, PARAMETERS, USING, logger_of, ra
 
 from pipeline.frontend.opencl_c.modules import lower_program
 from pipeline.ir.kernels import Source
-from pipeline.ir.rehearsal.control import Halt
 from pipeline.ir.rehearsal.records import Binding, Staging
-from pipeline.ir.rehearsal.run import start
+from pipeline.ir.rehearsal.run import played
 from pipeline.ir.rehearsal.values import KNOWN
+from pipeline.ir.rehearsal.work_items import SampledItems
 from pipeline.ir.target import DeviceFilter
 from pipeline.runtime.machine import OpenCLMachine
 
@@ -24,10 +23,8 @@ UNBOUNDED = {name: Binding(number, 0, None) for number, name in enumerate(["a", 
 
 
 def log_of(module, kernel, staging, parameter):
-    items, interpreter, arguments = start(module, kernel, staging)
-    with np.errstate(all="ignore"), suppress(Halt):
-        interpreter.call(kernel, arguments)
-    return items, interpreter.memory.log[UNBOUNDED[parameter].buffer]
+    items = SampledItems(staging)
+    return items, played(module, kernel, staging, items).memory.log[UNBOUNDED[parameter].buffer]
 
 
 def bytes_by_item(touches):

@@ -65,6 +65,8 @@ APART, BELOW = 'src = "a", dst = "b"', "if (x < w) dst[y * w + x] = src[(y + 1) 
         (BELOW, 'src = "b[500:]", dst = "b[:500]"', []),
         (BELOW, 'src = "b[0:600]", dst = "b[1:600]"', []),
         (BELOW, 'src = "b[1:600]", dst = "b[0:600]"', ["race"]),
+        ("if (x < w) dst[y * w + x] = src[(y + 200) * w + x];", 'src = "b", dst = "b"', ["race"]),
+        ("if (x < w) dst[y * w + x] = src[(y + 496) * w + x];", 'src = "b", dst = "b"', []),
         ("dst[y * w + x] += 1;", APART, ["race"]),
     ],
 )

@@ -44,7 +44,7 @@ class Lanes(NamedTuple):
     region: Region | None = None
 
 
-UNKNOWN = Lanes(np.int64(0), ANYTHING)
+UNKNOWN = Lanes(np.False_, ANYTHING)  # beside data of any other type, NumPy keeps that type
 
 
 def least(first: Any, second: Any) -> Any:
@@ -61,11 +61,6 @@ def chosen(mask: Any, then: Lanes, otherwise: Lanes) -> Lanes:
         return then
     if not mask.any():
         return otherwise
-    # A value that is wholly unknown has no type or region of its own.
-    if then.source is ANYTHING and then.region is None:
-        return Lanes(otherwise.data, np.where(mask, ANYTHING, otherwise.source), None)
-    if otherwise.source is ANYTHING and otherwise.region is None:
-        return Lanes(then.data, np.where(mask, then.source, ANYTHING), None)
     if then.region is not otherwise.region:
         return UNKNOWN
     source = then.source if then.source is otherwise.source else np.where(mask, then.source, otherwise.source)
