@@ -54,6 +54,15 @@ PLANE(brightest)
     dst[at] = most;
 }
 
+PLANE(smoothed)
+{
+    XY;
+    if (x >= w || y >= h) return;
+    float sum = 0;
+    for (int d = 0; d < 4; d++) sum += table[d] * pixel(src, x + d - 1, y - d / 2, w, h) + d * k;
+    dst[at] = sum;
+}
+
 kernel void solid(global const float *src, global float *dst, float k, int w, int h)
 {
     int x = get_global_id(0), y = get_global_id(1), z = get_global_id(2), at = (z * h + y) * w + x;

@@ -23,7 +23,7 @@ OWN_LINES = [
 ]
 OTHER_LINES = ["next", "next", "around", "mirror", "scatter", "gather", "first", "strided"]
 OWN_PLANES = ["product", "tilt", "inside"]
-STENCILS = ["rows", "columns", "crossed", "hollow", "wrapped", "spilling", "brightest"]
+STENCILS = ["rows", "columns", "crossed", "hollow", "wrapped", "spilling", "brightest", "smoothed"]
 STATEMENTS = [
     "{dst} = {src} * 0.7",
     "{dst} = {src} + {other}",

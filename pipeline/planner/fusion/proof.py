@@ -132,8 +132,7 @@ class Chain:
         """How many stages a work-item outside the interior runs, where no two reads share a result."""
         counts: list[int] = []
         for stage in range(len(self.stages)):
-            reads = [(buffer, self.held_read(n, site)) for buffer in self.buffers.values() if buffer.held
-                     for n, site in buffer.sites if n == stage and (n, site) in self.neighbours]  # fmt: skip
+            reads = [(self.buffer_of(n, site), read) for (n, site), read in self.neighbours.items() if n == stage]
             own = {(buffer, read) for buffer, read in self.inputs(stage) if read.shift == NO_SHIFT}
             writers = [self.last_writer(buffer, stage, read.form) for buffer, read in (*reads, *own)]
             counts.append(1 + sum(counts[writer] for writer in writers if writer is not None))

@@ -31,6 +31,7 @@ from pipeline.ir.target import Target
 from pipeline.planner.fusion import boxes
 from pipeline.planner.fusion.boxes import Box
 from pipeline.planner.fusion.stages import Stage
+from pipeline.planner.fusion.unrolling import unrolled
 from pipeline.planner.linking.bodies import KernelBody, body_of
 from pipeline.planner.linking.callees import SIZE_QUERIES, AxisQuery, callee_of, local_variables_of, queries_of
 from pipeline.planner.linking.options import is_float
@@ -110,7 +111,8 @@ class TracedStage:
         self.queries = callee.queries
         self._nodes: list[ir.Element] = []
         functions: list[ir.Function] = []
-        self.entry = self._copied(callee.function, {each.name: each for each in callee.module.functions}, functions)
+        known = {function.name: function for function in unrolled(callee.module).functions}
+        self.entry = self._copied(known[callee.function.name], known, functions)
         self.body = KernelBody(stage.name, replace(callee.module, functions=tuple(functions)), self.original.options)
         self.weight = _weight(self.entry, {function.name: function for function in functions})
         self.sites = self._sites(Numeric(f"uint{target.address_bits}"))

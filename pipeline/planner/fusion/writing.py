@@ -12,17 +12,18 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import count
-from operator import add, and_, or_
+from operator import and_
 from typing import NamedTuple
 
 from pipeline.ir.kernel import nodes as ir
-from pipeline.ir.kernel.build import LONG, UINT, BlockBuilder, Proxy, assignment, call, choose, number, query, value
+from pipeline.ir.kernel.build import UINT, BlockBuilder, Proxy, assignment, call, choose, number, query, value
 from pipeline.ir.kernel.spelling import Names
 from pipeline.ir.kernel.traversal import reachable, rewrite, walk
 from pipeline.ir.kernel.types import INT, VOID, Pointer
 from pipeline.planner.fusion import boxes
-from pipeline.planner.fusion.boxes import NO_SHIFT, Box, Shift
+from pipeline.planner.fusion.boxes import NO_SHIFT, Box
 from pipeline.planner.fusion.closures import closed
+from pipeline.planner.fusion.elements import ElementCode
 from pipeline.planner.fusion.interface import FusedInterface
 from pipeline.planner.fusion.proof import Chain, Read, Shared
 from pipeline.planner.fusion.recipes import KERNEL
@@ -48,7 +49,7 @@ class _Output(NamedTuple):
 
 
 @dataclass
-class _Variant:
+class StageVariant:
     """A stage's function, which takes its own parameters, then `inputs`, then each output's two."""
 
     inputs: dict[_Input, ir.Variable] = field(default_factory=dict)
@@ -63,7 +64,7 @@ class FusedWriter:
         self.opacities = [Opacity(each.original) for each in chain.traced]
         self.zeros = count(1)
         self._names, self._functions = Names({KERNEL}), list[ir.Function]()
-        self._variants: dict[tuple[int, bool], _Variant] = {}
+        self._variants: dict[tuple[int, bool], StageVariant] = {}
         self._lookups: dict[tuple[Shared, int | None], ir.Function] = {}
 
     def module(self) -> ir.Module:
@@ -90,16 +91,16 @@ class FusedWriter:
             inner := boxes.common(tiling.interior, boxes.before(tiling.interior, block[-1]))
         ):
             with self.within(code, ids, inner, launched):
-                _Element(self, ids, inner, self.interface.zero, is_interior=True).make(code, block)
+                ElementCode(self, ids, inner, self.interface.zero, is_interior=True).make(code, block)
                 code.return_()
         if tiling.count == 1:
-            _Element(self, ids, chain.box, self.interface.zero).make(code, [NO_SHIFT])
+            ElementCode(self, ids, chain.box, self.interface.zero).make(code, [NO_SHIFT])
             return code.block()
         loop = BlockBuilder()
         with loop.for_("element", 0, lambda element: element < tiling.count) as element:
             with self.within(loop, ids, chain.box, launched):
                 zero = loop.declare("unknown", self.interface.zero & element.to(UINT))
-                _Element(self, ids, chain.box, zero).make(loop, [NO_SHIFT])
+                ElementCode(self, ids, chain.box, zero).make(loop, [NO_SHIFT])
             loop.assign(ids[tiling.axis], tiling.step, "+")
         code.add(
             *(
@@ -131,10 +132,10 @@ class FusedWriter:
         is_inside = (index >= given(first).to(index.type)) & (index <= given(last).to(index.type))
         return choose(is_inside, element, number(0, type)).to(type)
 
-    def variant(self, stage: int, is_interior: bool) -> _Variant:
+    def variant(self, stage: int, is_interior: bool) -> StageVariant:
         if (stage, is_interior) in self._variants:
             return self._variants[stage, is_interior]
-        variant, traced = _Variant(), self.chain.traced[stage]
+        variant, traced = StageVariant(), self.chain.traced[stage]
         sites = {site.label: site for site in traced.sites if site.type}
         functions = self.chain.bodies[stage].module.functions
         names = {function.name: self._names.fresh(function.name) for function in functions}
@@ -153,7 +154,12 @@ class FusedWriter:
         return self._variants.setdefault((stage, is_interior), variant)
 
     def _in_place_of(
-        self, access: ir.Load | ir.Assign | ir.Increment, stage: int, site: Site, variant: _Variant, is_interior: bool
+        self,
+        access: ir.Load | ir.Assign | ir.Increment,
+        stage: int,
+        site: Site,
+        variant: StageVariant,
+        is_interior: bool,
     ) -> ir.Expr | None:
         chain, place, type = self.chain, access.place, site.type
         assert type and isinstance(place, ir.Element)
@@ -201,7 +207,7 @@ class FusedWriter:
                 ids[axis] = code.declare("xyz"[axis], ids[axis] + steps)
             known = tuple((low, high + (high > low)) for low, high in layout.ids)
             with code.if_(rest.eq(0)), self.within(code, ids, layout.ids, known):
-                element = _Element(
+                element = ElementCode(
                     self, ids, layout.ids, code.declare("unknown", self.interface.zero & Proxy(index).to(UINT))
                 )
                 result = element.value(buffer, type, before, Read(form, NO_SHIFT))
@@ -211,112 +217,6 @@ class FusedWriter:
         name = self._names.fresh("pipeline_lookup")
         self._functions.append(ir.Function(name, type, (index,), code.block(), specifiers=("static",)))
         return self._lookups.setdefault(key, self._functions[-1])
-
-
-class _Element:
-    """The code for the work-item with `ids`, which lie in `box`: all the loads, then the instances."""
-
-    def __init__(
-        self, writer: FusedWriter, ids: Sequence[Proxy], box: Box, zero: Proxy, is_interior: bool = False
-    ) -> None:
-        self._writer, self._chain, self._interface = writer, writer.chain, writer.interface
-        self._ids, self._box, self._zero, self._is_interior = ids, box, zero, is_interior
-        self._loads, self._code = BlockBuilder(), BlockBuilder()
-        self._loaded: dict[tuple[Shared, Numeric, Form], Proxy] = {}
-        self._made: dict[tuple[int, Shift], dict[tuple[Shared, Form], tuple[Proxy, Proxy]]] = {}
-
-    def add_to(self, code: BlockBuilder) -> None:
-        code.add(*self._loads.block().statements, *self._code.block().statements)
-
-    def make(self, code: BlockBuilder, block: Sequence[Shift]) -> None:
-        chain, stores = self._chain, BlockBuilder()
-        for stage in filter(chain.touches_memory, range(len(chain.stages))):
-            for shift in block:
-                self._instance(stage, shift)
-        for buffer in chain.buffers.values():
-            if not (buffer.held and buffer.is_stored):
-                continue
-            written = [(stage, site.form) for stage, site in buffer.sites if site.writes and site.form]
-            for form in dict.fromkeys(form for _, form in written):
-                writers = sorted({stage for stage, own in written if own == form})
-                writers = [stage for stage in writers if stage >= max(buffer.overwriters & {*writers}, default=0)]
-                for shift in block:
-                    made = [self._instance(stage, shift)[buffer, form] for stage in writers]
-                    with stores.if_(reduce(or_, (flag for _, flag in made))):
-                        index = self._index(_moved(Read(form, shift)), buffer.held)
-                        stores.assign(self._interface.elements(buffer, buffer.held)[index], made[-1][0])
-        self.add_to(code)
-        code.add(*stores.block().statements)
-
-    def value(self, buffer: Shared, type: Numeric, before: int, read: Read) -> Proxy:
-        if (writer := self._chain.last_writer(buffer, before, read.form)) is not None:
-            return self._instance(writer, read.shift)[buffer, read.form][0]
-        form = _moved(read)
-        if (buffer, type, form) not in self._loaded:
-            low, high = ((end + form.constant) // type.itemsize for end in boxes.extremes(form.strides, self._box))
-            found = self._writer.loaded(buffer, type, self._index(form, type), (low, high))
-            self._loaded[buffer, type, form] = self._loads.declare("loaded", found)
-        return self._loaded[buffer, type, form]
-
-    def _index(self, form: Form, type: Numeric) -> Proxy:
-        """Whole rows and planes are counted apart, so that few numbers become arguments."""
-        given, strides = self._interface.number, [stride // type.itemsize for stride in form.strides]
-        shift, rest = boxes.nearest_shift(strides, self._chain.box, form.constant // type.itemsize)
-        terms = [
-            (own + given(step)) * given(stride)
-            for own, step, stride in zip(self._ids, shift, strides, strict=True)
-            if stride
-        ]
-        return reduce(add, terms, given(rest))
-
-    def _instance(self, stage: int, shift: Shift) -> dict[tuple[Shared, Form], tuple[Proxy, Proxy]]:
-        """Each element that it may write, with a flag that says whether it has."""
-        if (stage, shift) in self._made:
-            return self._made[stage, shift]
-        writer, code, traced = self._writer, self._code, self._chain.traced[stage]
-        variant, opacity = writer.variant(stage, self._is_interior), writer.opacities[stage]
-        zeros = {
-            stores: self._zero * next(writer.zeros) for stores in sorted({0, *(key.stores for key in variant.inputs)})
-        }
-
-        def earlier(buffer: Shared, type: Numeric, read: Read) -> Proxy:
-            return self.value(buffer, type, stage, Read(read.form, boxes.added(read.shift, shift)))
-
-        held = [opacity.hidden(earlier(key.buffer, key.type, key.read), zeros[key.stores]) for key in variant.inputs]
-        made = {}
-        for (buffer, form), output in variant.outputs.items():
-            assert buffer.held
-            start = number(0, buffer.held)
-            is_kept = stage not in buffer.overwriters and (buffer.is_loaded or min(buffer.writers) < stage)
-            if output.is_read or is_kept:
-                start = opacity.hidden(earlier(buffer, buffer.held, Read(form, NO_SHIFT)), zeros[0])
-            made[buffer, form] = code.declare("made", start), code.declare("is_made", 0)
-            held += [variable.address("private") for variable in made[buffer, form]]
-        ids = [own + self._interface.number(step) if step else own for own, step in zip(self._ids, shift, strict=True)]
-        arguments = [
-            self._argument(stage, position, zeros[0]) for position in range(len(traced.original.entry.parameters))
-        ]
-        for asked in traced.queries:
-            answer = opacity.hidden(traced.answer(asked, ids, self._interface.number), zeros[0])
-            arguments.append(answer.to(variant.function.parameters[len(arguments)].type))
-        with nullcontext() if self._is_interior else writer.within(code, ids, traced.box, self._box):
-            code.evaluate(call(variant.function, *arguments, *held))
-        return self._made.setdefault((stage, shift), made)
-
-    def _argument(self, stage: int, position: int, zero: Proxy) -> Proxy:
-        chain, opacity = self._chain, self._writer.opacities[stage]
-        parameter, binding = chain.traced[stage].entry.parameters[position], chain.stages[stage].bindings.get(position)
-        if binding is None:
-            return opacity.hidden(self._interface.passed(stage, position, parameter), zero)
-        buffer = chain.buffers[binding.buffer]
-        start = self._interface.memory(buffer)
-        start = (start + self._interface.number(binding.start).to(LONG) if binding.start else start).to(parameter.type)
-        return start if buffer.held else opacity.moved(start, zero)
-
-
-def _moved(read: Read) -> Form:
-    strides, constant = read.form
-    return Form(strides, constant + sum(stride * step for stride, step in zip(strides, read.shift, strict=True)))
 
 
 def _may_have_effect(node: ir.Node) -> bool:
