@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from pipeline.ir import operations as op
 from pipeline.ir.kernel import nodes as ir
@@ -33,18 +33,7 @@ class FusedInterface:
         }
         if not any(buffer.is_stored for buffer in self._pointers):
             raise Refusal("nothing uses their results")
-        largest = [high for _, high in chain.box]
-        for buffer in chain.buffers.values():
-            for _, site in buffer.sites:
-                size = site.type.itemsize if site.type else 1
-                steps = (
-                    abs(each) * (high + 1)
-                    for piece in site.pieces
-                    for each, (_, high) in zip(piece.strides, chain.box, strict=True)
-                )
-                largest += [buffer.span[1] // size, max(steps) // size]
-        largest += [stage.items for stage in chain.stages]
-        self.index = INT if max(largest) < _NARROW_INDEX else LONG
+        self.index = INT if max(_magnitudes(chain)) < _NARROW_INDEX else LONG
         self.zero = self._add("zero", UINT, op.ByValue(0, UINT))
 
     def memory(self, buffer: Shared) -> Proxy:
@@ -80,3 +69,15 @@ def _access(buffer: Shared) -> Access:
     if not buffer.is_stored:
         return "read"
     return "write" if buffer.overwriters and not buffer.is_loaded else "update"
+
+
+def _magnitudes(chain: Chain) -> Iterator[int]:
+    """Of the ids, and of each term of an index that the kernel may work out."""
+    yield from (stage.items for stage in chain.stages)
+    yield from (high for _, high in chain.box)
+    for buffer in chain.buffers.values():
+        for _, site in buffer.sites:
+            for piece in site.pieces if site.type else ():
+                terms = [stride * (high + 1) for stride, (_, high) in zip(piece.strides, chain.box, strict=True)]
+                constants = piece.constant[:1] if piece.constant[0] == piece.constant[1] else ()
+                yield from (abs(each) // piece.access.size for each in (*terms, *constants, buffer.span[1]))

@@ -167,7 +167,7 @@ class Chain:
         written: list[Site] = []
         for stage, site in buffer.sites:
             if site.writes and not (layout := _layout(written := [*written, site])):
-                raise self._refusal(stage, site, "may write an element of {} that another work-item writes")
+                raise self._refusal(stage, site, "may write an element of {} that another work-item uses")
         assert layout
         own = Form(layout.strides, layout.start)
         others = [(stage, site) for stage, site in buffer.sites if not site.writes and site.form != own]

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.build import UINT, BlockBuilder, Proxy, assignment, call, choose, number, query, value
 from pipeline.ir.kernel.spelling import Names
-from pipeline.ir.kernel.traversal import reachable, rewrite, walk
+from pipeline.ir.kernel.traversal import find, reachable, rewrite, walk
 from pipeline.ir.kernel.types import INT, VOID, Pointer
 from pipeline.planner.fusion import boxes
 from pipeline.planner.fusion.boxes import NO_SHIFT, Box
@@ -84,32 +84,29 @@ class FusedWriter:
             if axis == tiling.axis and tiling.count > 1:
                 own = own * tiling.count - (own & tiling.step - 1) * (tiling.count - 1)
             ids.append(code.declare("xyz"[axis], own + given(low) if low else own))
-        block = tiling.block
-        launched = chain.box if tiling.count == 1 else tuple((low, 1 << 62) for low, _ in chain.box)
-        launched = (*launched[: len(sizes)], *chain.box[len(sizes) :])
-        if tiling.interior and boxes.volume(
-            inner := boxes.common(tiling.interior, boxes.before(tiling.interior, block[-1]))
-        ):
-            with self.within(code, ids, inner, launched):
-                ElementCode(self, ids, inner, self.interface.zero, is_interior=True).make(code, block)
-                code.return_()
+        # A range in blocks is padded, so nothing is known of its last ids.
+        launched = (*((low, 1 << 62) for low, _ in chain.box[: len(sizes)]), *chain.box[len(sizes) :])
+        if tiling.interior:
+            inner = boxes.common(tiling.interior, boxes.before(tiling.interior, tiling.block[-1]))
+            if boxes.volume(inner):
+                with self.within(code, ids, inner, chain.box if tiling.count == 1 else launched):
+                    ElementCode(self, ids, inner, self.interface.zero, is_interior=True).make(code, tiling.block)
+                    code.return_()
         if tiling.count == 1:
             ElementCode(self, ids, chain.box, self.interface.zero).make(code, [NO_SHIFT])
-            return code.block()
-        loop = BlockBuilder()
-        with loop.for_("element", 0, lambda element: element < tiling.count) as element:
-            with self.within(loop, ids, chain.box, launched):
-                zero = loop.declare("unknown", self.interface.zero & element.to(UINT))
-                ElementCode(self, ids, chain.box, zero).make(loop, [NO_SHIFT])
-            loop.assign(ids[tiling.axis], tiling.step, "+")
-        code.add(
-            *(
-                replace(each, hints=("#pragma unroll 1",))
-                for each in loop.block().statements
-                if isinstance(each, ir.For)
-            )
-        )
+        else:
+            code.add(self._one_by_one(ids, launched))
         return code.block()
+
+    def _one_by_one(self, ids: Sequence[Proxy], launched: Box) -> ir.For:
+        """The elements of a block that is not all in the interior."""
+        code, box, tiling = BlockBuilder(), self.chain.box, self.tiling
+        with code.for_("element", 0, lambda element: element < tiling.count) as element:
+            with self.within(code, ids, box, launched):
+                zero = code.declare("unknown", self.interface.zero & element.to(UINT))
+                ElementCode(self, ids, box, zero).make(code, [NO_SHIFT])
+            code.assign(ids[tiling.axis], tiling.step, "+")
+        return replace(next(find(code.block(), ir.For)), hints=("#pragma unroll 1",))
 
     @contextmanager
     def within(self, code: BlockBuilder, ids: Sequence[Proxy], box: Box, known: Box) -> Iterator[None]:
