@@ -33,7 +33,9 @@ class FusedInterface:
         }
         if not any(buffer.is_stored for buffer in self._pointers):
             raise Refusal("nothing uses their results")
-        self.index = INT if max(_magnitudes(chain)) < _NARROW_INDEX else LONG
+        # PoCL 7 can crash on a guarded load with a narrow index. Intel's runtime is slower with wide ones.
+        may_be_narrow = chain.target.is_intel_cpu or not chain.target.is_cpu
+        self.index = INT if may_be_narrow and max(_magnitudes(chain)) < _NARROW_INDEX else LONG
         self.zero = self._add("zero", UINT, op.ByValue(0, UINT))
 
     def memory(self, buffer: Shared) -> Proxy:

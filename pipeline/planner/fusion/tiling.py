@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 from math import prod
 
 from pipeline.ir import operations as op
@@ -71,6 +72,10 @@ def saving(chain: Chain, tiling: Tiling) -> float:
         if needs_vectors and (traced.has_loops or has_atomics):
             reason = f"{stage.name} has a loop or an atomic, which may keep a CPU from using vectors"
             raise Refusal(reason, stage.launch.kernel.location)
+    written = {name for name, buffer in chain.buffers.items() if buffer.writers}
+    for (first, _), (second, _) in pairwise(pair for pair in pairs if pair[1].has_loops):
+        if written.isdisjoint(first.buffers & second.buffers):
+            raise Refusal(f"{first.name} and {second.name} have loops, and could run side by side")
     in_double = [stage for (stage, own), body in zip(pairs, chain.bodies, strict=True) if body is not own.body]
     if in_double and needs_vectors:
         raise Refusal(f"{in_double[0].name} divides exactly, which beside the others is slow on a CPU")
