@@ -79,5 +79,7 @@ class SteppingExecutor(Executor):
         raise EndOfRun
 
     def _await_device(self) -> None:
+        cells = self.submission.cells
         self.state.flush()
-        await_cells(self.submission.cells)
+        await_cells(cells)
+        cells[:] = [None] * len(cells)  # so no thread is started to pass on waits that have ended

@@ -12,6 +12,7 @@ from typing import Any
 
 from pipeline.ir.kernels import Kernel, Parameter
 from pipeline.scaffold.habits import Habits
+from pipeline.scaffold.reach import searches
 from pipeline.scaffold.sizing import LEAST_SIDE, Shape, SizeFormula, Sizing, sizing_of
 from pipeline.scaffold.toml_text import comment, entry
 from pipeline.support.dtypes import ElementType, Numeric, Struct
@@ -135,7 +136,9 @@ class SpecDraft:
         buffer.shapes.append(shape)
         buffer.is_constant |= is_constant
         buffer.remark = buffer.remark or "; ".join(remarks)
-        if parameter.may_read and not (buffer.contents or buffer.is_written):
+        if is_index and searches(kernel):
+            buffer.contents = {"fill": 0}  # on random data, a search may run off the end
+        elif parameter.may_read and not (buffer.contents or buffer.is_written):
             buffer.contents = self._contents(parameter, habits, dtype, seed=list(self._buffers).index(name) + 1)
         if parameter.may_write:
             buffer.is_written |= not sizing.danger
@@ -146,9 +149,10 @@ class SpecDraft:
     def _contents(parameter: Parameter, habits: Habits, dtype: str, seed: int) -> dict[str, Any]:
         if isinstance(parameter.type, Struct) or parameter.name in habits.counters:
             return {"fill": 0}
-        # Integers may be indices, so they are kept below every size.
+        # Integers may be indices, so they are kept below every size. Indices may count from 1.
         holds_integers = not dtype.startswith(("float", "double", "half"))
-        return {"random": {"seed": seed} | ({"high": LEAST_SIDE} if holds_integers else {})}
+        limits = ({"low": 1} if parameter.name in habits.indices else {}) | {"high": LEAST_SIDE}
+        return {"random": {"seed": seed} | (limits if holds_integers else {})}
 
     def _name(self, kernel: Kernel, wanted: str, can_share: Callable[[str], bool]) -> str:
         name = _identifier(wanted)

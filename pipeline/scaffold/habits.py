@@ -17,6 +17,7 @@ _POSITIONS = ("global_id", "group_id", "local_id")
 _GROUP_QUERIES = ("group_id", "local_id", "local_size", "num_groups")
 _GROUP_CALLS = re.compile(r"(async_)?work_group_\w+")
 _IMAGE_CALL = re.compile(r"(read|write)_image(f|i|ui|h)")
+_LARGEST_TABLE = 1 << 20
 _TEXELS = {"f": "float4", "i": "int4", "ui": "uint4", "h": "half4"}
 
 
@@ -28,6 +29,7 @@ class Habits:
     texels: Mapping[str, str] = field(default_factory=dict)  # the dtype of each image
     counters: frozenset[str] = frozenset()  # pointers that atomic functions change
     multipliers: frozenset[str] = frozenset()  # arguments used as `y * argument + x`
+    float_scale: int = 0  # the largest number by which it may scale a float to make an integer
     is_one_group: bool = False  # it asks only for its place within the group
     indices: frozenset[str] = frozenset()  # arguments whose values or contents may reach an address or a loop's test
 
@@ -51,9 +53,16 @@ def habits_of(calls: CallGraph, name: str) -> Habits:
         texels=texels,
         counters=frozenset(counters),
         multipliers=frozenset(name for name, each in uses.items() if any(map(_is_multiplier, each))),
+        float_scale=_float_scale(nodes),
         is_one_group={each.query for each in queries if each.query in _POSITIONS} == {"local_id"},
         indices=frozenset(each.name for each in _index_sources(calls, name) & set(kernel.parameters)),
     )
+
+
+def _float_scale(nodes: list[ir.Node]) -> int:
+    casts = (node.operand for node in nodes if isinstance(node, ir.Convert) and is_integer(node.type))
+    numbers = (each.value for cast in casts if not is_integer(cast.type) for each in find(cast, ir.Number))
+    return int(max((number for number in numbers if 0 < number <= _LARGEST_TABLE), default=0))
 
 
 def _concerns_the_group(node: ir.Node) -> bool:

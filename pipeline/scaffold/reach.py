@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pipeline.ir.footprints import KernelLaunch
-from pipeline.ir.footprints.accesses import MemoryAccess
+from pipeline.ir.footprints.accesses import MemoryAccess, accesses_of
 from pipeline.ir.footprints.sets.affine import OutOfSteps
 from pipeline.ir.footprints.sets.executions import Executions
 from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.traversal import find
+from pipeline.ir.kernel.types import BOOL
+from pipeline.ir.kernels import Kernel
+from pipeline.support.dtypes import Numeric
 
 INDEX_LIMIT = 16  # a draft's random integers are below it
 _ENDLESS = 1 << 30  # bytes: a loop that reaches this far is one that only its data stops
@@ -48,6 +51,19 @@ def reach_of(launch: KernelLaunch) -> dict[str, Reach]:
     return reaches
 
 
+def searches(kernel: Kernel) -> bool:
+    """Whether an address moves on until the data says stop, with no test of its own."""
+    traced = accesses_of(kernel.footprint)
+    for access in traced.accesses:
+        for loop in access.loops:
+            moving = {counter.variable for counter in loop.counters} & set(find(access.offset, ir.Variable))
+            tested = {*find(loop.condition, ir.Variable), *find(loop.repeats, ir.Variable)}
+            known = {*traced.scalars, *(counter.variable for each in access.loops for counter in each.counters)}
+            if moving and tested - known and not moving & tested:
+                return True
+    return False
+
+
 def _spans(executions: Executions, access: MemoryAccess) -> Iterator[tuple[int, int, bool]]:
     for cell, address in executions.of(access):
         least, most = cell.extremes(address)
@@ -56,15 +72,27 @@ def _spans(executions: Executions, access: MemoryAccess) -> Iterator[tuple[int, 
 
 
 def _end_with_small_data(launch: KernelLaunch, access: MemoryAccess) -> int:
-    """If every integer from memory is one of the draft's own."""
+    """If every integer from memory is one of the draft's own, so that a loop which one ends is short too."""
     executions = Executions(launch)
-    counters = [counter for loop in access.loops for counter in loop.counters]
-    parts = [access.offset, *(each.start for each in counters), *(loop.condition for loop in access.loops)]
-    loaded = {variable: None for part in parts for variable in find(part, ir.Variable)}
-    for variable in loaded:
-        if variable not in executions.whole.variables and all(variable is not each.variable for each in counters):
-            executions.whole.variables[variable] = executions.whole.unknown((0, INDEX_LIMIT - 1))
+    counters = {counter.variable for loop in access.loops for counter in loop.counters}
+
+    def from_memory(expression: ir.Expr) -> list[ir.Variable]:
+        return [each for each in find(expression, ir.Variable) if each not in (*counters, *executions.traced.scalars)]
+
+    for variable in from_memory(access.offset):
+        executions.whole.variables[variable] = executions.whole.unknown((0, INDEX_LIMIT - 1))
+    path = list(access.path)
+    for loop in access.loops:
+        test = loop.repeats if isinstance(loop.condition, ir.Number) else loop.condition
+        for counter in loop.counters:
+            for variable in from_memory(counter.start):
+                executions.whole.variables[variable] = executions.whole.unknown((0, INDEX_LIMIT - 1))
+            if counter.step and isinstance(type := counter.variable.type, Numeric) and from_memory(test):
+                travel = ir.BinaryOp(type, "*", ir.Convert(type, counter.step), ir.Number(type, INDEX_LIMIT - 1))
+                last = ir.BinaryOp(type, "+", counter.start, travel)
+                path.append(ir.BinaryOp(BOOL, "<=", ir.Load(type, counter.variable), last))
     try:
-        return max((end for _, end, _ in _spans(executions, access) if end <= _FAR), default=0)
+        spans = _spans(executions, replace(access, path=tuple(path)))
+        return max((end for _, end, _ in spans if end <= _FAR), default=0)
     except OutOfSteps:
         return 0

@@ -22,6 +22,7 @@ _UNKNOWN_INTEGERS = (1, 0, LEAST_SIDE)
 _MOST_FACTORS = 4
 _MOST_MULTIPLE = 64
 _MOST_EXTRA = 16
+_MOST_APPENDED = 16  # by a work-item, to a list whose length an atomic counter keeps
 _MOST_BYTES = 1 << 28
 # No product of some of these is close to a small multiple of another, so a count shows what it is made of.
 _TELLING_SIZES = (101, 131, 163, 191, 229, 269, 311, 353)
@@ -138,6 +139,10 @@ def _attempt(
             is_cut_short = needs[0][1] == needs[1][1] and moves_with_work_item(kernel, name) and not cover.is_one_group
             is_followed = reaches[name].is_followed and not is_cut_short
             least = () if is_followed else _generous_shape(roles, side)
+            if least and habits.counters and parameter.may_write and name not in habits.counters:
+                least += (SizeFormula(multiple=_MOST_APPENDED),)
+            if not reaches[name].is_followed and _size(least, values) <= habits.float_scale:
+                least = (SizeFormula(multiple=habits.float_scale + 1),)
             strides = strides_of(kernel, name)
             if cover.is_one_group and is_followed and len(rows := strides & set(roles.sizes)) == 1:
                 least = (SizeFormula(tuple(rows)),) * 2  # the group works on a block of a matrix

@@ -177,7 +177,7 @@ def _description(operation: Operation) -> str:
             return f'task "{name}" (kernel {kernel.name}{where})'
         case op.Launch(statements=statements):
             return f'task "{name}" (compute {statements[0]})'
-        case op.HostCall(function=function):
+        case op.HostCall(function=function) if type(operation) is op.HostCall:
             return f'task "{name}" (python {_short(function.module)}:{function.name})'
         case op.Upload(view=view):
             return f'loading "{view.buffer}"'
