@@ -45,7 +45,9 @@ def _facts(loop: Step, plan: Plan) -> object:
     for step in all_steps([loop]):
         operation = step.operation
         own = [
-            getattr(operation, each.name) for each in fields(operation) if each.name not in ("origin", "body", "until")
+            getattr(operation, each.name)
+            for each in fields(operation)
+            if each.name not in ("origin", "body", "until", "parts")
         ]
         if isinstance(operation, op.Loop) and (until := operation.until):
             own += [until.done, until.due, until.every, until.must_converge]
