@@ -43,7 +43,8 @@ test-pocl: export OCL_ICD_VENDORS = $(abspath $(VENV)-pocl/lib/libpocl.so)
 test-pocl: $(VENV)/.tools $(VENV)-pocl/lib/libpocl.so
 	unset OCL_ICD_FILENAMES; $(BIN)/python -X faulthandler -c "import pyopencl; pyopencl.get_platforms()[0].get_devices()"; \
 	if [ $$? -gt 128 ]; then echo "SKIPPED: conda-forge's PoCL crashes on this machine, even without pipeline"; \
-	else PIPELINE_DEVICE=cpu- $(MAKE) test TESTS="tests/graphs tests/features tests/api tests/launches tests/examples"; fi
+	else PIPELINE_DEVICE=cpu- $(MAKE) test TESTS="tests/graphs tests/features tests/api tests/launches tests/examples \
+		tests/folding/test_loops.py tests/folding/test_random_loops.py tests/fusion"; fi
 
 # The library on a device that has no double. Needs Mesa's rusticl, which Debian calls mesa-opencl-icd.
 test-rusticl: $(VENV)/.tools

@@ -44,5 +44,6 @@ def on_a_device_that_folds():
     from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
     from pipeline.runtime.machine import OpenCLMachine
 
-    if fault := OpenCLMachine().target(DEFAULT_DEVICE, DeviceFilter()).fault_with_folds:
-        pytest.skip(fault)
+    target = OpenCLMachine().target(DEFAULT_DEVICE, DeviceFilter())
+    if target.cuts_loops_short or target.is_pocl_cpu:
+        pytest.skip("this device folds no loops, or none with barriers")

@@ -35,7 +35,8 @@ class Target:
     takes_tickets: bool = False  # a running work-group may wait for another that is running
     has_ptx: bool = False  # its compiler takes NVIDIA's assembly, with the barriers and fences of Volta
     is_intel_cpu: bool = False  # its compiler has faults of its own, which decide how kernels round
-    fault_with_folds: str = ""  # why a folded loop is not safe on it
+    is_pocl_cpu: bool = False  # it miscompiles some long loops with barriers
+    cuts_loops_short: bool = False  # as llvmpipe does
     added_options: str = ""  # what the environment adds to the options of every build
 
 

@@ -66,7 +66,7 @@ def plan_for_a_gpu(spec, repeated=True, fold=True, **params):
     graph = resolve_on(OpenCLMachine(launching=False), spec, Request(params=params)).graph
     gpu = {"is_cpu": False, "is_intel_cpu": False, "has_ptx": True, "takes_tickets": True, "compute_units": 132}
     gpu |= {"max_work_group_size": 1024, "local_mem_size": 48 << 10, "global_mem_size": 80 << 30}
-    gpu |= {"shares_host_memory": False, "fault_with_folds": ""}
+    gpu |= {"shares_host_memory": False, "is_pocl_cpu": False, "cuts_loops_short": False}
     targets = {name: replace(target, **gpu) for name, target in graph.targets.items()}
     return make_plan(replace(graph, targets=targets), Options(repeated=repeated, fold=fold))
 
@@ -83,8 +83,6 @@ def test_both_buffers_end_as_they_would_have(tmp_path, tile_with):
 def test_a_loop_on_tiles_can_be_folded(tmp_path, tile_with, monkeypatch):
     monkeypatch.setattr(folding_costs, "check_gain", lambda *_: None)
     job = job_of(tmp_path, spec_of(f"{STEP}, {SWAP}", loop='for = "t in range(203)"'), repeated=True)
-    if fault := job.plan.graph.targets["default"].fault_with_folds:
-        pytest.skip(fault)
     assert said(job.plan) and job.plan.folds
     outputs = job.run({}).outputs
     assert_allclose([outputs["u"], outputs["v"]], averaged(203), rtol=1e-4)

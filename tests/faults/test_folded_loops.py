@@ -9,19 +9,19 @@ from support import write_spec
 pytestmark = [needs_linux, needs_cpu, pytest.mark.usefixtures("off_the_gpu", "on_a_device_that_folds")]
 
 KERNELS = """
-kernel void count_up(global int *a) { a[get_global_id(0)] ^= 2; }
+kernel void count_up(volatile global int *a) { a[get_global_id(0)] ^= 2; }
 kernel void misbehave(volatile global int *a, int crashes) { if (crashes) a[(long)(a[1] + 1) << 44] = 1; }
 """
 SPEC = """
 params = { passes = 2000, crash = -1 }
 kernels.k.file = "k.cl"
-buffers.a = { dtype = "int32", shape = 4, output = true }
+buffers.a = { dtype = "int32", shape = 256, output = true }
 
 [[tasks]]
 name = "spin"
 for = "t in range(passes)"
 body = [
-  { kernel = "count_up", global = 4 },
+  { kernel = "count_up", global = 256 },
   { name = "culprit", kernel = "misbehave", global = 1, args = { a = "a", crashes = "t == crash" } },
 ]
 """

@@ -21,7 +21,7 @@ sys.exit(pytest.main(["-W", "error::pyopencl.CompilerWarning", *sys.argv[1:]]))
 """
 USERS_OF_EACH_CALL = [
     "tests/graphs/test_random_graphs.py::test_large_buffers[staged-large0]",
-    "tests/batch/test_windows.py",
+    "tests/batch/test_transfers.py",
     "tests/features/test_programs.py::test_a_build_error_is_at_the_users_own_line",
     "tests/features/test_programs.py::test_the_cache_serves_until_something_changes",
     "tests/features/test_binaries.py::test_spirv",

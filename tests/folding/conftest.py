@@ -7,11 +7,6 @@ from pipeline.runtime.execute import pace
 from pipeline.runtime.machine import OpenCLMachine
 
 
-@pytest.fixture(autouse=True)
-def only_where_loops_fold(on_a_device_that_folds):
-    pass
-
-
 @pytest.fixture
 def eager(monkeypatch):
     """Folds every loop that can be folded, whatever it gains."""
@@ -22,7 +17,7 @@ def eager(monkeypatch):
 
 
 @pytest.fixture
-def with_tickets(eager, monkeypatch):
+def with_tickets(eager, monkeypatch, on_a_device_that_folds):
     """Shares even small launches among groups. On a CPU that is slow, but it tries the same waits as on a GPU."""
     own = OpenCLMachine.target
 

@@ -34,7 +34,8 @@ def spec_of(tasks):
 class LoopMaker:
     """On a device that is not `lenient`, kernels with barriers all have groups of 64."""
 
-    def __init__(self, seed, lenient):
+    def __init__(self, seed, lenient, with_barriers=True):
+        self.left_out = () if with_barriers else ("group_sums", "shrink", "turn_tiles")
         self.random, self.lenient, self.indices = random.Random(seed), lenient, []
 
     def spec(self):
@@ -132,4 +133,4 @@ class LoopMaker:
             {"kernel": "turn_tiles", "args": [*pair, self.integer()], "global": [32, 32], "local": [8, 8]},
             {"kernel": "tally", "args": [f"{pair[0]}[3:]", "counts", "limit", [self.real(), 0.1]], "global": 1000},
         ]
-        return self.pick(*choices)
+        return self.pick(*(choice for choice in choices if choice["kernel"] not in self.left_out))

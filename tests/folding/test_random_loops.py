@@ -18,7 +18,7 @@ COUNT = int(os.environ.get("PIPELINE_RANDOM_GRAPHS", "6"))
 def test_random_loops(tmp_path, request, mode, seed):
     request.getfixturevalue(mode)
     target = OpenCLMachine().target(DEFAULT_DEVICE, DeviceFilter())
-    maker = LoopMaker(2 * seed + (mode == "eager"), target.has_ptx)
+    maker = LoopMaker(2 * seed + (mode == "eager"), target.has_ptx, with_barriers=not target.is_pocl_cpu)
     folded, serial = both_ways(tmp_path, maker.spec_with_host_work() if seed % 3 == 2 else maker.spec())
     assert folded.plan.folds, said(folded)
     expected = outcome(serial)

@@ -1,7 +1,6 @@
 """Loops at the edge of what folds: each gives the host's results, or stays on the host for a reason."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pyopencl as cl
@@ -14,7 +13,6 @@ from support import write_spec
 import pipeline
 from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
 from pipeline.planner.folding import control
-from pipeline.runtime.device.devices import Device
 from pipeline.runtime.machine import OpenCLMachine
 
 LAUNCH = {"kernel": "f", "global": 64}
@@ -125,14 +123,17 @@ def test_groups_repeat_a_launch_only_if_all_get_the_same(tmp_path, with_tickets,
 
 
 @pytest.mark.parametrize(
-    ("is_llvmpipe", "pocl_release", "reason"),
-    [(True, 0, "not folded, since llvmpipe"), (False, 7, "not folded, since PoCL"), (False, 0, "folded into one")],
+    ("fault", "code", "reason"),
+    [
+        ("cuts_loops_short", "a[i]++;", "not folded, since llvmpipe"),
+        ("is_pocl_cpu", "a[i]++; barrier(CLK_GLOBAL_MEM_FENCE);", "PoCL miscompiles"),
+        ("is_pocl_cpu", "a[i]++;", "folded into one"),
+    ],
 )
-def test_a_runtime_with_a_known_fault_folds_nothing(tmp_path, eager, monkeypatch, is_llvmpipe, pocl_release, reason):
-    fault = Device._fault_with_folds(SimpleNamespace(is_llvmpipe=is_llvmpipe, pocl_release=pocl_release))
+def test_a_runtime_folds_nothing_that_meets_its_fault(tmp_path, eager, monkeypatch, fault, code, reason):
     own = OpenCLMachine.target
-    monkeypatch.setattr(OpenCLMachine, "target", lambda *arguments: replace(own(*arguments), fault_with_folds=fault))
-    assert reason in said(job_of(tmp_path, spec("a[i]++;")))[0]
+    monkeypatch.setattr(OpenCLMachine, "target", lambda *arguments: replace(own(*arguments), **{fault: True}))
+    assert reason in said(job_of(tmp_path, spec(code)))[0]
 
 
 def test_a_callers_arrays_survive_swaps_and_a_failed_run(tmp_path, eager):

@@ -27,8 +27,8 @@ def fold_loops(draft: Draft) -> Draft:
         assert isinstance(loop, op.Loop)
         try:
             costs.check_worth(step, repeats, draft.options.repeated)
-            if fault := plan.graph.targets[loop.origin.device].fault_with_folds:
-                raise Refusal(fault)
+            if plan.graph.targets[loop.origin.device].cuts_loops_short:
+                raise Refusal("llvmpipe cuts a kernel's loops short after 65,535 passes in all")
             fold, program = fold_of(step, plan, draft.options.fold_more)
         except Refusal as refusal:
             decisions.append(Decision(f"{_not_folded(loop.origin)}{refusal}"))

@@ -20,7 +20,7 @@ from pipeline.planner.folding.costs import host_time
 from pipeline.planner.folding.interface import Interface
 from pipeline.planner.folding.playing import BOTH_FENCES, Player, Seat
 from pipeline.planner.folding.repeats import can_be_repeated
-from pipeline.planner.folding.teams import Team
+from pipeline.planner.folding.teams import ALONE, Team
 from pipeline.planner.folding.values import DeviceValue, Translator, literal
 from pipeline.planner.folding.waits import Sharing, find_waits, swap_classes
 from pipeline.planner.linking.refusal import Refusal
@@ -111,7 +111,7 @@ class LoopWriter:
 
     def _wait_before(self, step: Step) -> None:
         code, wait = self._code, self._waits.get(step.number)
-        if wait:
+        if wait and self._team != ALONE:
             code.barrier(BOTH_FENCES)
         if wait == "groups" and self._team.groups > 1:
             code.assign(self._arrivals, self._seat.present, "+")

@@ -12,7 +12,7 @@ from pipeline.ir.usage import elements, host_values
 from pipeline.planner.linking.refusal import Refusal
 
 _BYTES_A_UNIT = 20_000  # what a GPU's compute unit streams in a microsecond
-_CPU_OPERATIONS, _GPU_OPERATIONS = 20_000, 50_000  # what one work-group gets through in that time
+_CPU_OPERATIONS, _GPU_OPERATIONS = 5_000, 50_000  # what one work-group gets through in that time
 _LONGEST_SHARED = 1.25  # of the host's time; beyond it, the gaps between launches are too small a share
 _DOUBT = 10  # how far out the model may be, for `pipeline tune` to try
 _LAUNCH = 10

@@ -106,6 +106,8 @@ def played(step: Step, plan: Plan, passes: Sequence[Mapping[str, Any]]) -> Playe
         launch = _sized(operation, body, target)
         if launch.sizes != launch.local and (waiting := polling_loop(body.module)):
             raise Refusal(f"the work-groups of {body.name} may wait for each other", waiting.location)
+        if barrier := launch.divergent_barrier:
+            raise Refusal(f"some work-items of {body.name} might not reach a barrier", barrier.location)
     else:
         assert isinstance(operation, op.Copy | op.Fill)
         if any(plan.graph.buffers[use.buffer].image for use in uses(operation)):

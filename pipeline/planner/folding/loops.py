@@ -26,7 +26,7 @@ from pipeline.planner.folding.control import LoopWriter
 from pipeline.planner.folding.interface import Interface
 from pipeline.planner.folding.launches import PlayedLaunch, played, size_of
 from pipeline.planner.folding.playing import Player
-from pipeline.planner.folding.teams import Team, has_one_group, seating_for, team_for
+from pipeline.planner.folding.teams import Team, may_be_slower, seating_for, team_for
 from pipeline.planner.linking.bodies import RELAXED_MATHS
 from pipeline.planner.linking.callees import linked
 from pipeline.planner.linking.options import shared_options
@@ -83,7 +83,8 @@ def folded(loop: Step, plan: Plan, fold_more: bool) -> tuple[Fold, Source, ir.Mo
         tuple(interface.variables.values()),
         interface.swapped,
         {number: each.assumed for number, each in launches.items() if each.assumed},
-        may_be_slower=not fold_more and (team.groups > 1 or not all(map(has_one_group, launches.values()))),
+        may_be_slower=not fold_more
+        and (team.groups > 1 or any(may_be_slower(launch, team) for launch in launches.values())),
     )
     return fold, source, module
 
@@ -111,8 +112,7 @@ def _some_passes(loop: op.Loop, outer: Mapping[str, Any]) -> list[dict[str, Any]
 
 
 def _device_time(step: Step, launch: PlayedLaunch, team: Team, target: Target) -> float:
-    """One group of one launch takes as long folded as not, and so does not count against folding."""
-    if has_one_group(launch):
+    if not may_be_slower(launch, team):
         return 0
     nbytes = sum(use.stop - use.start for use in uses(step.operation))
     return costs.device_time(launch.mean_items * launch.weight, nbytes, team.groups, target)

@@ -129,6 +129,8 @@ class Player:
                     lambda group: assignment(group, seat.present * seating.slots, "+"),
                 )
             )
+            if size > seating.stride:
+                item = inside.enter_context(code.for_("item", number(0, UINT), lambda item: item < size))
             self._play_one(code, seat, interface, slot, item, group)
             # The next group takes over the slot's local memory.
             if seating.barrier == "group":

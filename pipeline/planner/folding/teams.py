@@ -17,6 +17,7 @@ _NAMED_BARRIERS = 15  # beside the one for the whole group
 _OWN_LOCAL_BYTES = 1024  # what the folded kernel and the driver keep for themselves
 _USUAL_GROUP = 256
 _LIGHT_WORK = 50_000  # operations that one group does in the time that groups take to wait for each other
+_WORK_FOR_ONE_ITEM = 25_000  # up to so many operations, a CPU's plain loop beats its vector code with barriers
 _MANY_TURNS = 8  # from so many items for each real one, a second group on each unit repays the longer waits
 
 
@@ -26,9 +27,15 @@ class Team:
     groups: int
 
 
+ALONE = Team(1, 1)  # it needs no barriers
+
+
 @dataclass(frozen=True)
 class Seating:
-    """A real group has `slots`, each of `stride` work-items, of which the first play one group of shape `tile`."""
+    """A real group has `slots`, each of `stride` work-items, of which the first play one group of shape `tile`.
+
+    A team of one work-item plays the items of each group in turn.
+    """
 
     tile: Sizes
     stride: int
@@ -37,6 +44,12 @@ class Seating:
 
 
 def team_for(launches: Collection[PlayedLaunch], target: Target) -> Team:
+    cooperating = next((launch.body.name for launch in launches if launch.cooperates), None)
+    if cooperating and target.is_pocl_cpu:
+        raise Refusal(f"{cooperating} has barriers or local memory, and PoCL miscompiles some loops with barriers")
+    is_tiny = all(launch.items * launch.weight <= _WORK_FOR_ONE_ITEM for launch in launches)
+    if target.is_pocl_cpu or (target.is_cpu and not target.takes_tickets and is_tiny and not cooperating):
+        return ALONE
     largest = min(target.max_work_group_size, target.max_work_item_sizes[0])
     demand = max(1, *(launch.items * _stride(launch, target) // launch.group_size for launch in launches))
     groups = 1
@@ -52,12 +65,17 @@ def team_for(launches: Collection[PlayedLaunch], target: Target) -> Team:
     return Team(size, groups)
 
 
-def has_one_group(launch: PlayedLaunch) -> bool:
+def may_be_slower(launch: PlayedLaunch, team: Team) -> bool:
+    """A launch of one group takes as long folded as not, unless one work-item has to play them all."""
+    return launch.items > 1 if team == ALONE else not _has_one_group(launch)
+
+
+def _has_one_group(launch: PlayedLaunch) -> bool:
     return launch.items <= (launch.group_size if launch.local else _USUAL_GROUP)
 
 
 def _is_light(launch: PlayedLaunch) -> bool:
-    return has_one_group(launch) or (not launch.has_loops and launch.items * launch.weight <= _LIGHT_WORK)
+    return _has_one_group(launch) or (not launch.has_loops and launch.items * launch.weight <= _LIGHT_WORK)
 
 
 def _needs_the_real_barrier(launch: PlayedLaunch, target: Target) -> bool:
@@ -72,6 +90,9 @@ def _stride(launch: PlayedLaunch, target: Target) -> int:
 
 def seating_for(launch: PlayedLaunch, team: Team, target: Target) -> Seating:
     name, size = launch.body.name, launch.group_size
+    if team.size == 1 and not launch.cooperates:
+        own_tile = _own_tile(launch, Team(min(_USUAL_GROUP, _power_of_two(launch.items)), 1), target)
+        return Seating(launch.local if launch.local and launch.sees_groups else own_tile, 1, 1)
     if not launch.sees_groups and (not launch.local or size > team.size or target.is_cpu):
         tile = _own_tile(launch, team, target)
         return Seating(tile, prod(tile), team.size // prod(tile))
@@ -80,8 +101,6 @@ def seating_for(launch: PlayedLaunch, team: Team, target: Target) -> Seating:
         raise Refusal(f"{name} has groups of {size}, and another kernel needs groups of {team.size} for its barriers")
     if not launch.cooperates:
         return Seating(launch.local, size, team.size // size)
-    if barrier := launch.divergent_barrier:
-        raise Refusal(f"some work-items of {name} might not reach a barrier", barrier.location)
     room = (target.local_mem_size - _OWN_LOCAL_BYTES) // max(1, sum(launch.local_memory))
     if not room:
         raise Refusal(f"{name} leaves no local memory to spare")

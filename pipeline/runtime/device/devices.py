@@ -108,11 +108,6 @@ class Device:
             return getattr(self.handle, fact)
         return otherwise
 
-    def _fault_with_folds(self) -> str:
-        if self.is_llvmpipe:
-            return "llvmpipe cuts a kernel's loops short after 65,535 passes in all"
-        return "PoCL miscompiles some loops with barriers" if self.pocl_release else ""
-
     def _added_options(self) -> str:
         drivers = {
             "OCLGRIND_BUILD_OPTIONS": self.is_simulator,
@@ -154,7 +149,8 @@ class Device:
             takes_tickets=has_ptx,
             has_ptx=has_ptx,
             is_intel_cpu=self.is_intel_cpu,
-            fault_with_folds=self._fault_with_folds(),
+            cuts_loops_short=self.is_llvmpipe,
+            is_pocl_cpu=bool(self.pocl_release),
             added_options=self._added_options(),
         )
 
