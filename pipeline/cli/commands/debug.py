@@ -54,7 +54,7 @@ def command(
     common.tell_diagnostics(outcome.warnings)
     graph = with_probes(outcome.complete(), until)
     if outcome.batch:
-        common.tell("note: only the first item of the batch is run; --set or --input narrows the batch to another")
+        common.tell("note: only the first item of the batch is run")
     tasks = watched_tasks(graph)
     table, steps = RowTable(tasks), list[dict[str, Any]]()
 
