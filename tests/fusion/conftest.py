@@ -1,6 +1,8 @@
 import pytest
 
+from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
 from pipeline.planner.fusion import costs
+from pipeline.runtime.machine import OpenCLMachine
 
 
 @pytest.fixture
@@ -13,7 +15,14 @@ def eager(monkeypatch):
 
 
 @pytest.fixture
-def in_blocks(eager, monkeypatch):
+def takes_gpu_code():
+    target = OpenCLMachine().target(DEFAULT_DEVICE, DeviceFilter())
+    if target.is_cpu and not target.is_intel_cpu:
+        pytest.skip("PoCL miscompiles branches that only a GPU's fused kernels have")
+
+
+@pytest.fixture
+def in_blocks(eager, takes_gpu_code, monkeypatch):
     """Gives each work-item several elements, as a GPU does for a large range."""
     monkeypatch.setattr(costs, "LEAST_ITEMS_A_UNIT", 0)
     monkeypatch.setattr(costs, "CPU_ELEMENTS_AN_ITEM", costs.ELEMENTS_AN_ITEM)

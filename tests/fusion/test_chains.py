@@ -58,7 +58,7 @@ def launches(job):
     return len(list(launches_of(job.plan.steps)))
 
 
-@pytest.mark.usefixtures("in_blocks")
+@pytest.mark.usefixtures("eager")
 def test_a_product_is_rounded_before_the_next_kernel_adds_to_it(tmp_path):
     job = job_of(tmp_path, spec_of([line("scale", "a", "b"), {"compute": "c = b - 0.3"}, plane("product", "c", "d")]))
     c = A * K - np.float32(0.3)
@@ -120,6 +120,16 @@ def test_a_stencil_may_be_a_loop(tmp_path):
 def test_plan_says_why_neighbours_stay_apart(tmp_path, second, reason):
     (text,) = said(plan_of(tmp_path, spec_of([line("scale", "a", "b"), second], a={"output": True})))
     assert text.startswith(f"scale and {second['kernel']}: not fused, since {reason}")
+
+
+@pytest.mark.usefixtures("eager")
+def test_ranges_may_start_at_different_ids(tmp_path):
+    """PoCL 7 gave a wrong result when these were fused."""
+    inner = plane("wrapped", "a", "d") | {"global": [W - 2, H - 3], "offset": [1, 2]}
+    job = job_of(tmp_path, spec_of([inner, plane("product", "d", "b")], b={"output": True}))
+    expected = np.zeros_like(A)
+    expected[2:-1, 1:-1] = (np.roll(A, 1, 1) * K + np.roll(A, -1, 0))[2:-1, 1:-1]
+    assert_allclose(job.run({}).outputs["b"], expected * expected * K, rtol=1e-5)
 
 
 def test_a_long_spec_gets_few_reasons(tmp_path):

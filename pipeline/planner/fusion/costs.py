@@ -39,8 +39,11 @@ def bytes_reached(span: tuple[int, int], items: int) -> int:
 
 
 def bytes_moved(stage: Stage) -> int:
-    passes = {"unused": 0, "read": 1, "write": 1, "update": 2}
-    return sum(bytes_reached(each.span, stage.items) * passes[each.access] for each in stage.bindings.values())
+    parameters = stage.launch.kernel.parameters
+    return sum(
+        bytes_reached(each.span, stage.items) * (parameters[position].may_read + parameters[position].may_write)
+        for position, each in stage.bindings.items()
+    )
 
 
 def best_saving(stages: Sequence[Stage], target: Target) -> float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from pipeline.ir import operations as op
 from pipeline.ir.kernel import nodes as ir
@@ -11,6 +11,7 @@ from pipeline.ir.kernel.types import INT, Pointer, Type
 from pipeline.ir.kernels import Access
 from pipeline.planner.fusion.proof import Chain, Shared
 from pipeline.planner.fusion.recipes import BufferSource, Passed, Source
+from pipeline.planner.fusion.tiling import Tiling
 from pipeline.planner.linking.refusal import Refusal
 from pipeline.support.dtypes import Numeric
 
@@ -20,8 +21,8 @@ _BYTE = Numeric("uint8")
 
 
 class FusedInterface:
-    def __init__(self, chain: Chain, literals: Collection[int]) -> None:
-        self._literals = literals
+    def __init__(self, chain: Chain, tiling: Tiling) -> None:
+        self._literals = [shift[tiling.axis] for shift in tiling.block]
         self.parameters: dict[ir.Variable, Source] = {}
         self._numbers: dict[int, Proxy] = {}
         self._passed: dict[object, Proxy] = {}
@@ -33,8 +34,12 @@ class FusedInterface:
         }
         if not any(buffer.is_stored for buffer in self._pointers):
             raise Refusal("nothing uses their results")
-        # PoCL 7 can crash on a guarded load with a narrow index. Intel's runtime is slower with wide ones.
-        may_be_narrow = chain.target.is_intel_cpu or not chain.target.is_cpu
+        # Wide indices are slower, but PoCL 7 can crash on a narrow one that is negative where its guard fails.
+        layouts = [buffer.layout for buffer in chain.buffers.values() if buffer.held and buffer.layout]
+        is_positive = not tiling.interior and all(
+            0 <= each.start < each.size <= each.strides[0] and min(each.strides) >= 0 for each in layouts
+        )
+        may_be_narrow = is_positive or chain.target.is_intel_cpu or not chain.target.is_cpu
         self.index = INT if may_be_narrow and max(_magnitudes(chain)) < _NARROW_INDEX else LONG
         self.zero = self._add("zero", UINT, op.ByValue(0, UINT))
 

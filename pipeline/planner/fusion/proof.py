@@ -81,6 +81,8 @@ class Chain:
         self._check_other_arguments()
         for stage, site in self.neighbours:
             self._check_recomputing(stage, site)
+        if target.is_cpu and not target.is_intel_cpu:
+            self._check_first_lanes()
 
     def buffer_of(self, stage: int, site: Site) -> Shared:
         return self.buffers[self.stages[stage].bindings[site.argument].buffer]
@@ -201,6 +203,13 @@ class Chain:
                 if isinstance(given, op.Memory) and position not in stage.bindings and given.view.buffer in written:
                     name = kernel.parameters[position].name
                     raise Refusal(f'{stage.name} reads "{name}" as constant memory', kernel.location)
+
+    def _check_first_lanes(self) -> None:
+        """PoCL 7 can give wrong results in a branch that the first lane of a vector skips, so none may be added."""
+        for stage, site in self.neighbours:
+            raise self._refusal(stage, site, "reads a neighbour in {}, which this runtime may recompute wrongly")
+        if len({each.box[0][0] for each in self.traced}) > 1:
+            raise Refusal("their ranges start at different ids, which this runtime may get wrong")
 
     def _check_recomputing(self, reader: int, site: Site) -> None:
         """Another work-item's element comes out the same if nothing that it is made from changes meanwhile."""

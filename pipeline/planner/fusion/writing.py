@@ -60,7 +60,7 @@ class StageVariant:
 class FusedWriter:
     def __init__(self, chain: Chain, tiling: Tiling) -> None:
         self.chain, self.tiling = chain, tiling
-        self.interface = FusedInterface(chain, [shift[tiling.axis] for shift in tiling.block])
+        self.interface = FusedInterface(chain, tiling)
         self.opacities = [Opacity(each.original) for each in chain.traced]
         self.zeros = count(1)
         self._names, self._functions = Names({KERNEL}), list[ir.Function]()
