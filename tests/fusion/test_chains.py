@@ -155,7 +155,7 @@ def test_a_fused_kernel_in_a_loop_is_folded(tmp_path):
         expected = expected * np.float32(0.5) + np.float32(t % 3)
     assert_array_equal(job.run({}).outputs["d"].ravel()[:65], [expected] * 64 + [0])
     assert launches(job) == 1
-    assert job.plan.folds or job.plan.graph.targets["default"].fault_with_folds
+    assert job.plan.folds
 
 
 @pytest.mark.usefixtures("eager")
