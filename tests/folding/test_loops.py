@@ -169,7 +169,7 @@ def test_launches_grow_to_25_ms_and_shrink_again():
         assert steady.budget == pytest.approx(budget, rel=0.01)
 
 
-def test_groups_that_wait_in_vain_fail_the_run(tmp_path, with_tickets, monkeypatch, off_the_gpu):
+def test_groups_that_wait_in_vain_fail_the_run(tmp_path, off_the_gpu, with_tickets, monkeypatch):
     """One group is counted that never arrives."""
     waiting = tmp_path / "waiting.cl"
     waiting.write_text(loops._WAITING.read_text().replace("shared[1] = present;", "shared[1] = present + 1;"))
