@@ -31,7 +31,8 @@ def fold_loops(draft: Draft) -> Draft:
                 raise Refusal("llvmpipe cuts a kernel's loops short after 65,535 passes in all")
             fold, program = fold_of(step, plan, draft.options.fold_more)
         except Refusal as refusal:
-            decisions.append(Decision(f"{_not_folded(loop.origin)}{refusal}"))
+            if not loop.origin.merged:  # the last passes of a tiled loop, which are too few to speak of
+                decisions.append(Decision(f"{_not_folded(loop.origin)}{refusal}"))
             for inner in _loops(step.body):
                 visit(inner, repeats * costs.likely_passes(loop))
             return

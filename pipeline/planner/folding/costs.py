@@ -18,6 +18,7 @@ _DOUBT = 10  # how far out the model may be, for `pipeline tune` to try
 _LAUNCH = 10
 _CHANGING_LAUNCH = 20  # the host works out its values, and sets them
 _READ = 40  # the host waits for the device
+_MOST_LAUNCHES = 48  # each is written out in the folded kernel, whose build grows faster than its length
 _UNKNOWN_PASSES = 100
 _MOST_PASSES_UNTIL = 1000  # the range of an `until` loop is only a limit
 # Less than this does not repay the folded kernel's making, in a plan that runs once and in one that runs many times.
@@ -54,8 +55,11 @@ def check_worth(loop: Step, repeats: int, is_repeated: bool) -> None:
             raise Refusal(f'the task "{operation.origin.name}" needs the host')
         if operation.origin.device != device:
             raise Refusal(f'the task "{operation.origin.name}" is on another device')
-    if not any(isinstance(operation, op.Launch | op.Copy | op.Fill) for operation in operations):
+    launches = sum(isinstance(operation, op.Launch | op.Copy | op.Fill) for operation in operations)
+    if not launches:
         raise Refusal("it launches nothing")
+    if launches > _MOST_LAUNCHES or len(operations) > 4 * _MOST_LAUNCHES:
+        raise Refusal("its body is too long for one kernel")
     if total(loop) < _LEAST_SAVING[True] or total(loop) * repeats < _LEAST_SAVING[is_repeated]:
         raise Refusal("it has too few launches to repay one more build")
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from dataclasses import replace
+from functools import partial
 
 from pipeline.ir.kernel import nodes as ir
-from pipeline.ir.kernel.traversal import children, find, walk
+from pipeline.ir.kernel.traversal import children, find, rewrite, walk
 from pipeline.ir.kernel.types import Pointer
 
 
@@ -14,6 +16,7 @@ def divergent_barrier(module: ir.Module, unsteady: Iterable[ir.Variable] = ()) -
 
     `unsteady` has the pointers to memory that other groups may write meanwhile, such as a flag to end a search.
     """
+    module = rewrite(module, partial(_with_own_counter, {_root(each.place) for each in find(module, ir.AddressOf)}))
     analysis = _Divergence(module)
     analysis.varying.update(unsteady)
     while True:
@@ -22,6 +25,18 @@ def divergent_barrier(module: ir.Module, unsteady: Iterable[ir.Variable] = ()) -
             analysis.function(function)
         if len(analysis.varying) == before:
             return analysis.barrier
+
+
+def _with_own_counter(addressed: Container[ir.Variable | None], loop: ir.Node) -> ir.Node | None:
+    """Older C has one `i` for all its loops. What it held before a loop that sets it first does not matter there."""
+    match loop:
+        case ir.For((ir.Evaluate(ir.Assign(type, ir.Variable(space="private") as shared, first, "")),)):
+            if shared not in addressed:
+                own = replace(shared)
+                counted = rewrite(replace(loop, start=()), lambda node: own if node is shared else None)
+                handed_back = ir.Evaluate(ir.Assign(type, shared, ir.Load(type, own)))
+                return ir.Block((ir.Declare(own, first), counted, handed_back))
+    return None
 
 
 def _root(place: ir.Expr) -> ir.Variable | None:
