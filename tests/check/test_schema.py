@@ -8,7 +8,7 @@ from support import ROOT, SPECS, cli
 
 from pipeline.frontend.spec.schema import json_schema
 
-SHIPPED = sorted([*SPECS.rglob("*.toml"), *(ROOT / "pipeline" / "std").glob("*.toml")])
+SHIPPED = sorted([*SPECS.rglob("*.toml"), *(ROOT / "pipeline" / "std").glob("*/*.toml")])
 
 
 @pytest.fixture(scope="module")

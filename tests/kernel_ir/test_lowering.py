@@ -11,7 +11,7 @@ from support import ROOT, write_spec
 from pipeline.frontend.opencl_c import module_of
 from pipeline.frontend.opencl_c.modules import lower_program
 from pipeline.frontend.resolve import Request, resolve
-from pipeline.frontend.resolve.tasks.used_specs import standard_specs
+from pipeline.frontend.resolve.context.spec_files import standard_specs
 from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.render import render
 from pipeline.ir.kernel.traversal import find, reachable, rewrite

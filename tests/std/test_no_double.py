@@ -10,7 +10,7 @@ from skimage.filters import threshold_otsu
 from support import SPECS, choice_of, cli, run_spec, write_spec
 
 import pipeline
-from pipeline.frontend.resolve.tasks.used_specs import standard_specs
+from pipeline.frontend.resolve.context.spec_files import standard_specs
 from pipeline.runtime.device.devices import all_devices
 
 WEIGHTS = np.float32([[1, -2, 0.5], [0, 3, 0.25], [2, 1, -1]])

@@ -311,7 +311,7 @@ def test_the_std_command_lists_the_library():
 
 
 def test_every_step_checks_clean_before_its_inputs_are_known(tmp_path):
-    from pipeline.frontend.resolve.tasks.used_specs import standard_specs
+    from pipeline.frontend.resolve.context.spec_files import standard_specs
 
     for name in standard_specs():
         second = {"convolve": ', weights = "a"', "matmul": ', other = "a"'}.get(name, "")

@@ -22,7 +22,7 @@ def command(name: Name = None, as_json: common.Json = False) -> None:
     Example: pipeline std gaussian
     """
     from pipeline.diagnostics import SpecError, did_you_mean
-    from pipeline.frontend.resolve.tasks.used_specs import standard_specs
+    from pipeline.frontend.resolve.context.spec_files import standard_specs
 
     paths = standard_specs()
     if name is not None:

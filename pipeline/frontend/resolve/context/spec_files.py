@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
 from pipeline.frontend.spec.loading import LoadedSpec, load_spec
 
 STANDARD_LIBRARY = Path(__file__).parents[3] / "std"
+
+
+@cache
+def standard_specs() -> Mapping[str, Path]:
+    """The library's steps by name. Each lies in the folder of its family."""
+    return dict(sorted((path.stem, path) for path in STANDARD_LIBRARY.glob("*/*.toml")))
 
 
 def is_standard(path: Path) -> bool:

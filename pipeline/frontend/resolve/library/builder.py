@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from pipeline.expr.values import UNKNOWN, Late, Value, fold, is_list, items_of
 from pipeline.frontend.resolve.context.scope import Scope
+from pipeline.frontend.resolve.context.spec_files import STANDARD_LIBRARY
 from pipeline.frontend.resolve.context.unknown import Undetermined, known
 from pipeline.frontend.resolve.values.evaluation import evaluate, known_now
 from pipeline.support.dtypes import Shape
+
+_HEADERS = STANDARD_LIBRARY / "headers"
 
 
 class StepBuilder:
@@ -77,7 +81,14 @@ class StepBuilder:
         self.tables["params"]["_ensures"].append([condition, {"text": message}])
 
     def program(self, name: str, files: Sequence[str], **defines: str | int) -> None:
-        self.tables["kernels"][name] = {"file": list(files), "defines": defines}
+        """Each file lies beside the step's spec, or else in `std/headers/`."""
+        paths = [
+            re.sub("[{}]", r"\g<0>\g<0>", str(_HEADERS / file))  # a doubled brace is no hole
+            if (_HEADERS / file).is_file() and not (self._scope.folder / file).is_file()
+            else file
+            for file in files
+        ]
+        self.tables["kernels"][name] = {"file": paths, "defines": defines}
 
     def buffer(self, name: str, **keys: Value) -> None:
         """Declare a buffer, or add keys to one that the step's spec declares."""

@@ -9,7 +9,7 @@ from pipeline.diagnostics import Note, Problem, did_you_mean
 from pipeline.frontend.resolve.code.programs import existing_file
 from pipeline.frontend.resolve.context.resolution import Resolution
 from pipeline.frontend.resolve.context.scope import Scope
-from pipeline.frontend.resolve.context.spec_files import STANDARD_LIBRARY
+from pipeline.frontend.resolve.context.spec_files import STANDARD_LIBRARY, standard_specs
 from pipeline.frontend.resolve.context.unknown import known
 from pipeline.frontend.resolve.library.expansion import step_module
 from pipeline.frontend.resolve.values.evaluation import evaluate_text
@@ -17,10 +17,6 @@ from pipeline.frontend.spec import models
 from pipeline.frontend.spec.loading import LoadedSpec, shown_path
 from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.support import limits
-
-
-def standard_specs() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(STANDARD_LIBRARY.glob("*.toml"))}
 
 
 def public_params(spec: models.Spec) -> list[str]:
@@ -31,7 +27,7 @@ def public_params(spec: models.Spec) -> list[str]:
 def find_spec(scope: Scope, raw: str, place: SpecPlace) -> LoadedSpec:
     text = known(evaluate_text(scope, raw, place))
     path = _path_of(text, scope.folder)
-    if text.startswith("std:") and not (text[4:].isidentifier() and os.path.isfile(path)):
+    if text.startswith("std:") and text[4:] not in standard_specs():
         names = [f"std:{name}" for name in standard_specs()]
         raise Problem(
             "unknown-file", f'the standard library has no "{text[4:]}"', did_you_mean(text, names, "see `pipeline std`")
@@ -57,7 +53,7 @@ def find_spec(scope: Scope, raw: str, place: SpecPlace) -> LoadedSpec:
 
 def _path_of(text: str, folder: Path) -> Path:
     if text.startswith("std:"):
-        return STANDARD_LIBRARY / f"{text[4:]}.toml"
+        return standard_specs().get(text[4:], STANDARD_LIBRARY / f"{text[4:]}.toml")
     return Path(shown_path(folder / text.replace("\\", "/")))
 
 

@@ -10,7 +10,7 @@ def build(step: StepBuilder) -> None:
     mode, items = mode_number(step), group_size(step, 256)
     planes, length, stride = lines_along(step, "axis")
     sizes = {"planes": planes, "length": length, "stride": stride}
-    step.program("correlate", ["../elements.cl", "../edges.cl", "correlate.cl"], SRC="{src.dtype}", DST="{dst.dtype}")
+    step.program("correlate", ["elements.cl", "edges.cl", "correlate.cl"], SRC="{src.dtype}", DST="{dst.dtype}")
     step.task(
         kernel="correlate_rows",
         when=step.value("stride == 1", **sizes),

@@ -26,7 +26,7 @@ def build(step: StepBuilder) -> None:
     step.task(name="keys", kernel="sort_keys", **launch, access={"keys": "write"})
     step.task(
         name="sort",
-        python="pipeline.std.algorithms:sort_lines",
+        python="pipeline.std.arrays.algorithms:sort_lines",
         on_device=True,
         when=size > 0 and length > 1,
         args={"keys": "keys", "length": length},

@@ -11,7 +11,7 @@ def build(step: StepBuilder) -> None:
     mode, items = mode_number(step), group_size(step, 256)
     planes, length, stride = lines_along(step, "axis")
     tile = 1024 if step.constant("src.dtype") in WIDE and has_little_local_memory(step) else 2048
-    files = ["../elements.cl", "../edges.cl", "extreme.cl"]
+    files = ["elements.cl", "edges.cl", "extreme.cl"]
     step.program("extreme", files, SRC="{src.dtype}", DST="{src.dtype}", ITEMS=items, TILE=tile)
     is_tiled = stride == 1 and length >= 64 and step.value(f"size <= {tile // 2}")
     step.task(

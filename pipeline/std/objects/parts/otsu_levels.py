@@ -14,7 +14,7 @@ _LARGEST_TABLE = 2**20
 def build(step: StepBuilder) -> None:
     source, target, size = step.constant("src.dtype"), step.constant("dst.dtype"), prod(step.shape("src"))
     is_narrow, levels, items = source in _LEVELS, _LEVELS.get(source, _LARGEST_TABLE), group_size(step, 256)
-    step.program("otsu", ["../elements.cl", "otsu.cl", "otsu_levels.cl"], SRC=source, DST=target, ITEMS=items)
+    step.program("otsu", ["elements.cl", "otsu.cl", "otsu_levels.cl"], SRC=source, DST=target, ITEMS=items)
     step.buffer("counts", dtype="uint32", shape=levels)
     step.buffer("sorted", like="src", shape=size)
     step.buffer("fits", dtype="int32", shape=1)

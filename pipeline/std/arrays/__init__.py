@@ -1,0 +1,1 @@
+"""Steps that order, sum up, multiply and rearrange arrays."""

@@ -1,0 +1,1 @@
+"""Steps that compute each element from its neighbourhood."""

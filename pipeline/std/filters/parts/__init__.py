@@ -1,0 +1,1 @@
+"""Specs that the filters use, and users do not."""

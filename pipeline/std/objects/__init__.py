@@ -1,0 +1,1 @@
+"""Steps that find and measure objects."""

@@ -1,0 +1,1 @@
+"""Specs that the steps for objects use, and users do not."""

@@ -1,1 +1,0 @@
-"""The inner parts of the library's steps."""
