@@ -36,6 +36,7 @@ class Operator:
 class Call:
     function: str
     operands: tuple[Syntax, ...]
+    keywords: tuple[tuple[str, Syntax], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,7 @@ class Attribute:
     base: Syntax
     name: str
     operands: tuple[Syntax, ...] | None = None
+    keywords: tuple[tuple[str, Syntax], ...] = ()
 
 
 Syntax: TypeAlias = Literal | Name | Operator | Call | Attribute
@@ -119,6 +121,8 @@ def nodes_in(root: Syntax) -> Iterator[Syntax]:
     pending = [root]
     while pending:
         yield (node := pending.pop())
+        if isinstance(node, Call | Attribute):
+            pending += [value for _, value in reversed(node.keywords)]
         if not isinstance(node, Literal | Name):
             pending += reversed(node.operands or ())
         if isinstance(node, Attribute):
@@ -172,6 +176,9 @@ def _assignment(statement: ast.stmt) -> AssignStatement:
         case ast.AugAssign(target, operator, value) if type(operator) in _SYMBOLS:
             left = _convert(target, 0)
             right = Operator(_SYMBOLS[type(operator)], (left, _convert(value, 1)))
+        case ast.AugAssign(target, ast.MatMult(), value):
+            left = _convert(target, 0)
+            right = Call("matmul", (left, _convert(value, 1)))
         case _:
             raise Problem(
                 "expression-syntax",
@@ -188,15 +195,23 @@ def _convert(node: ast.expr | None, depth: int) -> Syntax:
     def each(*nodes: ast.expr | None) -> tuple[Syntax, ...]:
         return tuple([_convert(child, depth + 1) for child in nodes])
 
+    def named(keywords: list[ast.keyword]) -> tuple[tuple[str, Syntax], ...]:
+        names = [keyword.arg or "" for keyword in keywords]
+        if "" in names or len(set(names)) < len(names):
+            raise Problem("expression-syntax", "a call names an argument twice, or uses **", "name each one once")
+        return tuple(zip(names, each(*(keyword.value for keyword in keywords)), strict=True))
+
     match node:
         case None:
             return Literal(None)
-        case ast.Constant(value) if not isinstance(value, bytes | complex):
+        case ast.Constant(value) if not isinstance(value, bytes):
             return Literal(bounded(value))
         case ast.Name(name):
             return Name(name)
         case ast.BinOp(left, operator, right) if type(operator) in _SYMBOLS:
             return Operator(_SYMBOLS[type(operator)], each(left, right))
+        case ast.BinOp(left, ast.MatMult(), right):
+            return Call("matmul", each(left, right))
         case ast.UnaryOp(unary, operand):
             return Operator(_SYMBOLS[type(unary)], each(operand))
         case ast.BoolOp(logical, values) if len(values) <= limits.EXPRESSION_DEPTH:
@@ -219,10 +234,10 @@ def _convert(node: ast.expr | None, depth: int) -> Syntax:
             return Operator("slice", each(start, stop, step))
         case ast.Attribute(base, name):
             return Attribute(each(base)[0], name)
-        case ast.Call(ast.Name(function), operands, []):
-            return Call(function, each(*operands))
-        case ast.Call(ast.Attribute(base, name), operands, []):
-            return Attribute(each(base)[0], name, each(*operands))
+        case ast.Call(ast.Name(function), operands, keywords):
+            return Call(function, each(*operands), named(keywords))
+        case ast.Call(ast.Attribute(base, name), operands, keywords):
+            return Attribute(each(base)[0], name, each(*operands), named(keywords))
     try:
         shown = _quoted(ast.unparse(node))
     except (RecursionError, ValueError):

@@ -26,6 +26,7 @@ BufferRole: TypeAlias = Literal[
     "declared",  # by a spec
     "list",  # a constant list in a statement
     "total",  # the result of a reduction within a statement
+    "value",  # what a function within a statement takes or gives
     "spare",  # the value of a statement that overlaps its own target
     "next",  # where a loop that runs on tiles puts a buffer's new values
     "verdict",  # what a check on the device has found

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from pipeline.diagnostics import Place, Problem
 from pipeline.expr import syntax as tree
-from pipeline.expr.functions import REDUCTIONS, shown
+from pipeline.expr.functions import FUNCTIONS, REDUCTIONS, shown
 from pipeline.expr.values import UNKNOWN, Late, Size, fold, is_list, kind_of
+from pipeline.frontend.resolve.compute.calls import ARRAY_NAMES, PROPERTIES, is_type_name
 from pipeline.frontend.resolve.compute.checks import Fault, read_verdict
+from pipeline.frontend.resolve.compute.functions import MODULES, lower_call
 from pipeline.frontend.resolve.compute.integer_faults import as_faults, wrong_elements
 from pipeline.frontend.resolve.compute.promotion import (
     ArrayValue,
@@ -29,18 +29,22 @@ from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined, known
 from pipeline.frontend.resolve.values.binding import Binder
 from pipeline.frontend.resolve.values.buffer_views import is_pending
-from pipeline.frontend.resolve.values.shapes import numbers_array, shape_text
+from pipeline.frontend.resolve.values.name_checks import check_call, check_names
+from pipeline.frontend.resolve.values.shapes import largest, numbers_array, shape_text
 from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir import operations as op
 from pipeline.ir.arrays import ArrayExpr, Map, Statement, ViewRead, loaded_views, maps_bottom_up
-from pipeline.ir.graph import Values
-from pipeline.ir.usage import host_values
+from pipeline.ir.graph import BufferRole, Values
+from pipeline.ir.rewrite import renamed
+from pipeline.ir.usage import host_values, uses
 from pipeline.ir.views import View, dense_strides, known_factor
 from pipeline.support.dtypes import C_NAMES, Numeric, Struct
 
 
 class ArrayBinder(Binder):
-    """Binds one statement. Reductions, and the assignment itself, add to `operations`."""
+    """Binds one statement. Its functions, and the assignment itself, add to `operations`."""
+
+    names = ARRAY_NAMES
 
     def __init__(
         self, scope: Scope, origin: op.Origin, place: SpecPlace, text: str, extra: Mapping[str, Any] | None = None
@@ -50,6 +54,49 @@ class ArrayBinder(Binder):
         self.text = text
         self.operations: list[op.Operation] = []
 
+    def bind(self, node: tree.Syntax) -> Any:
+        match node:
+            case tree.Call(function, operands, keywords) if function in MODULES:
+                positional = list(map(self._argument, operands))
+                on_host = function in FUNCTIONS and not keywords and not any(map(_holds_arrays, positional))
+                if on_host or (function in ("min", "max") and len(operands) > 1 and not keywords):
+                    check_call(node)
+                    return self.apply(function, list(map(self._as_value, operands, positional)))
+                return self.call(function, *positional, **{name: self._argument(one) for name, one in keywords})
+            case tree.Attribute(base, name, operands, keywords) if self.names.has(node):
+                if not isinstance(array := known(self.bind(base)), View | ArrayValue | tuple):
+                    raise Problem("unknown-attribute", f'only an array has "{name}"', "remove it")
+                if operands is None:
+                    return self.call(PROPERTIES[name], array)
+                if name not in MODULES:
+                    check_call(tree.Call(name, (base, *operands), keywords))
+                    return self.apply(name, [array, *map(self.bind, operands)])
+                positional = list(map(self._argument, operands))
+                if name in ("reshape", "transpose") and len(positional) > 1:
+                    positional = [_listed(positional)]
+                return self.call(name, array, *positional, **{key: self._argument(one) for key, one in keywords})
+        return super().bind(node)
+
+    def _argument(self, node: tree.Syntax) -> Any:
+        match node:
+            case tree.Literal(None):
+                return None
+            case tree.Name(name) if is_type_name(node) and not self.scope.names.kind_of(name):
+                return name
+            case tree.Operator("list", items):
+                return _listed(list(map(self._argument, items)))
+        return known(self.bind(node))
+
+    def _as_value(self, node: tree.Syntax, argument: Any) -> Any:
+        """What only an array function takes is bound again, to be refused."""
+        if is_type_name(node) and isinstance(argument, str):
+            check_names(self.scope, node, self.extra)
+        return self.bind(node) if argument is None or isinstance(argument, list) else argument
+
+    def call(self, function: str, /, *positional: Any, **keywords: Any) -> Any:
+        """One of the table's functions."""
+        return lower_call(self, function, positional, keywords)
+
     def apply(self, operation: str, operands: list[Any]) -> Any:
         if any(operand is UNKNOWN for operand in operands):
             raise Undetermined
@@ -57,7 +104,7 @@ class ArrayBinder(Binder):
         if not on_device and operation not in C_NAMES and not self._mixes_lists(operation, operands):
             return fold(operation, *operands)
         if operation in REDUCTIONS and len(operands) == 1:
-            return self._reduce(operation, as_array(self.operand(operands[0])))
+            return self.call(operation, operands[0])
         result = elementwise(operation, [self.operand(operand) for operand in operands])
         self._warn_of_wrapping(operation, result)
         self.held(result.scalar)
@@ -75,7 +122,7 @@ class ArrayBinder(Binder):
             return ArrayValue(ViewRead(view), UNKNOWN if bound.is_unknown else view.shape)
         if isinstance(bound, tuple):
             return self.operand(self._constant(bound))
-        if isinstance(bound, str) or is_list(bound):
+        if bound is None or isinstance(bound, str | list | complex) or is_list(bound):
             raise Problem("compute-type", "compute takes arrays, numbers and constant lists", "use one of those")
         return bound
 
@@ -128,23 +175,40 @@ class ArrayBinder(Binder):
         self.scope.findings.report(Problem("no-double", message, "cast with float32(x)"), self.place, "warning")
         return "float32"
 
-    def _reduce(self, reduction: str, array: ArrayValue) -> ArrayValue:
-        self._check(array, None)
-        scalar = array.scalar
-        if reduction in ("any", "all"):
-            result = "bool"
-        elif reduction in ("sum", "mean"):
-            result = getattr(np.ones(1, scalar), reduction)().dtype.name
-        else:
-            result = scalar
-        result = self.held(result)
-        sizes: Any = (UNKNOWN,) if array.shape is UNKNOWN else array.shape
-        if reduction in ("min", "max"):
-            sizes = tuple(fold("not_empty", size, reduction) for size in sizes)
-        value = converted(array, "float32" if result == "float16" else result)
-        total = self.scope.resolution.draft.temporary("total", Numeric(result), (1,), self.place)
-        self._emit(sizes, Statement(total, value, self.text, reduction))
-        return ArrayValue(ViewRead(total), (1,))
+    def array(self, bound: Any) -> ArrayValue:
+        """Any argument as an array. A number is one with no axes."""
+        return as_array(self.operand(bound))
+
+    def temporary(self, scalar: str, shape: tuple[Size, ...], role: BufferRole = "value") -> View:
+        """A contiguous buffer for this statement alone, with no defined contents."""
+        element, most = Numeric(scalar), tuple(map(largest, shape))
+        view = self.scope.resolution.draft.temporary(role, element, most, self.place)
+        return replace(view, shape=shape, strides=dense_strides(shape, element.itemsize))
+
+    def viewed(self, bound: Any) -> View:
+        """The value as a view of scalars, with any strides. Only a value that is no view yet is stored."""
+        array = self.array(bound)
+        if isinstance(array.term, ViewRead) and array.term.view.shape == known(array.shape):
+            return array.term.view
+        return self.stored(array)
+
+    def contiguous(self, bound: Any, scalar: str | None = None) -> View:
+        """The value as a contiguous view from the start of a buffer, to be read only. It is stored if it must be."""
+        array = self.array(bound)
+        if isinstance(array.term, ViewRead) and scalar in (None, array.scalar):
+            view = array.term.view
+            is_image = view.shape == known(array.shape) and self.scope.resolution.draft.buffers[view.buffer].image
+            if view.shape == array.shape and view.contiguous and view.offset == 0 and not is_image:
+                return view
+        return self.stored(array, scalar)
+
+    def stored(self, bound: Any, scalar: str | None = None) -> View:
+        """The value, cast to `scalar`, in a new temporary."""
+        array = self.array(bound)
+        view = self.temporary(self.held(scalar or array.scalar), known(array.shape))
+        self.check(array)
+        self.emit(view.shape, Statement(view, converted(array, view.scalar), self.text))
+        return view
 
     def faults(self, value: ArrayValue, target: View | None) -> list[Fault]:
         """What can be wrong with a value on its way to `target`, or into a reduction."""
@@ -167,13 +231,14 @@ class ArrayBinder(Binder):
         self.assign(verdict, elementwise("where", [earlier, earlier, found]))
         read_verdict(self.scope.resolution.draft, verdict, faults, self.origin, place)
 
-    def _check(self, value: ArrayValue, target: View | None) -> None:
+    def check(self, value: ArrayValue, target: View | None = None) -> None:
+        """Look for the faults of a value. Call it for each value that an emitted statement works out."""
         if faults := self.faults(value, target):
             checker = _Checker(self.scope, self.origin, self.place, f"check {self.text}")
             checker.check_on_device(faults, self.place)
             self.operations += checker.operations
 
-    def _emit(self, shape: tuple[Size, ...], statement: Statement) -> None:
+    def emit(self, shape: tuple[Size, ...], statement: Statement) -> None:
         compute = op.Compute(self.origin, shape, (statement,))
         for value in host_values(compute):
             self.scope.try_out(value)
@@ -198,16 +263,16 @@ class ArrayBinder(Binder):
             )
         term = converted(value, target.scalar)
         if isinstance(value, ArrayValue):
-            self._check(value, target)
+            self.check(value, target)
         shape = target.shape if is_unknown or not isinstance(value, ArrayValue) else _fit(self.scope, value, target)
-        if self._redirect_reduction(target, term):
+        if self._redirect_reduction(target, term) or self._redirect_value(target, term):
             return
         if not is_unknown and any(view.overlaps(target) and view != target for view in loaded_views(term)):
             # As in NumPy, the whole value is read before any of the target is written.
             spare = self._spare_like(target)
-            self._emit(shape, Statement(spare, term, self.text))
+            self.emit(shape, Statement(spare, term, self.text))
             shape, term = target.shape, ViewRead(spare)
-        self._emit(shape, Statement(target, term, self.text))
+        self.emit(shape, Statement(target, term, self.text))
 
     def _copied(self, target: View, source: View) -> bool:
         """Copy bytes where a kernel cannot: between structs, and to or from an image."""
@@ -234,9 +299,27 @@ class ArrayBinder(Binder):
             term = term.operands[0]
         if not isinstance(last, op.Compute) or target.size != 1 or term != ViewRead(last.statements[0].target):
             return False
+        if not last.statements[0].reduction:
+            return False
         del self.scope.resolution.draft.buffers[last.statements[0].target.buffer]
         self.operations.pop()
-        self._emit(last.shape, replace(last.statements[0], target=target))
+        self.emit(last.shape, replace(last.statements[0], target=target))
+        return True
+
+    def _redirect_value(self, target: View, term: ArrayExpr) -> bool:
+        """Let the function in `b = f(a)` write b itself, if its result is laid out as b and it makes no use of b."""
+        buffers = self.scope.resolution.draft.buffers
+        if not isinstance(term, ViewRead) or target.is_unknown or term.view.is_unknown or not self.operations:
+            return False
+        made, wanted = buffers[term.view.buffer], buffers[target.buffer]
+        if made.role != "value" or wanted.image or (made.element, made.nbytes) != (wanted.element, wanted.nbytes):
+            return False
+        if replace(term.view, buffer=target.buffer) != target or target != wanted.view:
+            return False
+        if any(use.buffer == target.buffer for operation in self.operations for use in uses(operation)):
+            return False
+        self.operations[:] = [renamed(operation, {made.name: wanted.name}) for operation in self.operations]
+        del buffers[made.name]
         return True
 
     def _spare_like(self, target: View) -> View:
@@ -251,6 +334,14 @@ class _Checker(ArrayBinder):
 
     def faults(self, value: ArrayValue, target: View | None) -> list[Fault]:
         return []
+
+
+def _holds_arrays(argument: Any) -> bool:
+    return isinstance(argument, View | ArrayValue | list)
+
+
+def _listed(items: list[Any]) -> Any:
+    return items if any(item is None or _holds_arrays(item) for item in items) else fold("list", *items)
 
 
 def _scalar_of(value: Operand) -> str:

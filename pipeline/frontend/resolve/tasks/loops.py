@@ -98,7 +98,7 @@ def _check_keys(scope: Scope, task: models.TaskTable, place: SpecPlace) -> None:
 
 def _values(scope: Scope, task: models.TaskTable, syntax: tree.Syntax, place: SpecPlace) -> Value:
     if isinstance(syntax, tree.Call) and syntax.function == "count":
-        if syntax.operands:
+        if syntax.operands or syntax.keywords:
             raise Problem("expression-syntax", "count takes no arguments", "write count(), which starts at 0")
         if task.until is None:
             raise Problem("missing-key", "a loop over count() never ends without until", "add until, or write range(n)")

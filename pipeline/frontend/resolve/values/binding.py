@@ -15,7 +15,7 @@ from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined
 from pipeline.frontend.resolve.values.buffer_views import shape_of, type_of, view_of
 from pipeline.frontend.resolve.values.indexing import Slice, indexed, reinterpreted
-from pipeline.frontend.resolve.values.name_checks import SHAPE_FACTS, check_attribute, check_call, check_names
+from pipeline.frontend.resolve.values.name_checks import ON_HOST, SHAPE_FACTS, check_attribute, check_call, check_names
 from pipeline.frontend.resolve.values.types import element_type
 from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir.target import Target
@@ -26,6 +26,8 @@ from pipeline.support.dtypes import ElementType, Numeric
 class Binder:
     """Binds an expression on the host. `extra` holds names that exist only here."""
 
+    names = ON_HOST
+
     def __init__(self, scope: Scope, place: SpecPlace, extra: Mapping[str, Any]) -> None:
         self.scope = scope
         self.place = place
@@ -33,7 +35,7 @@ class Binder:
 
     def bind_checked(self, node: tree.Syntax) -> Any:
         """Like `bind`, but a branch that is not taken must have known names too."""
-        check_names(self.scope, node, self.extra, self.place)
+        check_names(self.scope, node, self.extra, self.place, self.names)
         return self.bind(node)
 
     def bind(self, node: tree.Syntax) -> Any:
@@ -42,13 +44,15 @@ class Binder:
             case tree.Literal(value):
                 if value is None or value is ...:
                     raise Problem("expression-syntax", f"{value} is not a value", "use it only as an index")
+                if isinstance(value, complex) and self.names is ON_HOST:
+                    raise Problem("expression-syntax", f"{value} is not a real number", "use it in a compute task")
                 return value
             case tree.Name(name):
                 return self.extra[name] if name in self.extra else lookup(self.scope, name)
             case tree.Attribute():
                 return self._attribute(node)
             case tree.Call(function, operands):
-                check_call(function, len(operands))
+                check_call(node)
                 if function in LIST_FUNCTIONS:
                     values = self.folded(function, *map(self.on_host, operands))
                     return self.folded("listed", values) if function == "range" else values

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import keyword
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from pipeline.diagnostics import Problem, did_you_mean, listing
 from pipeline.expr.functions import CONSTANTS, FUNCTIONS
@@ -13,10 +14,29 @@ from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined
 from pipeline.frontend.spec import models
 from pipeline.frontend.spec.positions import SpecPlace
+from pipeline.support.dtypes import C_NAMES
 
 SHAPE_FACTS = ("shape", "size", "ndim")
 _FACTS = (*SHAPE_FACTS, "dtype")
 _DEVICE_FACTS = ("compute_units", "max_work_group_size", "local_mem_size")
+
+
+@dataclass(frozen=True)
+class ArrayNames:
+    """What array statements have beyond host expressions."""
+
+    TYPES: ClassVar = (*C_NAMES, "int", "float")  # an argument may be one of these, as in `zeros(3, float32)`
+    functions: frozenset[str] = frozenset()
+    methods: frozenset[str] = frozenset()
+    properties: frozenset[str] = frozenset()
+
+    def has(self, node: Call | Attribute) -> bool:
+        if isinstance(node, Call):
+            return node.function in self.functions
+        return node.name in (self.properties if node.operands is None else self.methods)
+
+
+ON_HOST = ArrayNames()
 
 
 def check_name(name: str) -> None:
@@ -25,10 +45,21 @@ def check_name(name: str) -> None:
         raise Problem("name-syntax", f'"{name}" cannot be used in an expression', remedy)
 
 
-def check_names(scope: Scope, syntax: Syntax, extra: Mapping[str, Any], place: SpecPlace | None = None) -> None:
+def check_names(
+    scope: Scope, syntax: Syntax, extra: Mapping[str, Any], place: SpecPlace | None = None, arrays: ArrayNames = ON_HOST
+) -> None:
     """Raises for an unknown name, function or attribute. With a `place`, other such names are reported too."""
-    names = dict.fromkeys(name for name in names_in(syntax) if name not in extra)
-    scope.names.used.update(names)
+    calls = [node for node in nodes_in(syntax) if isinstance(node, Call | Attribute)]
+    arguments = [
+        one for call in calls if arrays.has(call) for one in (*(call.operands or ()), *dict(call.keywords).values())
+    ]
+    types = {id(one) for one in arguments if isinstance(one, Name) and one.name in arrays.TYPES}
+    scope.names.used.update(name for name in names_in(syntax) if name not in extra)
+    names = dict.fromkeys(
+        node.name
+        for node in nodes_in(syntax)
+        if isinstance(node, Name) and node.name not in extra and id(node) not in types
+    )
     unknown = [name for name in names if scope.names.kind_of(name) is None and name not in (*CONSTANTS, "device")]
     if mistaken := [name for name in unknown if not scope.names.may_be_lost(name)]:
         for name in mistaken[:-1]:
@@ -37,12 +68,14 @@ def check_names(scope: Scope, syntax: Syntax, extra: Mapping[str, Any], place: S
         raise _unknown_name(scope, mistaken[-1])
     if unknown:
         raise Undetermined
-    for node in nodes_in(syntax):
+    for node in calls:
+        if arrays.has(node):
+            continue
         if isinstance(node, Call):
-            check_call(node.function, len(node.operands))
-        elif isinstance(node, Attribute):
+            check_call(node, arrays)
+        else:
             of_device = node.base == Name("device") and "device" not in extra and not scope.names.kind_of("device")
-            check_attribute(node, of_device)
+            check_attribute(node, of_device, arrays)
 
 
 def _unknown_name(scope: Scope, name: str) -> Problem:
@@ -68,30 +101,36 @@ def _loop_indices(tasks: Sequence[models.TaskTable]) -> Iterator[str]:
         yield from _loop_indices(task.body or ())
 
 
-def check_attribute(node: Attribute, of_device: bool) -> None:
+def check_attribute(node: Attribute, of_device: bool, arrays: ArrayNames = ON_HOST) -> None:
     """These are the language's only attributes; none is looked up on a Python object by a spec's own word."""
     owner, facts = ("device", _DEVICE_FACTS) if of_device else ("buffer", _FACTS)
-    is_view = not of_device and node.name == "view" and len(node.operands or ()) == 1
+    is_view = not of_device and node.name == "view" and len(node.operands or ()) == 1 and not node.keywords
     if is_view or (node.name in facts and node.operands is None):
         return
     otherwise = f"a {owner} has {listing(facts)}" + ("" if of_device else " and view('dtype')")
     remedy = otherwise if node.name in (*facts, "view") else did_you_mean(node.name, facts, otherwise)
-    if node.name in FUNCTIONS:
+    if node.name in FUNCTIONS or node.name in arrays.functions:
         remedy = f"call it as a function: {node.name}(...)"
     written = node.name if node.operands is None else f"{node.name}(...)"
     raise Problem("unknown-attribute", f'a {owner} has no "{written}"', remedy)
 
 
-def check_call(function: str, count: int) -> None:
+def check_call(call: Call, arrays: ArrayNames = ON_HOST) -> None:
+    function, count = call.function, len(call.operands)
     if function not in FUNCTIONS:
         alias = {"minimum": "min", "maximum": "max", "arctan2": "atan2", "power": "pow"}.get(function)
         if function == "count":
             remedy = 'write for = "t in count()" with until; to count what holds, use sum(...)'
             raise Problem("unknown-function", "count() can only be all that a loop runs over", remedy)
-        remedy = did_you_mean(function, FUNCTIONS, f"the functions are {listing(FUNCTIONS, 99)}")
+        names = list(dict.fromkeys([*FUNCTIONS, *sorted(arrays.functions)]))
+        more = "" if arrays.functions else "; a compute task has more"
+        remedy = did_you_mean(function, names, f"the functions are {listing(names, 999)}{more}")
         if function == "len":
             remedy = "use a.shape[0] for the rows of a buffer a, a.size for its elements, or a.ndim for its axes"
         raise Problem("unknown-function", f'unknown function "{function}"', f'use "{alias}"' if alias else remedy)
+    if call.keywords:
+        message = f'{function} takes no argument by name here, but is given "{call.keywords[0][0]}"'
+        raise Problem("expression-syntax", message, "give its arguments by position")
     _, fewest, most = FUNCTIONS[function]
     if not fewest <= count <= most:
         wanted = str(fewest) if fewest == most else f"{fewest} to {most}"

@@ -9,13 +9,28 @@ import numpy as np
 
 from pipeline.diagnostics import Problem
 from pipeline.expr.functions import shown
-from pipeline.expr.values import UNKNOWN, Size, describe
+from pipeline.expr.values import UNKNOWN, Apply, Size, describe, fold
 from pipeline.frontend.resolve.context.unknown import Undetermined
 from pipeline.support.dtypes import C_NAMES, Array, ElementType, Numeric
 
 
 def shape_text(shape: Sequence[Size]) -> str:
     return f"[{', '.join(describe(size) for size in shape)}]"
+
+
+def largest(size: Size) -> int:
+    """The most that a size can be on any pass."""
+    match size:
+        case int():
+            return size
+        case Apply("slice_length", (*_, whole)) | Apply("fitted", (_, whole)) | Apply("not_empty", (whole, _)):
+            return largest(whole)
+        case Apply("broadcast" | "+" | "*" as operation, operands):
+            return int(fold("max" if operation == "broadcast" else operation, *map(largest, operands)))
+    if size is UNKNOWN:
+        raise Undetermined
+    message = f"the size {describe(size)} is not known before the run"
+    raise Problem("not-constant", message, "assign the value to a slice of a buffer first")
 
 
 def less_lanes(shape: tuple[Size, ...], element: ElementType) -> tuple[Size, ...]:

@@ -1,0 +1,37 @@
+"""NumPy's functions of whole arrays. Each module has a `FUNCTIONS`, and is imported when a spec calls one of them.
+
+A function takes the `ArrayBinder`, and then its arguments under NumPy's names. It gives a `View` or an `ArrayValue`.
+An argument is a view, an `ArrayValue`, a host value, `None`, or a Python `list` if it is a list that holds arrays.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from typing import Any
+
+from pipeline.diagnostics import Problem
+
+_NAMES = {
+    "reductions": "sum mean min max any all"
+    # Scans, sorting and products
+    #
+    # Shapes
+    #
+    # Complex numbers and Fourier transforms
+}
+MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
+
+
+def lower_call(binder: Any, name: str, positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    from inspect import signature
+
+    function: Callable[..., Any] = import_module(f"{__name__}.{MODULES[name]}").FUNCTIONS[name]
+    wanted = signature(function)
+    try:
+        wanted.bind(binder, *positional, **keywords)
+    except TypeError as error:
+        parameters = [each.replace(annotation=each.empty) for each in list(wanted.parameters.values())[1:]]
+        usage = wanted.replace(parameters=parameters, return_annotation=wanted.empty)
+        raise Problem("argument-count", f"cannot call {name}: {error}", f"write {name}{usage}") from None
+    return function(binder, *positional, **keywords)

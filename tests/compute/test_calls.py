@@ -1,0 +1,41 @@
+"""Methods, keyword arguments, and calls that are wrong."""
+
+import numpy as np
+import pytest
+from compute.reference import results
+from support import write_spec
+
+import pipeline
+
+
+def errors_of(folder, statement):
+    spec = f"buffers.a = {{ dtype = 'int32', shape = [2, 3], fill = 'i + j' }}\ntasks = [{{ compute = '''{statement} ''' }}]"
+    return [found for found in pipeline.check(write_spec(folder, spec)) if found.severity == "error"]
+
+
+def test_a_method_is_its_function(tmp_path):
+    a = np.float32([[1.26, -2, 3], [4, 5, -6]])
+    total, named, clipped, positive = results(
+        tmp_path, ["(a * 2).max()", "min(a=a)", "a.clip(0, 4)", "max(a, 0)"], {"a": a}
+    )
+    assert (total.tolist(), named.tolist()) == ([10], [-6])
+    np.testing.assert_array_equal(clipped, a.clip(0, 4))
+    np.testing.assert_array_equal(positive, np.maximum(a, 0))
+
+
+@pytest.mark.parametrize(
+    ("value", "code", "words"),
+    [
+        ("sum(a, axes=0)", "argument-count", "unexpected keyword argument 'axes'"),
+        ("a.sum(a=a)", "argument-count", "multiple values"),
+        ("sqrt(x=a)", "expression-syntax", "no argument by name"),
+        ("sum(a, axis=0, axis=1)", "expression-syntax", "twice"),
+        ("a.sqrt()", "unknown-attribute", "sqrt(...)"),
+        ("a.size.sum()", "unknown-attribute", "only an array"),
+        ("max(a, float32)", "unknown-name", "float32"),
+    ],
+)
+def test_a_wrong_call_is_explained(tmp_path, value, code, words):
+    (found,) = errors_of(tmp_path, f"b = {value}")
+    assert found.code == code
+    assert words in f"{found.message} {found.help}"
