@@ -9,7 +9,8 @@ import pipeline
 
 
 def errors_of(folder, statement):
-    spec = f"buffers.a = {{ dtype = 'int32', shape = [2, 3], fill = 'i + j' }}\ntasks = [{{ compute = '''{statement} ''' }}]"
+    spec = "buffers.a = { dtype = 'int32', shape = [2, 3], fill = 'i + j' }\n"
+    spec += f"tasks = [{{ compute = '''{statement} ''' }}]"
     return [found for found in pipeline.check(write_spec(folder, spec)) if found.severity == "error"]
 
 
