@@ -15,3 +15,4 @@ ERRORS = 200
 FORMAT_WIDTH = 1000
 DIMENSIONS = 16
 BUFFER_BYTES = 1 << 60
+STEP_ELEMENTS = 2**31 - 2**20  # the library's kernels index with int, and the last work-group may reach past the end

@@ -22,7 +22,7 @@ from pipeline.frontend.resolve.context.scope import Caller, Scope
 from pipeline.frontend.resolve.declarations import close_scope, open_scope
 from pipeline.frontend.resolve.lints import warn_of_oddities
 from pipeline.frontend.resolve.request import Outcome, Request
-from pipeline.frontend.resolve.tasks.lowering import lower_tasks, operations_of
+from pipeline.frontend.resolve.tasks.lowering import lower_step, lower_tasks, operations_of
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Expectation, Graph, Task
 from pipeline.ir.target import DEFAULT_DEVICE, Target
@@ -54,6 +54,7 @@ def _resolve_once(path: Path, request: Request) -> Outcome:
 
 def _outcome(path: Path, resolution: Resolution) -> Outcome:
     findings, graph, batch = resolution.findings, None, None
+    resolution.lower_step = lower_step
     try:
         scope = open_scope(resolution, resolution.files.load(path), Caller())
         batch = _open_batch(scope)

@@ -13,7 +13,7 @@ from pipeline.frontend.resolve.context.resolution import Resolution, to_fixed_po
 from pipeline.frontend.resolve.context.scope import Caller
 from pipeline.frontend.resolve.declarations import close_scope, open_scope
 from pipeline.frontend.resolve.request import Request
-from pipeline.frontend.resolve.tasks.lowering import lower_tasks, operations_of
+from pipeline.frontend.resolve.tasks.lowering import lower_step, lower_tasks, operations_of
 from pipeline.frontend.resolve.values.given_paths import filled, has_braces
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Program
@@ -53,6 +53,7 @@ def survey_programs(path: Path, request: Request) -> list[SurveyedProgram]:
 
 
 def _survey(path: Path, resolution: Resolution) -> list[SurveyedProgram] | SpecError:
+    resolution.lower_step = lower_step
     try:
         scope = open_scope(resolution, resolution.files.load(path), Caller())
         root = op.Origin("", scope.place)

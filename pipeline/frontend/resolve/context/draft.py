@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 
 from pipeline.diagnostics import Place
 from pipeline.ir.graph import Buffer, BufferRole, Data, Program, VariableRole
@@ -21,6 +22,12 @@ class GraphDraft:
         self.variable_roles: dict[str, VariableRole] = {}
         self.short_names: dict[str, str] = {}
         self._numbers = itertools.count(1)
+        self._taken: Counter[str] = Counter()
+
+    def unique_name(self, name: str) -> str:
+        """The name, with a number from the second time that it is asked for."""
+        self._taken[name] += 1
+        return name if self._taken[name] == 1 else f"{name}_{self._taken[name]}"
 
     def fresh(self, role: VariableRole) -> str:
         """A variable's name that no spec can hold."""

@@ -14,6 +14,8 @@ from pipeline.frontend.resolve.context.spec_files import SpecFiles
 from pipeline.frontend.resolve.request import ArgumentVerdict, Request
 
 if TYPE_CHECKING:
+    from pipeline.frontend.resolve.context.scope import Scope
+    from pipeline.frontend.resolve.context.step_calls import LoweredStep, StepCall
     from pipeline.frontend.resolve.tasks.kernel_checks import LaunchCheck
 
 T = TypeVar("T")
@@ -29,6 +31,7 @@ class Resolution:
         self.files = SpecFiles()
         self.draft = GraphDraft()
         self.launch_checks: dict[str, LaunchCheck] = {}  # by task
+        self.lower_step: Callable[[Scope, StepCall], LoweredStep] | None = None  # set by whoever lowers tasks
         self.coverage: list[ArgumentVerdict] = []
 
 

@@ -17,6 +17,11 @@ def standard_specs() -> Mapping[str, Path]:
     return dict(sorted((path.stem, path) for path in STANDARD_LIBRARY.glob("*/*.toml")))
 
 
+def library_file(name: str, suffix: str) -> Path:
+    """A file of a step, by the step's name, or of a part, by its path within the library."""
+    return standard_specs().get(name, STANDARD_LIBRARY / name).with_suffix(suffix)
+
+
 def is_standard(path: Path) -> bool:
     return path.absolute().is_relative_to(STANDARD_LIBRARY.absolute())
 

@@ -11,6 +11,7 @@ from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.spec_files import STANDARD_LIBRARY
 from pipeline.frontend.resolve.context.unknown import Undetermined, known
 from pipeline.frontend.resolve.values.evaluation import evaluate, known_now
+from pipeline.ir.target import Target
 from pipeline.support.dtypes import Shape
 
 _HEADERS = STANDARD_LIBRARY / "headers"
@@ -35,6 +36,11 @@ class StepBuilder:
         self.is_refused = False
 
     # Reading
+
+    @property
+    def target(self) -> Target:
+        """The device that the step runs on. A check with no device gets a nominal one."""
+        return self._scope.resolution.devices.target(self._scope.caller.device) or Target()
 
     def value(self, expression: str, **names: Value) -> Value:
         """An expression over the step's params and buffers, and `names`. It may be late, or `UNKNOWN`."""
@@ -80,7 +86,7 @@ class StepBuilder:
         """As an entry of `_ensures`: the device tests it after the last task."""
         self.tables["params"]["_ensures"].append([condition, {"text": message}])
 
-    def program(self, name: str, files: Sequence[str], **defines: str | int) -> None:
+    def program(self, name: str, files: Sequence[str], options: str = "", **defines: str | int) -> None:
         """Each file lies beside the step's spec, or else in `std/headers/`."""
         paths = [
             re.sub("[{}]", r"\g<0>\g<0>", str(_HEADERS / file))  # a doubled brace is no hole
@@ -88,7 +94,7 @@ class StepBuilder:
             else file
             for file in files
         ]
-        self.tables["kernels"][name] = {"file": paths, "defines": defines}
+        self.tables["kernels"][name] = {"file": paths, "defines": defines, "options": options.split()}
 
     def buffer(self, name: str, **keys: Value) -> None:
         """Declare a buffer, or add keys to one that the step's spec declares."""

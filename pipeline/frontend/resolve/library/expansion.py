@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pipeline.expr.values import UNKNOWN
 from pipeline.frontend.resolve.context.scope import Caller, Scope
-from pipeline.frontend.resolve.context.spec_files import STANDARD_LIBRARY, standard_specs
+from pipeline.frontend.resolve.context.spec_files import STANDARD_LIBRARY, library_file
 from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.frontend.spec import models
 from pipeline.frontend.spec.loading import LoadedSpec
@@ -26,7 +26,7 @@ def step_module(spec: models.Spec) -> Path | None:
         or not (found := _MODULE.fullmatch(spec.tasks[0].use or ""))
     ):
         return None
-    module = standard_specs().get(found[1], STANDARD_LIBRARY / found[1]).with_suffix(".py")
+    module = library_file(found[1], ".py")
     return module if module.is_file() and module.with_suffix(".toml").is_file() else None
 
 

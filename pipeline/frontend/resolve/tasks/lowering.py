@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from pipeline.diagnostics import Problem, did_you_mean, listing
 from pipeline.expr.syntax import LineProblem
@@ -23,6 +24,9 @@ from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Task
 from pipeline.ir.target import DEFAULT_DEVICE
+
+if TYPE_CHECKING:
+    from pipeline.frontend.resolve.context.step_calls import LoweredStep, StepCall
 
 _ASSIGNED = re.compile(r"(?:^|;)[ \t]*(\w+)[ \t]*=", re.MULTILINE)
 _RACES = {"race", "data-race"}  # `check`'s name and the sanitizer's for one mistake
@@ -148,6 +152,15 @@ def _lower_kind(
     with loop.inside():
         body += lower_tasks(scope, task.body or (), place / "body", loop.body_origin)
         return [loop.finish(operations_of(body))]
+
+
+def lower_step(scope: Scope, call: StepCall) -> LoweredStep:
+    from pipeline.frontend.resolve.tasks.step_calls import expand_step
+
+    def lower_body(inner: Scope, origin: op.Origin) -> list[op.Operation]:
+        return operations_of(lower_tasks(inner, inner.spec.tasks, inner.place / "tasks", origin))
+
+    return expand_step(scope, call, lower_body)
 
 
 def operations_of(tasks: Sequence[Task]) -> list[op.Operation]:

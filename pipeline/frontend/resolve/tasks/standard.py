@@ -15,10 +15,9 @@ from pipeline.frontend.resolve.values.binding import lookup
 from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir import operations as op
 from pipeline.ir.views import View
+from pipeline.support import limits
 from pipeline.support.dtypes import ElementType, Numeric
 
-# The library's kernels index with int, and the last work-group may reach past the end.
-_MOST_ELEMENTS = 2**31 - 2**20
 # The param by which a step says that it works in float64 for the types that it is given.
 _WANTS_DOUBLE = "_wants_double"
 
@@ -40,8 +39,8 @@ def check_standard_buffers(scope: Scope, name: str, views: Mapping[str, View], p
     for argument, view in views.items():
         held = scope.short_name(view.buffer)
         check_standard_type(scope, name, held, view.element, place / argument)
-        if isinstance(view.size, int) and view.size > _MOST_ELEMENTS:
-            message = f'{name} takes up to {_MOST_ELEMENTS:,} elements, but "{held}" has {view.size:,}'
+        if isinstance(view.size, int) and view.size > limits.STEP_ELEMENTS:
+            message = f'{name} takes up to {limits.STEP_ELEMENTS:,} elements, but "{held}" has {view.size:,}'
             raise Problem("limit", message, "work on a part at a time", place=place / argument)
 
 

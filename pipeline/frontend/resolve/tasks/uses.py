@@ -91,15 +91,8 @@ def close_use(
         warn_of_lost_precision(inner, place / "use")
 
     written = {use.buffer for operation in body for use in uses(operation) if use.writes}
-    # Data that nothing changes is uploaded once, not on every pass. An output may become the caller's to change.
-    changing = written | {inner.prefix + name for name in args}
-    for start in starts:
-        if isinstance(start, op.Upload) and start.view.buffer not in changing and not scope.findings.dormant:
-            scope.resolution.draft.constants.append(
-                replace(start, origin=op.Origin(start.origin.name, start.origin.place, device=origin.device))
-            )
-        else:
-            operations.append(start)
+    # An output may become the caller's to change.
+    operations += on_every_pass(scope, starts, written | {inner.prefix + name for name in args}, origin)
     outputs = {
         name: scope.findings.attempt(place / "args" / name, _output, scope, inner, name, args[name], origin, place)
         for name, model in inner.spec.buffers.items()
@@ -112,6 +105,21 @@ def close_use(
         remedy = "make the count an output too, and set rows in this spec"
         scope.findings.report(Problem("rows-dropped", message, remedy), place / "args" / name, "warning")
     return connected(scope, inner, inputs, outputs, written, operations + body, origin, place / "args")
+
+
+def on_every_pass(
+    scope: Scope, starts: list[op.Operation], changing: set[str], origin: op.Origin
+) -> list[op.Operation]:
+    """The `starts` that come before a used spec's tasks. Data that nothing changes is uploaded once instead."""
+    repeated = []
+    for start in starts:
+        if isinstance(start, op.Upload) and start.view.buffer not in changing and not scope.findings.dormant:
+            scope.resolution.draft.constants.append(
+                replace(start, origin=op.Origin(start.origin.name, start.origin.place, device=origin.device))
+            )
+        else:
+            repeated.append(start)
+    return repeated
 
 
 def _check_arguments(scope: Scope, loaded: LoadedSpec, args: dict[str, Any], place: SpecPlace) -> None:

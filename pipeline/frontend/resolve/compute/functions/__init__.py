@@ -13,8 +13,9 @@ from typing import Any
 from pipeline.diagnostics import Problem
 
 _NAMES = {
-    "reductions": "sum mean min max any all"
+    "reductions": "sum mean min max any all",
     # Scans, sorting and products
+    "ordering": "cumsum",
     #
     # Shapes
     #

@@ -1,0 +1,53 @@
+"""Let a function of an array statement use a step of the standard library."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from pipeline.diagnostics import Problem
+from pipeline.expr.values import Value
+from pipeline.frontend.resolve.context.step_calls import StepCall
+from pipeline.frontend.resolve.context.unknown import known
+from pipeline.frontend.resolve.values.evaluation import known_now
+from pipeline.ir.views import View, dense_strides
+from pipeline.support import limits
+
+if TYPE_CHECKING:
+    from pipeline.frontend.resolve.compute.statements import ArrayBinder
+
+
+def use_step(
+    binder: ArrayBinder,
+    function: str,
+    step: str,
+    inputs: Mapping[str, Any],
+    params: Mapping[str, Value],
+    outputs: tuple[str, ...] = ("dst",),
+) -> list[View]:
+    """Add the operations of a step, such as "sort" or "arrays/parts/lines", and give its outputs.
+
+    `inputs` are any array values, which the step must not write. `params` may set private ones, such as `_type`.
+    """
+    views = {name: _input(binder, function, value) for name, value in inputs.items()}
+    lower = binder.scope.resolution.lower_step
+    assert lower is not None
+    lowered = lower(binder.scope, StepCall(step, views, params, outputs, binder.origin, binder.place))
+    binder.operations += lowered.operations
+    return lowered.outputs
+
+
+def reshaped(view: View, shape: tuple[int, ...]) -> View:
+    """A contiguous view with another shape."""
+    return replace(view, shape=shape, strides=dense_strides(shape, view.element.itemsize))
+
+
+def _input(binder: ArrayBinder, function: str, value: Any) -> View:
+    array = binder.array(value)
+    shape = tuple(known_now(known(size), f"the shape of what {function} is given") for size in known(array.shape))
+    view = reshaped(binder.contiguous(array), shape or (1,))
+    if isinstance(view.size, int) and view.size > limits.STEP_ELEMENTS:
+        message = f"{function} takes up to {limits.STEP_ELEMENTS:,} elements, but is given {view.size:,}"
+        raise Problem("limit", message, "work on a part at a time")
+    return view
