@@ -114,6 +114,23 @@ def _size(value: Size) -> Size:
     return value
 
 
+def upper_bound(size: Size) -> int | None:
+    """The most that an array's size can be during the run, if its form shows that."""
+    if not isinstance(size, Apply):
+        return size if isinstance(size, int) else None
+    operation, bounds = size.operation, [upper_bound(operand) for operand in size.operands]
+    if operation in ("slice_length", "fitted"):
+        return bounds[-1]
+    if operation == "not_empty":
+        return bounds[0]
+    known = [bound for bound in bounds if bound is not None and bound >= 0]
+    if operation in ("broadcast", "max", "+", "*") and len(known) == len(bounds):
+        return max(known) if operation in ("broadcast", "max") else int(_apply(operation, *known))
+    if operation in ("-", "//") and isinstance(size.operands[1], int) and size.operands[1] > 0 and known[1:]:
+        return max(0, int(_apply(operation, *known)))
+    return None
+
+
 def both(first: Value, second: Value) -> Value:
     """Two conditions as one."""
     return first if second is True else fold("and", first, second)

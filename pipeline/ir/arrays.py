@@ -55,13 +55,18 @@ ArrayExpr: TypeAlias = ViewRead | Host | Position | Map
 
 @dataclass(frozen=True, slots=True)
 class Statement:
-    """`target = value`, or with `reduction`, `target = reduction(value)` accumulated in the value's type."""
+    """`target = value`, or with `reduction`, `target = reduction(value)` accumulated in the value's type.
+
+    The target of a reduction along `axes` has the operation's shape, with 1 for each of those.
+    """
 
     target: View
     value: ArrayExpr
     text: str
     reduction: str | None = None
     stored: bool = True  # False where only later statements of the same kernel want the value
+    axes: tuple[int, ...] | None = None  # in rising order; None reduces everything into one element
+    ddof: Value = 0  # what "var" and "std" take from the count
 
 
 def leaves(term: ArrayExpr) -> Iterator[ViewRead | Host | Position]:

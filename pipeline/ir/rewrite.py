@@ -60,7 +60,10 @@ def _rewritten(operation: op.Operation, view: Callable[[View], View], value: Cal
             launched = op.Range(values(old.sizes), values(old.local), values(old.offset), old.in_groups)
             return replace(operation, arguments=tuple(map(argument, arguments)), range=launched)
         case op.Compute(shape=shape, statements=statements):
-            changed = [replace(old, target=view(old.target), value=with_leaves(old.value, leaf)) for old in statements]
+            changed = [
+                replace(old, target=view(old.target), value=with_leaves(old.value, leaf), ddof=value(old.ddof))
+                for old in statements
+            ]
             return replace(operation, shape=tuple(map(value, shape)), statements=tuple(changed))
         case op.Fill() | op.Upload() | op.Download():
             return replace(operation, view=view(operation.view))

@@ -102,7 +102,7 @@ def host_values(operation: op.Operation) -> Iterator[Value]:
         case op.Compute(shape=shape, statements=statements):
             yield from shape
             for statement in statements:
-                yield from statement.target.sizes
+                yield from (*statement.target.sizes, statement.ddof)
                 for leaf in leaves(statement.value):
                     if isinstance(leaf, ViewRead):
                         yield from leaf.view.sizes

@@ -2,24 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from pipeline.expr.values import Late, Size, Value, ceil_div, fold
 from pipeline.ir import operations as op
 from pipeline.ir.arrays import ArrayExpr, Host, Map, Position, Statement, ViewRead, maps_bottom_up
 from pipeline.ir.kernels import Parameter
 from pipeline.ir.target import Target
 from pipeline.ir.views import View
-from pipeline.planner.codegen.space import Strided, in_elements, index_space
-from pipeline.planner.codegen.templates import (
-    Formal,
-    Given,
-    Instruction,
-    KernelTemplate,
-    StridedAddress,
-    Total,
-    held_as,
-)
+from pipeline.planner.codegen.space import IndexSpace, Strided, in_elements
+from pipeline.planner.codegen.templates import Formal, Given, Instruction, KernelTemplate, StridedAddress, held_as
 from pipeline.support.dtypes import Numeric
 
 _MOST_VALUE_ARGUMENTS = 64
@@ -27,21 +17,11 @@ _MOST_VALUE_ARGUMENTS = 64
 _WANTS_LITERAL = ("floor_divide", "remainder", "power", "left_shift", "right_shift")
 
 
-class LaunchShape(NamedTuple):
-    """How a kernel is launched. Only a kernel that reduces has a fixed number of `groups`."""
-
-    group: int
-    groups: int | None = None
-    elements: Size | None = None  # what a mean divides by, in the kernel that finishes it
-    in_vectors: bool = True
-
-
 class KernelBinder:
     """Call `template` first, and once."""
 
-    def __init__(self, compute: op.Compute, target: Target, shape: LaunchShape) -> None:
-        self.space = index_space(compute, target, shape.in_vectors)
-        self._compute, self._target, self._shape = compute, target, shape
+    def __init__(self, compute: op.Compute, target: Target, space: IndexSpace) -> None:
+        self._compute, self._target, self.space = compute, target, space
         self._pointers: dict[View, str] = {}
         self._read: set[str] = set()
         self._written: set[str] = set()
@@ -55,25 +35,24 @@ class KernelBinder:
         items = self._size("items", self.space.items)
         in_vectors = (*sizes[:-1], ceil_div(sizes[-1], width))
         inner = tuple(self._size(("size", axis), size) for axis, size in enumerate(in_vectors) if axis)
-        is_whole = width == 1 or (isinstance(sizes[-1], int) and sizes[-1] % width == 0)
-        row = None if is_whole else self._size("row", sizes[-1])
-        reductions: list[Statement] = []
+        row = self._ragged_row()
         for statement in self._compute.statements:
-            value, target = self._value(statement.value), statement.target
-            if statement.reduction:
-                self._add(Instruction("accumulate", statement.value.scalar, (value,), len(reductions)))
-                reductions.append(statement)
-                continue
-            self._held[target] = value
-            self._known.clear()
-            if statement.stored:
-                pointer = self._pointer(target, self._written)
-                self._add(Instruction("store", target.scalar, (value,), pointer, self._address(target)))
-        totals = tuple(map(self._total, reductions))
-        group = self._shape.group if totals else None
+            self._assignment(statement)
         return KernelTemplate(
-            self._formals(), self.space.index_type, width, items, inner, row, tuple(self._instructions), totals, group
+            self._formals(), self.space.index_type, width, items, inner, row, tuple(self._instructions)
         )
+
+    def _ragged_row(self) -> Given | None:
+        row, width = self.space.sizes[-1], self.space.width
+        return None if width == 1 or (isinstance(row, int) and row % width == 0) else self._size("row", row)
+
+    def _assignment(self, statement: Statement) -> None:
+        value, target = self._value(statement.value), statement.target
+        self._held[target] = value
+        self._known.clear()
+        if statement.stored:
+            pointer = self._pointer(target, self._written)
+            self._add(Instruction("store", target.scalar, (value,), pointer, self._address(target)))
 
     def parameters(self) -> tuple[Parameter, ...]:
         pointers = []
@@ -131,16 +110,6 @@ class KernelBinder:
         offset = in_elements(strided.offset, strided) if isinstance(strided, View) else 0
         steps = (self._size((strided, axis), step) for axis, step in enumerate(self.space.steps[strided]))
         return StridedAddress(self._size((strided, "offset"), offset), tuple(steps))
-
-    def _total(self, statement: Statement) -> Total:
-        assert statement.reduction
-        target, scalar = statement.target, held_as(statement.value.scalar, self._target.has_double)
-        offset = divisor = None
-        if self._shape.elements is not None:
-            offset = self._size((target, "result"), in_elements(target.offset, target))
-            if statement.reduction == "mean":
-                divisor = self._argument(("count", scalar), fold("float", self._shape.elements), scalar)
-        return Total(statement.reduction, scalar, target.scalar, self._pointer(target, self._written), offset, divisor)
 
     # Instructions
 

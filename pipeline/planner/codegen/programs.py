@@ -25,7 +25,7 @@ def program_of(name: str, origin: Origin, target: Target, templates: Mapping[str
 
     @once
     def module() -> Module:
-        from pipeline.planner.codegen.kernels import lower_templates
+        from pipeline.planner.codegen.lowering import lower_templates
 
         return lower_templates(templates, traits)
 
@@ -51,5 +51,5 @@ def _options(target: Target) -> tuple[str, ...]:
 def _generator_identity() -> str:
     """Changes with the code that lowers or prints a template."""
     package = Path(__file__).parents[2]
-    files = [package / "support/dtypes.py", *package.glob("planner/codegen/*.py"), *package.glob("ir/kernel/*.py")]
+    files = [package / "support/dtypes.py", *package.glob("planner/codegen/**/*.py"), *package.glob("ir/kernel/*.py")]
     return cache.key_of(*(file.read_bytes() for file in sorted(files)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -40,6 +41,13 @@ def in_elements(nbytes: Size, view: View) -> Size:
 
 
 def index_space(compute: op.Compute, target: Target, in_vectors: bool) -> IndexSpace:
+    sizes, steps = collapsed(compute.shape, steps_of(compute))
+    width = vector_width(sizes[-1], steps, target) if in_vectors else 1
+    return IndexSpace(sizes, steps, width, index_type(product(sizes), steps))
+
+
+def steps_of(compute: op.Compute) -> dict[Strided, tuple[Size, ...]]:
+    """How all that the statements touch moves along the operation's axes, the targets of reductions aside."""
     steps: dict[Strided, tuple[Size, ...]] = {}
     assigned: set[View] = set()
     for statement in compute.statements:
@@ -47,29 +55,30 @@ def index_space(compute: op.Compute, target: Target, in_vectors: bool) -> IndexS
             if isinstance(leaf, Position):
                 steps[leaf] = tuple(int(axis == leaf.axis) for axis in range(len(compute.shape)))
             elif isinstance(leaf, ViewRead) and leaf.view not in assigned:
-                steps[leaf.view] = _broadcast_steps(leaf.view, compute.shape)
+                steps[leaf.view] = broadcast_steps(leaf.view, compute.shape)
         if not statement.reduction:
             assigned.add(statement.target)
             if statement.stored:
-                steps[statement.target] = _broadcast_steps(statement.target, compute.shape)
-    sizes, steps = _collapsed(compute.shape, steps)
+                steps[statement.target] = broadcast_steps(statement.target, compute.shape)
+    return steps
 
-    views = [strided for strided in steps if isinstance(strided, View)]
+
+def vector_width(row: Size, steps: dict[Strided, tuple[Size, ...]], target: Target) -> int:
     width = 1
-    if in_vectors and all(along[-1] in (0, 1) for along in steps.values()):
-        widest = max((view.element.itemsize for view in views), default=4)
+    if all(along[-1] in (0, 1) for along in steps.values()):
+        widest = max((view.element.itemsize for view in steps if isinstance(view, View)), default=4)
         width = max(4, min(16, target.vector_width)) if target.is_cpu else _GPU_ACCESS_BYTES // widest
-    while isinstance(sizes[-1], int) and width > max(1, sizes[-1]):
+    while isinstance(row, int) and width > max(1, row):
         width //= 2
-    count = product(sizes)
-    narrow = (
-        isinstance(count, int)
-        and max([count, *(view.span[1] // view.element.itemsize for view in views)]) < _NARROW_INDEX
-    )
-    return IndexSpace(sizes, steps, width, "int32" if narrow else "int64")
+    return width
 
 
-def _broadcast_steps(view: View, shape: tuple[Size, ...]) -> tuple[Size, ...]:
+def index_type(count: Size, touched: Collection[Strided]) -> str:
+    ends = [view.span[1] // view.element.itemsize for view in touched if isinstance(view, View)]
+    return "int32" if isinstance(count, int) and max([count, *ends]) < _NARROW_INDEX else "int64"
+
+
+def broadcast_steps(view: View, shape: tuple[Size, ...]) -> tuple[Size, ...]:
     steps: list[Size] = [0] * (len(shape) - len(view.shape))
     for size, stride, whole in zip(view.shape, view.strides, shape[len(steps) :], strict=True):
         step = in_elements(stride, view)
@@ -86,7 +95,7 @@ def _is_always(whole: Size, size: Size) -> bool:
     return whole == size
 
 
-def _collapsed(
+def collapsed(
     shape: tuple[Size, ...], steps: dict[Strided, tuple[Size, ...]]
 ) -> tuple[tuple[Size, ...], dict[Strided, tuple[Size, ...]]]:
     sizes: list[Size] = []

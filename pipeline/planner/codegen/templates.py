@@ -26,7 +26,7 @@ class Instruction(NamedTuple):
 
     - "host" gives `given`, and "position" gives `address`;
     - "load" and "store" reach `address` of the pointer `given`;
-    - "accumulate" adds to the total whose number is `given`.
+    - "total", in a sweep, gives the result of the reduction whose number is `given`.
     """
 
     operation: str
@@ -42,9 +42,29 @@ class Total(NamedTuple):
     reduction: str
     scalar: str
     result: str
-    pointer: str
-    offset: Given | None  # None if each group stores a part
-    divisor: Given | None
+    operands: tuple[int, ...]  # the instructions that give an element and, for argmin and argmax, its index
+    parts: tuple[str, ...]  # where a split reduction keeps each field of its state
+    pointer: str | None = None  # None in the kernel that stores the parts
+    address: StridedAddress = StridedAddress(0, ())
+    divisor: Given | None = None
+
+
+class Reducing(NamedTuple):
+    """How a kernel's reductions are shared out. The axes are `kept` and then `reduced`, or with `across`, the reverse.
+
+    So the vectors lie along a reduced axis, or with `across`, each holds several results.
+    """
+
+    totals: tuple[Total, ...]
+    kept: tuple[Given, ...]  # sizes in elements
+    reduced: tuple[Given, ...]
+    across: bool
+    group: int
+    lanes: Given  # how many work-items of a group share a result
+    lanes_adjacent: bool  # or else neighbouring work-items have neighbouring results
+    shares: Given  # how many groups, or on a CPU jobs, share the elements of a result
+    parts: Given | None  # how many there are to combine, in the kernel that does so
+    sweep: tuple[Instruction, ...]  # for each element, once the results are known
 
 
 class Formal(NamedTuple):
@@ -65,8 +85,7 @@ class KernelTemplate(NamedTuple):
     inner_sizes: tuple[Given, ...]  # of every axis but the first, the last in vectors
     ragged_row: Given | None  # the last axis in elements, unless it is sure to be whole vectors
     instructions: tuple[Instruction, ...]
-    totals: tuple[Total, ...]
-    group: int | None  # its size, where the code depends on it
+    reducing: Reducing | None = None  # it then stands in for `items` and `inner_sizes`
 
     def name(self) -> str:
         return "compute_" + hashlib.sha1(repr(self).encode()).hexdigest()[:16]
@@ -78,6 +97,15 @@ class DeviceTraits(NamedTuple):
     is_cpu: bool
     has_double: bool
     address_bits: int
+
+
+def part_scalars(reduction: str, scalar: str, index_type: str) -> tuple[str, ...]:
+    """The types of the fields in which a reduction hands on what it knows of some elements."""
+    if reduction in ("var", "std"):
+        return (index_type, scalar, scalar, scalar)
+    if reduction == "nanmean":
+        return (index_type, scalar)
+    return (scalar, index_type) if reduction in ("argmin", "argmax") else (scalar,)
 
 
 def held_as(scalar: str, has_double: bool) -> str:

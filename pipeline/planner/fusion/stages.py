@@ -132,15 +132,16 @@ def _of_launch(launch: op.Launch, draft: Draft) -> Stage:
 
 
 def _of_statements(compute: op.Compute, draft: Draft) -> Stage:
-    from pipeline.planner.codegen.binding import KernelBinder, LaunchShape  # a spec with no statement does without
+    from pipeline.planner.codegen.binding import KernelBinder  # a spec with no statement does without
     from pipeline.planner.codegen.programs import program_of
+    from pipeline.planner.codegen.space import index_space
 
     if any(statement.reduction for statement in compute.statements):
         raise Refusal("the statement is a reduction")
     if not all(isinstance(size, int) for size in compute.shape):
         raise Refusal("the statement's shape is not known before the run")
     target, sizes = draft.targets[compute.origin.device], (prod(_integers(compute.shape)),)
-    binder = KernelBinder(compute, target, LaunchShape(1, in_vectors=False))
+    binder = KernelBinder(compute, target, index_space(compute, target, in_vectors=False))
     template = binder.template()
     kernel = Kernel(template.name(), binder.parameters())
     texts = tuple(dict.fromkeys(statement.text for statement in compute.statements))

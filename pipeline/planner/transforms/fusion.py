@@ -31,6 +31,7 @@ class _FusionGroup:
     views: set[View] = field(default_factory=set)
     written: set[View] = field(default_factory=set)
     reduced: set[View] = field(default_factory=set)
+    axes: set[tuple[int, ...] | None] = field(default_factory=set)  # of its reductions: one kernel has one choice
 
     @staticmethod
     def of(number: int, operation: op.Operation) -> _FusionGroup:
@@ -38,6 +39,8 @@ class _FusionGroup:
         for statement in operation.statements if isinstance(operation, op.Compute) else ():
             group.views.update([statement.target, *loaded_views(statement.value)])
             (group.reduced if statement.reduction else group.written).add(statement.target)
+            if statement.reduction:
+                group.axes.add(statement.axes)
         return group
 
     def can_take(self, other: _FusionGroup) -> bool:
@@ -50,6 +53,7 @@ class _FusionGroup:
             and len(self.members) + len(other.members) <= _MOST_STATEMENTS
             and len(self.views | other.views) <= _MOST_VIEWS
             and len(self.reduced) + len(other.reduced) <= _MOST_REDUCTIONS
+            and len(self.axes | other.axes) <= 1
             and self._leaves_alone(other)
             and other._leaves_alone(self)
         )
@@ -69,6 +73,7 @@ class _FusionGroup:
         self.views |= other.views
         self.written |= other.written
         self.reduced |= other.reduced
+        self.axes |= other.axes
 
 
 def fuse(draft: Draft) -> Draft:
