@@ -116,18 +116,14 @@ def _size(value: Size) -> Size:
 
 def upper_bound(size: Size) -> int | None:
     """The most that an array's size can be during the run, if its form shows that."""
-    if not isinstance(size, Apply):
-        return size if isinstance(size, int) else None
-    operation, bounds = size.operation, [upper_bound(operand) for operand in size.operands]
-    if operation in ("slice_length", "fitted"):
-        return bounds[-1]
-    if operation == "not_empty":
-        return bounds[0]
-    known = [bound for bound in bounds if bound is not None and bound >= 0]
-    if operation in ("broadcast", "max", "+", "*") and len(known) == len(bounds):
-        return max(known) if operation in ("broadcast", "max") else int(_apply(operation, *known))
-    if operation in ("-", "//") and isinstance(size.operands[1], int) and size.operands[1] > 0 and known[1:]:
-        return max(0, int(_apply(operation, *known)))
+    match size:
+        case int():
+            return size
+        case Apply("slice_length", (*_, whole)) | Apply("fitted", (_, whole)) | Apply("not_empty", (whole, _)):
+            return upper_bound(whole)
+        case Apply("broadcast" | "+" | "*" as operation, operands):
+            bounds = list(map(upper_bound, operands))
+            return None if None in bounds else int(fold("max" if operation == "broadcast" else operation, *bounds))
     return None
 
 

@@ -23,7 +23,7 @@ from pipeline.frontend.resolve.compute.promotion import (
     elementwise,
     is_float,
 )
-from pipeline.frontend.resolve.compute.targets import declare_from_value
+from pipeline.frontend.resolve.compute.targets import declare_from_value, place_of_result
 from pipeline.frontend.resolve.compute.wrapping import Intervals, can_wrap
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined, known
@@ -297,13 +297,11 @@ class ArrayBinder(Binder):
         # A half is added up as a float, and must be rounded before it is cast.
         if isinstance(term, Map) and term.operation == "cast" and term.operands[0].scalar != "float16":
             term = term.operands[0]
-        if not isinstance(last, op.Compute) or target.size != 1 or term != ViewRead(last.statements[0].target):
-            return False
-        if not last.statements[0].reduction:
+        if not isinstance(last, op.Compute) or (place := place_of_result(last, term, target)) is None:
             return False
         del self.scope.resolution.draft.buffers[last.statements[0].target.buffer]
         self.operations.pop()
-        self.emit(last.shape, replace(last.statements[0], target=target))
+        self.emit(last.shape, replace(last.statements[0], target=place))
         return True
 
     def _redirect_value(self, target: View, term: ArrayExpr) -> bool:

@@ -1,6 +1,8 @@
-"""Buffers that take their type and shape from the first value assigned to them."""
+"""Targets that take their type and shape from their first value, and those that a reduction writes itself."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 from pipeline.diagnostics import Problem
 from pipeline.expr.values import UNKNOWN, Late, Size
@@ -9,6 +11,10 @@ from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined
 from pipeline.frontend.resolve.values.shapes import less_lanes
 from pipeline.frontend.spec.positions import SpecPlace
+from pipeline.ir import operations as op
+from pipeline.ir.arrays import ArrayExpr, ViewRead
+from pipeline.ir.usage import uses
+from pipeline.ir.views import View
 from pipeline.support.dtypes import ElementType, host_layout
 
 
@@ -36,3 +42,28 @@ def declare_from_value(
     if declared is not None and declared != element:
         shape = less_lanes(shape + host_layout(element, ())[1], declared)
     known[Key("shape", name)] = shape
+
+
+def place_of_result(compute: op.Compute, term: ArrayExpr, target: View) -> View | None:
+    """`target` as the target of the operation's reduction, if `term` is just its result and can go straight there."""
+    statement = compute.statements[0]
+    total = statement.target
+    if not statement.reduction or not isinstance(term, ViewRead) or term.view.buffer != total.buffer:
+        return None
+    result = term.view
+    if (result.element, result.offset, _long_axes(result)) != (total.element, total.offset, _long_axes(total)):
+        return None
+    if statement.axes is None:
+        return target if target.size == 1 else None
+    ndim = max(len(result.shape), len(target.shape))
+    if target.is_unknown or len({(1,) * (ndim - len(view.shape)) + view.shape for view in (result, target)}) > 1:
+        return None
+    # Some results are stored while the elements of others are still being read.
+    if any(use.buffer == target.buffer for use in uses(compute)):
+        return None
+    strides = (stride for _, stride in _long_axes(target))
+    return replace(target, shape=total.shape, strides=tuple(0 if size == 1 else next(strides) for size in total.shape))
+
+
+def _long_axes(view: View) -> list[tuple[Size, Size]]:
+    return [(size, stride) for size, stride in zip(view.shape, view.strides, strict=True) if size != 1]

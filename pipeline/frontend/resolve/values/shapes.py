@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.diagnostics import Problem
 from pipeline.expr.functions import shown
-from pipeline.expr.values import UNKNOWN, Apply, Size, describe, fold
+from pipeline.expr.values import UNKNOWN, Size, describe, upper_bound
 from pipeline.frontend.resolve.context.unknown import Undetermined
 from pipeline.support.dtypes import C_NAMES, Array, ElementType, Numeric
 
@@ -20,13 +20,8 @@ def shape_text(shape: Sequence[Size]) -> str:
 
 def largest(size: Size) -> int:
     """The most that a size can be on any pass."""
-    match size:
-        case int():
-            return size
-        case Apply("slice_length", (*_, whole)) | Apply("fitted", (_, whole)) | Apply("not_empty", (whole, _)):
-            return largest(whole)
-        case Apply("broadcast" | "+" | "*" as operation, operands):
-            return int(fold("max" if operation == "broadcast" else operation, *map(largest, operands)))
+    if (bound := upper_bound(size)) is not None:
+        return bound
     if size is UNKNOWN:
         raise Undetermined
     message = f"the size {describe(size)} is not known before the run"

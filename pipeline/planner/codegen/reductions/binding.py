@@ -117,7 +117,8 @@ class ReductionBinder(KernelBinder):
         if parts and self._combined is None:
             return total
         if statement.reduction in ("mean", "var", "std"):
-            count = fold("float", fold("max", fold("-", product(self._axes.reduced), statement.ddof), 0))
+            count = product(self._axes.reduced)
+            count = fold("float", count if statement.ddof == 0 else fold("max", fold("-", count, statement.ddof), 0))
             total = total._replace(divisor=self._argument(("count", scalar, statement.ddof), count, scalar))
         return total._replace(pointer=self._pointer(target, self._written), address=self._address(target))
 

@@ -13,7 +13,7 @@ from typing import Any
 from pipeline.diagnostics import Problem
 
 _NAMES = {
-    "reductions": "sum mean min max any all",
+    "reductions": "sum prod mean std var min max any all argmin argmax count_nonzero nansum nanmean nanmin nanmax",
     # Scans, sorting and products
     "ordering": "cumsum",
     #
