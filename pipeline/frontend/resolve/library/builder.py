@@ -55,6 +55,11 @@ class StepBuilder:
         shape: Shape = known(self.value(f"{buffer}.shape"))
         return shape
 
+    def is_given(self, name: str) -> bool:
+        """Whether there is data for an input that the spec lists in `_optional`. If not, the buffer does not exist."""
+        scope = self._scope
+        return name in (scope.resolution.request.inputs if scope.is_root else scope.caller.inputs or {})
+
     def length(self, value: Value) -> Value:
         """How many items a value has. A number has none."""
         return len(items_of(value)) if is_list(value) else fold("length", fold("per_axis", value, 0))

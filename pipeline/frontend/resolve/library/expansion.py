@@ -30,6 +30,12 @@ def step_module(spec: models.Spec) -> Path | None:
     return module if module.is_file() and module.with_suffix(".toml").is_file() else None
 
 
+def optional_inputs(spec: models.Spec) -> list[str]:
+    """The inputs that a built step lets its caller leave out, as in `_optional = { text = "mask weights" }`."""
+    listed = spec.params.get("_optional")
+    return str(listed.get("text", "")).split() if isinstance(listed, dict) and step_module(spec) else []
+
+
 def expand(scope: Scope, module: Path) -> tuple[LoadedSpec, Caller]:
     """The scope's spec with all that the function adds, and its caller with the late values that those name."""
     scope.resolution.files.add(module, STANDARD_LIBRARY / "rules.py")
@@ -39,7 +45,8 @@ def expand(scope: Scope, module: Path) -> tuple[LoadedSpec, Caller]:
     if is_unbuilt:
         _leave_unbuilt(scope, step)
     added = models.Spec.model_validate(step.tables)
-    buffers = spec.buffers | added.buffers
+    left_out = [name for name in optional_inputs(spec) if not step.is_given(name)]
+    buffers = {name: model for name, model in spec.buffers.items() if name not in left_out} | added.buffers
     for name in spec.buffers.keys() & added.buffers.keys():
         buffers[name] = spec.buffers[name].model_copy(update=step.tables["buffers"][name])
     whole = {

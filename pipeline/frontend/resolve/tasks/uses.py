@@ -16,6 +16,7 @@ from pipeline.frontend.resolve.context.scope import Caller, Scope
 from pipeline.frontend.resolve.context.spec_files import is_standard
 from pipeline.frontend.resolve.context.unknown import Undetermined, known
 from pipeline.frontend.resolve.declarations import close_scope, open_scope
+from pipeline.frontend.resolve.library.expansion import optional_inputs
 from pipeline.frontend.resolve.tasks.host_steps import named_arguments, view_or_value
 from pipeline.frontend.resolve.tasks.standard import check_standard_buffers, check_standard_type, warn_of_lost_precision
 from pipeline.frontend.resolve.tasks.use_copies import connected
@@ -133,7 +134,8 @@ def _check_arguments(scope: Scope, loaded: LoadedSpec, args: dict[str, Any], pla
         remedy = did_you_mean(name, choices, f"it takes {listing(choices, 40)}" if choices else "it takes no args")
         problem = Problem("unknown-parameter", f'{loaded.path.name} has no param, input or output "{name}"', remedy)
         scope.findings.report(problem, (place / "args" / name).key)
-    missing = [name for name, model in buffers.items() if model.input is True and name not in args]
+    settled = {*args, *optional_inputs(loaded.spec)}
+    missing = [name for name, model in buffers.items() if model.input is True and name not in settled]
     if missing and strangers:
         raise Undetermined
     if missing:
