@@ -139,6 +139,12 @@ def _total(items: Any) -> Any:
     return bounded(sum(items))
 
 
+def _matrix_product(left: Any, right: Any) -> tuple[Any, ...]:
+    """By NumPy, whose rounding depends on the processor: `std:rotate` then breaks ties as SciPy does there."""
+    rows = (np.array(left, float) @ np.array(right, float)).tolist()
+    return tuple(tuple(row) if isinstance(row, list) else row for row in rows)
+
+
 def _checked_index(index: Any, size: int, name: str) -> int:
     position = whole_number(index, f'an index into "{name}"')
     if not -size <= position < size:
@@ -272,6 +278,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "required": _required,
     "per_axis": lambda value, ndim: value if isinstance(value, tuple) else (value,) * ndim,
     "length": len,
+    "matrix_product": _matrix_product,
     "listed": _listed,
     "whole_number": whole_number,
     **{name: function for name, (function, _, _) in FUNCTIONS.items()},

@@ -19,6 +19,10 @@ def require_1_to_3_dimensions(step: StepBuilder) -> None:
     step.require(step.value("1 <= src.ndim <= 3"), "src must have 1 to 3 dimensions, not {src.ndim}")
 
 
+def require_1_to_5_dimensions(step: StepBuilder) -> None:
+    step.require(step.value("1 <= src.ndim <= 5"), "src must have 1 to 5 dimensions, not {src.ndim}")
+
+
 def mode_number(step: StepBuilder) -> int:
     mode = step.constant("mode")
     step.require(mode in _MODES, "mode must be reflect, constant, nearest, mirror or wrap, not {mode}")

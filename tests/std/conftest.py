@@ -31,3 +31,27 @@ def library(tmp_path, device):
         return results["dst"] if len(outputs) == 1 else tuple(results[name] for name in outputs)
 
     return call
+
+
+@pytest.fixture
+def library_calls(tmp_path, device):
+    """Make many calls in one spec, which builds each program once. Gives each `dst`.
+
+    A call is a step, its `src` and its other arguments. `output` is the dtype of `dst`, as in SciPy.
+    """
+
+    def call_all(calls, **options):
+        arrays, buffers, tasks = {}, {}, []
+        for number, (step, src, arguments) in enumerate(calls):
+            args = {"src": src, "dst": f"dst{number}", **arguments}
+            output = args.pop("output", None)
+            buffers[args["dst"]] = {"output": True} | ({"dtype": output} if output else {})
+            for name in [name for name, value in args.items() if hasattr(value, "shape")]:
+                arrays[f"{name}{number}"], args[name] = args[name], f"{name}{number}"
+                buffers[args[name]] = {"input": True}
+            tasks.append(f'[[tasks]]\nuse = "std:{step}"\nargs = {_toml(args)}')
+        text = "\n".join(["[buffers]", *(f"{name} = {_toml(keys)}" for name, keys in buffers.items()), *tasks])
+        results = run_spec(tmp_path, text, arrays, device=device, **options)
+        return [results[f"dst{number}"] for number in range(len(calls))]
+
+    return call_all

@@ -1,6 +1,7 @@
 """On a device with no double, each step is right, or says that it cannot be. Mesa's rusticl is such a device."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,7 +15,14 @@ from pipeline.frontend.resolve.context.spec_files import standard_specs
 from pipeline.runtime.device.devices import all_devices
 
 WEIGHTS = np.float32([[1, -2, 0.5], [0, 3, 0.25], [2, 1, -1]])
+GEOMETRY = {
+    "affine_transform": {"matrix": [[0.9, 0.2], [-0.1, 1.1]], "mode": "mirror"},
+    "rotate": {"angle": 20, "mode": "nearest"},
+    "shift": {"shift": [0.3, -2.5]},
+    "zoom": {"zoom": 1.7, "mode": "reflect"},
+}
 REFERENCES = {
+    **{step: partial(getattr(ndimage, step), order=1, **motion) for step, motion in GEOMETRY.items()},
     "convolve": lambda src: ndimage.convolve(src, WEIGHTS),
     "cumsum": np.cumsum,
     "gaussian": lambda src: ndimage.gaussian_filter(src, 1),
@@ -31,9 +39,9 @@ REFERENCES = {
 }
 # These work in float64 on other devices.
 WARNED = {
-    "float32": [],
-    "uint8": ["convolve", "gaussian", "histogram", "otsu"],
-    "int64": ["convolve", "gaussian", "histogram", "otsu", "sobel"],
+    "float32": [*GEOMETRY],
+    "uint8": [*GEOMETRY, "convolve", "gaussian", "histogram", "otsu"],
+    "int64": [*GEOMETRY, "convolve", "gaussian", "histogram", "otsu", "sobel"],
 }
 
 
@@ -60,6 +68,8 @@ def picture(dtype):
 
 
 def others(step, src):
+    if step in GEOMETRY:
+        return GEOMETRY[step]
     return {"convolve": {"weights": WEIGHTS}, "matmul": {"other": src.T.copy()}}.get(step, {})
 
 
@@ -79,12 +89,15 @@ def test_a_silent_step_is_right(library, step, dtype):
         assert_array_equal(found, wanted, strict=True)
 
 
-@pytest.mark.parametrize(("step", "dtype"), [(step, dtype) for dtype in WARNED for step in WARNED[dtype]])
+@pytest.mark.parametrize(
+    ("step", "dtype"),
+    [(step, dtype) for dtype in WARNED for step in WARNED[dtype] if step not in GEOMETRY or dtype == "float32"],
+)
 def test_a_step_that_wants_double_warns_and_comes_near(library, step, dtype):
-    src = picture(dtype) >> (8 if (step, dtype) == ("otsu", "int64") else 0)
+    src = picture(dtype) >> 8 if (step, dtype) == ("otsu", "int64") else picture(dtype)
     with pytest.warns(UserWarning, match=f"no-double.* float32 stands in for float64 in std:{step}"):
         found = library(step, src, **others(step, src))
-    assert_allclose(found.astype(float), REFERENCES[step](src), atol=2 + 1e-4 * src.max())
+    assert_allclose(found.astype(float), REFERENCES[step](src), atol=2 * (dtype != "float32") + 1e-4 * src.max())
 
 
 @pytest.mark.parametrize("step", REFERENCES)

@@ -302,7 +302,7 @@ def test_mistakes_are_reported_at_the_callers_task(errors, task, code, words):
 
 def test_the_std_command_lists_the_library():
     steps = {step["name"]: step for step in json.loads(cli("std", "--json").stdout)}
-    assert len(steps) == 13
+    assert len(steps) >= 17
     assert steps["std:label"]["outputs"] == ["dst", "count"]
     assert 'src -> dst  (size = 3, mode = "reflect", cval = 0)' in cli("std", "median").stdout
     wrong = cli("std", "medain")

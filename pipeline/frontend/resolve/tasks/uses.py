@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pipeline.diagnostics import Note, Problem, did_you_mean, listing
-from pipeline.expr.values import UNKNOWN, HostVariable, kind_of
+from pipeline.expr.values import UNKNOWN
 from pipeline.frontend.resolve.buffers.layouts import has_input
 from pipeline.frontend.resolve.buffers.results import has_output
 from pipeline.frontend.resolve.compute.requirements import check_requirements, check_results
@@ -20,10 +20,9 @@ from pipeline.frontend.resolve.library.expansion import optional_inputs
 from pipeline.frontend.resolve.tasks.host_steps import named_arguments, view_or_value
 from pipeline.frontend.resolve.tasks.standard import check_standard_buffers, check_standard_type, warn_of_lost_precision
 from pipeline.frontend.resolve.tasks.use_copies import connected
+from pipeline.frontend.resolve.tasks.use_params import param_value, with_reads_named
 from pipeline.frontend.resolve.tasks.used_specs import find_spec, public_params
 from pipeline.frontend.resolve.values.buffer_views import view_of
-from pipeline.frontend.resolve.values.element_reads import reads_elements
-from pipeline.frontend.resolve.values.evaluation import evaluate, evaluate_text
 from pipeline.frontend.resolve.values.windows import with_fixed_lengths
 from pipeline.frontend.spec import models
 from pipeline.frontend.spec.loading import LoadedSpec
@@ -49,7 +48,7 @@ def open_use(scope: Scope, task: models.TaskTable, origin: op.Origin, place: Spe
     loaded = find_spec(scope, str(task.use), place / "use")
     args, spec = named_arguments(task, place), loaded.spec
     _check_arguments(scope, loaded, args, place)
-    params, inputs, operations = _bind(scope, spec, args, origin, place / "args")
+    params, inputs, operations = _bind(scope, loaded, args, origin, place / "args")
     # Outputs that have a type and shape already; the others take the used spec's.
     declared = {
         name: _view(scope, name, raw, place / "args" / name)
@@ -146,20 +145,17 @@ def _check_arguments(scope: Scope, loaded: LoadedSpec, args: dict[str, Any], pla
 
 
 def _bind(
-    scope: Scope, spec: models.Spec, args: dict[str, Any], origin: op.Origin, place: SpecPlace
+    scope: Scope, loaded: LoadedSpec, args: dict[str, Any], origin: op.Origin, place: SpecPlace
 ) -> tuple[dict[str, Any], dict[str, View], list[op.Operation]]:
     """The params and inputs that the caller gives, and the operations that read its elements."""
+    spec = loaded.spec
     params: dict[str, Any] = {}
     inputs: dict[str, View] = {}
     reads: list[tuple[str, Any]] = []
     for name, raw in args.items():
         if name in public_params(spec):
-            is_text = isinstance(spec.params[name], dict) and isinstance(raw, str)
-            value = evaluate_text(scope, raw, place / name) if is_text else evaluate(scope, raw, place / name)
-            if reads_elements(value):
-                reads.append((scope.resolution.draft.fresh("read"), value))
-                value = HostVariable(reads[-1][0], kind_of(value))
-            params[name] = value
+            value = param_value(scope, spec.params[name], raw, is_standard(loaded.path), place / name)
+            params[name] = with_reads_named(scope, value, reads)
         elif name in spec.buffers and has_input(spec.buffers[name]):
             inputs[name] = with_fixed_lengths(_view(scope, name, raw, place / name))
             known(scope.findings.attempt(place / name, scope.try_out, inputs[name].offset))

@@ -1,0 +1,1 @@
+"""Steps that move, turn and scale an array."""
