@@ -26,6 +26,7 @@ from pipeline.planner.folding.control import LoopWriter
 from pipeline.planner.folding.interface import Interface
 from pipeline.planner.folding.launches import PlayedLaunch, played, size_of
 from pipeline.planner.folding.playing import Player
+from pipeline.planner.folding.reading_ahead import reading_ahead
 from pipeline.planner.folding.teams import Team, may_be_slower, seating_for, team_for
 from pipeline.planner.linking.bodies import RELAXED_MATHS
 from pipeline.planner.linking.callees import linked
@@ -50,7 +51,9 @@ def folded(loop: Step, plan: Plan, fold_more: bool) -> tuple[Fold, Source, ir.Mo
 
     names = Names(re.findall(r"pipeline_\w+", _WAITING.read_text(encoding="utf-8")))
     players = {
-        number: Player(replace(launch, body=body), seating_for(launch, team, target), names)
+        number: Player(
+            reading_ahead(replace(launch, body=body), team, target), seating_for(launch, team, target), names
+        )
         for (number, launch), body in zip(launches.items(), bodies, strict=True)
     }
     interface = Interface(loop.operation, plan, target)
