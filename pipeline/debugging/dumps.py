@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.debugging.rows import Row, pass_text
+from pipeline.debugging.rows import BufferRow, pass_text
 from pipeline.diagnostics import Problem, RunError, SpecError
 from pipeline.formats import DataPath
 from pipeline.ir.graph import Graph
@@ -33,7 +33,7 @@ class Dump:
             folder.mkdir(parents=True, exist_ok=True)
             self._remove_earlier_dump(graph)
 
-    def write(self, row: Row) -> None:
+    def write(self, row: BufferRow) -> None:
         assert row.contents is not None
         self.count += 1
         parts = (row.task, pass_text(row.indices), row.buffer)

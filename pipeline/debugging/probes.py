@@ -25,7 +25,7 @@ class Probe(op.HostCall):
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Halt(op.HostCall):
+class StopHere(op.HostCall):
     """Ends the run."""
 
 
@@ -62,7 +62,7 @@ class _ProbeInserter:
             if halts:
                 task = index.tasks[halts]
                 # In a loop, the task may run only on a later pass.
-                yield Halt(op.Origin(halts, task.place, task.when if loops else True), _NO_FUNCTION, (), (), False)
+                yield StopHere(op.Origin(halts, task.place, task.when if loops else True), _NO_FUNCTION, (), (), False)
 
     def _task(self, name: str, operations: list[op.Operation], loops: tuple[op.Loop, ...]) -> Iterator[op.Operation]:
         if self._index.tasks[name].kind == "for":

@@ -15,7 +15,7 @@ from pipeline.support.dtypes import Array
 _PASS_WIDTH = 9  # for each loop around a task
 
 
-class Row(NamedTuple):
+class BufferRow(NamedTuple):
     task: str
     indices: Mapping[str, Value]  # of the loops around the task
     buffer: str
@@ -29,10 +29,10 @@ class Row(NamedTuple):
 class FirstAndLast:
     """Holds the rows of a loop back until it has ended, and passes all of them on in the order of the run."""
 
-    def __init__(self, receive: Callable[[Row], None]) -> None:
+    def __init__(self, receive: Callable[[BufferRow], None]) -> None:
         self._receive = receive
         self._seen: set[WatchedTask] = set()
-        self._latest: dict[tuple[WatchedTask, bool], Sequence[Row]] = {}
+        self._latest: dict[tuple[WatchedTask, bool], Sequence[BufferRow]] = {}
         self._loop: object = None
 
     def has_seen(self, task: WatchedTask) -> bool:
@@ -44,7 +44,7 @@ class FirstAndLast:
             self.flush()
         self._loop = outermost
 
-    def add(self, task: WatchedTask, rows: Sequence[Row]) -> None:
+    def add(self, task: WatchedTask, rows: Sequence[BufferRow]) -> None:
         key = (task, task in self._seen)
         self._seen.add(task)
         self._latest.pop(key, None)
@@ -72,7 +72,7 @@ class RowTable:
     def heading(self) -> str:
         return self._line(("task", "pass", "buffer"), Statistics._fields)
 
-    def line(self, row: Row) -> str:
+    def line(self, row: BufferRow) -> str:
         numbers = ["-" if x is None else f"{x:.6g}" if isinstance(x, float) else str(x) for x in row.statistics]
         return self._line((row.task, pass_text(row.indices) or "", row.buffer), numbers)
 

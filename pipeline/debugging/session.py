@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pipeline.debugging.non_finite import NonFiniteWatch
 from pipeline.debugging.probes import Probe
-from pipeline.debugging.rows import FirstAndLast, Row, pass_text
+from pipeline.debugging.rows import BufferRow, FirstAndLast, pass_text
 from pipeline.debugging.statistics import statistics_of
 from pipeline.debugging.stepping import EndOfRun, Pause, SteppingExecutor
 from pipeline.debugging.tasks import pass_of
@@ -42,7 +42,7 @@ class Session:
         self,
         probed: Graph,
         machine: OpenCLMachine,
-        receive: Callable[[Row], None],
+        receive: Callable[[BufferRow], None],
         keeps_contents: bool,
         stops_on_nan: bool,
         mirror: Mirror | None,
@@ -51,7 +51,7 @@ class Session:
         self._keeps_contents, self._stops_on_nan, self._mirror = keeps_contents, stops_on_nan, mirror
         self._sees_every_pass = stops_on_nan or mirror is not None
         self._rows, self._non_finite = FirstAndLast(receive), NonFiniteWatch()
-        self._first_spoilt: Row | None = None
+        self._first_spoilt: BufferRow | None = None
         self._rounded: dict[str, None] = {}
         self._executor = SteppingExecutor(probed, machine, self._at_pause, self._is_wanted)
 
@@ -92,7 +92,7 @@ class Session:
             return
         indices = pass_of(task, pause.variables)
         rows = [
-            Row(task.name, indices, name, statistics_of(array), array.copy() if self._keeps_contents else None)
+            BufferRow(task.name, indices, name, statistics_of(array), array.copy() if self._keeps_contents else None)
             for name, array in pause.arrays.items()
         ]
         self._rows.add(task, rows)

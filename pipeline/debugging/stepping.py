@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from pipeline.debugging.probes import Halt, Probe
+from pipeline.debugging.probes import Probe, StopHere
 from pipeline.engine.job import check_choices
 from pipeline.expr.values import Variables
 from pipeline.ir.graph import Graph
@@ -58,7 +58,7 @@ class SteppingExecutor(Executor):
 
     def _bind(self, step: Step) -> None:
         operation, variables = step.operation, self.state.variables
-        if isinstance(operation, Halt):
+        if isinstance(operation, StopHere):
             self._host_work[step.number] = self._halt
         elif isinstance(operation, Probe):
             look = bind_arguments(self.state, operation, lambda data: self._at_pause(Pause(operation, data, variables)))

@@ -30,7 +30,7 @@ _SURVEY_SECONDS = 30.0
 
 
 @dataclass
-class Stage:
+class SearchRound:
     """One choice that was searched. Candidates go by their labels."""
 
     subject: str
@@ -43,7 +43,7 @@ class Stage:
 @dataclass(frozen=True)
 class SearchResult:
     device: str
-    stages: list[Stage]
+    stages: list[SearchRound]
     entry: TuningEntry
     untuned_seconds: float
     tuned_seconds: float
@@ -54,7 +54,7 @@ def tune(
     setup: Setup,
     time_limit: float,
     on_survey: Callable[[Survey], None] = lambda survey: None,
-    on_stage: Callable[[Stage], None] = lambda stage: None,
+    on_stage: Callable[[SearchRound], None] = lambda stage: None,
 ) -> SearchResult:
     """Search for about `time_limit` seconds."""
     with closing(Worker(setup, max(time_limit, _SURVEY_SECONDS))) as worker:
@@ -72,7 +72,7 @@ class _StagedSearch:
         survey: Survey,
         survey_seconds: float,
         time_limit: float,
-        on_stage: Callable[[Stage], None],
+        on_stage: Callable[[SearchRound], None],
     ) -> None:
         self._setup, self._worker, self._survey, self._on_stage = setup, worker, survey, on_stage
         self._end = time.monotonic() + time_limit
@@ -81,7 +81,7 @@ class _StagedSearch:
         self._patience = _LEAST_PATIENCE + 2 * survey_seconds + 10 * survey.seconds
         self._untuned = self._best = Candidate()
         self._run_seconds = survey.seconds  # about what one run of the best candidate takes
-        self._stages: list[Stage] = []
+        self._stages: list[SearchRound] = []
         self._notes: list[str] = []
         self._seen: set[str] = set()  # the tasks whose work-group sizes have had their turn
 
@@ -172,7 +172,7 @@ class _StagedSearch:
     def _run_stage(
         self, subject: str, held: str, candidates: Mapping[str, Candidate], end: float, least_gain: float = 0
     ) -> None:
-        stage, holder = Stage(subject, held), self._best
+        stage, holder = SearchRound(subject, held), self._best
         labels = self._admit(stage, candidates, end)
 
         def time_of(candidate: Candidate) -> float | None:
@@ -198,7 +198,7 @@ class _StagedSearch:
         self._stages.append(stage)
         self._on_stage(stage)
 
-    def _admit(self, stage: Stage, candidates: Mapping[str, Candidate], end: float) -> dict[Candidate, str]:
+    def _admit(self, stage: SearchRound, candidates: Mapping[str, Candidate], end: float) -> dict[Candidate, str]:
         """The labels of the holder and of the candidates that work, as many as leave the time to race them."""
         admitted, held, round_seconds = {}, stage.winner, self._run_seconds
         for label, candidate in candidates.items():

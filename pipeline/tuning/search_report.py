@@ -8,13 +8,13 @@ from typing import Any
 
 from pipeline.report.diagnostics import printable
 from pipeline.report.runs import counted, seconds_text
-from pipeline.tuning.search import SearchResult, Stage
+from pipeline.tuning.search import SearchResult, SearchRound
 
 _VERSION = 1
 _TIMES_SHOWN = 8
 
 
-def stage_text(stage: Stage) -> str:
+def stage_text(stage: SearchRound) -> str:
     shown = [
         label
         for rank, label in enumerate(stage.seconds)

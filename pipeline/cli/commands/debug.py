@@ -14,7 +14,7 @@ from pipeline.diagnostics import PipelineError, counted, listing
 
 if TYPE_CHECKING:
     from pipeline.debugging.mirror import Mirror
-    from pipeline.debugging.rows import Row
+    from pipeline.debugging.rows import BufferRow
     from pipeline.frontend.resolve import Request
     from pipeline.ir.graph import Graph
 
@@ -58,7 +58,7 @@ def command(
     tasks = watched_tasks(graph)
     table, steps = RowTable(tasks), list[dict[str, Any]]()
 
-    def receive(row: Row) -> None:
+    def receive(row: BufferRow) -> None:
         if not as_json:
             print(*([] if steps else [table.heading()]), table.line(row), sep="\n", flush=True)
         steps.append(row.as_json())

@@ -12,7 +12,7 @@ from pipeline.ir.footprints.trace.variables import size_of
 from pipeline.ir.kernel.types import ArrayOf
 from pipeline.ir.rehearsal.control import Control
 from pipeline.ir.rehearsal.records import StrayAccess, Touch, UnwrittenRead
-from pipeline.ir.rehearsal.values import ANYTHING, KNOWN, UNFOLLOWED, UNKNOWN, Lanes, Region, least
+from pipeline.ir.rehearsal.values import ANYTHING, KNOWN, UNFOLLOWED, UNKNOWN, Backing, Lanes, least
 from pipeline.ir.rehearsal.work_items import SampledItems
 from pipeline.support.dtypes import Array
 
@@ -40,7 +40,7 @@ class Logged(NamedTuple):
     """One access as many work-items make it. The arrays have an entry for each of them and each component."""
 
     cells: Cells
-    region: Region
+    region: Backing
     manner: Manner
     lanes: Array
     offsets: Array
@@ -53,17 +53,17 @@ class SharedMemory:
         self._items, self._control = items, control
         self.log: dict[int, list[Logged]] = defaultdict(list)  # by buffer
         self.strays: dict[str, StrayAccess] = {}
-        self.unwritten: dict[Region, UnwrittenRead] = {}
+        self.unwritten: dict[Backing, UnwrittenRead] = {}
         self.signals = 0  # how many accesses were atomic or volatile, as those of a lock are
         self._room = _MOST_LOGGED
         self._lanes = np.arange(items.count)
         self._written: set[int] = set()  # the buffers that parameters may write, which have been
         self._has_lost_a_store = False
-        self._sources: dict[Region, Array] = {}  # of each byte of `local` memory in each group
+        self._sources: dict[Backing, Array] = {}  # of each byte of `local` memory in each group
         self._blind_reads: list[tuple[Cells, Array]] = []
         self._blind_count = 0
 
-    def add_local(self, region: Region) -> None:
+    def add_local(self, region: Backing) -> None:
         if self._items.has_groups and 0 < (region.binding.nbytes or 0) <= _LARGEST_LOCAL:
             self._sources[region] = np.full((self._items.groups, region.binding.nbytes or 0), _NEVER_WRITTEN)
 
@@ -119,7 +119,7 @@ class SharedMemory:
             if region is pointer.region or (pointer.region is None and space in ("local", "generic")):
                 held.fill(ANYTHING)
 
-    def touch(self, region: Region, lane: int, offset: int, writes: bool, location: Location | None) -> Touch:
+    def touch(self, region: Backing, lane: int, offset: int, writes: bool, location: Location | None) -> Touch:
         type, subscript = region.type, ""
         if not region.is_variable:
             type = ArrayOf(type, 0)
@@ -129,7 +129,7 @@ class SharedMemory:
             subscript += f"[{index}]"
         return Touch(self._items.ids_of(lane), region.name, subscript, writes, location)
 
-    def _access(self, cells: Cells, region: Region, manner: Manner, value: Lanes) -> tuple[Array, Array]:
+    def _access(self, cells: Cells, region: Backing, manner: Manner, value: Lanes) -> tuple[Array, Array]:
         """Logs it. Gives the offsets, and where they are known and in bounds."""
         self.signals += cells.volatile
         offsets, nbytes = cells.address.data + 0 * self._lanes, region.binding.nbytes
@@ -150,7 +150,7 @@ class SharedMemory:
                 self._room -= lanes.size * (cells.size // 8 + 1)
         return offsets, is_valid
 
-    def _note_stray(self, cells: Cells, region: Region, offsets: Array, strays: Array, writes: bool) -> None:
+    def _note_stray(self, cells: Cells, region: Backing, offsets: Array, strays: Array, writes: bool) -> None:
         type = region.type
         while region.is_variable and isinstance(type, ArrayOf):
             type = type.element

@@ -13,7 +13,7 @@ from pipeline.ir.kernel.types import ArrayOf, Record, Type
 from pipeline.ir.rehearsal.control import Control
 from pipeline.ir.rehearsal.memory import Cells, SharedMemory
 from pipeline.ir.rehearsal.records import Binding
-from pipeline.ir.rehearsal.values import ANYTHING, UNKNOWN, Lanes, Region, chosen, components, least, unless
+from pipeline.ir.rehearsal.values import ANYTHING, UNKNOWN, Backing, Lanes, chosen, components, least, unless
 from pipeline.support.dtypes import Numeric
 
 _FARTHEST = 1 << 40  # elements; an offset beyond this could wrap around
@@ -33,7 +33,7 @@ class Variables:
         self._control, self._memory, self._escaping = control, memory, escaping
         self.values: dict[ir.Variable, Lanes] = {}
         self.constants: set[ir.Variable] = set()  # of the program, with a plain number each
-        self._regions: dict[ir.Variable, Region] = {}
+        self._regions: dict[ir.Variable, Backing] = {}
 
     def is_register(self, variable: ir.Variable) -> bool:
         is_plain = variable.space == "private" and not isinstance(variable.type, ArrayOf | Record)
@@ -42,7 +42,7 @@ class Variables:
     def address_of(self, variable: ir.Variable) -> Lanes:
         if variable not in self._regions:
             binding = Binding(-1 - len(self._regions), 0, size_of(variable.type))
-            self._regions[variable] = Region(variable.name, variable.space, variable.type, binding, is_variable=True)
+            self._regions[variable] = Backing(variable.name, variable.space, variable.type, binding, is_variable=True)
             if variable.space == "local":
                 self._memory.add_local(self._regions[variable])
         return Lanes(np.int64(0), region=self._regions[variable])

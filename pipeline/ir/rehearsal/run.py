@@ -15,7 +15,7 @@ from pipeline.ir.rehearsal.far_writers import far_writers
 from pipeline.ir.rehearsal.races import race_in
 from pipeline.ir.rehearsal.records import Hazard, Staging
 from pipeline.ir.rehearsal.statements import Interpreter
-from pipeline.ir.rehearsal.values import UNFOLLOWED, UNKNOWN, Lanes, Region
+from pipeline.ir.rehearsal.values import UNFOLLOWED, UNKNOWN, Backing, Lanes
 from pipeline.ir.rehearsal.work_items import SampledItems
 
 _MOST_FAR_WRITERS = 4
@@ -67,4 +67,4 @@ def _argument(parameter: ir.Variable, staging: Staging) -> Lanes:
         return Lanes(UNKNOWN.data, UNFOLLOWED)
     if name not in staging.pointers:
         return UNKNOWN
-    return Lanes(np.int64(0), region=Region(name, type.space, type.target, staging.pointers[name]))
+    return Lanes(np.int64(0), region=Backing(name, type.space, type.target, staging.pointers[name]))

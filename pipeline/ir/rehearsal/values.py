@@ -26,7 +26,7 @@ ANYTHING = np.int64(0)
 
 
 @dataclass(eq=False, slots=True)
-class Region:
+class Backing:
     """The memory behind a pointer parameter or a variable."""
 
     name: str
@@ -41,7 +41,7 @@ class Lanes(NamedTuple):
 
     data: Any
     source: Any = KNOWN
-    region: Region | None = None
+    region: Backing | None = None
 
 
 UNKNOWN = Lanes(np.False_, ANYTHING)  # beside data of any other type, NumPy keeps that type

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from pipeline.ir import operations as op
 from pipeline.planner.blocking import boxes
 from pipeline.planner.blocking.boxes import Box
-from pipeline.planner.blocking.loops import Field, StencilLoop
+from pipeline.planner.blocking.loops import GridField, StencilLoop
 from pipeline.planner.blocking.stencils import Stencil
 from pipeline.planner.linking.refusal import Refusal
 
 
-def fields_of(loop: StencilLoop, stencils: Sequence[Stencil]) -> dict[str, Field]:
+def fields_of(loop: StencilLoop, stencils: Sequence[Stencil]) -> dict[str, GridField]:
     """Raises Refusal."""
     if other := next((each for each in stencils if each.grid != stencils[0].grid), None):
         raise Refusal(f"{stencils[0].code.body.name} and {other.code.body.name} work on different grids")
@@ -25,7 +25,7 @@ def fields_of(loop: StencilLoop, stencils: Sequence[Stencil]) -> dict[str, Field
         renewed = first_written.get(name)
         if renewed and not all(boxes.holds(renewed, use.written) for use in uses if use.written):
             renewed = None
-        fields[name] = Field(elements.pop(), renewed, renewed != boxes.whole(stencils[0].grid))
+        fields[name] = GridField(elements.pop(), renewed, renewed != boxes.whole(stencils[0].grid))
     return fields
 
 

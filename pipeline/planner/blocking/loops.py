@@ -20,7 +20,7 @@ from pipeline.planner.linking.refusal import Refusal
 from pipeline.support.dtypes import Numeric
 
 
-class Field(NamedTuple):
+class GridField(NamedTuple):
     """Each pass writes the cells of `renewed` before it reads them, and no pass writes the others.
 
     Such a field is never stored: the last pass, which runs as it was written, puts it right.

@@ -12,7 +12,7 @@ from pipeline.ir.kernel.build import BlockBuilder, Proxy, number, query
 from pipeline.ir.kernel.types import INT, VOID, Pointer
 from pipeline.ir.target import Target
 from pipeline.planner.blocking.fields import fields_of
-from pipeline.planner.blocking.loops import Field, StencilLoop
+from pipeline.planner.blocking.loops import GridField, StencilLoop
 from pipeline.planner.blocking.stencils import Stencil, stencil_of
 from pipeline.planner.codegen.elementwise import Dialect
 from pipeline.planner.codegen.templates import DeviceTraits, Instruction
@@ -23,7 +23,7 @@ from pipeline.support.dtypes import Numeric
 
 class ProvedLoop(NamedTuple):
     stencils: list[Stencil]
-    fields: dict[str, Field]
+    fields: dict[str, GridField]
     options: tuple[str, ...]  # of the build
 
 

@@ -12,7 +12,7 @@ from pipeline.ir import operations as op
 from pipeline.ir.graph import Buffer, Program
 from pipeline.ir.kernels import Kernel, Source
 from pipeline.planner.blocking import costs
-from pipeline.planner.blocking.loops import Field, StencilLoop
+from pipeline.planner.blocking.loops import GridField, StencilLoop
 from pipeline.planner.draft import Draft
 from pipeline.planner.linking.memo import remembered
 from pipeline.planner.linking.refusal import Refusal
@@ -41,7 +41,7 @@ def tiled(loop: StencilLoop, name: str, draft: Draft, repeats: int) -> TiledLoop
 
         return prove(loop, draft.programs, target)
 
-    def weighed() -> tuple[costs.Workload, dict[str, Field]]:
+    def weighed() -> tuple[costs.Workload, dict[str, GridField]]:
         from pipeline.planner.blocking.workloads import workload_of
 
         return workload_of(loop, proved().stencils, proved().fields), proved().fields
@@ -95,7 +95,7 @@ def _facts(loop: StencilLoop) -> object:
     return loop.loop.index, loop.values, steps, [field.view for field in loop.fields.values()]
 
 
-def _results(loop: StencilLoop, fields: Mapping[str, Field], program: str) -> dict[str, Buffer]:
+def _results(loop: StencilLoop, fields: Mapping[str, GridField], program: str) -> dict[str, Buffer]:
     """Other tiles still read a field, so its new values go elsewhere: to a field that nothing reads, or to a spare."""
     idle = [loop.fields[name] for name, field in fields.items() if not field.is_loaded]
     results = {}

@@ -44,7 +44,7 @@ class FieldUse(NamedTuple):
     renews: bool  # it writes every one of those, and reads none
 
 
-class Site(NamedTuple):
+class FieldAccess(NamedTuple):
     position: int  # of its parameter
     pieces: list[ItemAccess]
 
@@ -61,7 +61,7 @@ class Stencil:
     active: Box
     reach: Box
     uses: Mapping[int, FieldUse]  # by the parameter's position
-    sites: Mapping[int, Site]  # those that touch a field
+    sites: Mapping[int, FieldAccess]  # those that touch a field
 
     @property
     def interior(self) -> Box:
@@ -76,7 +76,7 @@ class Stencil:
         ids = boxes.moved(region, [-step for step in self.shift])
         return {number: self._neighbour(site, ids) for number, site in self.sites.items()}
 
-    def _neighbour(self, site: Site, ids: Box) -> Pair | None:
+    def _neighbour(self, site: FieldAccess, ids: Box) -> Pair | None:
         size, width = self.uses[site.position].element.itemsize, self.grid[0]
         found: set[int] = set()
         for piece in site.pieces:
@@ -205,7 +205,7 @@ class _Prover:
         reason = f'{self._name} does not take "{self._fields[position]}" as plain numbers in global memory'
         raise Refusal(reason, self._where(position))
 
-    def _sites(self, elements: Mapping[int, Numeric]) -> dict[int, Site]:
+    def _sites(self, elements: Mapping[int, Numeric]) -> dict[int, FieldAccess]:
         for conversion in find(self._code.body.module, ir.Convert):
             # Without one, every access lies at a whole number of elements.
             if (
@@ -216,14 +216,14 @@ class _Prover:
         storages = defaultdict(set)
         for access in self._accesses.accesses:
             storages[site_at(access.location)].add(access.storage.name)
-        sites: dict[int, Site] = {}
+        sites: dict[int, FieldAccess] = {}
         for position, element in elements.items():
             for access in self._accesses.of(self._names[position]):
                 number = site_at(access.location)
                 if number is None or len(storages[number]) > 1 or self._code.elements[number].type != element:
                     reason = f'{self._name} uses "{self._fields[position]}" other than by a plain index'
                     raise Refusal(reason, self._code.location_of(access))
-                sites.setdefault(number, Site(position, []))
+                sites.setdefault(number, FieldAccess(position, []))
             for piece in self._pieces[position]:
                 sites[cast(int, site_at(piece.access.location))].pieces.append(piece)
         return sites

@@ -12,7 +12,7 @@ from pipeline.ir.kernel.analysis.constants import ConstantValues
 from pipeline.ir.kernel.traversal import children, find
 from pipeline.planner.blocking import boxes
 from pipeline.planner.blocking.costs import Workload
-from pipeline.planner.blocking.loops import Field, StencilLoop
+from pipeline.planner.blocking.loops import GridField, StencilLoop
 from pipeline.planner.blocking.sites import site_at
 from pipeline.planner.blocking.stencils import Stencil
 from pipeline.planner.linking.options import is_float
@@ -24,7 +24,7 @@ _DOUBLE = 8  # times a float's cost: it is 2 on a few GPUs, and up to 64 on the 
 _UNKNOWN_PASSES = 32
 
 
-def workload_of(loop: StencilLoop, stencils: Sequence[Stencil], fields: Mapping[str, Field]) -> Workload:
+def workload_of(loop: StencilLoop, stencils: Sequence[Stencil], fields: Mapping[str, GridField]) -> Workload:
     grid = stencils[0].grid
     cells = prod(grid)
     others = sum(

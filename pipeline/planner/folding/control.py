@@ -16,12 +16,13 @@ from pipeline.ir.kernel.traversal import rewrite
 from pipeline.ir.kernel.types import INT, VOID, ArrayOf, Pointer
 from pipeline.ir.plan import Plan, Step, all_steps
 from pipeline.ir.usage import uses
+from pipeline.planner.folding.arithmetic import DeviceValue, literal
 from pipeline.planner.folding.costs import host_time
 from pipeline.planner.folding.interface import Interface
 from pipeline.planner.folding.playing import BOTH_FENCES, Player, Seat
 from pipeline.planner.folding.repeats import can_be_repeated
 from pipeline.planner.folding.teams import ALONE, Team
-from pipeline.planner.folding.values import DeviceValue, Translator, literal
+from pipeline.planner.folding.values import Translator
 from pipeline.planner.folding.waits import Sharing, find_waits, swap_classes
 from pipeline.planner.linking.refusal import Refusal
 from pipeline.support.dtypes import Numeric

@@ -25,7 +25,8 @@ from pipeline.ir.kernel.types import INT, Pointer, Type
 from pipeline.ir.plan import Plan
 from pipeline.ir.target import Target
 from pipeline.ir.usage import variables_written
-from pipeline.planner.folding.values import DeviceValue, Translator, type_of
+from pipeline.planner.folding.arithmetic import DeviceValue, type_of
+from pipeline.planner.folding.values import Translator
 from pipeline.planner.linking.refusal import Refusal
 from pipeline.support.dtypes import Numeric
 

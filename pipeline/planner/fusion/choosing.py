@@ -12,7 +12,7 @@ from pipeline.ir.kernel.render import render
 from pipeline.ir.kernel.types import Record
 from pipeline.ir.target import Target
 from pipeline.planner.fusion.proof import Chain
-from pipeline.planner.fusion.recipes import Recipe, Verdict
+from pipeline.planner.fusion.recipes import FusedRun, Recipe
 from pipeline.planner.fusion.sites import TracedStage
 from pipeline.planner.fusion.stages import Stage, are_connected
 from pipeline.planner.fusion.tiling import saving, tiling_of
@@ -28,7 +28,7 @@ class Chooser:
         self._target = target
         self._traced: dict[tuple[str, Sizes | None], TracedStage] = {}
 
-    def verdict(self, stages: Sequence[Stage], live: Sequence[Collection[str]], least_saving: float) -> Verdict:
+    def verdict(self, stages: Sequence[Stage], live: Sequence[Collection[str]], least_saving: float) -> FusedRun:
         """`live[n]` names the buffers that are still needed after the first `n + 1` stages."""
         reasons: dict[int, str] = {}
         choices = []
@@ -59,10 +59,10 @@ class Chooser:
                 continue
             sources = tuple(writer.interface.parameters.values())
             recipe = Recipe(render(module), chain.options, sources, tiling.range, bool(chain.neighbours))
-            return Verdict(
+            return FusedRun(
                 count, recipe, reasons.get(count + 1, "it would gain nothing") if count < len(stages) else None
             )
-        return Verdict(1, None, reasons[2])
+        return FusedRun(1, None, reasons[2])
 
     def module(self, stages: Sequence[Stage], live: Collection[str]) -> ir.Module:
         """That of a verdict's recipe, which holds only its text."""

@@ -16,7 +16,7 @@ from pipeline.ir.usage import uses
 from pipeline.planner.draft import Block, Draft
 from pipeline.planner.folding.costs import likely_passes
 from pipeline.planner.fusion import costs
-from pipeline.planner.fusion.recipes import KERNEL, BufferSource, Passed, Recipe, Verdict
+from pipeline.planner.fusion.recipes import KERNEL, BufferSource, FusedRun, Passed, Recipe
 from pipeline.planner.fusion.stages import Stage, stage_of
 from pipeline.planner.linking.memo import remembered
 from pipeline.planner.linking.refusal import Refusal
@@ -34,7 +34,7 @@ _MOST_REFUSALS = 20
 class Grouper:
     def __init__(self, draft: Draft) -> None:
         self._draft, self._programs = draft, dict(draft.programs)
-        self._verdicts: dict[str, Verdict] = {}
+        self._verdicts: dict[str, FusedRun] = {}
         self._choosers: dict[str, Chooser] = {}
         self._live: dict[op.Operation, dict[str, bool]] = {}
         self._decisions: list[Decision] = []
@@ -67,7 +67,7 @@ class Grouper:
         start = 0
         while start < len(run):
             window, reason = _window(stages[start : start + _MOST_STAGES + 1])
-            count, recipe, inner_reason = self._verdict(window, repeats) if len(window) > 1 else Verdict(1, None, None)
+            count, recipe, inner_reason = self._verdict(window, repeats) if len(window) > 1 else FusedRun(1, None, None)
             launch = self._launch(window[:count], recipe) if recipe else None
             changed += [launch] if launch else run[start : start + count]
             start += count
@@ -88,18 +88,18 @@ class Grouper:
             names = " and ".join(each.origin.name for each in (operations[0], operations[-1]))
             self._decisions.append(Decision(f"{names}: not fused, since {reason}"))
 
-    def _verdict(self, stages: list[Stage], repeats: int) -> Verdict:
+    def _verdict(self, stages: list[Stage], repeats: int) -> FusedRun:
         device = stages[0].launch.origin.device
         target, least = self._draft.targets[device], costs.LEAST_SAVING[self._draft.options.repeated] / repeats
         if stages[0].buffers.isdisjoint(name for stage in stages[1:] for name in stage.buffers):
-            return Verdict(1, None, "they share no buffer")
+            return FusedRun(1, None, "they share no buffer")
         if costs.best_saving(stages, target) < least:
-            return Verdict(1, None, "it would not repay one more build")
+            return FusedRun(1, None, "it would not repay one more build")
         live = self._live_after(stages)
         asked = repr((device, least, _described(stages, live)))
         if asked not in self._verdicts:
             if len(self._verdicts) >= _MOST_VERDICTS:
-                return Verdict(1, None, "the spec has too many different groups to try them all")
+                return FusedRun(1, None, "the spec has too many different groups to try them all")
             self._verdicts[asked] = remembered(
                 "fused",
                 (asked, costs.settings()),

@@ -11,7 +11,7 @@ from pipeline.ir.kernel.types import INT, Pointer, Type
 from pipeline.ir.kernels import Access
 from pipeline.planner.fusion.proof import Chain, Shared
 from pipeline.planner.fusion.recipes import BufferSource, Passed, Source
-from pipeline.planner.fusion.tiling import Tiling
+from pipeline.planner.fusion.tiling import ItemShare
 from pipeline.planner.linking.refusal import Refusal
 from pipeline.support.dtypes import Numeric
 
@@ -21,7 +21,7 @@ _BYTE = Numeric("uint8")
 
 
 class FusedInterface:
-    def __init__(self, chain: Chain, tiling: Tiling) -> None:
+    def __init__(self, chain: Chain, tiling: ItemShare) -> None:
         self._literals = [shift[tiling.axis] for shift in tiling.block]
         self.parameters: dict[ir.Variable, Source] = {}
         self._numbers: dict[int, Proxy] = {}

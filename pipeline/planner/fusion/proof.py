@@ -19,7 +19,7 @@ from pipeline.planner.linking.refusal import Refusal
 from pipeline.support.dtypes import Numeric
 
 
-class Layout(NamedTuple):
+class Ownership(NamedTuple):
     """Each work-item within `ids` owns `size` bytes from `sum(strides * global id) + start`."""
 
     strides: tuple[int, ...]
@@ -44,7 +44,7 @@ class Shared:
     sites: list[tuple[int, Site]] = field(default_factory=list)
     span: tuple[int, int] = (0, 0)
     overwriters: set[int] = field(default_factory=set)  # the stages that write all of the span
-    layout: Layout | None = None
+    layout: Ownership | None = None
     held: Numeric | None = None  # if it is written: the type of the variables that stand for its elements
     is_live: bool = True
 
@@ -238,11 +238,11 @@ def is_aligned(form: Form, type: Numeric) -> bool:
     return not any(each % type.itemsize for each in (*form.strides, form.constant))
 
 
-def _layout(sites: Sequence[Site]) -> Layout | None:
+def _layout(sites: Sequence[Site]) -> Ownership | None:
     pieces = [piece for site in sites for piece in site.pieces]
     if len({piece.strides for piece in pieces}) != 1:
         return None
     start = min(piece.constant[0] for piece in pieces)
     size = max(piece.constant[1] + piece.access.size for piece in pieces) - start
-    layout = Layout(pieces[0].strides, start, size, boxes.hull(piece.ids for piece in pieces))
+    layout = Ownership(pieces[0].strides, start, size, boxes.hull(piece.ids for piece in pieces))
     return layout if are_apart(layout.strides, list(layout.ids), size) else None

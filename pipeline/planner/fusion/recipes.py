@@ -35,7 +35,7 @@ class Recipe(NamedTuple):
     recomputes: bool
 
 
-class Verdict(NamedTuple):
+class FusedRun(NamedTuple):
     """The first `count` stages become one kernel, unless that is 1. `reason` says why the next is left out."""
 
     count: int  # type: ignore[assignment]

@@ -20,7 +20,7 @@ from pipeline.planner.draft import Draft
 from pipeline.planner.linking.refusal import Refusal
 
 
-class Binding(NamedTuple):
+class PointerStart(NamedTuple):
     """A `global` pointer. `start` is the byte of the buffer that it points at."""
 
     buffer: str
@@ -51,7 +51,7 @@ class Stage:
         return prod(self.sizes)
 
     @cached_property
-    def bindings(self) -> dict[int, Binding]:
+    def bindings(self) -> dict[int, PointerStart]:
         """By the argument's position."""
         found = {}
         for number, given in enumerate(self.launch.arguments):
@@ -59,7 +59,7 @@ class Stage:
                 view = given.view
                 start = 0 if given.from_start or not isinstance(view.offset, int) else view.offset
                 fills = given.access == "write" and view.fills_span
-                found[number] = Binding(view.buffer, start, view.span, given.access, fills)
+                found[number] = PointerStart(view.buffer, start, view.span, given.access, fills)
         return found
 
     @cached_property

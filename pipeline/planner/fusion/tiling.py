@@ -19,7 +19,7 @@ _LOOKUP = 30  # operations to find the work-item that makes an element
 
 
 @dataclass(frozen=True)
-class Tiling:
+class ItemShare:
     """A work-item makes `count` elements, which lie `step` apart along `axis`."""
 
     range: op.Range
@@ -34,7 +34,7 @@ class Tiling:
         return [tuple(n * self.step * (axis == self.axis) for axis in range(3)) for n in range(self.count)]
 
 
-def tiling_of(chain: Chain) -> Tiling:
+def tiling_of(chain: Chain) -> ItemShare:
     target = chain.target
     dimensions = max(len(stage.sizes) for stage in chain.stages)
     sizes = [high - low + 1 for low, high in chain.box[:dimensions]]
@@ -45,8 +45,8 @@ def tiling_of(chain: Chain) -> Tiling:
     if not (is_streaming and is_light and fills_the_device and count > 1):
         launched = op.Range(tuple(sizes), _users_group(chain, sizes))
         if chain.neighbours:
-            return Tiling(launched, 0, 1, 1, chain.interior(inner), loads)
-        return Tiling(launched, 0, 1, 1, None, {})
+            return ItemShare(launched, 0, 1, 1, chain.interior(inner), loads)
+        return ItemShare(launched, 0, 1, 1, None, {})
     room = min(costs.GROUP, 1 << target.max_work_group_size.bit_length() - 1)
     axis = int(dimensions > 1 and sizes[1] >= 4 * count)
     if axis:
@@ -59,10 +59,10 @@ def tiling_of(chain: Chain) -> Tiling:
     if not axis:
         sizes[0] = -(-sizes[0] // (count * local[0])) * local[0]
     padded = tuple(-(-size // group) * group for size, group in zip(sizes, local, strict=True))
-    return Tiling(op.Range(padded, tuple(local)), axis, 1 if axis else local[0], count, chain.interior(inner), loads)
+    return ItemShare(op.Range(padded, tuple(local)), axis, 1 if axis else local[0], count, chain.interior(inner), loads)
 
 
-def saving(chain: Chain, tiling: Tiling) -> float:
+def saving(chain: Chain, tiling: ItemShare) -> float:
     """The time that fusing saves. Raises Refusal if there is none to rely on."""
     target, items = chain.target, boxes.volume(chain.box)
     needs_vectors = target.is_cpu and costs.CPUS_LOSE_VECTORS

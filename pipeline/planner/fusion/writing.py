@@ -28,19 +28,19 @@ from pipeline.planner.fusion.interface import FusedInterface
 from pipeline.planner.fusion.proof import Chain, Read, Shared
 from pipeline.planner.fusion.recipes import KERNEL
 from pipeline.planner.fusion.sites import Form, Site, label_of
-from pipeline.planner.fusion.tiling import Tiling
+from pipeline.planner.fusion.tiling import ItemShare
 from pipeline.planner.linking.opacity import Opacity
 from pipeline.support.dtypes import Numeric
 
 
-class _Input(NamedTuple):
+class _HandedIn(NamedTuple):
     buffer: Shared
     read: Read
     type: Numeric
     stores: int  # how many stores may alias it on the way, each of which made the compiler load it anew
 
 
-class _Output(NamedTuple):
+class _HandedOut(NamedTuple):
     """Pointers to the element's variable and to a flag, which says that it was written."""
 
     element: ir.Variable
@@ -52,13 +52,13 @@ class _Output(NamedTuple):
 class StageVariant:
     """A stage's function, which takes its own parameters, then `inputs`, then each output's two."""
 
-    inputs: dict[_Input, ir.Variable] = field(default_factory=dict)
-    outputs: dict[tuple[Shared, Form], _Output] = field(default_factory=dict)
+    inputs: dict[_HandedIn, ir.Variable] = field(default_factory=dict)
+    outputs: dict[tuple[Shared, Form], _HandedOut] = field(default_factory=dict)
     function: ir.Function = field(init=False)
 
 
 class FusedWriter:
-    def __init__(self, chain: Chain, tiling: Tiling) -> None:
+    def __init__(self, chain: Chain, tiling: ItemShare) -> None:
         self.chain, self.tiling = chain, tiling
         self.interface = FusedInterface(chain, tiling)
         self.opacities = [Opacity(each.original) for each in chain.traced]
@@ -174,12 +174,12 @@ class FusedWriter:
         if isinstance(access, ir.Load):
             parameters = chain.stages[stage].launch.kernel.parameters
             aliasing = [each for each in site.earlier_stores if not parameters[each].restrict]
-            key = _Input(buffer, read, type, 0 if parameters[site.argument].restrict else len(aliasing))
+            key = _HandedIn(buffer, read, type, 0 if parameters[site.argument].restrict else len(aliasing))
             new = value(variant.inputs.setdefault(key, ir.Variable(type, "given")))
         else:
             is_read = any(own.reads and own.writes and n == stage for n, own in buffer.sites)
             pointers = ir.Variable(Pointer(type, "private"), "made"), ir.Variable(Pointer(INT, "private"), "is_made")
-            output = variant.outputs.setdefault((buffer, read.form), _Output(*pointers, is_read))
+            output = variant.outputs.setdefault((buffer, read.form), _HandedOut(*pointers, is_read))
             effects.append(assignment(Proxy(output.flag)[0], 1).node)
             new = replace(access, place=Proxy(output.element)[0].node)
         return reduce(lambda rest, effect: ir.BinaryOp(rest.type, ",", effect, rest), reversed(effects), new)

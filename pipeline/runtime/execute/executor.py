@@ -19,7 +19,7 @@ from pipeline.runtime.execute.boundaries import bind_download, bind_move, bind_u
 from pipeline.runtime.execute.building import BuiltPlan
 from pipeline.runtime.execute.cells import StepFailure
 from pipeline.runtime.execute.inputs import Inputs
-from pipeline.runtime.execute.launches import BoundLaunch, PartProblem
+from pipeline.runtime.execute.launches import PartProblem, ReadyLaunch
 from pipeline.runtime.execute.outputs import Outputs
 from pipeline.runtime.execute.reads import bind_let
 from pipeline.runtime.execute.rearranging import bind_copy, bind_fill, bind_swap
@@ -58,7 +58,7 @@ class Executor:
     def __init__(self, built: BuiltPlan, machine: OpenCLMachine, watcher: Watcher | None = None) -> None:
         self.plan = plan = built.plan
         self.kernels = built.kernels
-        self._launches: list[BoundLaunch] = []  # they keep their arguments alive
+        self._launches: list[ReadyLaunch] = []  # they keep their arguments alive
         targets, steps = plan.graph.targets, list(all_steps(plan.steps))
         self._on_callers_queue = watcher is None and _suits_callers_queue(plan, machine)
         contexts = {target.context: machine.context(name) for name, target in targets.items()}
@@ -97,7 +97,7 @@ class Executor:
         state, operation, number = self.state, step.operation, step.number
         match operation:
             case op.Launch():
-                self._launches.append(BoundLaunch(state, step, self.kernels[number]))
+                self._launches.append(ReadyLaunch(state, step, self.kernels[number]))
                 self._device_work[number] = self._launches[-1].submitter()
             case op.Fill():
                 self._device_work[number] = bind_fill(state, step, operation)

@@ -19,7 +19,7 @@ from pipeline.ir.geometry import Piece
 from pipeline.ir.plan import all_steps
 from pipeline.runtime.device.private_calls import enqueue_read, enqueue_write
 from pipeline.runtime.execute.cells import BoundCommand, await_cells
-from pipeline.runtime.execute.launches import BoundLaunch
+from pipeline.runtime.execute.launches import ReadyLaunch
 from pipeline.runtime.execute.pace import Pace
 from pipeline.runtime.execute.walk import BoundLoop
 
@@ -47,7 +47,7 @@ class FoldedLoop:
         self._words = np.zeros(fold.table_word + _MOST_ROWS * len(fold.columns), np.int64)
         self._saved = np.empty(fold.table_word, np.int64)
         self._exchange = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, self._words.nbytes)
-        self._launch = BoundLaunch(state, replace(own, operation=fold.launch, lane=lane), kernel)
+        self._launch = ReadyLaunch(state, replace(own, operation=fold.launch, lane=lane), kernel)
         self._submit = self._launch.submitter_for(Piece((fold.group_size * fold.groups,), (fold.group_size,), None))
         kernel.set_arg(0, self._exchange)
         self._pace = Pace(fold.may_be_slower, fold.groups > 1)

@@ -33,7 +33,7 @@ class PartProblem(Problem):
         self.part = part
 
 
-class BoundLaunch:
+class ReadyLaunch:
     def __init__(self, state: State, step: Step, kernel: cl.Kernel) -> None:
         assert isinstance(step.operation, op.Launch)
         self.state = state

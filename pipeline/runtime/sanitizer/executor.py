@@ -17,7 +17,7 @@ from pipeline.runtime.build.programs import create_kernel
 from pipeline.runtime.device.private_calls import build_program, create_program
 from pipeline.runtime.execute.building import build_plan
 from pipeline.runtime.execute.executor import Executor, Result
-from pipeline.runtime.execute.launches import BoundLaunch
+from pipeline.runtime.execute.launches import ReadyLaunch
 from pipeline.runtime.execute.state import NOTHING, Submit, WaitList, Watcher
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.runtime.sanitizer import findings
@@ -146,7 +146,7 @@ class _Trial:
         if built is None:
             return
         kernel = create_kernel(built, launch.kernel.name)
-        self.submit = BoundLaunch(self.state, replace(self.step, operation=twin.launch), kernel).submitter()
+        self.submit = ReadyLaunch(self.state, replace(self.step, operation=twin.launch), kernel).submitter()
         for shadow in self.shadows:
             shadow.bind_again(kernel)
 
