@@ -251,8 +251,8 @@ def _as_input(name: str, value: Any) -> Any:
         array = np.asarray(value)
     except (ValueError, TypeError):
         array = np.empty(0, object)
-    if array.dtype.kind not in "biufV":
-        raise SpecError(f'the input "{name}" is not an array of real numbers\n  help: pass a NumPy array, or a path')
+    if array.dtype.kind not in "biufcV":
+        raise SpecError(f'the input "{name}" is not an array of numbers\n  help: pass a NumPy array, or a path')
     return array
 
 

@@ -78,7 +78,7 @@ class Dump:
         if array.ndim > 2 + in_colour:
             spoilt = ~np.isfinite(array).reshape(len(array), -1).all(axis=1)
             array = array[spoilt.argmax() if spoilt.any() else len(array) // 2]
-        return array
+        return np.abs(array) if array.dtype.kind == "c" else array
 
 
 def _storable(array: Array) -> Array:

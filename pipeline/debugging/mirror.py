@@ -111,7 +111,7 @@ def _computes_in_floats(graph: Graph, task: WatchedTask) -> bool:
             scalars = _scalars_in_kernel(graph, operation)
         else:
             continue
-        if any(scalar.startswith("float") for scalar in scalars):
+        if any(scalar.startswith(("float", "complex")) for scalar in scalars):
             return True
     return False
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 import operator
 from collections.abc import Callable
@@ -103,9 +104,13 @@ def _power(base: Any, exponent: Any) -> Any:
     if isinstance(base, int) and isinstance(exponent, int) and abs(base) > 1:
         bounded(1 << min(max(exponent, 0) * (base.bit_length() - 1), limits.INTEGER_BITS))
     result = base**exponent
-    if isinstance(result, complex):
+    if isinstance(result, complex) and complex not in (type(base), type(exponent)):
         raise ValueError("the result is not a real number")
     return bounded(result)
+
+
+def _of_any_number(name: str, value: Any) -> Any:
+    return getattr(cmath if isinstance(value, complex) else math, name)(value)
 
 
 def _shift_left(value: Any, count: Any) -> Any:
@@ -232,6 +237,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], int, int]] = {
     "clip": (lambda value, low, high: min(max(value, low), high), 3, 3),
     "isnan": (math.isnan, 1, 1),
     **{name: (getattr(math, name), 1, 1) for name in FLOAT_FUNCTIONS},
+    **{name: (partial(_of_any_number, name), 1, 1) for name in ("exp", "log", "sqrt")},
     "atan2": (math.atan2, 2, 2),
     "hypot": (math.hypot, 2, 2),
     "range": (_range, 1, 3),
@@ -279,6 +285,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "per_axis": lambda value, ndim: value if isinstance(value, tuple) else (value,) * ndim,
     "length": len,
     "matrix_product": _matrix_product,
+    "real": operator.attrgetter("real"),
+    "imag": operator.attrgetter("imag"),
+    "conj": operator.methodcaller("conjugate"),
     "listed": _listed,
     "whole_number": whole_number,
     **{name: function for name, (function, _, _) in FUNCTIONS.items()},

@@ -175,13 +175,13 @@ def kind_of(value: Value) -> Kind:
     if isinstance(value, tuple):
         return widest(kind_of(item) for item in value)
     if not isinstance(value, Apply):
-        return "bool" if isinstance(value, bool) else "float" if isinstance(value, float) else "int"
+        return "bool" if isinstance(value, bool) else "float" if isinstance(value, float | complex) else "int"
     operation, operands = value.operation, value.operands
     if operation in C_NAMES:
         return _kind_of_scalar(operation)
     if operation in (*COMPARISONS, "in", "not in", "not", "isnan", "any", "all"):
         return "bool"
-    if operation in (*FLOAT_FUNCTIONS, *SPACINGS, "/", "float", "mean"):
+    if operation in (*FLOAT_FUNCTIONS, *SPACINGS, "/", "float", "mean", "real", "imag"):
         return "float"
     if operation in ("floor", "ceil", "int", "range", "length", "whole_number") or (
         operation == "round" and len(operands) == 1
@@ -196,6 +196,14 @@ def kind_of(value: Value) -> Kind:
     return "int" if kind == "bool" and not keeps_bool else kind
 
 
+def is_complex(value: Value) -> bool:
+    """Only array statements have such host values. Their kind is "float"."""
+    if isinstance(value, Apply):
+        gives_real = value.operation in (*COMPARISONS, "not", "abs", "real", "imag")
+        return not gives_real and any(map(is_complex, value.operands))
+    return any(map(is_complex, value)) if isinstance(value, tuple) else isinstance(value, complex)
+
+
 def _may_be_negative(exponent: Value) -> bool:
     if isinstance(exponent, Apply):
         return exponent.operation == "negative"
@@ -203,7 +211,7 @@ def _may_be_negative(exponent: Value) -> bool:
 
 
 def _kind_of_scalar(scalar: str) -> Kind:
-    return "bool" if scalar == "bool" else "float" if scalar.startswith("float") else "int"
+    return "bool" if scalar == "bool" else "float" if scalar.startswith(("float", "complex")) else "int"
 
 
 def evaluator(value: Value, read: Callable[[ElementRead, int], Any] | None = None) -> Evaluator:

@@ -29,6 +29,9 @@ def convert_into(data: Array, out: Array, origin: str, place: Callable[[int], st
         _convert_fields(data.reshape(out.shape), out, origin)
     elif data.dtype.kind in "biufc" and _keeps_every_value(data.dtype, out.dtype):
         np.copyto(out, data.reshape(out.shape), casting="unsafe")
+    elif data.dtype.kind in "iufc" and out.dtype.kind == "c":
+        convert_into(data.real, out.real, origin, place)
+        convert_into(data.imag, out.imag, origin, place)
     elif data.dtype.kind in "iuf":
         _convert_checked(data, out, origin, place or (lambda flat: index_text(flat, data.shape)))
     else:
@@ -36,7 +39,7 @@ def convert_into(data: Array, out: Array, origin: str, place: Callable[[int], st
         raise Problem(
             "input-format",
             f"{origin} holds {held}, which cannot be converted to {out.dtype}",
-            "give the buffer a struct dtype" if data.dtype.names else "supply real numbers",
+            "give the buffer a struct dtype" if data.dtype.names else "supply real numbers, or declare a complex dtype",
         )
 
 
@@ -79,8 +82,8 @@ def _convert_fields(data: Array, out: Array, origin: str) -> None:
 
 def _keeps_every_value(source: DType, target: DType) -> bool:
     # NumPy calls int64 to float64 safe, though it rounds.
-    if source.kind in "iu" and target.kind == "f":
-        return source.itemsize < target.itemsize
+    if source.kind in "iu" and target.kind in "fc":
+        return source.itemsize < np.finfo(target).dtype.itemsize
     return bool(np.can_cast(source, target, "safe"))
 
 

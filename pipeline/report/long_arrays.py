@@ -32,7 +32,7 @@ def _words(items: Array) -> list[str]:
     if names := items.dtype.names:
         end = ",)" if len(names) == 1 else ")"
         return ["(" + ", ".join(fields) + end for fields in zip(*(_words(items[name]) for name in names), strict=True)]
-    is_narrow_float = items.dtype.kind == "f" and items.itemsize < 8
+    is_narrow_float = items.dtype.kind in "fc" and items.real.itemsize < 8
     return list(map(str, items if is_narrow_float else items.tolist()))
 
 

@@ -27,6 +27,7 @@ C_NAMES = {
     "float32": "float",
     "float64": "double",
 }
+COMPLEX_PARTS = {"complex64": "float32", "complex128": "float64"}
 VECTOR_WIDTHS = (2, 3, 4, 8, 16)
 
 
@@ -47,7 +48,14 @@ class Numeric:
 
     @property
     def c_name(self) -> str:
+        if self.scalar in COMPLEX_PARTS:
+            return C_NAMES[COMPLEX_PARTS[self.scalar]] + "2"
         return C_NAMES[self.scalar] + (str(self.lanes) if self.lanes > 1 else "")
+
+    @property
+    def dtype_name(self) -> str:
+        """The name that a `dtype` key understands, and a kernel too where OpenCL C has the type."""
+        return self.scalar if self.scalar in ("bool", *COMPLEX_PARTS) else self.c_name
 
     def __str__(self) -> str:
         """The name that a spec gives it."""
@@ -85,6 +93,19 @@ class Struct:
 ElementType: TypeAlias = Numeric | Struct
 
 
+def complex_of(part: str) -> str:
+    return next(whole for whole in COMPLEX_PARTS if COMPLEX_PARTS[whole] == part)
+
+
+def in_opencl(element: Numeric) -> Numeric:
+    """A complex number as the vector of its two parts, and any other type as it is."""
+    return Numeric(COMPLEX_PARTS[element.scalar], 2) if element.scalar in COMPLEX_PARTS else element
+
+
+def is_double(scalar: str) -> bool:
+    return scalar in ("float64", "complex128")
+
+
 @cache
 def builtin_types() -> dict[str, Numeric]:
     """Scalars and vectors by the names that a spec may use.
@@ -94,7 +115,7 @@ def builtin_types() -> dict[str, Numeric]:
     """
     spelled_out = {str(element): element for element in opencl_types().values()}
     aliases = {"bool_": "bool", "single": "float32", "intp": "int64", "uintp": "uint64", "ubyte": "uint8"}
-    scalars = {name: Numeric(aliases.get(name, name)) for name in (*C_NAMES, *aliases)}
+    scalars = {name: Numeric(aliases.get(name, name)) for name in (*C_NAMES, *COMPLEX_PARTS, *aliases)}
     return opencl_types() | spelled_out | scalars
 
 

@@ -21,7 +21,7 @@ class Tolerance:
 
     def for_type(self, dtype: np.dtype[Any]) -> Tolerance:
         """With the defaults filled in. An integer's last place is 1."""
-        if dtype.kind != "f":
+        if dtype.kind not in "fc":
             return Tolerance(self.rtol or 0, self.atol or self.ulp or 0)
         if self.ulp is not None:
             return self
@@ -66,6 +66,15 @@ def compare(actual: Array, expected: Array, tolerance: Tolerance) -> Mismatch | 
 
 def _excess(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
     """By how much each element is beyond the tolerance. Never NaN."""
+    if "c" in (actual.dtype.kind, expected.dtype.kind):
+        # Each part may be off by a share of the whole number's size, or by some of its own last places.
+        size = np.abs(expected.astype(np.complex128))
+        parts = ((actual.real, expected.real), (actual.imag, expected.imag))
+        return np.maximum(*(_real_excess(*pair, np.where(np.isfinite(size), size, 0), tolerance) for pair in parts))
+    return _real_excess(actual, expected, None, tolerance)
+
+
+def _real_excess(actual: Array, expected: Array, size: Array | None, tolerance: Tolerance) -> Array:
     was_finite = np.isfinite(expected)
     if actual.dtype.kind == "f":
         # The nearest value that the buffer can hold is as right as it can be, unless that is an overflow.
@@ -73,7 +82,8 @@ def _excess(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
     if tolerance.ulp is not None:
         excess = _distance(_in_order(actual), _in_order(expected)) - tolerance.ulp
     else:
-        allowed = (tolerance.atol or 0) + (tolerance.rtol or 0) * np.abs(expected.astype(np.float64))
+        size = np.abs(expected.astype(np.float64)) if size is None else size
+        allowed = (tolerance.atol or 0) + (tolerance.rtol or 0) * size
         excess = _distance(actual, expected) - allowed
     alike = ((actual == expected) & ~was_finite) | (np.isnan(actual) & np.isnan(expected))
     beyond_measure = np.where(alike, 0, np.inf)

@@ -126,7 +126,7 @@ class _Interpreter:
             return flat.reshape(*flat.shape[:-1], -1, element.lanes) if element.lanes > 1 else flat
         if node.name == "dtype":
             held = self.graph.buffers[name].element if name in self.arrays else Numeric(base.dtype.name)
-            return "bool" if held == Numeric("bool") else held.c_name
+            return held.dtype_name if isinstance(held, Numeric) else held.c_name
         # A buffer's shape counts whole vectors, here as everywhere.
         shape = self.graph.buffers[name].shape if name in self.arrays else base.shape
         return {"shape": shape, "size": prod(shape), "ndim": len(shape)}[node.name]

@@ -104,8 +104,8 @@ def _as_array(value: Any, source: str) -> Array:
         array = np.asarray(value)
     except (ValueError, TypeError):
         array = np.empty(0, object)
-    if array.dtype.kind not in "biuf" and not array.dtype.names:
-        raise Problem("expect-reference", f"{source} does not give real numbers", "give an array, or one number")
+    if array.dtype.kind not in "biufc" and not array.dtype.names:
+        raise Problem("expect-reference", f"{source} does not give numbers", "give an array, or one number")
     return array
 
 

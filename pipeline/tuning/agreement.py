@@ -28,7 +28,7 @@ def _how_differs(expected: Array, found: Array, rtol: float | None) -> str | Non
         return next((f"in the field {name}, {how}" for name, how in fields if how), None)
     wrong = np.atleast_1d(expected != found)
     expected, found = np.atleast_1d(expected, found)
-    if expected.dtype.kind == "f" and wrong.any():
+    if expected.dtype.kind in "fc" and wrong.any():
         wrong[wrong] = ~_close(expected[wrong], found[wrong], _typical(expected), rtol)
     if not wrong.any():
         return None
@@ -41,7 +41,7 @@ def _how_differs(expected: Array, found: Array, rtol: float | None) -> str | Non
 
 def _close(expected: Array, found: Array, typical: float, rtol: float | None) -> Array:
     """A sum that cancels to nearly zero still has the rounding error of its neighbours, hence `typical`."""
-    rtol = _RTOL[expected.itemsize] if rtol is None else rtol
+    rtol = _RTOL[expected.real.itemsize] if rtol is None else rtol
     with np.errstate(all="ignore"):
         return np.isclose(found.astype(np.float64), expected.astype(np.float64), rtol, rtol * typical, equal_nan=True)
 

@@ -47,6 +47,9 @@ def _randomise(array: Array, generator: np.random.Generator) -> None:
     if array.dtype.names:
         for name in array.dtype.names:
             _randomise(array[name], generator)
+    elif array.dtype.kind == "c":
+        _randomise(array.real, generator)
+        _randomise(array.imag, generator)
     elif array.dtype.kind == "f":
         array[...] = generator.random(array.shape, np.float64 if array.dtype == np.float64 else np.float32)
     else:

@@ -66,6 +66,9 @@ class TextTable(Format):
             _convert_columns(path, table, slice(column, column + 1), field)
 
     def check_storable(self, path: DataPath, dtype: DType, shape: Shape) -> None:
+        if dtype.kind == "c":
+            remedy = "write real(z) and imag(z) as columns, or write a .npy or .h5 file"
+            raise Problem("output-format", f"{path} cannot hold {dtype}: a table has only real numbers", remedy)
         most_axes = 1 if dtype.names else 2
         if len(shape) > most_axes and sum(size != 1 for size in shape) > most_axes:
             held = "structs" if dtype.names else "an array"

@@ -17,7 +17,7 @@ from pipeline.ir.kernel.build import UINT, Proxy, binary, builtin, call, choose,
 from pipeline.ir.kernel.types import INT
 from pipeline.planner.codegen.helpers import helper_function
 from pipeline.planner.codegen.templates import DeviceTraits, held_as
-from pipeline.support.dtypes import Numeric
+from pipeline.support.dtypes import Numeric, in_opencl
 
 _COMPARISONS = {
     "equal": "==",
@@ -45,7 +45,7 @@ class Dialect(NamedTuple):
         return self._replace(width=1)
 
     def type(self, scalar: str) -> Numeric:
-        return Numeric("uint8" if scalar == "bool" else held_as(scalar, self.device.has_double), self.width)
+        return in_opencl(Numeric("uint8" if scalar == "bool" else held_as(scalar, self.device.has_double), self.width))
 
     def literal(self, value: float, scalar: str) -> Proxy:
         return number(value, self.type(scalar))
@@ -76,6 +76,10 @@ class Dialect(NamedTuple):
         first, last = operands[0], operands[-1]
         if operation == "cast":
             return self._cast(first, result)
+        if operation == "complex":
+            return vector(self.type(result), first, last)
+        if operation in ("real", "imag"):
+            return first.lanes(int(operation == "imag"))
         if operation == "where":
             return self.choose(first.ne(0), operands[1], last)
         if operation in _COMPARISONS:

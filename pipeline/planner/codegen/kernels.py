@@ -12,13 +12,13 @@ from pipeline.ir.kernel.build import BlockBuilder, Proxy, builtin, increment, nu
 from pipeline.ir.kernel.types import VOID, Pointer
 from pipeline.planner.codegen.elementwise import Dialect
 from pipeline.planner.codegen.templates import Formal, Given, Instruction, KernelTemplate, StridedAddress
-from pipeline.support.dtypes import Numeric
+from pipeline.support.dtypes import COMPLEX_PARTS, Numeric, in_opencl
 
 _UNCHANGED_BY_HALF = ("where", "minimum", "maximum", "negative", "positive", "absolute")
 
 
 def _parameter(formal: Formal) -> ir.Variable:
-    type = Numeric("uint8" if formal.scalar == "bool" else formal.scalar)
+    type = in_opencl(Numeric("uint8" if formal.scalar == "bool" else formal.scalar))
     if not formal.is_pointer:
         return ir.Variable(type, formal.name)
     return ir.Variable(Pointer(type, "global", const=not formal.is_written), formal.name, restrict=True)
@@ -138,7 +138,7 @@ class KernelWriter:
         code, pointer, type = self._code, Proxy(self._parameters[name]), value.numeric
         if stored_as == "float16":
             code.evaluate(builtin(f"vstore_half{_suffix(type)}_rte", VOID, value, 0, pointer + at))
-        elif type.lanes == 1:
+        elif type.lanes == 1 or stored_as in COMPLEX_PARTS:
             code.assign(pointer[at], value)
         elif name in self._aligned:
             code.assign((pointer + at).to(Pointer(type, "global"))[0], value)

@@ -8,9 +8,10 @@ from typing import TypeAlias
 
 from pipeline.expr.values import Apply, Late, Size, ceil_div, fold, multiply, product
 from pipeline.ir import operations as op
-from pipeline.ir.arrays import Position, ViewRead, leaves
+from pipeline.ir.arrays import Position, ViewRead, leaves, maps_bottom_up
 from pipeline.ir.target import Target
 from pipeline.ir.views import View, known_factor
+from pipeline.support.dtypes import COMPLEX_PARTS
 
 Strided: TypeAlias = View | Position  # something that moves along the axes
 
@@ -42,7 +43,7 @@ def in_elements(nbytes: Size, view: View) -> Size:
 
 def index_space(compute: op.Compute, target: Target, in_vectors: bool) -> IndexSpace:
     sizes, steps = collapsed(compute.shape, steps_of(compute))
-    width = vector_width(sizes[-1], steps, target) if in_vectors else 1
+    width = vector_width(sizes[-1], steps, target) if in_vectors and not has_complex(compute) else 1
     return IndexSpace(sizes, steps, width, index_type(product(sizes), steps))
 
 
@@ -61,6 +62,12 @@ def steps_of(compute: op.Compute) -> dict[Strided, tuple[Size, ...]]:
             if statement.stored:
                 steps[statement.target] = broadcast_steps(statement.target, compute.shape)
     return steps
+
+
+def has_complex(compute: op.Compute) -> bool:
+    """A complex number is a vector already, so a work-item takes one at a time."""
+    terms = (each.value for each in compute.statements)
+    return any(part.scalar in COMPLEX_PARTS for term in terms for part in (*leaves(term), *maps_bottom_up(term)))
 
 
 def vector_width(row: Size, steps: dict[Strided, tuple[Size, ...]], target: Target) -> int:

@@ -110,4 +110,6 @@ def part_scalars(reduction: str, scalar: str, index_type: str) -> tuple[str, ...
 
 def held_as(scalar: str, has_double: bool) -> str:
     """The type in which a kernel holds values of `scalar`."""
+    if scalar == "complex128" and not has_double:
+        return "complex64"
     return "float32" if scalar == "float16" or (scalar == "float64" and not has_double) else scalar

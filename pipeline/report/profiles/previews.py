@@ -28,6 +28,8 @@ def preview_html(array: Array, columns: Sequence[str] = ()) -> str:
         records = array.reshape(-1)
         rows = [[record[name] for name in array.dtype.names] for record in records[:_ROWS]]
         return _table(array.dtype.names, rows, len(records))
+    if array.dtype.kind == "c":
+        return _view(np.abs(array), columns) + '<p class="soft">The magnitudes of complex numbers</p>'
     return _view(array, columns) + (f'<p class="soft">{_statistics(array)}</p>' if array.size > _ROWS else "")
 
 

@@ -199,6 +199,9 @@ class RandomFeed(Feed):
 
     def _fill(self, host: Array) -> None:
         draw: Any = getattr(np.random.default_rng(self.random.seed), self.random.distribution)
+        if host.dtype.kind == "c":
+            host.real, host.imag = draw(*self.random.arguments, (2, *self.shape))
+            return
         beyond_int64 = self.random.distribution == "integers" and self.random.arguments[1] > 1 << 63
         host[...] = draw(*self.random.arguments, self.shape, **({"dtype": np.uint64} if beyond_int64 else {}))
 

@@ -31,7 +31,7 @@ from pipeline.frontend.resolve.values.types import element_type
 from pipeline.frontend.spec import models
 from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.support import limits
-from pipeline.support.dtypes import C_NAMES, DType, ElementType, Numeric, Shape, Struct, host_layout
+from pipeline.support.dtypes import C_NAMES, COMPLEX_PARTS, DType, ElementType, Numeric, Shape, Struct, host_layout
 
 
 @dataclass(frozen=True)
@@ -134,8 +134,10 @@ def _type_of_source(name: str, source: InputSource) -> Numeric:
     if source.header is None:
         raise Problem("missing-key", f'"{name}" is read from a raw file, which has no dtype', "give it a dtype")
     dtype = source.header.dtype
-    if dtype.name not in C_NAMES:
-        remedy = "give it a dtype: a struct from the kernels" if dtype.names else "save the data as real numbers"
+    if dtype.name not in (*C_NAMES, *COMPLEX_PARTS):
+        remedy = (
+            "give it a dtype: a struct from the kernels" if dtype.names else "save the data as numbers of up to 64 bits"
+        )
         raise Problem("input-format", f'the input "{name}" holds {dtype}, which OpenCL has no name for', remedy)
     return Numeric(dtype.name)
 

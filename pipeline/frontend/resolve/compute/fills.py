@@ -29,9 +29,10 @@ from pipeline.ir import operations as op
 from pipeline.ir.arrays import ArrayExpr, Position
 from pipeline.ir.usage import uses
 from pipeline.ir.views import View
-from pipeline.support.dtypes import Numeric
+from pipeline.support.dtypes import COMPLEX_PARTS, Numeric
 
 _INDICES = ("i", "j", "k")
+_HOLD_ANY_INTEGER = ("bool", "float32", "float64", *COMPLEX_PARTS)
 _FLOAT16_RANGE = Interval(-65519, 65519)  # of the integers that do not round to infinity
 
 
@@ -59,7 +60,8 @@ def lower_fill(scope: Scope, view: View, raw: Any, origin: op.Origin, place: Spe
 def _number_for(view: View, number: float) -> float:
     if not is_float(view.scalar):
         return whole_number(number, f"the fill of a buffer of {view.scalar}")
-    if (isinstance(number, int) or isfinite(number)) and not isfinite(fold(view.scalar, number)):
+    part = COMPLEX_PARTS.get(view.scalar, view.scalar)
+    if (isinstance(number, int) or isfinite(number)) and not isfinite(fold(part, number)):
         raise Problem("compute-type", f"{number} does not fit in {view.scalar}", "use a wider type, or write inf")
     return number
 
@@ -131,7 +133,7 @@ class _FillBinder(ArrayBinder):
             return []
         intervals = Intervals(value.term, self._indices(), INDEX_TYPE)
         masks, found = wrong_elements(value, intervals, as_python=True), intervals.of(value.term)
-        if target is None or is_float(value.scalar) or target.scalar in ("bool", "float32", "float64"):
+        if target is None or is_float(value.scalar) or target.scalar in _HOLD_ANY_INTEGER:
             return as_faults(masks, self.text)
         room = _FLOAT16_RANGE if target.scalar == "float16" else range_of(target.scalar)
         if room.holds(found):

@@ -11,11 +11,13 @@ import numpy as np
 
 from pipeline.diagnostics import Problem
 from pipeline.expr.functions import COMPARISONS, FLOAT_FUNCTIONS, shown
-from pipeline.expr.values import UNKNOWN, Late, Size, Value, fold, kind_of
+from pipeline.expr.values import UNKNOWN, Late, Size, Value, fold, is_complex, kind_of
+from pipeline.frontend.resolve.compute import complex_terms
 from pipeline.frontend.resolve.values.shapes import shape_text
 from pipeline.ir.arrays import ArrayExpr, Host, Map
 from pipeline.ir.packing import pack
-from pipeline.support.dtypes import C_NAMES, Numeric
+from pipeline.ir.views import View
+from pipeline.support.dtypes import C_NAMES, COMPLEX_PARTS, Numeric
 
 ArrayShape: TypeAlias = tuple[Size, ...]  # or UNKNOWN
 
@@ -42,22 +44,43 @@ _UFUNCS = {
     "isnan": "isnan", "floor": "floor", "ceil": "ceil", "round": "rint",
     **{name: name for name in FLOAT_FUNCTIONS}, "atan2": "arctan2",
 }  # fmt: skip
-_WEAK: dict[str, Any] = {"bool": np.dtype(bool), "int": int, "float": float}
-_DEFAULTS = {"bool": "bool", "int": "int64", "float": "float64"}
+_WEAK: dict[str, Any] = {"bool": np.dtype(bool), "int": int, "float": float, "complex": complex}
+_DEFAULTS = {"bool": "bool", "int": "int64", "float": "float64", "complex": "complex128"}
 
 
 def is_float(scalar: str) -> bool:
-    return scalar.startswith("float")
+    """Real or complex."""
+    return scalar.startswith(("float", "complex"))
+
+
+def holds_complex(bound: Any) -> bool:
+    """Of an array, a view, a host value, or a list of any of those."""
+    if isinstance(bound, View):
+        return isinstance(bound.element, Numeric) and bound.scalar in COMPLEX_PARTS
+    if isinstance(bound, list):
+        return any(map(holds_complex, bound))
+    return bound.scalar in COMPLEX_PARTS if isinstance(bound, ArrayValue) else is_complex(bound)
+
+
+def _weak_kind(value: Value) -> str:
+    return "complex" if is_complex(value) else kind_of(value)
 
 
 def as_array(operand: Operand) -> ArrayValue:
     return (
-        operand if isinstance(operand, ArrayValue) else ArrayValue(converted(operand, _DEFAULTS[kind_of(operand)]), ())
+        operand
+        if isinstance(operand, ArrayValue)
+        else ArrayValue(converted(operand, _DEFAULTS[_weak_kind(operand)]), ())
     )
 
 
 def converted(operand: Operand, scalar: str) -> ArrayExpr:
     """The operand as `scalar`. A host number must fit."""
+    if scalar in COMPLEX_PARTS and not isinstance(operand, ArrayValue):
+        return complex_terms.from_host(operand, scalar)
+    if scalar in COMPLEX_PARTS or holds_complex(operand):
+        term = as_array(operand).term
+        return term if term.scalar == scalar else complex_terms.cast_term(term, scalar)
     if isinstance(operand, ArrayValue):
         return operand.term if operand.scalar == scalar else Map("cast", (operand.term,), scalar)
     if scalar == "bool":
@@ -80,6 +103,8 @@ def converted(operand: Operand, scalar: str) -> ArrayExpr:
 def cast(operand: Operand, scalar: str) -> ArrayValue:
     if isinstance(operand, ArrayValue):
         return ArrayValue(converted(operand, scalar), operand.shape)
+    if scalar in COMPLEX_PARTS or is_complex(operand):
+        return ArrayValue(converted(operand, scalar), ())
     return ArrayValue(Host(fold(scalar, operand), scalar), ())
 
 
@@ -87,6 +112,10 @@ def elementwise(operation: str, operands: list[Operand]) -> ArrayValue:
     if operation in C_NAMES or operation in ("int", "float"):
         return cast(operands[0], _DEFAULTS.get(operation, operation))
     first = operands[0]
+    if holds_complex(operands) and operation not in ("where", "if", "not", "list"):
+        if operation not in _UFUNCS or operation in ("min", "max"):
+            raise complex_terms.undefined(f'"{operation}"')
+        return _ufunc(operation, operands)
     match operation:
         case "where" | "if":
             return _where(*operands)
@@ -161,10 +190,12 @@ def _round_to_digits(array: ArrayValue, digits: Operand) -> ArrayValue:
 
 def _ufunc(operation: str, operands: list[Operand]) -> ArrayValue:
     name = _UFUNCS[operation]
-    types = [np.dtype(item.scalar) if isinstance(item, ArrayValue) else _WEAK[kind_of(item)] for item in operands]
+    types = [np.dtype(item.scalar) if isinstance(item, ArrayValue) else _WEAK[_weak_kind(item)] for item in operands]
     try:
         loop = [dtype.name for dtype in getattr(np, name).resolve_dtypes((*types, None))]
     except TypeError:
+        if holds_complex(operands):
+            raise complex_terms.undefined(f'"{operation}"') from None
         given = " and ".join(item.scalar if isinstance(item, ArrayValue) else kind_of(item) for item in operands)
         raise Problem(
             "compute-type",
@@ -174,6 +205,10 @@ def _ufunc(operation: str, operands: list[Operand]) -> ArrayValue:
     if operation in FLOAT_FUNCTIONS:
         loop = ["float32" if scalar == "float16" else scalar for scalar in loop]
     terms = tuple(converted(operand, scalar) for operand, scalar in zip(operands, loop, strict=False))
+    if loop[0] in COMPLEX_PARTS:
+        if (term := complex_terms.lowered(name, terms)) is None:
+            raise complex_terms.undefined(f'"{operation}"')
+        return ArrayValue(term, broadcast(operands))
     if name == "power":
         terms, name = _simple_power(terms, loop[-1])
     return ArrayValue(Map(name, terms, loop[-1]), broadcast(operands))
@@ -214,11 +249,14 @@ def _compare(operation: str, left: Operand, right: Operand) -> ArrayValue:
 
 
 def _where(test: Operand, yes: Operand, no: Operand) -> ArrayValue:
-    examples: dict[str, Any] = {"bool": False, "int": 0, "float": 0.0}
+    examples: dict[str, Any] = {"bool": False, "int": 0, "float": 0.0, "complex": 0j}
     scalar = np.result_type(
-        *(side.scalar if isinstance(side, ArrayValue) else examples[kind_of(side)] for side in (yes, no))
+        *(side.scalar if isinstance(side, ArrayValue) else examples[_weak_kind(side)] for side in (yes, no))
     )
     terms = (converted(test, "bool"), converted(yes, scalar.name), converted(no, scalar.name))
+    if scalar.name in COMPLEX_PARTS:
+        parts = complex_terms.chosen(terms[0], *map(complex_terms.parts_of, terms[1:]))
+        return ArrayValue(complex_terms.joined(*parts), broadcast([test, yes, no]))
     return ArrayValue(Map("where", terms, scalar.name), broadcast([test, yes, no]))
 
 

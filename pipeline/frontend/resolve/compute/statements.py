@@ -21,6 +21,7 @@ from pipeline.frontend.resolve.compute.promotion import (
     cast,
     converted,
     elementwise,
+    holds_complex,
     is_float,
 )
 from pipeline.frontend.resolve.compute.targets import declare_from_value, place_of_result
@@ -38,7 +39,7 @@ from pipeline.ir.graph import BufferRole, Values
 from pipeline.ir.rewrite import renamed
 from pipeline.ir.usage import host_values, uses
 from pipeline.ir.views import View, dense_strides, known_factor
-from pipeline.support.dtypes import C_NAMES, Numeric, Struct
+from pipeline.support.dtypes import C_NAMES, Numeric, Struct, is_double
 
 
 class ArrayBinder(Binder):
@@ -122,7 +123,7 @@ class ArrayBinder(Binder):
             return ArrayValue(ViewRead(view), UNKNOWN if bound.is_unknown else view.shape)
         if isinstance(bound, tuple):
             return self.operand(self._constant(bound))
-        if bound is None or isinstance(bound, str | list | complex) or is_list(bound):
+        if bound is None or isinstance(bound, str | list) or is_list(bound):
             raise Problem("compute-type", "compute takes arrays, numbers and constant lists", "use one of those")
         return bound
 
@@ -138,8 +139,9 @@ class ArrayBinder(Binder):
         if view.is_unknown:
             return replace(view, element=Numeric(view.scalar))
         view = view.as_scalars()
-        if view.scalar == "float64" and (device := self._device_without_double()):
-            raise Problem("no-double", f'"{name}" holds float64, but {device} has no double', 'use dtype = "float32"')
+        if is_double(view.scalar) and (device := self._device_without_double()):
+            remedy = f'use dtype = "{_in_single_precision(view.scalar)}"'
+            raise Problem("no-double", f'"{name}" holds {view.scalar}, but {device} has no double', remedy)
         if any(known_factor(size) % view.element.itemsize for size in (view.offset, *view.strides)):
             raise Problem("view-type", f'this view of "{name}" is not aligned for {view.element}', "use a kernel")
         return view
@@ -169,11 +171,11 @@ class ArrayBinder(Binder):
 
     def held(self, scalar: str) -> str:
         """The type in which the device holds `scalar`, with a warning if that is another."""
-        if scalar != "float64" or not (device := self._device_without_double()):
+        if not is_double(scalar) or not (device := self._device_without_double()):
             return scalar
         message = f"{device} has no double, so float32 stands in for float64"
         self.scope.findings.report(Problem("no-double", message, "cast with float32(x)"), self.place, "warning")
-        return "float32"
+        return _in_single_precision(scalar)
 
     def array(self, bound: Any) -> ArrayValue:
         """Any argument as an array. A number is one with no axes."""
@@ -252,6 +254,9 @@ class ArrayBinder(Binder):
             return
         is_unknown, target = target.is_unknown, self._scalars(target)
         value = self.operand(bound)
+        if holds_complex(value) and not holds_complex(target):
+            message = f'the value is complex, but "{self.scope.short_name(target.buffer)}" holds {target.scalar}'
+            raise Problem("compute-cast", message, "take real(...) or abs(...), or give the buffer a complex dtype")
         if not is_float(target.scalar) and target.scalar != "bool" and is_float(_scalar_of(value)):
             given = (
                 value.scalar if isinstance(value, ArrayValue) else "float" if isinstance(value, Late) else shown(value)
@@ -340,6 +345,10 @@ def _holds_arrays(argument: Any) -> bool:
 
 def _listed(items: list[Any]) -> Any:
     return items if any(item is None or _holds_arrays(item) for item in items) else fold("list", *items)
+
+
+def _in_single_precision(scalar: str) -> str:
+    return "float32" if scalar == "float64" else "complex64"
 
 
 def _scalar_of(value: Operand) -> str:

@@ -19,7 +19,7 @@ from pipeline.ir.kernels import Access, Kernel, Parameter
 from pipeline.ir.packing import pack
 from pipeline.ir.ranges import declared_here
 from pipeline.ir.views import View
-from pipeline.support.dtypes import ElementType, Numeric, Struct
+from pipeline.support.dtypes import COMPLEX_PARTS, ElementType, Numeric, Struct, in_opencl
 
 _SAMPLER_CHOICES: dict[str, tuple[Any, ...]] = {
     "normalized": (False, True),
@@ -204,6 +204,8 @@ def _check_type(scope: Scope, what: str, parameter: Parameter, view: View, has_i
     held, wanted, name = view.element, parameter.type, scope.short_name(view.buffer)
     if wanted is None or held is UNKNOWN or same_layout(held, wanted):
         return
+    if isinstance(held, Numeric) and held.scalar in COMPLEX_PARTS and _is_pair_of(wanted, in_opencl(held)):
+        return
     if held == Numeric("bool") and wanted in (Numeric("int8"), Numeric("uint8")):
         return
     if isinstance(wanted, Numeric) and held == Numeric(wanted.scalar) and wanted.lanes != 3:
@@ -212,9 +214,18 @@ def _check_type(scope: Scope, what: str, parameter: Parameter, view: View, has_i
             raise Problem("argument-type", message, f"make its size a multiple of {wanted.lanes}")
         return
     remedy = f'give the buffer dtype = "{wanted}"' + ("; its input is converted on loading" if has_input else "")
-    if isinstance(held, Numeric) and wanted == Numeric(held.scalar):
+    if isinstance(held, Numeric) and wanted == Numeric(in_opencl(held).scalar):
         remedy = f"pass its lanes: \"{name}.view('{wanted}')\""
     raise Problem("argument-type", f'"{name}" holds {held}, but {what} is {parameter.spelling}', remedy)
+
+
+def _is_pair_of(wanted: ElementType, pair: Numeric) -> bool:
+    """Whether it is that vector, or a struct of two such numbers, as pyopencl's `cfloat_t` is."""
+    if isinstance(wanted, Numeric):
+        return wanted == pair
+    members = {(field.type, field.offset, field.shape) for field in wanted.fields}
+    part = Numeric(pair.scalar)
+    return wanted.itemsize == pair.itemsize and members == {(part, 0, ()), (part, part.itemsize, ())}
 
 
 def same_layout(first: ElementType, second: ElementType) -> bool:

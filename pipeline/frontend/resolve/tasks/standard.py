@@ -16,7 +16,7 @@ from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir import operations as op
 from pipeline.ir.views import View
 from pipeline.support import limits
-from pipeline.support.dtypes import ElementType, Numeric
+from pipeline.support.dtypes import COMPLEX_PARTS, ElementType, Numeric
 
 # The param by which a step says that it works in float64 for the types that it is given.
 _WANTS_DOUBLE = "_wants_double"
@@ -25,9 +25,11 @@ _WANTS_DOUBLE = "_wants_double"
 def check_standard_type(scope: Scope, name: str, held: str, element: ElementType, place: SpecPlace) -> None:
     if element is UNKNOWN:
         return
-    if not isinstance(element, Numeric) or element.lanes > 1 or element.scalar == "float16":
+    if not isinstance(element, Numeric) or element.lanes > 1 or element.scalar in ("float16", *COMPLEX_PARTS):
         message = f'{name} takes integers, bool, float32 and float64, but "{held}" holds {element}'
         remedy = "convert it with compute, as in plain = float32(a); a vector's lanes become the last axis"
+        if str(element) in COMPLEX_PARTS:
+            remedy = "take real(z), imag(z) or abs(z) with compute"
         raise Problem("argument-type", message, remedy, place=place)
     target = scope.resolution.devices.target(scope.flow.device)
     if element.scalar == "float64" and target and not target.has_double:

@@ -20,7 +20,7 @@ from pipeline.frontend.resolve.values.types import element_type
 from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir.target import Target
 from pipeline.ir.views import View
-from pipeline.support.dtypes import ElementType, Numeric
+from pipeline.support.dtypes import COMPLEX_PARTS, ElementType, Numeric
 
 
 class Binder:
@@ -85,6 +85,9 @@ class Binder:
             return bound
         if bound.element is UNKNOWN:
             raise Undetermined
+        if isinstance(bound.element, Numeric) and bound.scalar in COMPLEX_PARTS:
+            message = f'"{self.scope.short_name(bound.buffer)}" holds {bound.scalar}, where a real number goes'
+            raise Problem("array-on-host", message, "take real(...), imag(...) or abs(...) in a compute task first")
         if bound.is_unknown and isinstance(bound.element, Numeric):
             read = ElementRead(bound.buffer, bound.element.scalar, UNKNOWN, bound.span)
             return read if bound.element.lanes == 1 else UNKNOWN
@@ -170,10 +173,10 @@ class Binder:
 
 
 def _type_name(element: ElementType) -> Value:
-    """The name that both a `dtype` key and, but for bool, a kernel understand."""
+    """The name that both a `dtype` key and, but for bool and complex numbers, a kernel understand."""
     if element is UNKNOWN:
         return UNKNOWN
-    return "bool" if element == Numeric("bool") else element.c_name
+    return element.dtype_name if isinstance(element, Numeric) else element.c_name
 
 
 def lookup(scope: Scope, name: str) -> Any:

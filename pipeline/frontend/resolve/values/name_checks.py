@@ -14,7 +14,7 @@ from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined
 from pipeline.frontend.spec import models
 from pipeline.frontend.spec.positions import SpecPlace
-from pipeline.support.dtypes import C_NAMES
+from pipeline.support.dtypes import C_NAMES, COMPLEX_PARTS
 
 SHAPE_FACTS = ("shape", "size", "ndim")
 _FACTS = (*SHAPE_FACTS, "dtype")
@@ -25,7 +25,7 @@ _DEVICE_FACTS = ("compute_units", "max_work_group_size", "local_mem_size")
 class ArrayNames:
     """What array statements have beyond host expressions."""
 
-    TYPES: ClassVar = (*C_NAMES, "int", "float")  # an argument may be one of these, as in `zeros(3, float32)`
+    TYPES: ClassVar = (*C_NAMES, *COMPLEX_PARTS, "int", "float")  # an argument may be one, as in `zeros(3, float32)`
     functions: frozenset[str] = frozenset()
     methods: frozenset[str] = frozenset()
     properties: frozenset[str] = frozenset()

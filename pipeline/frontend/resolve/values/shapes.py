@@ -11,7 +11,7 @@ from pipeline.diagnostics import Problem
 from pipeline.expr.functions import shown
 from pipeline.expr.values import UNKNOWN, Size, describe, upper_bound
 from pipeline.frontend.resolve.context.unknown import Undetermined
-from pipeline.support.dtypes import C_NAMES, Array, ElementType, Numeric
+from pipeline.support.dtypes import C_NAMES, COMPLEX_PARTS, Array, ElementType, Numeric
 
 
 def shape_text(shape: Sequence[Size]) -> str:
@@ -51,6 +51,6 @@ def numbers_array(items: Any) -> Array:
     if array.dtype.kind == "f" and array.size and all(type(item) is int for item in np.array(items, object).flat):
         array = np.array(items, object)  # NumPy makes floats of integers on both sides of 2**63
         array = array.astype(np.uint64) if array.min() >= 0 else array
-    if array.dtype.name not in C_NAMES or array.ndim == 0:
+    if array.dtype.name not in (*C_NAMES, *COMPLEX_PARTS) or array.ndim == 0:
         raise Problem("wrong-type", f"{shown(items)} is not a list of 64-bit numbers", "write a list of numbers")
     return array

@@ -17,6 +17,7 @@ from pipeline.planner.codegen.space import (
     Strided,
     broadcast_steps,
     collapsed,
+    has_complex,
     index_type,
     steps_of,
     vector_width,
@@ -82,7 +83,7 @@ def reduction_space(compute: op.Compute, target: Target) -> ReductionSpace:
         for held in [held_as(total.value.scalar, target.has_double)]
     ]
     streamed = {strided: along for strided, along in steps.items() if strided not in results}
-    width = vector_width(sizes[-1], streamed, target)
+    width = 1 if has_complex(compute) else vector_width(sizes[-1], streamed, target)
     while width > 1 and not _suits(width, sizes[-1], across, bool(kept), max(states), target):
         width //= 2
     return ReductionSpace(sizes, steps, width, index, kept, reduced, across, sum(states))

@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from pipeline.diagnostics import Problem
+from pipeline.frontend.resolve.compute.promotion import holds_complex
 
 _NAMES = {
     "reductions": "sum prod mean std var min max any all argmin argmax count_nonzero nansum nanmean nanmin nanmax",
@@ -20,8 +21,11 @@ _NAMES = {
     # Shapes
     #
     # Complex numbers and Fourier transforms
+    "complex_numbers": "real imag conj conjugate angle complex64 complex128",
 }
 MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
+# The modules whose functions take complex arrays as they are. The others are given parts, or else refuse.
+_TAKE_COMPLEX = ("complex_numbers", "fourier")
 
 
 def lower_call(binder: Any, name: str, positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
@@ -35,4 +39,6 @@ def lower_call(binder: Any, name: str, positional: Sequence[Any], keywords: Mapp
         parameters = [each.replace(annotation=each.empty) for each in list(wanted.parameters.values())[1:]]
         usage = wanted.replace(parameters=parameters, return_annotation=wanted.empty)
         raise Problem("argument-count", f"cannot call {name}: {error}", f"write {name}{usage}") from None
+    if MODULES[name] not in _TAKE_COMPLEX and holds_complex([*positional, *keywords.values()]):
+        return import_module(f"{__name__}.complex_numbers").call_by_parts(binder, name, positional, keywords)
     return function(binder, *positional, **keywords)

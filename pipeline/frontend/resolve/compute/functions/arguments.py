@@ -12,7 +12,7 @@ from pipeline.frontend.resolve.compute.promotion import ArrayValue
 from pipeline.frontend.resolve.context.unknown import known
 from pipeline.frontend.resolve.values.evaluation import known_now
 from pipeline.ir.views import View
-from pipeline.support.dtypes import C_NAMES
+from pipeline.support.dtypes import C_NAMES, COMPLEX_PARTS
 
 
 def constant(value: Any, what: str) -> Any:
@@ -47,7 +47,7 @@ def one_of(value: Any, choices: Sequence[str], what: str) -> str:
 def scalar_type(value: Any, what: str) -> str:
     """A `dtype` argument: NumPy's name, or the OpenCL name that `a.dtype` gives."""
     names = {"int": "int64", "float": "float64"}
-    return one_of(names.get(constant(value, what), value), list(C_NAMES), what)
+    return one_of(names.get(constant(value, what), value), [*C_NAMES, *COMPLEX_PARTS], what)
 
 
 def axis_of(axis: Any, ndim: int, function: str) -> int:
