@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from pipeline.diagnostics import Diagnostic, Location
 from pipeline.support.dtypes import ElementType
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 # "update" may read, and may write some or all elements. "write" writes every element and reads none first.
 Access = Literal["unused", "read", "update", "write"]
 ParameterKind = Literal["global", "constant", "local", "value", "image", "sampler", "unsupported"]
+EditedFiles: TypeAlias = tuple[tuple[str, str], ...]  # paths, each with the text to read in place of its own
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,8 +112,8 @@ class ProgramInfo:
     vendor_dependent: bool = False
     negations: Negations = Negations()
     pickled_module: PickledModule | None = field(default=None, compare=False, repr=False)
-    # Its text with each test of a vendor's macro answered, in every way. Only checks read these.
-    branches: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    # Its files with each test of a vendor's macro answered, in every way. Only checks read these.
+    branches: tuple[EditedFiles, ...] = field(default=(), compare=False, repr=False)
     refuses_itself: bool = False  # with `#error`, so no compiler builds it
 
     @property

@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.diagnostics import Diagnostic, Location, Problem, SpecError
-from pipeline.frontend.opencl_c import read_program
+from pipeline.frontend.opencl_c import read_branches, read_program
 from pipeline.frontend.opencl_c.raw_strings import unwrapped
 from pipeline.ir.kernel.analysis.calls import CallGraph
-from pipeline.ir.kernels import Kernel, Source
+from pipeline.ir.kernels import Kernel, ProgramInfo, Source
 from pipeline.scaffold.drafting import SpecDraft
 from pipeline.scaffold.habits import Habits, habits_of
 from pipeline.scaffold.sizing import usual_side
 from pipeline.scaffold.toml_text import comment, entry, key, without_holes
 from pipeline.support.files import read_text
 
-_UNDECLARED = re.compile(r"undeclared|unknown type name")
+_UNDECLARED = re.compile(r"undeclared|unknown type name (?!'(u8)?R')")
 # A spec is UTF-8, and reads a backslash as a separator.
 _UNWRITABLE = re.compile(r"[\\\x00-\x1f\x7f\ud800-\udfff]")
 _RENAME_REMEDY = "rename it: UTF-8, with no backslash or control character"
@@ -32,7 +32,12 @@ def first_spec(files: Sequence[Path], defines: Mapping[str, str], include: Seque
     source = source_of(files, defines, include)
     program = read_program(source, None)
     if program.errors:
-        raise SpecError(map(_with_remedy, program.errors))
+        firsts = {error.message: error for error in reversed(program.errors)}
+        raise SpecError(_with_remedy(error) for error in program.errors if firsts[error.message] is error)
+    # Footprints need the vendors' tests answered. The last way has them all false, as on a plain device.
+    for branch in read_branches(source, None):
+        if not (branch.errors or branch.vendor_dependent) and _signatures(branch) == _signatures(program):
+            program = branch
     assert program.module
     calls = CallGraph(program.module)
     kernels = [kernel for name, kernel in program.kernels.items() if name in calls.functions]
@@ -50,6 +55,10 @@ def first_spec(files: Sequence[Path], defines: Mapping[str, str], include: Seque
     for kernel, side in zip(kernels, _sides(kernels, habits), strict=True):
         draft.add(kernel, habits[kernel.name], side)
     return _text(files, defines, include, draft)
+
+
+def _signatures(program: ProgramInfo) -> object:
+    return {name: [(each.name, each.type) for each in kernel.parameters] for name, kernel in program.kernels.items()}
 
 
 def _sides(kernels: Sequence[Kernel], habits: Mapping[str, Habits]) -> list[int]:

@@ -210,3 +210,19 @@ def test_what_a_loop_leaves_is_followed(tmp_path, code, last):
             """,
         )
         assert [each.verdict == "proved" for each in outcome.coverage] == [count > last]
+
+
+WARP = "#ifdef __NV_CL_C_VERSION\n#define WARP 32\n#else\n#define WARP 16\n#endif\n"
+# The second reading of this one differs from the first on a device that has no such macro.
+TWICE = "#undef WARP\n#ifdef FP_FAST_FMA\n#define WARP 32\n#else\n#define FP_FAST_FMA\n#define WARP 16\n#endif\n"
+
+
+@pytest.mark.parametrize(
+    ("header", "times", "verdicts"), [(WARP, 1, ["out-of-bounds", "unknown", "proved"]), (TWICE, 2, ["unknown"] * 3)]
+)
+def test_a_header_may_test_a_vendors_macro(tmp_path, header, times, verdicts):
+    (tmp_path / "warp.h").write_text(header)
+    (tmp_path / "k.cl").write_text('#include "warp.h"\n' * times + "kernel void mark(global int *x) { x[WARP] = 1; }")
+    tasks = ", ".join(f'{{ kernel = "mark", args = ["x[:{size}]"], global = 1 }}' for size in (16, 32, 33))
+    spec = f'kernels.k.file = "k.cl"\nbuffers.x = {{ dtype = "int32", shape = 33, output = true }}\ntasks = [{tasks}]'
+    assert [each.verdict for each in checked(tmp_path, spec).coverage] == verdicts

@@ -240,6 +240,17 @@ def test_the_command_takes_folders_of_headers_and_a_raw_string():
         assert set(loaded.run()["a"]) == {3}
 
 
+def test_a_vendors_test_does_not_hide_the_footprints():
+    source = "kernel void far(global int *a) { a[get_global_id(0) * 5] = 1; }"
+    assert drafted(f"#ifdef __NV_CL_C_VERSION\n#define FAST\n#endif\n{source}") == drafted(source)
+
+
+def test_an_included_raw_string_has_a_remedy():
+    Path("raw.h").write_text('R"(\n#define VALUE 3\n)"')
+    with pytest.raises(pipeline.SpecError, match="name its file before the kernels'"):
+        drafted(f'#include "raw.h"\n{FILL}')
+
+
 def test_a_search_is_given_data_that_ends_it():
     text = drafted("kernel void k(global int *text, global int *n) { int i = 0; while (text[i]) i++; *n = i; }")
     assert tomllib.loads(text)["buffers"]["text"]["fill"] == 0

@@ -4,6 +4,8 @@ import json
 import sys
 from pathlib import Path
 
+import pytest
+
 from pipeline.cli.running.sanitizing import SanitizedJob
 from pipeline.diagnostics import PipelineError
 from pipeline.engine.job import resolve_on
@@ -24,3 +26,5 @@ def codes_in(path, machine):
 if __name__ == "__main__":
     with simulator() as machine:
         print(json.dumps([codes_in(Path(name), machine) for name in sys.argv[1:]]))
+    with pytest.raises(PipelineError, match="only once"), simulator():
+        pass

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import pickle
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache as once
 from importlib.util import find_spec
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from pipeline.frontend.opencl_c import includes
 from pipeline.frontend.opencl_c.options import options_of
-from pipeline.ir.kernels import ProgramInfo, Source
+from pipeline.ir.kernels import EditedFiles, ProgramInfo, Source
 from pipeline.ir.target import Target
 from pipeline.support import cache
 
@@ -36,18 +37,27 @@ class _Reading:
 _remembered: dict[str, _Reading] = {}
 
 
-def read_program(
-    source: Source, extensions: frozenset[str] | None, address_bits: int = 64, keeps_errors: bool = False
-) -> ProgramInfo:
+def read_program(source: Source, extensions: frozenset[str] | None, address_bits: int = 64) -> ProgramInfo:
     """Read a program as a device with `extensions` would, or a usual desktop device if None.
 
-    Bad source never raises: its mistakes are in the result's `errors`. Only with `keeps_errors` is it then cached.
+    Bad source never raises: its mistakes are in the result's `errors`, and it is then not cached.
     """
-    key = _key(source, extensions, address_bits)
+    return _recalled(source, extensions, address_bits, ())
+
+
+def read_branches(source: Source, extensions: frozenset[str] | None, address_bits: int = 64) -> Iterator[ProgramInfo]:
+    """The program with its tests of vendors' macros answered in each way that it does not refuse with `#error`."""
+    for files in read_program(source, extensions, address_bits).branches:
+        if not (program := _recalled(source, extensions, address_bits, files)).refuses_itself:
+            yield program
+
+
+def _recalled(source: Source, extensions: frozenset[str] | None, address_bits: int, files: EditedFiles) -> ProgramInfo:
+    key = _key(source, extensions, address_bits, files)
     entry = _remembered.get(key) or _stored(key)
     if entry is None or not entry.is_current():
-        entry = _read(source, extensions, address_bits)
-        if not entry.program.errors or keeps_errors:
+        entry = _read(source, extensions, address_bits, files)
+        if not entry.program.errors or files:
             cache.store(_KIND, key, pickle.dumps(entry))
     if len(_remembered) >= _MOST_REMEMBERED:
         _remembered.clear()
@@ -60,12 +70,12 @@ def module_of(source: Source, target: Target) -> Module | None:
     return None if target.added_options else read_program(source, target.extensions, target.address_bits).module
 
 
-def _read(source: Source, extensions: frozenset[str] | None, address_bits: int) -> _Reading:
+def _read(source: Source, extensions: frozenset[str] | None, address_bits: int, files: EditedFiles) -> _Reading:
     from pipeline.frontend.opencl_c.reader import analyse  # slow to import
 
     # Headers are hashed before the parse, so that an edit made during it spoils the entry.
     contents = includes.search(source)
-    program = analyse(source, extensions, address_bits, masked=list(filter(includes.could_block, contents)))
+    program = analyse(source, extensions, address_bits, list(filter(includes.could_block, contents)), files)
     if unforeseen := [header for header in program.headers if header not in contents]:
         for path in {*unforeseen, *includes.rivals(program.headers, options_of(source).include)}:
             contents.setdefault(path, includes.content_of(path))
@@ -77,10 +87,10 @@ def _stored(key: str) -> _Reading | None:
     return None if data is None else pickle.loads(data)
 
 
-def _key(source: Source, extensions: frozenset[str] | None, address_bits: int) -> str:
+def _key(source: Source, extensions: frozenset[str] | None, address_bits: int, files: EditedFiles) -> str:
     folders = [os.path.abspath(folder) for folder in options_of(source).include]
     device = None if extensions is None else sorted(extensions)
-    settings = (source.defines, source.options, folders, device, address_bits)
+    settings = (source.defines, source.options, folders, device, address_bits, files)
     return cache.key_of(_analysis_identity(), source.text, repr(settings))
 
 

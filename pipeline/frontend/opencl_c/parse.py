@@ -59,6 +59,7 @@ _FIXED_ARGUMENTS = (
 _REMEDIES = (
     (r"file not found", "correct the name, or add the header's folder to the program's `include`"),
     (r"byte order mark", "save the header as UTF-8"),
+    (r"type name '(u8)?R'", "no compiler can `#include` a C++ raw string: name its file before the kernels' instead"),
     (r"undeclared|unknown type name", "declare it, or give it a value in the program's `defines`"),
     (r"cl_khr_\w+|requires .* support", "enable the extension, and choose a device that has it"),
     (r"no matching function|is ambiguous", "cast the arguments to types that the function takes"),

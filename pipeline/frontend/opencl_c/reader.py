@@ -38,7 +38,7 @@ from pipeline.ir.kernel.analysis.calls import CallGraph
 from pipeline.ir.kernel.analysis.negations import negations_before_barriers
 from pipeline.ir.kernel.analysis.summary import with_bodies
 from pipeline.ir.kernel.traversal import walk
-from pipeline.ir.kernels import Kernel, Negations, PickledModule, ProgramInfo, Source
+from pipeline.ir.kernels import EditedFiles, Kernel, Negations, PickledModule, ProgramInfo, Source
 from pipeline.support.dtypes import ElementType
 
 _MOST_ERRORS = 10
@@ -53,32 +53,39 @@ _TAGS = {
 }
 
 
-def analyse(source: Source, extensions: frozenset[str] | None, address_bits: int, masked: list[str]) -> ProgramInfo:
+def analyse(
+    source: Source, extensions: frozenset[str] | None, address_bits: int, masked: list[str], files: EditedFiles = ()
+) -> ProgramInfo:
+    edited = dict(files)
+    source = replace(source, text=edited.pop(MAIN_FILE, source.text))
     options = replace(options_of(source), address_bits=address_bits)
     assumed = DESKTOP_EXTENSIONS if extensions is None else extensions
     first_file = _FIRST_FILE.search(source.text)
     start = Location(first_file[1] if first_file else "<source>")
     try:
-        unit = parse(source.text, options, assumed, masked)
+        unit = parse(source.text, options, assumed, masked, edited.items())
         if extensions is None and errors_of(unit):
             # The program may be meant for a device that has more, and then it says so.
-            enabled = _ENABLED_EXTENSION.findall("\n".join(_texts(source, unit).values()))
+            enabled = _ENABLED_EXTENSION.findall("\n".join(_texts(source, unit, edited).values()))
             if not DESKTOP_EXTENSIONS.issuperset(enabled):
                 assumed = DESKTOP_EXTENSIONS.union(enabled)
-                unit = parse(source.text, options, assumed, masked)
-        texts = _texts(source, unit)
+                unit = parse(source.text, options, assumed, masked, edited.items())
+        texts = _texts(source, unit, edited)
         # C++ for OpenCL has references and constructors, which the analyses do not follow.
         is_plain_c = options.standard in (None, *STANDARDS)
         vendor_dependent = not is_plain_c or depends_on_vendor(texts.values(), options)
+        # A test that was answered once for all could go two ways in a header that is read twice.
+        vendor_dependent |= any(_inclusions(unit).count(path) > 1 for path in edited)
         if not vendor_dependent and MEASURES.search("\n".join([*texts.values(), repr(options.macros)])):
-            vendor_dependent = measures_in(unit) != measures_in(parse(source.text, contrary(options), assumed, masked))
+            other = parse(source.text, contrary(options), assumed, masked, edited.items())
+            vendor_dependent = measures_in(unit) != measures_in(other)
         errors = errors_of(unit)
         diagnostics = tuple(dict.fromkeys(diagnostic_of(error, start, source.text) for error in errors[:_MOST_ERRORS]))
         module = lower_unit(
             unit,
             texts,
             options,
-            lambda text, headers: parse(text, options, assumed, masked, headers.items()),
+            lambda text, headers: parse(text, options, assumed, masked, (edited | dict(headers)).items()),
             _doubt(diagnostics, vendor_dependent),
         )
     except ParseFailure:
@@ -100,8 +107,7 @@ def analyse(source: Source, extensions: frozenset[str] | None, address_bits: int
             kernels = {name: _with_footprint(each, pickled) for name, each in kernels.items()}
 
     types, negations = dict(_named_types(declarations)), negations_before_barriers(module, calls)
-    others = [text for path, text in texts.items() if path != MAIN_FILE]
-    branches = branch_texts(source.text, others, options) if vendor_dependent and is_plain_c else ()
+    branches = branch_texts(texts, options) if vendor_dependent and is_plain_c and not files else ()
     refuses = not vendor_dependent and any(_is_error_directive(error, texts) for error in errors)
     return ProgramInfo(kernels, types, headers, diagnostics, vendor_dependent, negations, pickled, branches, refuses)
 
@@ -123,14 +129,18 @@ def _doubt(errors: tuple[Diagnostic, ...], vendor_dependent: bool) -> Unsupporte
     return Unsupported("a macro or a size that only the device's compiler knows") if vendor_dependent else None
 
 
-def _headers(unit: Any) -> tuple[str, ...]:
+def _inclusions(unit: Any) -> list[str]:
     names = (inclusion.include.name for inclusion in unit.get_includes())
-    return tuple(dict.fromkeys(tidy_path(name) for name in names if name != PRELUDE_FILE))
+    return [tidy_path(name) for name in names if name != PRELUDE_FILE]
 
 
-def _texts(source: Source, unit: Any) -> dict[str, str]:
+def _headers(unit: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_inclusions(unit)))
+
+
+def _texts(source: Source, unit: Any, edited: dict[str, str]) -> dict[str, str]:
     headers = {path: (content_of(path) or b"").decode(errors="surrogateescape") for path in _headers(unit)}
-    return {MAIN_FILE: source.text, **headers}
+    return {MAIN_FILE: source.text} | {path: edited.get(path, text) for path, text in headers.items()}
 
 
 def _kernel_declarations(functions: list[Cursor]) -> dict[str, list[Cursor]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from pathlib import Path
 import pyopencl as cl
 
 from pipeline._loader import DRIVERS_VARIABLE, VENDORS_VARIABLE
-from pipeline.diagnostics import SpecError
+from pipeline.diagnostics import RunError, SpecError
 from pipeline.ir.graph import Program
 from pipeline.ir.target import DeviceFilter, Target
 from pipeline.runtime.build.programs import Built
@@ -32,6 +33,7 @@ _LIMITS = {
     "OCLGRIND_CONSTANT_MEM_SIZE": str(512 << 10),
     "OCLGRIND_MAX_WGSIZE": "4096",
 }
+_starts = itertools.count()
 
 
 class Simulator(OpenCLMachine):
@@ -86,6 +88,8 @@ def _no_other_driver() -> Iterator[None]:
 @contextmanager
 def simulator() -> Iterator[Simulator]:
     """For use once in a process, before anything has asked for the devices."""
+    if next(_starts):  # its reports would still go to the first log, so every kernel would pass
+        raise RunError("the simulator can be started only once in a process\n  help: sanitize in a new process")
     with scratch_folder() as folder:
         log = Path(folder, "oclgrind.log")
         log.touch()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from pipeline.frontend import opencl_c
 from pipeline.frontend.resolve.context.resolution import Resolution
@@ -21,14 +20,10 @@ def readings_of(resolution: Resolution, launch: op.Launch) -> Iterator[Kernel]:
         return
     target = resolution.devices.target(launch.origin.device) or Target()
     count = 0
-    for text in opencl_c.read_program(source, target.extensions, target.address_bits).branches:
-        info = opencl_c.read_program(
-            replace(source, text=text), target.extensions, target.address_bits, keeps_errors=True
-        )
-        if not info.refuses_itself:
-            other = info.kernels.get(kernel.name)
-            yield other if other and _signature(other) == _signature(kernel) else kernel
-            count += 1
+    for info in opencl_c.read_branches(source, target.extensions, target.address_bits):
+        other = info.kernels.get(kernel.name)
+        yield other if other and _signature(other) == _signature(kernel) else kernel
+        count += 1
     if not count:
         yield kernel
 

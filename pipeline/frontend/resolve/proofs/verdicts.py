@@ -86,7 +86,8 @@ def _doubts(resolution: Resolution, check: LaunchCheck, occurrences: list[Occurr
         )
     if any(any(range_problems(each.launch.range, each.launch.kernel)) for each in occurrences):
         return dict.fromkeys(names, Doubt("the range is wrong"))
-    for kernel in readings_of(resolution, check.launch) if occurrences else ():
+    readings = readings_of(resolution, check.launch) if occurrences else ()
+    for kernel in {each.footprint and each.footprint.pickled: each for each in readings}.values():  # most are alike
         if kernel.footprint is None:
             return dict.fromkeys(names, Doubt("only the device's compiler can read the kernel's body", is_final=True))
         distinct: dict[str, tuple[LateLaunch, Occurrence]] = {}
