@@ -4,7 +4,7 @@ CONDA ?= micromamba
 BIN := $(VENV)/bin
 INSTALL := -m pip install --quiet --constraint requirements.lock --editable
 
-.PHONY: run test test-quick lint check examples bench test-pocl test-rusticl run-oldest fuzz lock clean
+.PHONY: run test test-quick lint check examples bench mutants test-pocl test-rusticl run-oldest fuzz lock clean
 
 # The main job: find the coins in a photograph.
 run: $(VENV)/.product
@@ -35,6 +35,10 @@ examples: $(VENV)/.product
 # For example: make bench BENCH="fusion --device gpu"
 bench: $(VENV)/.tools
 	$(BIN)/python -m benchmarks $(BENCH)
+
+# Plants mistakes, and counts how many `check` finds. It takes some minutes. For example: make mutants MUTANTS="--seed 2"
+mutants: $(VENV)/.tools
+	$(BIN)/python -m benchmarks.mutants $(MUTANTS)
 
 # The tests that launch kernels, on conda-forge's PoCL. Needs micromamba, or CONDA=conda.
 # It is loaded alone, since it shares its LLVM with every other driver in the process.
