@@ -18,7 +18,12 @@ from pipeline.support.dtypes import C_NAMES
 CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan}
 REDUCTIONS = ("sum", "mean", "any", "all", "min", "max")
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
-FLOAT_FUNCTIONS = ("sqrt", "exp", "log", "log2", "sin", "cos", "tan", "tanh", "atan2", "hypot")
+FLOAT_FUNCTIONS = (
+    "sqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh",
+    "arcsin", "arccos", "arctan", "arctan2", "atan2", "hypot", "erf",
+)  # fmt: skip
+TESTS = ("isnan", "isinf", "isfinite")
+OF_NUMBERS = (*FLOAT_FUNCTIONS, *TESTS, "sign", "minimum", "maximum")  # on the host, these take no list
 SPACINGS = ("linspace", "geomspace")
 LIST_FUNCTIONS = ("range", *SPACINGS)
 ENDLESS = range(1 << 62)  # what `count()` runs over: no run lives to see its end
@@ -140,6 +145,17 @@ def _cast(scalar: str, value: Any) -> Any:
     return (value - low) % (high - low + 1) + low
 
 
+def _sign(value: Any) -> Any:
+    if isinstance(value, float):
+        return float(np.sign(value))
+    return (value > 0) - (value < 0)
+
+
+def _extreme(choose: Callable[..., Any], first: Any, second: Any) -> Any:
+    """Unlike Python's min and max, it passes a NaN on."""
+    return math.nan if any([math.isnan(first), math.isnan(second)]) else choose(first, second)
+
+
 def _total(items: Any) -> Any:
     return bounded(sum(items))
 
@@ -235,10 +251,12 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], int, int]] = {
     "pow": (_power, 2, 2),
     "where": (lambda test, yes, no: yes if test else no, 3, 3),
     "clip": (lambda value, low, high: min(max(value, low), high), 3, 3),
-    "isnan": (math.isnan, 1, 1),
-    **{name: (getattr(math, name), 1, 1) for name in FLOAT_FUNCTIONS},
+    "sign": (_sign, 1, 1),
+    "minimum": (partial(_extreme, min), 2, 2),
+    "maximum": (partial(_extreme, max), 2, 2),
+    **{name: (getattr(math, name.replace("arc", "a")), 1, 1) for name in (*TESTS, *FLOAT_FUNCTIONS)},
     **{name: (partial(_of_any_number, name), 1, 1) for name in ("exp", "log", "sqrt")},
-    "atan2": (math.atan2, 2, 2),
+    **dict.fromkeys(("atan2", "arctan2"), (math.atan2, 2, 2)),
     "hypot": (math.hypot, 2, 2),
     "range": (_range, 1, 3),
     **{spacing: (partial(_spaced, spacing), 3, 3) for spacing in SPACINGS},

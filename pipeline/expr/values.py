@@ -13,7 +13,7 @@ from operator import itemgetter
 from typing import Any, Literal, TypeAlias
 
 from pipeline.diagnostics import Problem
-from pipeline.expr.functions import COMPARISONS, FLOAT_FUNCTIONS, OPERATIONS, SPACINGS, shown
+from pipeline.expr.functions import COMPARISONS, FLOAT_FUNCTIONS, OPERATIONS, SPACINGS, TESTS, shown
 from pipeline.support.dtypes import C_NAMES
 
 Kind = Literal["bool", "int", "float"]
@@ -179,7 +179,7 @@ def kind_of(value: Value) -> Kind:
     operation, operands = value.operation, value.operands
     if operation in C_NAMES:
         return _kind_of_scalar(operation)
-    if operation in (*COMPARISONS, "in", "not in", "not", "isnan", "any", "all"):
+    if operation in (*COMPARISONS, "in", "not in", "not", *TESTS, "any", "all"):
         return "bool"
     if operation in (*FLOAT_FUNCTIONS, *SPACINGS, "/", "float", "mean", "real", "imag"):
         return "float"
@@ -192,7 +192,7 @@ def kind_of(value: Value) -> Kind:
     if operation in ("**", "pow") and _may_be_negative(operands[1]):
         return "float"
     kind = widest(kind_of(operand) for operand in (operands[1:] if operation in ("if", "where") else operands))
-    keeps_bool = operation in ("if", "where", "and", "or", "min", "max", "list", "&", "|", "^")
+    keeps_bool = operation in ("if", "where", "and", "or", "min", "max", "minimum", "maximum", "list", "&", "|", "^")
     return "int" if kind == "bool" and not keeps_bool else kind
 
 

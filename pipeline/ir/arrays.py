@@ -15,6 +15,18 @@ from pipeline.ir.views import View
 
 
 @dataclass(frozen=True, slots=True)
+class GatherSource(View):
+    """Where a "gather" starts from. It may read any element in `span`, so it equals no plain view."""
+
+    @staticmethod
+    def of(view: View) -> GatherSource:
+        return GatherSource(view.buffer, view.element, view.shape, view.strides, view.offset, view.span)
+
+    def narrowed(self) -> View:
+        return self
+
+
+@dataclass(frozen=True, slots=True)
 class ViewRead:
     """The elements of a view of scalars, broadcast to the statement's shape."""
 
@@ -35,15 +47,21 @@ class Host:
 
 @dataclass(frozen=True, slots=True)
 class Position:
-    """The element's index along an axis."""
+    """The element's index along an axis of `size`. As in broadcasting, the axis is counted from the end."""
 
     axis: int
     scalar: str = "int64"
+    size: int = 0
+    fill_index: int | None = None  # 0, 1 or 2 for a fill's i, j or k
 
 
 @dataclass(frozen=True, slots=True)
 class Map:
-    """An elementwise operation, under its NumPy name, or "cast". `scalar` is the result's type."""
+    """An elementwise operation, under its NumPy name, or "cast". `scalar` is the result's type.
+
+    "gather" takes the read of a `GatherSource`, an offset in elements, and maybe a mask. It gives the element that lies
+    so far from the source's own. Where the mask is false, the offset is not used and the element is arbitrary.
+    """
 
     operation: str
     operands: tuple[ArrayExpr, ...]

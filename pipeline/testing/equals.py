@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping
 from functools import partial, reduce
-from math import prod
+from math import erf, prod
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,9 @@ _ON_ARRAYS: dict[str, Callable[..., Any]] = {
     "int": partial(_cast, "int64"),
     "float": partial(_cast, "float64"),
     **{name: partial(_cast, name) for name in C_NAMES},
-    **{name: partial(_float_function, getattr(np, name)) for name in FLOAT_FUNCTIONS},
+    **{name: getattr(np, name) for name in ("sign", "isinf", "isfinite", "minimum", "maximum")},
+    **{name: partial(_float_function, getattr(np, name)) for name in FLOAT_FUNCTIONS if name != "erf"},
+    "erf": lambda value: np.vectorize(erf, otypes=[np.promote_types(value.dtype, np.float32)])(value),
 }  # fmt: skip
 
 

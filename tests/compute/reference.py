@@ -18,9 +18,10 @@ DTYPES = ["bool", *INTEGERS, *FLOATS]
 EXHAUSTIVE = bool(os.environ.get("PIPELINE_EXHAUSTIVE"))
 
 _FLOAT_FUNCTIONS = ["sqrt", "exp", "log", "log2", "sin", "cos", "tan", "tanh", "atan2", "hypot"]
+_FLOAT_FUNCTIONS += ["log10", "log1p", "expm1", "arcsin", "arccos", "arctan", "sinh", "cosh"]
 _INEXACT = re.compile(r"\*\*|\b(pow|" + "|".join(_FLOAT_FUNCTIONS) + r")\(")
 _MOST_ULP = 16  # the loosest bound that OpenCL sets, which is that of pow
-_EITHER_ZERO = re.compile(r"\b(min|max|clip|sum|mean)\(")  # NumPy's own answer hangs on the processor
+_EITHER_ZERO = re.compile(r"\b(min|max|minimum|maximum|clip|sum|mean)\(")  # NumPy's own answer hangs on the processor
 
 
 def pretend(monkeypatch, **facts):
@@ -81,6 +82,7 @@ NUMPY = {
     **{name: partial(_rounding, getattr(np, name)) for name in ("round", "floor", "ceil")},
     **{name: getattr(np, name) for name in ("abs", "where", "clip", "isnan", "pow", "pi", "inf", "nan")},
     **{name: lambda array, name=name: getattr(np, name)(array).reshape(1) for name in ("sum", "mean", "any", "all")},
+    **{name: getattr(np, name) for name in ("sign", "isinf", "isfinite", "minimum", "maximum", "roll", "flip")},
     "min": partial(_extreme, np.minimum),
     "max": partial(_extreme, np.maximum),
     "int": partial(_cast, "int64"),

@@ -165,6 +165,12 @@ def test_compute_gives_the_number_after_or(tmp_path):
     assert_array_equal(compute(tmp_path, "a or a", a), a != 0, strict=True)
 
 
-@pytest.mark.parametrize("fill", ["[5, 6, 7][i % 3]", "[5, 6][i == 1]", "[5, 6][i]", "[5, 6][1 if i else 0]"])
-def test_a_list_cannot_be_indexed_by_the_position(tmp_path, fill):
+@pytest.mark.parametrize("fill", ["[5, 6, 7][(i + j) % 3]", "[[5, 6], [7, 8]][1 if i else 0, -j] + i"])
+def test_a_list_can_be_indexed_by_the_position(tmp_path, fill):
+    wanted = in_python(fill.replace("0, -j", "0][-j"), [4, 2])
+    assert run_spec(tmp_path, spec_of(fill, "int32", [4, 2]))["a"].ravel().tolist() == wanted
+
+
+@pytest.mark.parametrize("fill", ["[5, 6][i == 1]", "[5, 6][i:]"])
+def test_the_position_is_no_mask_and_no_bound(tmp_path, fill):
     assert [found.code for found in pipeline.check(write_spec(tmp_path, spec_of(fill, "int32", 2)))] == ["index-kind"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pipeline.expr.values import Late, Size, Value, ceil_div, fold
 from pipeline.ir import operations as op
-from pipeline.ir.arrays import ArrayExpr, Host, Map, Position, Statement, ViewRead, maps_bottom_up
+from pipeline.ir.arrays import ArrayExpr, GatherSource, Host, Map, Position, Statement, ViewRead, leaves, maps_bottom_up
 from pipeline.ir.kernels import Parameter
 from pipeline.ir.target import Target
 from pipeline.ir.views import View
@@ -85,6 +85,7 @@ class KernelBinder:
     def _is_aligned(self, view: View) -> bool:
         # NVIDIA turns vloadn into one load a lane. A CPU loses nothing by it.
         has_vectors = self.space.width > 1 and view in self.space.steps and self.space.steps[view][-1] == 1
+        has_vectors &= not isinstance(view, GatherSource)
         return not self._target.is_cpu and has_vectors and view.scalar != "float16" and self.space.is_aligned(view)
 
     # Arguments
@@ -119,10 +120,21 @@ class KernelBinder:
 
     def _value(self, term: ArrayExpr) -> int:
         for part in maps_bottom_up(term):
+            if part.operation == "gather":
+                self._known[id(part)] = self._add(self._gather(*part.operands))
+                continue
             literal = part.operation in _WANTS_LITERAL
             operands = tuple(self._operand(each, literal and number == 1) for number, each in enumerate(part.operands))
             self._known[id(part)] = self._add(Instruction(part.operation, part.scalar, operands))
         return self._operand(term)
+
+    def _gather(self, source: ArrayExpr, *places: ArrayExpr) -> Instruction:
+        assert isinstance(source, ViewRead)
+        moving = (leaf for place in places for leaf in leaves(place) if not isinstance(leaf, Host))
+        steps = (self.space.steps.get(leaf.view if isinstance(leaf, ViewRead) else leaf, (1,)) for leaf in moving)
+        operation = "gather" if any(along[-1] != 0 for along in steps) else "gather_row"
+        pointer, operands = self._pointer(source.view, self._read), tuple(map(self._operand, places))
+        return Instruction(operation, source.scalar, operands, pointer, self._address(source.view))
 
     def _operand(self, term: ArrayExpr, literal: bool = False) -> int:
         if isinstance(term, ViewRead):

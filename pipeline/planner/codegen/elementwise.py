@@ -30,7 +30,7 @@ _COMPARISONS = {
 _ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 _BITWISE = {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"}
 _LOGICAL = {"add": "|", "maximum": "|", "multiply": "&", "minimum": "&", **_BITWISE}
-_RENAMED = {"absolute": "fabs", "arctan2": "atan2", "power": "pow"}
+_RENAMED = {"absolute": "fabs", "power": "pow"}
 
 
 class Dialect(NamedTuple):
@@ -109,7 +109,7 @@ class Dialect(NamedTuple):
             return self.choose(wins | first.ne(first), first, last)
         if operation in ("floor_divide", "remainder"):
             return self.by_lane(operation, operands)
-        function = partial(_maths, _RENAMED.get(operation, operation))
+        function = partial(_maths, _RENAMED.get(operation, operation.replace("arc", "a")))
         if operation in ("sin", "cos", "tan") and self.device.is_cpu and self.width > 1:
             # In PoCL 3, one lane of 2 ** 23 or more spoils the results of the small ones beside it.
             moderate = builtin("all", INT, _maths("fabs", first) < 2**23)

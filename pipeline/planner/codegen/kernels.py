@@ -112,10 +112,30 @@ class KernelWriter:
                 return self._load(given, self._at(address), Numeric(type.scalar, lanes), scalar).to(type)
             start = self._at(address).to(type)
             return start + vector(type, *range(lanes)) if lanes > 1 else start
+        if operation in ("gather", "gather_row"):
+            return self._gathered(instruction, operands, dialect)
         value = dialect.apply(operation, operands, scalar)
         if scalar == "float16" and operation not in _UNCHANGED_BY_HALF:
             return dialect.by_lane("round_to_half", [self._define(value)])
         return value
+
+    def _gathered(self, instruction: Instruction, operands: list[Proxy], dialect: Dialect) -> Proxy:
+        operation, scalar, _, pointer, address = instruction
+        type, lanes = dialect.type(scalar), dialect.width if address.steps[-1] == 1 else 1
+        if operation == "gather_row" and dialect.width > 1:
+            dialect, operands = dialect.single, [operand.lanes(0) for operand in operands]
+        index = Numeric(self._index.scalar, dialect.width)
+        at = self._at(address).to(index) + operands[0].to(index)
+        if dialect.width > 1 and lanes > 1:
+            at += vector(index, *range(lanes))
+        if operands[1:]:
+            # With no branch, which PoCL can miscompile, and no traffic, as that element stays in the cache.
+            at = dialect.choose(operands[1].ne(0), at, self._size(address.offset).to(index))
+        at = self._define(at)
+        if dialect.width == 1:
+            return self._load(pointer, at, Numeric(type.scalar, lanes), scalar).to(type)
+        places = (at.lanes(lane) for lane in range(dialect.width))
+        return vector(type, *(self._load(pointer, place, Numeric(type.scalar), scalar) for place in places))
 
     def _at(self, address: StridedAddress) -> Proxy:
         terms = [self._size(address.offset)] if address.offset != 0 else []

@@ -54,7 +54,7 @@ def steps_of(compute: op.Compute) -> dict[Strided, tuple[Size, ...]]:
     for statement in compute.statements:
         for leaf in leaves(statement.value):
             if isinstance(leaf, Position):
-                steps[leaf] = tuple(int(axis == leaf.axis) for axis in range(len(compute.shape)))
+                steps[leaf] = tuple(int(axis == leaf.axis and leaf.size != 1) for axis in range(-len(compute.shape), 0))
             elif isinstance(leaf, ViewRead) and leaf.view not in assigned:
                 steps[leaf.view] = broadcast_steps(leaf.view, compute.shape)
         if not statement.reduction:

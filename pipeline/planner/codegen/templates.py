@@ -26,6 +26,8 @@ class Instruction(NamedTuple):
 
     - "host" gives `given`, and "position" gives `address`;
     - "load" and "store" reach `address` of the pointer `given`;
+    - "gather" loads from further on by its first operand, or from the address's offset where a second is false;
+    - "gather_row" is a gather whose operands are the same in every lane;
     - "total", in a sweep, gives the result of the reduction whose number is `given`.
     """
 

@@ -24,6 +24,7 @@ from pipeline.frontend.resolve.compute.promotion import (
 from pipeline.frontend.resolve.compute.statements import ArrayBinder
 from pipeline.frontend.resolve.compute.wrapping import Interval, Intervals, range_of
 from pipeline.frontend.resolve.context.scope import Scope
+from pipeline.frontend.resolve.values.shapes import largest
 from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir import operations as op
 from pipeline.ir.arrays import ArrayExpr, Position
@@ -83,7 +84,7 @@ def _positions(scope: Scope, view: View, names: set[str]) -> dict[str, Any]:
         else:
             shape = view.as_scalars().shape
             along = tuple(size if other == axis else 1 for other, size in enumerate(shape))
-            positions[index] = ArrayValue(Position(axis), along)
+            positions[index] = ArrayValue(Position(axis - len(shape), INDEX_TYPE, largest(shape[axis]), axis), along)
     return positions
 
 
@@ -106,7 +107,9 @@ class _FillBinder(ArrayBinder):
 
     def on_host(self, node: tree.Syntax) -> Any:
         if any(name in _INDICES for name in tree.names_in(node) if name in self.extra):
-            raise Problem("index-kind", "a fill's i, j and k cannot be an index", "use values, or write x if c else y")
+            raise Problem(
+                "index-kind", "a fill's i, j and k cannot stand where one number goes", "index a list with them instead"
+            )
         return super().on_host(node)
 
     def _holds_floats(self) -> bool:

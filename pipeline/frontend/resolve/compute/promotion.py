@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from pipeline.diagnostics import Problem
-from pipeline.expr.functions import COMPARISONS, FLOAT_FUNCTIONS, shown
+from pipeline.expr.functions import COMPARISONS, FLOAT_FUNCTIONS, TESTS, shown
 from pipeline.expr.values import UNKNOWN, Late, Size, Value, fold, is_complex, kind_of
 from pipeline.frontend.resolve.compute import complex_terms
 from pipeline.frontend.resolve.values.shapes import shape_text
@@ -41,7 +41,7 @@ _UFUNCS = {
     "&": "bitwise_and", "|": "bitwise_or", "^": "bitwise_xor", "~": "invert",
     "negative": "negative", "positive": "positive", "abs": "absolute", "min": "minimum", "max": "maximum",
     "==": "equal", "!=": "not_equal", "<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal",
-    "isnan": "isnan", "floor": "floor", "ceil": "ceil", "round": "rint",
+    **{name: name for name in TESTS}, "floor": "floor", "ceil": "ceil", "round": "rint",
     **{name: name for name in FLOAT_FUNCTIONS}, "atan2": "arctan2",
 }  # fmt: skip
 _WEAK: dict[str, Any] = {"bool": np.dtype(bool), "int": int, "float": float, "complex": complex}
@@ -128,8 +128,14 @@ def elementwise(operation: str, operands: list[Operand]) -> ArrayValue:
         case "and" | "or":
             truths = [cast(operand, "bool") for operand in operands]
             return reduce(lambda left, right: _ufunc("&" if operation == "and" else "|", [left, right]), truths)
-        case "min" | "max":
-            return as_array(reduce(lambda left, right: _pair(operation, left, right), operands))
+        case "sign":
+            return _sign(first)
+        case "isinf" | "isfinite" if not is_float(first.scalar):
+            return ArrayValue(Host(operation == "isfinite", "bool"), first.shape)
+        case "isinf" | "isfinite" if first.scalar not in COMPLEX_PARTS:
+            return _ufunc("==" if operation == "isinf" else "<", [_ufunc("abs", [first]), np.inf])
+        case "min" | "max" | "minimum" | "maximum":
+            return as_array(reduce(lambda left, right: _pair(operation[:3], left, right), operands))
         case "clip":
             low, high = (_within_type(bound, first) for bound in operands[1:])
             return as_array(_pair("min", _pair("max", first, low), high))
@@ -145,6 +151,17 @@ def elementwise(operation: str, operands: list[Operand]) -> ArrayValue:
     if operation not in _UFUNCS:
         raise Problem("compute-type", "a list of arrays has no meaning in compute", "assign each part to a slice")
     return _compare(operation, *operands) if operation in COMPARISONS else _ufunc(operation, operands)
+
+
+def _sign(array: ArrayValue) -> ArrayValue:
+    if array.scalar == "bool":
+        raise Problem("compute-type", '"sign" is not defined for bool', "cast first, as in int32(x)")
+    if array.scalar in COMPLEX_PARTS:
+        return _where(_ufunc("==", [array, 0]), 0, _ufunc("/", [array, _ufunc("abs", [array])]))
+    rest = _where(_ufunc("==", [array, 0]), 0, array)  # a NaN stays
+    if not array.scalar.startswith("uint"):
+        rest = _where(_ufunc("<", [array, 0]), -1, rest)
+    return _where(_ufunc(">", [array, 0]), 1, rest)
 
 
 def _gives_a_number(operation: str, operands: list[Operand]) -> bool:
@@ -192,7 +209,7 @@ def _ufunc(operation: str, operands: list[Operand]) -> ArrayValue:
     name = _UFUNCS[operation]
     types = [np.dtype(item.scalar) if isinstance(item, ArrayValue) else _WEAK[_weak_kind(item)] for item in operands]
     try:
-        loop = [dtype.name for dtype in getattr(np, name).resolve_dtypes((*types, None))]
+        loop = [dtype.name for dtype in getattr(np, "exp" if name == "erf" else name).resolve_dtypes((*types, None))]
     except TypeError:
         if holds_complex(operands):
             raise complex_terms.undefined(f'"{operation}"') from None

@@ -8,8 +8,8 @@ from typing import Any
 
 from pipeline.diagnostics import Place, Problem
 from pipeline.expr import syntax as tree
-from pipeline.expr.functions import FUNCTIONS, REDUCTIONS, shown
-from pipeline.expr.values import UNKNOWN, Late, Size, fold, is_list, kind_of
+from pipeline.expr.functions import FUNCTIONS, OF_NUMBERS, REDUCTIONS, SPACINGS, shown
+from pipeline.expr.values import UNKNOWN, Late, Size, fold, is_list, kind_of, product, walk
 from pipeline.frontend.resolve.compute.calls import ARRAY_NAMES, PROPERTIES, is_type_name
 from pipeline.frontend.resolve.compute.checks import Fault, read_verdict
 from pipeline.frontend.resolve.compute.functions import MODULES, lower_call
@@ -30,6 +30,7 @@ from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined, known
 from pipeline.frontend.resolve.values.binding import Binder
 from pipeline.frontend.resolve.values.buffer_views import is_pending
+from pipeline.frontend.resolve.values.indexing import Slice
 from pipeline.frontend.resolve.values.name_checks import check_call, check_names
 from pipeline.frontend.resolve.values.shapes import largest, numbers_array, shape_text
 from pipeline.frontend.spec.positions import SpecPlace
@@ -60,7 +61,9 @@ class ArrayBinder(Binder):
             case tree.Call(function, operands, keywords) if function in MODULES:
                 positional = list(map(self._argument, operands))
                 on_host = function in FUNCTIONS and not keywords and not any(map(_holds_arrays, positional))
-                if on_host or (function in ("min", "max") and len(operands) > 1 and not keywords):
+                if (on_host and function not in SPACINGS) or (
+                    function in ("min", "max") and len(operands) > 1 and not keywords
+                ):
                     check_call(node)
                     return self.apply(function, list(map(self._as_value, operands, positional)))
                 return self.call(function, *positional, **{name: self._argument(one) for name, one in keywords})
@@ -76,14 +79,51 @@ class ArrayBinder(Binder):
                 if name in ("reshape", "transpose") and len(positional) > 1:
                     positional = [_listed(positional)]
                 return self.call(name, array, *positional, **{key: self._argument(one) for key, one in keywords})
+            case tree.Operator("index", (base, *indices)):
+                return self._indexed(base, self.bind(base), list(map(self._one_index, indices)))
         return super().bind(node)
+
+    def _fact(self, base: Any, node: tree.Attribute) -> Any:
+        if not isinstance(base, ArrayValue) or node.name == "view":
+            return super()._fact(base, node)
+        if node.name == "dtype":
+            return base.scalar
+        shape = known(base.shape)
+        return {"shape": fold("list", *shape), "size": product(shape), "ndim": len(shape)}[node.name]
+
+    def _one_index(self, node: tree.Syntax) -> Any:
+        """What the host can work out is a number. Anything else may be an array of them."""
+        if isinstance(node, tree.Operator) and node.symbol == "slice":
+            bounds = list(map(self._one_index, node.operands))
+            if any(map(_holds_arrays, bounds)):
+                remedy = "assign it to a buffer in a statement before, and name its element, as in a[:last[0]]"
+                raise Problem("index-kind", "an array cannot be the bound of a slice", remedy)
+            return Slice(*bounds)
+        try:
+            index = super()._one_index(node)
+        except Problem:
+            index = self._argument(node)
+        if isinstance(index, list) or (isinstance(index, Late) and is_list(index)):
+            return self.call("array", index)
+        # An absent input may be one number or many.
+        return UNKNOWN if any(part is UNKNOWN for part in walk(index)) else index
+
+    def _indexed(self, node: tree.Syntax, base: Any, indices: list[Any]) -> Any:
+        picks = any(isinstance(index, View | ArrayValue) or type(index) is tuple for index in indices)
+        adds_axes = type(base) is tuple and any(index is None or index is ... for index in indices)
+        if not (picks or adds_axes or isinstance(base, ArrayValue)):
+            return self._subscript(base, indices)
+        from pipeline.frontend.resolve.compute.functions.indexing import subscript
+
+        name = node.name if isinstance(node, tree.Name) else "the value"
+        return subscript(self, base, indices, self.scope.short_name(base.buffer) if isinstance(base, View) else name)
 
     def _argument(self, node: tree.Syntax) -> Any:
         match node:
             case tree.Literal(None):
                 return None
             case tree.Name(name) if is_type_name(node) and not self.scope.names.kind_of(name):
-                return name
+                return {"int": "int64", "float": "float64"}.get(name, name)
             case tree.Operator("list", items):
                 return _listed(list(map(self._argument, items)))
         return known(self.bind(node))
@@ -113,7 +153,7 @@ class ArrayBinder(Binder):
 
     @staticmethod
     def _mixes_lists(operation: str, operands: list[Any]) -> bool:
-        return operation == "where" and any(map(is_list, operands))
+        return operation in ("where", *OF_NUMBERS) and any(map(is_list, operands))
 
     def operand(self, bound: Any) -> Operand:
         if bound is UNKNOWN:
@@ -235,7 +275,11 @@ class ArrayBinder(Binder):
 
     def check(self, value: ArrayValue, target: View | None = None) -> None:
         """Look for the faults of a value. Call it for each value that an emitted statement works out."""
-        if faults := self.faults(value, target):
+        self.refuse(self.faults(value, target))
+
+    def refuse(self, faults: Sequence[Fault]) -> None:
+        """Fail the run, naming this statement, if the device finds any of the faults."""
+        if faults:
             checker = _Checker(self.scope, self.origin, self.place, f"check {self.text}")
             checker.check_on_device(faults, self.place)
             self.operations += checker.operations
@@ -403,7 +447,14 @@ def _lower_assignment(binder: ArrayBinder, assignment: tree.AssignStatement) -> 
     if isinstance(target, tree.Name) and awaits_value(scope, target.name):
         declare_like(binder, target.name, bound)
     view = known(binder.bind_checked(target))
-    if not isinstance(view, View):
+    if isinstance(view, ArrayValue) and isinstance(target, tree.Operator) and target.symbol == "index":
+        raise Problem(
+            "compute-target",
+            f'"{assignment.text.partition(" = ")[0]}" is a new array, and not a view of a buffer',
+            "gather with the inverse indices, add up with bincount(indices, weights=...), or scatter in a kernel",
+        )
+    made = scope.resolution.draft.buffers.get(view.buffer) if isinstance(view, View) else None
+    if not isinstance(view, View) or (made and made.role != "declared"):
         kind = scope.names.kind_of(target.name) if isinstance(target, tree.Name) else None
         raise Problem(
             "compute-target",

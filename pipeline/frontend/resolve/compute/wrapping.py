@@ -53,8 +53,10 @@ class Intervals:
             return self._known[id(part)]
         if isinstance(part, Host) and not isinstance(part.value, Late) and not is_float(part.scalar):
             return Interval(int(part.value), int(part.value))
-        if isinstance(part, Position) and self._indices:
-            return self._indices[part.axis]
+        if isinstance(part, Position) and part.fill_index is not None and self._indices:
+            return self._indices[part.fill_index]
+        if isinstance(part, Position) and part.size:
+            return Interval(0, part.size - 1)
         return range_of(part.scalar)
 
     def of(self, part: ArrayExpr) -> Interval:

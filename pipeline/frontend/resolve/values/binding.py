@@ -9,7 +9,7 @@ from typing import Any
 from pipeline.diagnostics import Problem
 from pipeline.expr import syntax as tree
 from pipeline.expr.functions import CONSTANTS, LIST_FUNCTIONS, REDUCTIONS
-from pipeline.expr.values import UNKNOWN, ElementRead, Late, Value, fold
+from pipeline.expr.values import UNKNOWN, ElementRead, Value, fold
 from pipeline.frontend.resolve.context.definitions import Key
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined
@@ -124,13 +124,11 @@ class Binder:
         return self.apply(symbol, [test, *[self.bind(node) for node in nodes[1:]]])
 
     def _index(self, base: Any, nodes: list[tree.Syntax]) -> Any:
-        indices = [self._one_index(node) for node in nodes]
+        return self._subscript(base, [self._one_index(node) for node in nodes])
+
+    def _subscript(self, base: Any, indices: list[Any]) -> Any:
         if isinstance(base, View):
             return indexed(base, indices, self.scope.short_name(base.buffer))
-        if not isinstance(base, int | float | str | tuple | Late):
-            raise Problem(
-                "index-kind", "only a buffer or a list can be indexed", "index the buffers inside the expression"
-            )
         for index in indices:
             base = self.folded("items", base, *index) if isinstance(index, Slice) else fold("item", base, index)
         return base
@@ -140,10 +138,7 @@ class Binder:
             return Slice(*map(self._one_index, node.operands))
         if isinstance(node, tree.Literal):
             return node.value
-        index = self.on_host(node)
-        if not isinstance(index, int | float | str | tuple | Late):
-            raise Problem("index-kind", "an array cannot be an index", "use values, or gather in a kernel")
-        return index
+        return self.on_host(node)
 
     def _attribute(self, node: tree.Attribute) -> Any:
         scope, fact = self.scope, node.name
@@ -158,7 +153,10 @@ class Binder:
             return UNKNOWN if shape is UNKNOWN else {"shape": shape, "size": prod(shape), "ndim": len(shape)}[fact]
         if fact == "dtype" and scope.names.kind_of(name) == "buffer":
             return _type_name(type_of(scope, name))
-        view = self.bind(node.base)
+        return self._fact(self.bind(node.base), node)
+
+    def _fact(self, view: Any, node: tree.Attribute) -> Any:
+        scope, fact = self.scope, node.name
         if view is UNKNOWN:
             return UNKNOWN
         if not isinstance(view, View):

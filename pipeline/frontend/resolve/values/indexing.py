@@ -32,29 +32,41 @@ def indexed(view: View, indices: list[Any], name: str) -> View:
     taken = sum(index is not None and index is not ... for index in indices)
     if taken > len(view.shape) or (... in indices and indices[-1] is not ...):
         view = view.as_scalars()
-    if taken > len(view.shape):
-        raise Problem("index-range", f'"{name}" is {len(view.shape)}-D, but has {taken} indices', "use fewer indices")
-    if indices.count(...) > 1 or len(view.shape) + indices.count(None) > limits.DIMENSIONS:
-        raise Problem("index-kind", f'the index into "{name}" has too many ... or None', "use fewer of them")
-    rest = indices.index(...) if ... in indices else len(indices)
-    indices = [*indices[:rest], *[Slice()] * (len(view.shape) - taken), *indices[rest + 1 :]]
+    indices = spelled_out(indices, len(view.shape), name)
 
     axes = iter(zip(view.shape, view.strides, strict=True))
     offset = view.offset
     kept: list[tuple[Size, Size]] = []
     for index in indices:
         size, stride = (1, 0) if index is None else next(axes)
-        if index is None or index == Slice():
-            kept.append((size, stride))
-        elif isinstance(index, Slice):
-            bounds = (index.start, index.stop, step := _step(index), size)
-            start = 0 if index.start in (None, 0) and step > 0 else fold("slice_start", *bounds)
+        if index is None or isinstance(index, Slice):
+            start, length, step = cut(index or Slice(), size)
             offset = add(offset, multiply(start, stride))
-            kept.append((fold("slice_length", *bounds), multiply(stride, step)))
+            kept.append((length, multiply(stride, step)))
         else:
             offset = add(offset, multiply(fold("checked_index", index, size, name), stride))
     shape, strides = tuple(size for size, _ in kept), tuple(stride for _, stride in kept)
     return replace(view, shape=shape, strides=strides, offset=offset).narrowed()
+
+
+def spelled_out(indices: list[Any], ndim: int, name: str) -> list[Any]:
+    """The indices, with a slice for each axis that `...` stands for or that is left out."""
+    taken = sum(index is not None and index is not ... for index in indices)
+    if taken > ndim:
+        raise Problem("index-range", f'"{name}" is {ndim}-D, but has {taken} indices', "use fewer indices")
+    if indices.count(...) > 1 or ndim + indices.count(None) > limits.DIMENSIONS:
+        raise Problem("index-kind", f'the index into "{name}" has too many ... or None', "use fewer of them")
+    rest = indices.index(...) if ... in indices else len(indices)
+    return [*indices[:rest], *[Slice()] * (ndim - taken), *indices[rest + 1 :]]
+
+
+def cut(index: Slice, size: Size) -> tuple[Size, Size, int]:
+    """The start, length and step of a slice of an axis."""
+    if index == Slice():
+        return 0, size, 1
+    bounds = (index.start, index.stop, step := _step(index), size)
+    start = 0 if index.start in (None, 0) and step > 0 else fold("slice_start", *bounds)
+    return start, fold("slice_length", *bounds), step
 
 
 def _step(cut: Slice) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import keyword
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from pipeline.diagnostics import Problem, did_you_mean, listing
@@ -17,6 +17,10 @@ from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.support.dtypes import C_NAMES, COMPLEX_PARTS
 
 SHAPE_FACTS = ("shape", "size", "ndim")
+_OTHER_NAMES = {
+    "power": "pow", "absolute": "abs", "fabs": "abs", "rint": "round", "around": "round",
+    "asin": "arcsin", "acos": "arccos", "atan": "arctan",
+}  # fmt: skip
 _FACTS = (*SHAPE_FACTS, "dtype")
 _DEVICE_FACTS = ("compute_units", "max_work_group_size", "local_mem_size")
 
@@ -29,6 +33,7 @@ class ArrayNames:
     functions: frozenset[str] = frozenset()
     methods: frozenset[str] = frozenset()
     properties: frozenset[str] = frozenset()
+    nearest: Mapping[str, str] = field(default_factory=dict)  # a remedy for each of NumPy's names that is missing
 
     def has(self, node: Call | Attribute) -> bool:
         if isinstance(node, Call):
@@ -86,7 +91,9 @@ def _unknown_name(scope: Scope, name: str) -> Problem:
     elif name in FUNCTIONS:
         remedy = f'call it: {name}(...); text is written {{ text = "{name}" }}'
     elif name in ("np", "numpy", "math"):
-        remedy = f'call the function without "{name}."'
+        remedy = f'call the function without "{name}.", and name the axis of min or max: max(a, axis=0)'
+    elif name == "newaxis":
+        remedy = "write None"
     elif name in _loop_indices(scope.spec.tasks):
         remedy = "a loop's index is known only in its body; for a file for each value, use a [batch] key"
     else:
@@ -111,6 +118,7 @@ def check_attribute(node: Attribute, of_device: bool, arrays: ArrayNames = ON_HO
     remedy = otherwise if node.name in (*facts, "view") else did_you_mean(node.name, facts, otherwise)
     if node.name in FUNCTIONS or node.name in arrays.functions:
         remedy = f"call it as a function: {node.name}(...)"
+    remedy = arrays.nearest.get(node.name, remedy)
     written = node.name if node.operands is None else f"{node.name}(...)"
     raise Problem("unknown-attribute", f'a {owner} has no "{written}"', remedy)
 
@@ -118,7 +126,7 @@ def check_attribute(node: Attribute, of_device: bool, arrays: ArrayNames = ON_HO
 def check_call(call: Call, arrays: ArrayNames = ON_HOST) -> None:
     function, count = call.function, len(call.operands)
     if function not in FUNCTIONS:
-        alias = {"minimum": "min", "maximum": "max", "arctan2": "atan2", "power": "pow"}.get(function)
+        alias = _OTHER_NAMES.get(function)
         if function == "count":
             remedy = 'write for = "t in count()" with until; to count what holds, use sum(...)'
             raise Problem("unknown-function", "count() can only be all that a loop runs over", remedy)
@@ -127,6 +135,7 @@ def check_call(call: Call, arrays: ArrayNames = ON_HOST) -> None:
         remedy = did_you_mean(function, names, f"the functions are {listing(names, 999)}{more}")
         if function == "len":
             remedy = "use a.shape[0] for the rows of a buffer a, a.size for its elements, or a.ndim for its axes"
+        remedy = arrays.nearest.get(function, remedy)
         raise Problem("unknown-function", f'unknown function "{function}"', f'use "{alias}"' if alias else remedy)
     if call.keywords:
         message = f'{function} takes no argument by name here, but is given "{call.keywords[0][0]}"'

@@ -19,13 +19,17 @@ _NAMES = {
     "ordering": "cumsum",
     #
     # Shapes
+    "shapes": "reshape ravel flatten transpose swapaxes moveaxis flip expand_dims squeeze astype copy",
+    "joining": "roll pad concatenate stack diff tile repeat",
+    "creation": "zeros ones full zeros_like ones_like array arange linspace geomspace nan_to_num",
+    "indexing": "take",
     #
     # Complex numbers and Fourier transforms
     "complex_numbers": "real imag conj conjugate angle complex64 complex128",
 }
 MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 # The modules whose functions take complex arrays as they are. The others are given parts, or else refuse.
-_TAKE_COMPLEX = ("complex_numbers", "fourier")
+_TAKE_COMPLEX = ("complex_numbers", "fourier", "shapes", "joining", "creation", "indexing")
 
 
 def lower_call(binder: Any, name: str, positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from math import prod
+from typing import Any, TypeVar
 
 from pipeline.diagnostics import Problem, did_you_mean, listing
 from pipeline.expr.functions import shown, whole_number
 from pipeline.expr.values import Size, is_list, items_of
 from pipeline.frontend.resolve.compute.promotion import ArrayValue
 from pipeline.frontend.resolve.context.unknown import known
-from pipeline.frontend.resolve.values.evaluation import known_now
+from pipeline.frontend.resolve.values.evaluation import at_least, known_now
+from pipeline.frontend.resolve.values.shapes import shape_text
 from pipeline.ir.views import View
-from pipeline.support.dtypes import C_NAMES, COMPLEX_PARTS
+from pipeline.support import limits
+from pipeline.support.dtypes import Numeric, builtin_types
+
+_MOST_ELEMENTS = 1 << 40
+_S = TypeVar("_S", bound=Size)
 
 
 def constant(value: Any, what: str) -> Any:
@@ -24,6 +30,10 @@ def constant(value: Any, what: str) -> Any:
 
 def integer(value: Any, what: str) -> int:
     return whole_number(constant(value, what), what)
+
+
+def count(value: Any, what: str) -> int:
+    return at_least(constant(value, what), 0, what)
 
 
 def integers(value: Any, what: str) -> tuple[int, ...]:
@@ -46,8 +56,10 @@ def one_of(value: Any, choices: Sequence[str], what: str) -> str:
 
 def scalar_type(value: Any, what: str) -> str:
     """A `dtype` argument: NumPy's name, or the OpenCL name that `a.dtype` gives."""
-    names = {"int": "int64", "float": "float64"}
-    return one_of(names.get(constant(value, what), value), [*C_NAMES, *COMPLEX_PARTS], what)
+    types = {
+        name: type.scalar for name, type in builtin_types().items() if isinstance(type, Numeric) and type.lanes == 1
+    }
+    return types[one_of(value, list(types), what)]
 
 
 def axis_of(axis: Any, ndim: int, function: str) -> int:
@@ -72,6 +84,12 @@ def axes_of(axes: Any, ndim: int, function: str) -> tuple[int, ...]:
 def shape_of(array: ArrayValue) -> tuple[Size, ...]:
     """Gives the statement up if the shape hangs on an absent input."""
     return tuple(map(known, known(array.shape)))
+
+
+def checked_shape(shape: tuple[_S, ...], function: str) -> tuple[_S, ...]:
+    if len(shape) > limits.DIMENSIONS or prod(size or 1 for size in shape if isinstance(size, int)) > _MOST_ELEMENTS:
+        raise Problem("limit", f"{function} would make an array of shape {shape_text(shape)}", "make a smaller one")
+    return shape
 
 
 def fixed_shape(array: ArrayValue, function: str) -> tuple[int, ...]:
