@@ -20,6 +20,14 @@ def test_random_expressions(tmp_path, kernel_shape, seed):
     compare(tmp_path, *random_case(seed, [*DTYPES, "complex64"], depth=2 + seed % 3))
 
 
+def test_transposes_of_several_ragged_tiles(tmp_path, kernel_shape):
+    shapes = {"a": (67, 131), "b": (131, 67), "c": (9, 3, 41)}
+    inputs = {name: np.arange(np.prod(shape), dtype=np.float32).reshape(shape) for name, shape in shapes.items()}
+    expressions = ["a.T[::-1] + roll(b, 1, 1) * arange(67)", "uint8(c > 99).T", "c.view('int16').transpose(2, 1, 0)"]
+    compare(tmp_path, expressions, inputs)
+    check_statements(tmp_path, ["a.T[...] = b + 1"], inputs)
+
+
 def test_arrays_out_of_numbers(tmp_path):
     expressions = [
         "arange(7) + arange(1) + arange(3)[:, None]",

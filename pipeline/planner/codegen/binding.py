@@ -33,13 +33,15 @@ class KernelBinder:
     def template(self) -> KernelTemplate:
         sizes, width = self.space.sizes, self.space.width
         items = self._size("items", self.space.items)
-        in_vectors = (*sizes[:-1], ceil_div(sizes[-1], width))
-        inner = tuple(self._size(("size", axis), size) for axis, size in enumerate(in_vectors) if axis)
+        inner = tuple(self._size(("size", axis), size) for axis, size in enumerate(self.space.counts) if axis)
+        if tile := self.space.tile:
+            limits = self._size("rows", sizes[tile.axis]), self._size("vectors", ceil_div(sizes[-1], width))
+            tile = tile._replace(limits=limits)
         row = self._ragged_row()
         for statement in self._compute.statements:
             self._assignment(statement)
         return KernelTemplate(
-            self._formals(), self.space.index_type, width, items, inner, row, tuple(self._instructions)
+            self._formals(), self.space.index_type, width, items, inner, row, tuple(self._instructions), tile=tile
         )
 
     def _ragged_row(self) -> Given | None:

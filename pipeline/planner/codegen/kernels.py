@@ -11,7 +11,7 @@ from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.build import BlockBuilder, Proxy, builtin, increment, number, query, vector
 from pipeline.ir.kernel.types import VOID, Pointer
 from pipeline.planner.codegen.elementwise import Dialect
-from pipeline.planner.codegen.templates import Formal, Given, Instruction, KernelTemplate, StridedAddress
+from pipeline.planner.codegen.templates import Formal, Given, Instruction, KernelTemplate, StridedAddress, TileShape
 from pipeline.support.dtypes import COMPLEX_PARTS, Numeric, in_opencl
 
 _UNCHANGED_BY_HALF = ("where", "minimum", "maximum", "negative", "positive", "absolute")
@@ -59,8 +59,19 @@ class KernelWriter:
         item = self._code.declare("item", self._query("global_id").to(self._index))
         with self._code.if_(item >= self._size(self._template.items)):
             self._code.return_()
-        self._coordinates = self._coordinates_of(item, [self._size(size) for size in self._template.inner_sizes])
+        sizes, tile = [self._size(size) for size in self._template.inner_sizes], self._template.tile
+        self._coordinates = self._within_tile(item, sizes, tile) if tile else self._coordinates_of(item, sizes)
         self._at_column(lambda dialect: self._instructions(self._template.instructions, dialect, {}))
+
+    def _within_tile(self, item: Proxy, sizes: Sequence[Proxy], tile: TileShape) -> list[Proxy]:
+        """The work-item's coordinates. One that lies beyond an end returns."""
+        number, *inside = self._coordinates_of(item, [self._size(tile.rows), self._size(tile.columns)], "t")
+        coordinates = self._coordinates_of(number, sizes)
+        for (axis, side), offset, limit in zip(tile.sides, inside, tile.limits, strict=True):
+            self._code.assign(coordinates[axis], coordinates[axis] * side + offset)
+            with self._code.if_(coordinates[axis] >= self._size(limit)):
+                self._code.return_()
+        return coordinates
 
     def _coordinates_of(self, item: Proxy, inner_sizes: Sequence[Proxy], name: str = "c") -> list[Proxy]:
         code, unsigned = self._code, Numeric(f"u{self._index.scalar}")
@@ -106,6 +117,10 @@ class KernelWriter:
         type = dialect.type(scalar)
         if operation == "host":
             return self._given(given, type)
+        if operation == "load" and dialect.width > 1 and address.steps[-1] not in (0, 1):
+            at, step = self._define(self._at(address)), self._size(address.steps[-1])
+            places = (at + step * lane for lane in range(dialect.width))
+            return vector(type, *(self._load(given, place, Numeric(type.scalar), scalar) for place in places))
         if operation in ("load", "position"):
             lanes = dialect.width if address.steps[-1] == 1 else 1
             if operation == "load":

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 from pipeline.expr.values import Apply, Late, Size, ceil_div, fold, multiply, product
 from pipeline.ir import operations as op
 from pipeline.ir.arrays import Position, ViewRead, leaves, maps_bottom_up
 from pipeline.ir.target import Target
 from pipeline.ir.views import View, known_factor
+from pipeline.planner.codegen.templates import TileShape
 from pipeline.support.dtypes import COMPLEX_PARTS
 
 Strided: TypeAlias = View | Position  # something that moves along the axes
 
 _GPU_ACCESS_BYTES = 16
 _NARROW_INDEX = 1 << 30
+# A tile's rows, and the bytes along each. A GPU's work-group takes one tile of floats.
+_GPU_TILE, _CPU_TILE = (32, 128), (64, 64)
+_FEWEST_TILED = 8  # along both axes
 
 
 @dataclass(frozen=True)
@@ -25,11 +29,19 @@ class IndexSpace:
     steps: dict[Strided, tuple[Size, ...]]  # in elements
     width: int
     index_type: str
+    tile: TileShape | None = field(default=None, kw_only=True)
+
+    @property
+    def counts(self) -> list[Size]:
+        """How many vectors, or else tiles, lie along each axis, a last and partial one included."""
+        counts = [*self.sizes[:-1], ceil_div(self.sizes[-1], self.width)]
+        for axis, size in self.tile.sides if self.tile else ():
+            counts[axis] = ceil_div(counts[axis], size)
+        return counts
 
     @property
     def items(self) -> Size:
-        """How many vectors there are, a row's last and partial one included."""
-        return multiply(product(self.sizes[:-1]), ceil_div(self.sizes[-1], self.width))
+        return multiply(product(self.counts), self.tile.rows * self.tile.columns if self.tile else 1)
 
     def is_aligned(self, view: View) -> bool:
         vector = self.width * view.element.itemsize
@@ -43,8 +55,35 @@ def in_elements(nbytes: Size, view: View) -> Size:
 
 def index_space(compute: op.Compute, target: Target, in_vectors: bool) -> IndexSpace:
     sizes, steps = collapsed(compute.shape, steps_of(compute))
+    if in_vectors and (tiled := _tiled(compute, sizes, steps, target)):
+        return tiled
     width = vector_width(sizes[-1], steps, target) if in_vectors and not has_complex(compute) else 1
     return IndexSpace(sizes, steps, width, index_type(product(sizes), steps))
+
+
+def _tiled(
+    compute: op.Compute, sizes: tuple[Any, ...], steps: dict[Strided, tuple[Any, ...]], target: Target
+) -> IndexSpace | None:
+    """Where a view is transposed, work-items go tile by tile, so that all of a cache line is used at once."""
+    if any(isinstance(size, Late) for along in (sizes, *steps.values()) for size in along) or sizes[-1] < _FEWEST_TILED:
+        return None
+    crossings = (
+        (view, axis)
+        for view, along in steps.items()
+        if isinstance(view, View) and abs(along[-1]) >= _FEWEST_TILED
+        for axis, size in enumerate(sizes[:-1])
+        if 0 < abs(along[axis]) <= 4 and size >= _FEWEST_TILED
+    )
+    if (crossing := next(crossings, None)) is None:
+        return None
+    (view, axis), written = crossing, {statement.target for statement in compute.statements}
+    # A plain read with any step can fill a vector lane by lane.
+    as_vectors = {one: (1,) if type(one) is View and one not in written else along for one, along in steps.items()}
+    width = 1 if has_complex(compute) else vector_width(sizes[-1], as_vectors, target)
+    rows, row_bytes = _CPU_TILE if target.is_cpu else _GPU_TILE
+    columns = min(row_bytes // view.element.itemsize, 1 << (sizes[-1].bit_length() - 1))
+    tile = TileShape(axis, min(rows, 1 << (sizes[axis].bit_length() - 1)), max(1, columns // width))
+    return IndexSpace(sizes, steps, width, index_type(multiply(4, product(sizes)), steps), tile=tile)
 
 
 def steps_of(compute: op.Compute) -> dict[Strided, tuple[Size, ...]]:

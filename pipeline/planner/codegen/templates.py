@@ -79,6 +79,19 @@ class Formal(NamedTuple):
     is_aligned: bool = False  # its vectors are reached through a cast of the pointer
 
 
+class TileShape(NamedTuple):
+    """Neighbouring work-items cover `rows` along `axis`, by `columns` vectors along the last axis."""
+
+    axis: int
+    rows: int
+    columns: int
+    limits: tuple[Given, ...] = ()  # how many rows and vectors there are in all
+
+    @property
+    def sides(self) -> tuple[tuple[int, int], ...]:
+        return (self.axis, self.rows), (-1, self.columns)
+
+
 class KernelTemplate(NamedTuple):
     parameters: tuple[Formal, ...]
     index_type: str
@@ -88,6 +101,7 @@ class KernelTemplate(NamedTuple):
     ragged_row: Given | None  # the last axis in elements, unless it is sure to be whole vectors
     instructions: tuple[Instruction, ...]
     reducing: Reducing | None = None  # it then stands in for `items` and `inner_sizes`
+    tile: TileShape | None = None  # `inner_sizes` then count tiles
 
     def name(self) -> str:
         return "compute_" + hashlib.sha1(repr(self).encode()).hexdigest()[:16]
