@@ -14,6 +14,8 @@ from pipeline.diagnostics import Problem
 from pipeline.expr import syntax as tree
 from pipeline.expr.functions import CONSTANTS, FLOAT_FUNCTIONS, REDUCTIONS
 from pipeline.expr.values import fold
+from pipeline.frontend.resolve.compute.array_names import ARRAY_NAMES
+from pipeline.frontend.resolve.compute.functions import MODULES
 from pipeline.ir.graph import Graph
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.support.dtypes import C_NAMES, Array, Numeric, builtin_types
@@ -32,6 +34,10 @@ def _cast(scalar: str, value: Any) -> Array:
 
 def _float_function(function: np.ufunc, *operands: Any) -> Any:
     return function(*operands, dtype=np.promote_types(np.result_type(*operands), np.float32))
+
+
+def _bincount(x: Any, weights: Any = None, minlength: int = 0, *, length: int | None = None) -> Array:
+    return np.bincount(x, weights, length or minlength)[:length]
 
 
 def _ceil_div(value: Any, divisor: Any) -> Any:
@@ -62,6 +68,14 @@ _ON_ARRAYS: dict[str, Callable[..., Any]] = {
 }  # fmt: skip
 
 
+_OF_WHOLE_ARRAYS: dict[str, Callable[..., Any]] = {
+    "flatten": np.ravel,
+    "astype": lambda x, dtype: _cast(np.dtype(dtype).name, x),
+    "bincount": _bincount,
+}
+_TOTALS = {name for name, module in MODULES.items() if module == "reductions"} | {"median"}
+
+
 def evaluate(syntax: tree.Syntax, graph: Graph, arrays: Mapping[str, Array]) -> Any:
     try:
         with np.errstate(all="ignore"):
@@ -69,6 +83,18 @@ def evaluate(syntax: tree.Syntax, graph: Graph, arrays: Mapping[str, Array]) -> 
     except (ArithmeticError, ValueError, TypeError, LookupError, MemoryError) as error:
         message = f"NumPy cannot work out equals: {str(error).strip()}"
         raise Problem("expect-reference", message, "check the shapes and types of what it combines") from None
+
+
+def _is_plain(call: tree.Call) -> bool:
+    """Whether it means here what it does in a host expression."""
+    is_whole = call.function in REDUCTIONS and len(call.operands) == 1
+    return not call.keywords and (is_whole or call.function in ("min", "max"))
+
+
+def _whole(name: str, /, *positional: Any, **keywords: Any) -> Any:
+    """A function of whole arrays. As in compute, a reduction of everything has one axis."""
+    result = (_OF_WHOLE_ARRAYS.get(name) or getattr(np.fft if "fft" in name else np, name))(*positional, **keywords)
+    return np.atleast_1d(result) if name in _TOTALS and keywords.get("axis") is None and not positional[1:] else result
 
 
 def _is_array(value: Any) -> bool:
@@ -87,6 +113,19 @@ class _Interpreter:
                 return value
             case tree.Name(name):
                 return self.names[name]
+            case tree.Attribute(base, name, operands, keywords) if ARRAY_NAMES.has(node):
+                array = np.asarray(self.value(base))
+                if operands is None:
+                    return getattr(array, name)
+                given = list(map(self._argument, operands))
+                if name in ("reshape", "transpose") and len(given) > 1:
+                    given = [given]
+                if name not in ARRAY_NAMES.functions:
+                    return self._apply(name, [array, *given])
+                return _whole(name, array, *given, **{key: self._argument(one) for key, one in keywords})
+            case tree.Call(name, operands, keywords) if ARRAY_NAMES.has(node) and not _is_plain(node):
+                named = {key: self._argument(one) for key, one in keywords}
+                return _whole(name, *map(self._argument, operands), **named)
             case tree.Attribute():
                 return self._attribute(node)
             case tree.Operator("index", (base, *indices)):
@@ -100,6 +139,15 @@ class _Interpreter:
                 return self.value(yes if chosen else no)
             case tree.Operator(operation, operands) | tree.Call(operation, operands):
                 return self._apply(operation, [self.value(operand) for operand in operands])
+
+    def _argument(self, node: tree.Syntax) -> Any:
+        if isinstance(node, tree.Operator) and node.symbol == "list":
+            return tuple(map(self._argument, node.operands))
+        if isinstance(node, tree.Name) and node.name not in self.names:
+            return np.dtype(node.name)
+        value = self.value(node)
+        element = builtin_types().get(value) if isinstance(value, str) else None
+        return np.dtype(element.scalar) if element else value
 
     def _apply(self, operation: str, operands: list[Any]) -> Any:
         if not any(map(_is_array, operands)):

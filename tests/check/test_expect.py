@@ -26,6 +26,22 @@ def judged(folder, text, files=None):
     return judge_spec(write_spec(folder, text, files), Request())
 
 
+@pytest.mark.parametrize(
+    ("equals", "values"),
+    [
+        ("a.T.reshape(2, -1).max(0) + max(a, 5)[0] + a.sum()[0]", [31, 30, 32]),
+        ("concatenate([roll(a, 1, axis=1)[1], arange(2, dtype=a.dtype)], axis=None)", [6, 4, 5, 0, 1]),
+        ("pad(a[0] * 100.0, (1, 0), mode='edge').astype(uint8)", [100, 100, 200, 255]),
+    ],
+)
+def test_equals_has_the_functions_of_compute(tmp_path, equals, values):
+    def outcome(held):
+        buffers = f'a.values = [[1, 2, 3], [4, 5, 6]]\nb = {{ values = {held}, expect.equals = "{equals}" }}'
+        return judged(tmp_path, f"[buffers]\n{buffers}").status
+
+    assert (outcome(values), outcome(values[::-1])) == ("passed", "failed")
+
+
 def test_a_suite(tmp_path):
     write_spec(tmp_path, PASSES, SUITE)
     result = cli("test", ".", "--junit", "reports/junit.xml", cwd=tmp_path)

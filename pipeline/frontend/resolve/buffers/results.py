@@ -13,6 +13,7 @@ from pipeline.expr import syntax as tree
 from pipeline.expr.values import UNKNOWN, Late, Value
 from pipeline.formats import DataPath
 from pipeline.frontend.resolve.batch.presence import batch_of, current_item
+from pipeline.frontend.resolve.compute.array_names import ARRAY_NAMES
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined, known
 from pipeline.frontend.resolve.values.buffer_views import shape_of
@@ -177,7 +178,7 @@ def _reference(scope: Scope, name: str, key: str, raw: Any, place: SpecPlace) ->
         return function_name(scope, raw, place)
     if key == "equals":
         syntax = tree.parse_expression(raw) if isinstance(raw, str) else tree.Literal(raw)
-        check_names(scope, syntax, {})
+        check_names(scope, syntax, {}, arrays=ARRAY_NAMES)
         return syntax
     if key == "file":
         text = known(evaluate_text(scope, raw, place))

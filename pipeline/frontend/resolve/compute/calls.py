@@ -1,58 +1,130 @@
-"""Calls in array statements: which names exist, and the function that a method stands for."""
+"""What array statements say beyond host expressions: calls by NumPy's signatures, methods, and arrays as indices."""
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, Any, cast
+
+from pipeline.diagnostics import Problem
 from pipeline.expr import syntax as tree
-from pipeline.expr.functions import FUNCTIONS
-from pipeline.frontend.resolve.compute.functions import MODULES
-from pipeline.frontend.resolve.values.name_checks import ArrayNames
+from pipeline.expr.functions import FUNCTIONS, SPACINGS
+from pipeline.expr.values import UNKNOWN, Late, fold, is_list, product, walk
+from pipeline.frontend.resolve.compute.array_names import ARRAY_NAMES, PROPERTIES
+from pipeline.frontend.resolve.compute.functions import MODULES, lower_call
+from pipeline.frontend.resolve.compute.promotion import ArrayValue
+from pipeline.frontend.resolve.context.unknown import known
+from pipeline.frontend.resolve.values.binding import Binder
+from pipeline.frontend.resolve.values.indexing import Slice
+from pipeline.frontend.resolve.values.name_checks import check_call, check_names
+from pipeline.ir.views import View
 
-PROPERTIES = {"T": "transpose", "real": "real", "imag": "imag"}
-# `a.sort()` is left out, since NumPy's gives no value.
-_METHODS = (
-    "sum prod mean std var min max any all argmin argmax cumsum argsort reshape transpose swapaxes squeeze ravel "
-    "flatten astype copy take repeat clip round conj"
-)
-_NEAREST = {
-    "einsum tensordot inner": "use a @ b, or broadcast and add up, as in sum(a[:, :, None] * b, axis=1)",
-    "dot vdot": "write a @ b, or sum(a * b)",
-    "outer": "write a[:, None] * b",
-    "unique": "the result's shape would depend on the data: use bincount(a, length=n) > 0, or sort(a)",
-    "nonzero argwhere flatnonzero compress extract": (
-        "the result's shape would depend on the data: use where(mask, x, y), count_nonzero or argmax"
-    ),
-    "meshgrid indices": "broadcast the axes: y = arange(h)[:, None] and x = arange(w)",
-    "eye identity": "write arange(n)[:, None] == arange(n)",
-    "diag diagonal trace": "write a[arange(n), arange(n)]",
-    "hstack vstack dstack column_stack append concat": "use concatenate or stack, with axis=",
-    "fliplr flipud rot90": "use flip(a, axis), and a.T",
-    "split array_split": "take slices, as in a[:n] and a[n:]",
-    "take_along_axis": "index with arrays, as in a[arange(n)[:, None], indices]",
-    "put put_along_axis scatter": "gather with the inverse indices, use bincount with weights, or write a kernel",
-    "broadcast_to": "write full(shape, a)",
-    "asarray ascontiguousarray": "leave it out, or use array(...)",
-    "empty empty_like": "use zeros or zeros_like",
-    "amax amin": "write max(a, axis=...) or min(a, axis=...)",
-    "logical_and logical_or logical_xor logical_not": "use &, |, ^ and ~ on masks",
-    "square": "write a ** 2",
-    "mod remainder": "write a % b",
-    "norm": "write sqrt(sum(a * a))",
-    "gradient": "use diff, or slices as in (a[2:] - a[:-2]) / 2",
-    "histogram convolve correlate": "use a step of the library: `pipeline std` lists them",
-}
+if TYPE_CHECKING:
+    from pipeline.frontend.resolve.compute.statements import ArrayBinder
 
 
-def _exists(function: str) -> bool:
-    return function in MODULES or function in FUNCTIONS
+class CallBinder(Binder):
+    """The part of `ArrayBinder` that reads the syntax."""
+
+    names = ARRAY_NAMES
+
+    def bind(self, node: tree.Syntax) -> Any:
+        match node:
+            case tree.Call(function, operands, keywords) if function in MODULES:
+                positional = list(map(self._argument, operands))
+                if not keywords and _is_plain(function, positional):
+                    check_call(node)
+                    return self.apply(function, list(map(self._as_value, operands, positional)))
+                return self.call(function, *positional, **{name: self._argument(one) for name, one in keywords})
+            case tree.Attribute(base, name, operands, keywords) if self.names.has(node):
+                if not isinstance(array := known(self.bind(base)), View | ArrayValue | tuple):
+                    raise Problem("unknown-attribute", f'only an array has "{name}"', "remove it")
+                if operands is None:
+                    return self.call(PROPERTIES[name], array)
+                if name not in MODULES:
+                    check_call(tree.Call(name, (base, *operands), keywords))
+                    return self.apply(name, [array, *map(self.bind, operands)])
+                positional = list(map(self._argument, operands))
+                if name in ("reshape", "transpose") and len(positional) > 1:
+                    positional = [_listed(positional)]
+                return self.call(name, array, *positional, **{key: self._argument(one) for key, one in keywords})
+            case tree.Operator("index", (base, *indices)):
+                return self._indexed(base, self.bind(base), list(map(self._one_index, indices)))
+        return super().bind(node)
+
+    def _fact(self, base: Any, node: tree.Attribute) -> Any:
+        if not isinstance(base, ArrayValue) or node.name == "view":
+            return super()._fact(base, node)
+        if node.name == "dtype":
+            return base.scalar
+        shape = known(base.shape)
+        return {"shape": fold("list", *shape), "size": product(shape), "ndim": len(shape)}[node.name]
+
+    def _one_index(self, node: tree.Syntax) -> Any:
+        """What the host can work out is a number. Anything else may be an array of them."""
+        if isinstance(node, tree.Operator) and node.symbol == "slice":
+            bounds = list(map(self._one_index, node.operands))
+            if any(map(_holds_arrays, bounds)):
+                remedy = "assign it to a buffer in a statement before, and name its element, as in a[:last[0]]"
+                raise Problem("index-kind", "an array cannot be the bound of a slice", remedy)
+            return Slice(*bounds)
+        try:
+            index = super()._one_index(node)
+        except Problem:
+            index = self._argument(node)
+        if isinstance(index, list) or (isinstance(index, Late) and is_list(index)):
+            return self.call("array", index)
+        # An absent input may be one number or many.
+        return UNKNOWN if any(part is UNKNOWN for part in walk(index)) else index
+
+    def _indexed(self, node: tree.Syntax, base: Any, indices: list[Any]) -> Any:
+        picks = any(isinstance(index, View | ArrayValue) or type(index) is tuple for index in indices)
+        adds_axes = type(base) is tuple and any(index is None or index is ... for index in indices)
+        if not (picks or adds_axes or isinstance(base, ArrayValue)):
+            return self._subscript(base, indices)
+        from pipeline.frontend.resolve.compute.functions.indexing import subscript
+
+        name = node.name if isinstance(node, tree.Name) else "the value"
+        return subscript(
+            cast("ArrayBinder", self),
+            base,
+            indices,
+            self.scope.short_name(base.buffer) if isinstance(base, View) else name,
+        )
+
+    def _argument(self, node: tree.Syntax) -> Any:
+        match node:
+            case tree.Literal(None):
+                return None
+            case tree.Name(name) if _is_type_name(node) and not self.scope.names.kind_of(name):
+                return {"int": "int64", "float": "float64"}.get(name, name)
+            case tree.Operator("list", items):
+                return _listed(list(map(self._argument, items)))
+        return known(self.bind(node))
+
+    def _as_value(self, node: tree.Syntax, argument: Any) -> Any:
+        """What only an array function takes is bound again, to be refused."""
+        if _is_type_name(node) and isinstance(argument, str):
+            check_names(self.scope, node, self.extra)
+        return self.bind(node) if argument is None or isinstance(argument, list) else argument
+
+    def call(self, function: str, /, *positional: Any, **keywords: Any) -> Any:
+        """One of the table's functions."""
+        return lower_call(self, function, positional, keywords)
 
 
-ARRAY_NAMES = ArrayNames(
-    frozenset(MODULES),
-    frozenset(filter(_exists, _METHODS.split())),
-    frozenset(name for name, function in PROPERTIES.items() if _exists(function)),
-    {name: remedy for names, remedy in _NEAREST.items() for name in names.split()},
-)
+def _is_plain(function: str, positional: list[Any]) -> bool:
+    """Whether a function that host expressions have too has their meaning, as in `max(a, 0)` or `sum([1, 2])`."""
+    if function in ("min", "max") and len(positional) > 1:
+        return True
+    return function in FUNCTIONS and function not in SPACINGS and not any(map(_holds_arrays, positional))
 
 
-def is_type_name(node: tree.Syntax) -> bool:
-    return isinstance(node, tree.Name) and node.name in ArrayNames.TYPES
+def _is_type_name(node: tree.Syntax) -> bool:
+    return isinstance(node, tree.Name) and node.name in ARRAY_NAMES.TYPES
+
+
+def _holds_arrays(argument: Any) -> bool:
+    return isinstance(argument, View | ArrayValue | list)
+
+
+def _listed(items: list[Any]) -> Any:
+    return items if any(item is None or _holds_arrays(item) for item in items) else fold("list", *items)

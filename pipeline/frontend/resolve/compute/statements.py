@@ -1,4 +1,4 @@
-"""Lower compute statements, and fill expressions, to operations."""
+"""Lower the value of a compute statement, or a fill expression, and its assignment, to operations."""
 
 from __future__ import annotations
 
@@ -7,12 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from pipeline.diagnostics import Place, Problem
-from pipeline.expr import syntax as tree
-from pipeline.expr.functions import FUNCTIONS, OF_NUMBERS, REDUCTIONS, SPACINGS, shown
-from pipeline.expr.values import UNKNOWN, Late, Size, fold, is_list, kind_of, product, walk
-from pipeline.frontend.resolve.compute.calls import ARRAY_NAMES, PROPERTIES, is_type_name
+from pipeline.expr.functions import OF_NUMBERS, REDUCTIONS, shown
+from pipeline.expr.values import UNKNOWN, Late, Size, fold, is_list, kind_of
+from pipeline.frontend.resolve.compute.calls import CallBinder
 from pipeline.frontend.resolve.compute.checks import Fault, read_verdict
-from pipeline.frontend.resolve.compute.functions import MODULES, lower_call
 from pipeline.frontend.resolve.compute.integer_faults import as_faults, wrong_elements
 from pipeline.frontend.resolve.compute.promotion import (
     ArrayValue,
@@ -24,14 +22,10 @@ from pipeline.frontend.resolve.compute.promotion import (
     holds_complex,
     is_float,
 )
-from pipeline.frontend.resolve.compute.targets import declare_from_value, place_of_result
+from pipeline.frontend.resolve.compute.targets import place_of_result
 from pipeline.frontend.resolve.compute.wrapping import Intervals, can_wrap
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined, known
-from pipeline.frontend.resolve.values.binding import Binder
-from pipeline.frontend.resolve.values.buffer_views import is_pending
-from pipeline.frontend.resolve.values.indexing import Slice
-from pipeline.frontend.resolve.values.name_checks import check_call, check_names
 from pipeline.frontend.resolve.values.shapes import largest, numbers_array, shape_text
 from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir import operations as op
@@ -43,10 +37,8 @@ from pipeline.ir.views import View, dense_strides, known_factor
 from pipeline.support.dtypes import C_NAMES, Numeric, Struct, is_double
 
 
-class ArrayBinder(Binder):
+class ArrayBinder(CallBinder):
     """Binds one statement. Its functions, and the assignment itself, add to `operations`."""
-
-    names = ARRAY_NAMES
 
     def __init__(
         self, scope: Scope, origin: op.Origin, place: SpecPlace, text: str, extra: Mapping[str, Any] | None = None
@@ -55,88 +47,6 @@ class ArrayBinder(Binder):
         self.origin = replace(origin, place=place)
         self.text = text
         self.operations: list[op.Operation] = []
-
-    def bind(self, node: tree.Syntax) -> Any:
-        match node:
-            case tree.Call(function, operands, keywords) if function in MODULES:
-                positional = list(map(self._argument, operands))
-                on_host = function in FUNCTIONS and not keywords and not any(map(_holds_arrays, positional))
-                if (on_host and function not in SPACINGS) or (
-                    function in ("min", "max") and len(operands) > 1 and not keywords
-                ):
-                    check_call(node)
-                    return self.apply(function, list(map(self._as_value, operands, positional)))
-                return self.call(function, *positional, **{name: self._argument(one) for name, one in keywords})
-            case tree.Attribute(base, name, operands, keywords) if self.names.has(node):
-                if not isinstance(array := known(self.bind(base)), View | ArrayValue | tuple):
-                    raise Problem("unknown-attribute", f'only an array has "{name}"', "remove it")
-                if operands is None:
-                    return self.call(PROPERTIES[name], array)
-                if name not in MODULES:
-                    check_call(tree.Call(name, (base, *operands), keywords))
-                    return self.apply(name, [array, *map(self.bind, operands)])
-                positional = list(map(self._argument, operands))
-                if name in ("reshape", "transpose") and len(positional) > 1:
-                    positional = [_listed(positional)]
-                return self.call(name, array, *positional, **{key: self._argument(one) for key, one in keywords})
-            case tree.Operator("index", (base, *indices)):
-                return self._indexed(base, self.bind(base), list(map(self._one_index, indices)))
-        return super().bind(node)
-
-    def _fact(self, base: Any, node: tree.Attribute) -> Any:
-        if not isinstance(base, ArrayValue) or node.name == "view":
-            return super()._fact(base, node)
-        if node.name == "dtype":
-            return base.scalar
-        shape = known(base.shape)
-        return {"shape": fold("list", *shape), "size": product(shape), "ndim": len(shape)}[node.name]
-
-    def _one_index(self, node: tree.Syntax) -> Any:
-        """What the host can work out is a number. Anything else may be an array of them."""
-        if isinstance(node, tree.Operator) and node.symbol == "slice":
-            bounds = list(map(self._one_index, node.operands))
-            if any(map(_holds_arrays, bounds)):
-                remedy = "assign it to a buffer in a statement before, and name its element, as in a[:last[0]]"
-                raise Problem("index-kind", "an array cannot be the bound of a slice", remedy)
-            return Slice(*bounds)
-        try:
-            index = super()._one_index(node)
-        except Problem:
-            index = self._argument(node)
-        if isinstance(index, list) or (isinstance(index, Late) and is_list(index)):
-            return self.call("array", index)
-        # An absent input may be one number or many.
-        return UNKNOWN if any(part is UNKNOWN for part in walk(index)) else index
-
-    def _indexed(self, node: tree.Syntax, base: Any, indices: list[Any]) -> Any:
-        picks = any(isinstance(index, View | ArrayValue) or type(index) is tuple for index in indices)
-        adds_axes = type(base) is tuple and any(index is None or index is ... for index in indices)
-        if not (picks or adds_axes or isinstance(base, ArrayValue)):
-            return self._subscript(base, indices)
-        from pipeline.frontend.resolve.compute.functions.indexing import subscript
-
-        name = node.name if isinstance(node, tree.Name) else "the value"
-        return subscript(self, base, indices, self.scope.short_name(base.buffer) if isinstance(base, View) else name)
-
-    def _argument(self, node: tree.Syntax) -> Any:
-        match node:
-            case tree.Literal(None):
-                return None
-            case tree.Name(name) if is_type_name(node) and not self.scope.names.kind_of(name):
-                return {"int": "int64", "float": "float64"}.get(name, name)
-            case tree.Operator("list", items):
-                return _listed(list(map(self._argument, items)))
-        return known(self.bind(node))
-
-    def _as_value(self, node: tree.Syntax, argument: Any) -> Any:
-        """What only an array function takes is bound again, to be refused."""
-        if is_type_name(node) and isinstance(argument, str):
-            check_names(self.scope, node, self.extra)
-        return self.bind(node) if argument is None or isinstance(argument, list) else argument
-
-    def call(self, function: str, /, *positional: Any, **keywords: Any) -> Any:
-        """One of the table's functions."""
-        return lower_call(self, function, positional, keywords)
 
     def apply(self, operation: str, operands: list[Any]) -> Any:
         if any(operand is UNKNOWN for operand in operands):
@@ -383,14 +293,6 @@ class _Checker(ArrayBinder):
         return []
 
 
-def _holds_arrays(argument: Any) -> bool:
-    return isinstance(argument, View | ArrayValue | list)
-
-
-def _listed(items: list[Any]) -> Any:
-    return items if any(item is None or _holds_arrays(item) for item in items) else fold("list", *items)
-
-
 def _in_single_precision(scalar: str) -> str:
     return "float32" if scalar == "float64" else "complex64"
 
@@ -418,57 +320,3 @@ def _fit(scope: Scope, value: ArrayValue, target: View) -> tuple[Size, ...]:
             "counted from the right, the value's sizes must equal the target's or be 1",
         ) from None
     return tuple(shape)
-
-
-def lower_statements(scope: Scope, text: str, origin: op.Origin, place: SpecPlace) -> list[op.Operation]:
-    operations: list[op.Operation] = []
-    for assignment in tree.parse_statements(text):
-        line = place.on_line(assignment.line)
-        binder = ArrayBinder(scope, origin, line, assignment.text)
-        if scope.findings.attempt(line, _lower_assignment, binder, assignment) is not UNKNOWN:
-            operations += binder.operations
-            continue
-        name = next(tree.names_in(assignment.target), "")
-        if isinstance(assignment.target, tree.Name) and awaits_value(scope, name):
-            scope.findings.attempt(line, declare_from_value, scope, name, UNKNOWN, UNKNOWN, line)
-        reads = [scope.full_name(read) for read in tree.names_in(assignment.value) if scope.names.is_buffer(read)]
-        operations.append(op.Unresolved(origin, tuple(reads), (scope.full_name(name),)))
-    return operations
-
-
-def awaits_value(scope: Scope, name: str) -> bool:
-    return scope.names.kind_of(name) is None or (scope.names.is_buffer(name) and is_pending(scope, name))
-
-
-def _lower_assignment(binder: ArrayBinder, assignment: tree.AssignStatement) -> None:
-    scope, target = binder.scope, assignment.target
-    scope.names.used.update(tree.names_in(target))
-    bound = binder.bind_checked(assignment.value)
-    if isinstance(target, tree.Name) and awaits_value(scope, target.name):
-        declare_like(binder, target.name, bound)
-    view = known(binder.bind_checked(target))
-    if isinstance(view, ArrayValue) and isinstance(target, tree.Operator) and target.symbol == "index":
-        raise Problem(
-            "compute-target",
-            f'"{assignment.text.partition(" = ")[0]}" is a new array, and not a view of a buffer',
-            "gather with the inverse indices, add up with bincount(indices, weights=...), or scatter in a kernel",
-        )
-    made = scope.resolution.draft.buffers.get(view.buffer) if isinstance(view, View) else None
-    if not isinstance(view, View) or (made and made.role != "declared"):
-        kind = scope.names.kind_of(target.name) if isinstance(target, tree.Name) else None
-        raise Problem(
-            "compute-target",
-            f'"{assignment.text.partition("=")[0].strip()}" is {f"a {kind}, " if kind else ""}not a buffer',
-            "assign to a buffer, a view or an element; host variables are set with let",
-        )
-    binder.assign(view, bound)
-
-
-def declare_like(binder: ArrayBinder, name: str, bound: Any) -> None:
-    """Give a buffer the type and shape of the value that is first assigned to it."""
-    if isinstance(bound, View):
-        element, shape = bound.element, UNKNOWN if bound.is_unknown else bound.shape
-    else:
-        array = as_array(binder.operand(bound))
-        element, shape = Numeric(binder.held(array.scalar)), array.shape
-    declare_from_value(binder.scope, name, element, shape if shape != () else (1,), binder.place)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from pipeline.diagnostics import Problem, did_you_mean, listing
 from pipeline.expr.syntax import LineProblem
 from pipeline.expr.values import UNKNOWN, HostVariable, Late, Value, both, fold, is_list
-from pipeline.frontend.resolve.compute.statements import lower_statements
+from pipeline.frontend.resolve.compute.assignments import lower_statements
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.tasks.launches import lower_launch
 from pipeline.frontend.resolve.tasks.loops import LoopTask

@@ -9,8 +9,9 @@ from pipeline.diagnostics import Note, Problem, did_you_mean, listing
 from pipeline.expr.values import UNKNOWN
 from pipeline.frontend.resolve.buffers.layouts import has_input
 from pipeline.frontend.resolve.buffers.results import has_output
+from pipeline.frontend.resolve.compute.assignments import awaits_value, declare_like
 from pipeline.frontend.resolve.compute.requirements import check_requirements, check_results
-from pipeline.frontend.resolve.compute.statements import ArrayBinder, awaits_value, declare_like
+from pipeline.frontend.resolve.compute.statements import ArrayBinder
 from pipeline.frontend.resolve.context.definitions import Key
 from pipeline.frontend.resolve.context.scope import Caller, Scope
 from pipeline.frontend.resolve.context.spec_files import is_standard
