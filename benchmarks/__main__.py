@@ -26,6 +26,7 @@ GROUPS = (
     "dispatch",
     "transfers",
     "fusion",
+    "reductions",
     "solver",
     "tuned",
     "segmentation",

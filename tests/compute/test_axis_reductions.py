@@ -6,10 +6,12 @@ import warnings
 import numpy as np
 import pytest
 from compute.reference import DTYPES, EXHAUSTIVE, pretend, results
-from planner.planning import plan_of
+from planner.planning import plan_of, steps_of
 from support import run_spec, write_spec
 
 import pipeline
+from pipeline.ir.operations import Launch
+from pipeline.ir.target import Target
 
 NAMES = ["sum", "prod", "mean", "std", "var", "min", "max", "any", "all", "argmin", "argmax", "count_nonzero"]
 NAMES += ["nansum", "nanmean", "nanmin", "nanmax"]
@@ -98,7 +100,8 @@ def random_case(rng, name):
     axes = [int(axis - len(shape) * rng.integers(2)) for axis in rng.permutation(len(shape))[:count]]
     axis = None if rng.random() < 0.1 else axes[0] if count == 1 else tuple(axes)
     array = sample(rng, shape, rng.choice(["float32", "float32", "float64", "int32", "int64"]), rng.choice([0, 0.01]))
-    return array, f"{function}({value}, axis={axis}, keepdims={rng.random() < 0.3})"
+    text = f"{function}({value}, axis={axis}, keepdims={(keeps := rng.random() < 0.5)})"
+    return array, f"{text} - ({value})" if keeps and not ROUNDED.search(function) else text
 
 
 @pytest.mark.usefixtures("kernel_shape")
@@ -124,6 +127,45 @@ def test_arguments_and_methods(tmp_path):
     check(tmp_path, [*expressions, "mean(a, 0, dtype='float32')", "sum(a, keepdims=True)"], inputs)
 
 
+@pytest.mark.parametrize("is_cpu", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "statements", "count"),
+    [
+        ([512, 512], "r = a - mean(a, axis=-1, keepdims=True)", 1),
+        ([2, 1 << 22], "r = a - mean(a, axis=-1, keepdims=True)", 2),
+        ([1 << 22], "r = a - mean(a, axis=-1, keepdims=True)", 2),
+        ([8, 1 << 20], "r = (a - mean(a, axis=0)) / std(a, axis=0)", 1),
+        ([512, 512], "r = max(a * a + 1, axis=1)", 1),
+        ([512, 512], "e = exp(a - max(a, axis=1, keepdims=True))\nr = e / sum(e, 1, keepdims=True)", 2),
+        ([512, 512], "r = a - mean(a, axis=1)", 2),
+    ],
+)
+def test_launches(tmp_path, shape, statements, count, is_cpu):
+    buffers = {"a": {"dtype": "float32", "shape": shape, "random": {"seed": 1}}, "r": {"output": True}}
+    plan = plan_of(
+        tmp_path, {"buffers": buffers, "tasks": [{"name": "t", "compute": statements}]}, Target(is_cpu=is_cpu)
+    )
+    assert sum("t" in step.operation.origin.tasks for step in steps_of(plan, Launch)) == count
+
+
+@pytest.mark.usefixtures("kernel_shape")
+def test_statements_that_use_a_reduction(tmp_path, monkeypatch):
+    pretend(monkeypatch, compute_units=8)
+    rng = np.random.default_rng(8)
+    inputs = {"a": sample(rng, (37, 69)), "b": sample(rng, (37, 69)), "square": sample(rng, (16, 16))}
+    inputs |= {
+        "rows": sample(rng, (3, 40_009)),
+        "columns": sample(rng, (5_003, 20)),
+        "h": sample(rng, (5, 7), "float16"),
+    }
+    expressions = [f"{name} - sum({name}, axis=-1, keepdims=True)" for name in ("a", "rows")]
+    expressions += [f"{name} * argmax({name}, axis=0) - sum({name}, axis=0)" for name in ("b", "columns")]
+    expressions += ["square - sum(square, axis=1) + sum(square, axis=1, keepdims=True)"]
+    check(tmp_path, expressions, inputs)
+    half = "float32(h) + mean(h, axis=0)"
+    assert results(tmp_path, [half], inputs)[0].tolist() == by_numpy(half, inputs).tolist()
+
+
 @pytest.mark.usefixtures("kernel_shape")
 def test_targets_that_are_views_or_are_read(tmp_path):
     a = sample(np.random.default_rng(5), (8, 8))
@@ -134,10 +176,14 @@ def test_targets_that_are_views_or_are_read(tmp_path):
         r[:, :] = sum(a, axis=1, keepdims=True)
         r[::-1, 2] = max(a, axis=0)
         a[1] = sum(a, axis=1)
+        a = a[::-1] - min(a, axis=0)
+        a -= max(a, axis=0)
         '''
     """
     found, r = run_spec(tmp_path, spec, {"a": a}), np.repeat(a.sum(1, keepdims=True), 8, 1)
     r[::-1, 2], a[1] = a.max(0), a.sum(1)
+    a = a[::-1] - a.min(0)
+    a -= a.max(0)
     np.testing.assert_array_equal(found["r"], r)
     np.testing.assert_array_equal(found["a"], a)
 
@@ -155,12 +201,14 @@ def test_ranges_that_change_in_a_loop(tmp_path, fold):
         for = "t in range(70)"
         body = [{ compute = '''
         down += var(a[:t + 3], axis=0, ddof=t % 2)
+        a[:t + 1] -= min(a[:t + 1], axis=1, keepdims=True)
         along[:t] += argmax(a[:t, t // 2:], axis=1)
         ''' }]
     """
-    found, down, along = run_spec(tmp_path, spec, {"a": a}, fold=fold), np.zeros(36), np.zeros(70, int)
+    found, down, along = run_spec(tmp_path, spec, {"a": a.copy()}, fold=fold), np.zeros(36), np.zeros(70, int)
     for t in range(70):
         down += a[: t + 3].var(0, "float64", ddof=t % 2)
+        a[: t + 1] -= a[: t + 1].min(1, keepdims=True)
         along[:t] += a[:t, t // 2 :].argmax(1)
     np.testing.assert_allclose(found["down"], down, 1e-5)
     np.testing.assert_array_equal(found["along"], along)

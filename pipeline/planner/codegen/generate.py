@@ -8,7 +8,7 @@ from pipeline.expr.values import Late
 from pipeline.ir import operations as op
 from pipeline.ir.arrays import Host
 from pipeline.ir.packing import pack
-from pipeline.planner.draft import Draft, each_operation
+from pipeline.planner.draft import Draft, each_block, each_operation
 from pipeline.support.dtypes import Numeric
 
 _SLOW_FILL_BYTES = 1 << 20  # from here on, a kernel fills faster than the drivers do
@@ -23,12 +23,10 @@ def generate_kernels(draft: Draft) -> Draft:
         return draft.changed(each_operation(draft.operations, lambda old: [fills.get(old, old)]))
     from pipeline.planner.codegen.launches import LaunchGenerator  # a spec with no statement starts without it
 
-    generator = LaunchGenerator()
-    operations = each_operation(
-        draft.operations,
-        lambda old: generator.launches(old, draft.targets[old.origin.device]) if isinstance(old, op.Compute) else [old],
-    )
-    return replace(draft.changed(operations, generator.partials), programs={**draft.programs, **generator.programs()})
+    generator = LaunchGenerator(draft.targets, draft.options.fuse)
+    operations = each_block(draft.operations, generator.lowered)
+    changed = draft.changed(operations, generator.partials, generator.decisions)
+    return replace(changed, programs={**draft.programs, **generator.programs()})
 
 
 def _as_fill(compute: op.Compute) -> op.Fill | None:

@@ -10,17 +10,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from pipeline.ir import operations as op
-from pipeline.ir.arrays import loaded_views
 from pipeline.ir.plan import Decision
-from pipeline.ir.views import View
 from pipeline.planner.analysis.hazards import HazardTracker, all_uses
+from pipeline.planner.analysis.statement_views import StatementViews
 from pipeline.planner.draft import Block, Draft, each_block
 from pipeline.planner.transforms.liveness import drop_dead_stores
 
-# Together these keep a kernel within the 1,024 bytes of arguments that every device takes.
 _MOST_STATEMENTS = 64
-_MOST_VIEWS = 40
-_MOST_REDUCTIONS = 8
 
 
 @dataclass(eq=False)
@@ -28,20 +24,14 @@ class _FusionGroup:
     members: list[tuple[int, op.Operation]]
     position: int
     is_open: bool = True  # nothing outside depends on it yet, so it can still move down
-    views: set[View] = field(default_factory=set)
-    written: set[View] = field(default_factory=set)
-    reduced: set[View] = field(default_factory=set)
+    touched: StatementViews = field(default_factory=StatementViews)
     axes: set[tuple[int, ...] | None] = field(default_factory=set)  # of its reductions: one kernel has one choice
 
     @staticmethod
     def of(number: int, operation: op.Operation) -> _FusionGroup:
-        group = _FusionGroup([(number, operation)], number)
-        for statement in operation.statements if isinstance(operation, op.Compute) else ():
-            group.views.update([statement.target, *loaded_views(statement.value)])
-            (group.reduced if statement.reduction else group.written).add(statement.target)
-            if statement.reduction:
-                group.axes.add(statement.axes)
-        return group
+        statements = operation.statements if isinstance(operation, op.Compute) else ()
+        axes = {statement.axes for statement in statements if statement.reduction}
+        return _FusionGroup([(number, operation)], number, touched=StatementViews.of(statements), axes=axes)
 
     def can_take(self, other: _FusionGroup) -> bool:
         ours, theirs = self.members[0][1], other.members[0][1]
@@ -51,28 +41,13 @@ class _FusionGroup:
             and (ours.shape, ours.origin.when, ours.origin.device)
             == (theirs.shape, theirs.origin.when, theirs.origin.device)
             and len(self.members) + len(other.members) <= _MOST_STATEMENTS
-            and len(self.views | other.views) <= _MOST_VIEWS
-            and len(self.reduced) + len(other.reduced) <= _MOST_REDUCTIONS
             and len(self.axes | other.axes) <= 1
-            and self._leaves_alone(other)
-            and other._leaves_alone(self)
-        )
-
-    def _leaves_alone(self, other: _FusionGroup) -> bool:
-        """Whether no work-item of this group writes what another work-item of the other would touch."""
-        if any(total.overlaps(view) for total in self.reduced for view in other.views):
-            return False
-        return not any(
-            target.overlaps(view) and (target != view or view in other.reduced)
-            for target in self.written
-            for view in other.views
+            and self.touched.can_join(other.touched)
         )
 
     def take(self, other: _FusionGroup) -> None:
         self.members = sorted(self.members + other.members, key=lambda member: member[0])
-        self.views |= other.views
-        self.written |= other.written
-        self.reduced |= other.reduced
+        self.touched.take(other.touched)
         self.axes |= other.axes
 
 
@@ -93,7 +68,7 @@ def _groups(block: Block) -> list[_FusionGroup]:
         earlier = tracker.visit(number, all_uses(operation), operation.origin)
         feeders = _latest_first([group_of[node] for node in earlier])
         group = _FusionGroup.of(number, operation)
-        buffers = {view.buffer for view in group.views}
+        buffers = {view.buffer for view in group.touched.views}
         siblings = [group_of[last_user[name]] for name in buffers if name in last_user]
         last_user.update(dict.fromkeys(buffers, number))
 

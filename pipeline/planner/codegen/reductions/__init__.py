@@ -1,4 +1,4 @@
 """Kernels that reduce. The order of the additions is fixed, so the bits are too.
 
-`layout`, `sharing` and `binding` make the templates. The other modules lower them, and import the kernel IR.
+`sweeps`, `layout`, `sharing` and `binding` make the templates. The other modules lower them, and import the kernel IR.
 """

@@ -69,6 +69,7 @@ class ReductionBinder(KernelBinder):
         self.compute, self.group, self.groups = compute, sharing.group, sharing.groups
         self._axes, self._sharing, self._parts, self._combined = space, sharing, parts, combined
         self._statements, self._sweep = statements, sweep
+        self._made: set[View] = set()  # stored before the sweep, and not read until then
 
     def template(self) -> KernelTemplate:
         space, sharing, combines = self._axes, self._sharing, self._combined is not None
@@ -102,6 +103,12 @@ class ReductionBinder(KernelBinder):
         )
         return KernelTemplate(self._formals(), space.index_type, space.width, 0, (), row, instructions, reducing)
 
+    def arguments(self) -> tuple[op.Argument, ...]:
+        return tuple(
+            replace(each, access="write") if isinstance(each, op.Memory) and each.view in self._made else each
+            for each in super().arguments()
+        )
+
     def _operands(self, statement: Statement) -> tuple[int, ...]:
         value = self._value(statement.value)
         if statement.reduction not in ("argmin", "argmax"):
@@ -125,6 +132,7 @@ class ReductionBinder(KernelBinder):
     def _swept(self) -> tuple[Instruction, ...]:
         if not self._sweep:
             return ()
+        self._made = {view for view, name in self._pointers.items() if name not in self._read}
         self._held.clear()
         self._known.clear()
         for number, total in enumerate(statement for statement in self._statements if statement.reduction):

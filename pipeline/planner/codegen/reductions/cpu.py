@@ -8,11 +8,13 @@ from functools import partial
 
 import numpy as np
 
-from pipeline.ir.kernel.build import Proxy, builtin
+from pipeline.ir.kernel.build import Proxy, assignment, builtin
 from pipeline.ir.kernel.types import ArrayOf
 from pipeline.planner.codegen.elementwise import Dialect
 from pipeline.planner.codegen.reductions.sharing import tile_vectors
 from pipeline.planner.codegen.reductions.writer import ReductionWriter, States
+
+_ROWS_AT_ONCE = 4  # that are added to a column's state while it is in registers
 
 
 class CpuReductionWriter(ReductionWriter):
@@ -26,7 +28,7 @@ class CpuReductionWriter(ReductionWriter):
         sizes = self._in_units(reducing.kept, vectors * self._dialect.width if reducing.across else 1)
         tiles = code.declare("tiles", self._product(sizes))
         workers = self._query("global_size").to(self._index)
-        with self._stretch(own, workers, tiles * self._size(reducing.shares)) as job:
+        with self._between(*self._bounds(own, workers, tiles * self._size(reducing.shares))) as job:
             share, tile = (self._size(0), job) if reducing.shares == 1 else (job / tiles, job % tiles)
             share = code.declare("share", share)
             self._kept = self._coordinates_of(tile, sizes[1:], "k")
@@ -35,19 +37,24 @@ class CpuReductionWriter(ReductionWriter):
             else:
                 self._one_result(share)
 
-    def _stretch(self, share: Proxy, shares: Proxy, count: Proxy) -> AbstractContextManager[Proxy]:
+    def _bounds(self, share: Proxy, shares: Proxy, count: Proxy) -> tuple[Proxy, Proxy]:
         code = self._code
         length = code.declare("stretch", (count + shares - 1) / shares)
         first = code.declare("first", share * length)
-        last = code.declare("last", builtin("min", self._index, first + length, count))
-        return code.for_("item", first, lambda item: item < last)
+        return first, code.declare("last", builtin("min", self._index, first + length, count))
+
+    def _between(self, first: Proxy, last: Proxy) -> AbstractContextManager[Proxy]:
+        return self._code.for_("item", first, lambda item: item < last)
 
     def _whole_stretch(self, count: Proxy) -> AbstractContextManager[Proxy]:
-        return self._code.for_("item", self._size(0), lambda item: item < count)
+        return self._between(self._size(0), count)
+
+    def _bounds_of_share(self, share: Proxy, count: Proxy) -> tuple[Proxy, Proxy]:
+        shares = self._reducing.shares
+        return (self._size(0), count) if shares == 1 else self._bounds(share, self._size(shares), count)
 
     def _over_share(self, share: Proxy, count: Proxy) -> AbstractContextManager[Proxy]:
-        shares = self._reducing.shares
-        return self._whole_stretch(count) if shares == 1 else self._stretch(share, self._size(shares), count)
+        return self._between(*self._bounds_of_share(share, count))
 
     def _one_result(self, share: Proxy) -> None:
         over_elements = partial(self._over_share, share)
@@ -83,10 +90,17 @@ class CpuReductionWriter(ReductionWriter):
         @contextmanager
         def each_element(of: States) -> Iterator[States]:
             sizes = self._reduced_sizes()
-            with self._over_share(share, self._product(sizes)) as item:
-                self._go_to(self._coordinates_of(item, sizes[1:]))
-                with each_column(of) as states:
-                    yield states
+            first, last = self._bounds_of_share(share, self._product(sizes))
+            with code.for_(
+                "row", first, lambda row: row < last, lambda row: assignment(row, _ROWS_AT_ONCE, "+")
+            ) as row:
+                end = code.declare("end", builtin("min", self._index, row + _ROWS_AT_ONCE, last))
+                with each_column(of) as places:
+                    states = self._declared("total", places)
+                    with self._between(row, end) as item:
+                        self._go_to(self._coordinates_of(item, sizes[1:]))
+                        yield states
+                    self._update(places, states)
 
         with each_column(arrays) as states:
             self._update(states, starts)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -83,7 +83,9 @@ def reduction_space(compute: op.Compute, target: Target) -> ReductionSpace:
         for held in [held_as(total.value.scalar, target.has_double)]
     ]
     streamed = {strided: along for strided, along in steps.items() if strided not in results}
-    width = 1 if has_complex(compute) else vector_width(sizes[-1], streamed, target)
+    # On a CPU each step waits for the one before, so a vector of two registers is about twice as fast.
+    wider = replace(target, vector_width=2 * target.vector_width)
+    width = 1 if has_complex(compute) else vector_width(sizes[-1], streamed, wider)
     while width > 1 and not _suits(width, sizes[-1], across, bool(kept), max(states), target):
         width //= 2
     return ReductionSpace(sizes, steps, width, index, kept, reduced, across, sum(states))
