@@ -121,6 +121,12 @@ def test_empty_and_single_axes(tmp_path):
     check(tmp_path, [*expressions, "sum(one, axis=())"], inputs)
 
 
+@pytest.mark.parametrize("limits", [{"max_work_group_size": 1}, {"local_mem_size": 1024, "max_work_group_size": 48}])
+def test_a_gpu_with_small_limits(tmp_path, monkeypatch, limits):
+    pretend(monkeypatch, is_cpu=False, **limits)
+    check(tmp_path, ["std(a, axis=0)", "argmin(a, axis=1)"], {"a": sample(np.random.default_rng(9), (300, 68))})
+
+
 def test_arguments_and_methods(tmp_path):
     inputs = {"a": sample(np.random.default_rng(4), (5, 7), "int32")}
     expressions = ["a.max(0)", "a.std(0, ddof=1)", "var(a, 0, ddof=9)", "sum(a * 100, 0, int8)", "a.argmin()"]

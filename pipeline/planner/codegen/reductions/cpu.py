@@ -8,13 +8,14 @@ from functools import partial
 
 import numpy as np
 
-from pipeline.ir.kernel.build import Proxy, assignment, builtin
+from pipeline.ir.kernel.build import Proxy, assignment, builtin, choose
 from pipeline.ir.kernel.types import ArrayOf
 from pipeline.planner.codegen.elementwise import Dialect
 from pipeline.planner.codegen.reductions.sharing import tile_vectors
 from pipeline.planner.codegen.reductions.writer import ReductionWriter, States
 
 _ROWS_AT_ONCE = 4  # that are added to a column's state while it is in registers
+_PAGE_ELEMENTS = 1024  # shorter rows share a page, where the prefetcher follows only one of them at a time
 
 
 class CpuReductionWriter(ReductionWriter):
@@ -91,10 +92,10 @@ class CpuReductionWriter(ReductionWriter):
         def each_element(of: States) -> Iterator[States]:
             sizes = self._reduced_sizes()
             first, last = self._bounds_of_share(share, self._product(sizes))
-            with code.for_(
-                "row", first, lambda row: row < last, lambda row: assignment(row, _ROWS_AT_ONCE, "+")
-            ) as row:
-                end = code.declare("end", builtin("min", self._index, row + _ROWS_AT_ONCE, last))
+            is_short = (count > 1).and_(count * dialect.width < _PAGE_ELEMENTS)
+            rows = code.declare("rows", choose(is_short, self._size(1), self._size(_ROWS_AT_ONCE)))
+            with code.for_("row", first, lambda row: row < last, lambda row: assignment(row, rows, "+")) as row:
+                end = code.declare("end", builtin("min", self._index, row + rows, last))
                 with each_column(of) as places:
                     states = self._declared("total", places)
                     with self._between(row, end) as item:
