@@ -85,5 +85,6 @@ CASES = {
     "few_columns": partial(_case, "sum(a, axis=0)", (-1, 16)),
     "prime_columns": partial(_case, "sum(a, axis=0)", (-1, 4099)),
     "channels": partial(_case, "mean(a, axis=-1)", (-1, 3)),
+    "strided": partial(_case, "sum(a[..., ::2], axis=2)", VOLUME),
     "centred": partial(_case, "a - mean(a, axis=-1, keepdims=True)", VOLUME),
 }

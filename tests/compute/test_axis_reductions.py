@@ -15,8 +15,8 @@ from pipeline.ir.target import Target
 
 NAMES = ["sum", "prod", "mean", "std", "var", "min", "max", "any", "all", "argmin", "argmax", "count_nonzero"]
 NAMES += ["nansum", "nanmean", "nanmin", "nanmax"]
-NUMPY = {name: getattr(np, name) for name in [*NAMES, *DTYPES, "where", "sqrt", "exp"]}
-ROUNDED = re.compile(r"std|var|exp|prod|mean")
+NUMPY = {name: getattr(np, name) for name in [*NAMES, *DTYPES, "roll", "pad", "arange"]}
+ROUNDED = re.compile(r"std|var|prod|mean")
 TOLERANCES = {"float16": 4e-3, "float32": 2e-6, "float64": 4e-15}
 
 
@@ -170,6 +170,14 @@ def test_statements_that_use_a_reduction(tmp_path, monkeypatch):
     check(tmp_path, expressions, inputs)
     half = "float32(h) + mean(h, axis=0)"
     assert results(tmp_path, [half], inputs)[0].tolist() == by_numpy(half, inputs).tolist()
+
+
+@pytest.mark.usefixtures("kernel_shape")
+def test_gathered_and_transposed_values(tmp_path):
+    rng = np.random.default_rng(10)
+    inputs = {"a": sample(rng, (20, 68)), "lut": sample(rng, 9), "labels": rng.integers(0, 9, (20, 68), "int32")}
+    expressions = ["sum(lut[labels], axis=0)", "argmax(pad(a, 1), axis=1)", "argmin(a.T)", "sum(a.T * arange(20), 1)"]
+    check(tmp_path, [*expressions, "a - roll(sum(a, axis=0), 1)", "a.T - max(a.T, axis=0)"], inputs)
 
 
 @pytest.mark.usefixtures("kernel_shape")

@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.expr.values import Size, ceil_div, multiply, product
 from pipeline.ir import operations as op
-from pipeline.ir.arrays import Position
+from pipeline.ir.arrays import GatherSource, Position
 from pipeline.ir.target import Target
 from pipeline.ir.views import View, known_factor
 from pipeline.planner.codegen.space import (
@@ -26,7 +26,7 @@ from pipeline.planner.codegen.templates import held_as, part_scalars
 
 Steps: TypeAlias = dict[Strided, tuple[Size, ...]]
 
-RANK = Position(-1)  # an element's index among those that are reduced with it, counted as NumPy does
+RANK = Position(0)  # an element's index among those reduced with it. No term has it, as terms count axes from the end
 _REGISTER_BYTES = 128  # of one reduction's state in a GPU's work-item
 _GPU_RESULTS_A_VECTOR = 4  # each of them takes local memory
 _CPU_VECTORS_A_ROW = 4  # with fewer, folding the lanes of a vector costs more than the vector saves
@@ -83,6 +83,10 @@ def reduction_space(compute: op.Compute, target: Target) -> ReductionSpace:
         for held in [held_as(total.value.scalar, target.has_double)]
     ]
     streamed = {strided: along for strided, along in steps.items() if strided not in results}
+    if target.is_cpu:
+        # A plain read with any step can fill a vector lane by lane.
+        written = {statement.target for statement in compute.statements}
+        streamed |= {one: (1,) for one in streamed if type(one) is View and one not in written}
     # On a CPU each step waits for the one before, so a vector of two registers is about twice as fast.
     wider = replace(target, vector_width=2 * target.vector_width)
     width = 1 if has_complex(compute) else vector_width(sizes[-1], streamed, wider)
@@ -103,7 +107,9 @@ def _memory_order(ndim: int, steps: Steps) -> list[int]:
     """The axes, with the one that moves least through memory last."""
     moves = [[along[axis] for view, along in steps.items() if isinstance(view, View)] for axis in range(ndim)]
     distances = [sum(abs(step) for step in along if isinstance(step, int)) for along in moves]
-    if not all(isinstance(step, int) for along in moves for step in along):
+    # The steps of a gather that goes by positions, as those of pad and roll do, tell little.
+    is_shifted = {GatherSource, Position} <= set(map(type, steps))
+    if is_shifted or not all(isinstance(step, int) for along in moves for step in along):
         return list(range(ndim))
     return sorted(range(ndim), key=lambda axis: (distances[axis] > 0, -distances[axis]))
 

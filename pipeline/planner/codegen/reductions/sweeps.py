@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from pipeline.expr.values import Apply, Size
 from pipeline.ir import operations as op
-from pipeline.ir.arrays import ArrayExpr, Host, ViewRead, loaded_views, with_leaves
+from pipeline.ir.arrays import ArrayExpr, GatherSource, Host, ViewRead, loaded_views, with_leaves
 from pipeline.ir.views import View
 from pipeline.planner.analysis.statement_views import StatementViews
 from pipeline.planner.codegen.space import broadcast_steps
@@ -27,7 +27,7 @@ def as_sweep(first: op.Compute, second: op.Operation) -> op.Compute | None:
 
     def total_in(leaf: ArrayExpr) -> View | None:
         """The total whose element at each index the leaf reads."""
-        if not isinstance(leaf, ViewRead):
+        if not isinstance(leaf, ViewRead) or isinstance(leaf.view, GatherSource):
             return None
         found = (total for total in totals if _placed(total, second.shape) == _placed(leaf.view, second.shape))
         return next(found, None)
