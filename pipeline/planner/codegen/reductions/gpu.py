@@ -63,7 +63,7 @@ class GpuReductionWriter(ReductionWriter):
     def _strided(self, first: Proxy, stride: Proxy, count: Proxy) -> AbstractContextManager[Proxy]:
         """Backwards, since the end of what the kernel before has written is still in the GPU's cache."""
         code = self._code
-        first, stride, count = code.declare("first", first), code.declare("stride", stride), code.declare("all", count)
+        first, stride, count = code.declare("first", first), code.declare("stride", stride), code.declare("end", count)
         has_any = first < count if self._is_seated is None else self._is_seated.and_(first < count)
         last = choose(has_any, first + (count - 1 - first) / stride * stride, -1)
         is_plain = not self._reducing.kept and self._reducing.parts is None  # it has work-items enough

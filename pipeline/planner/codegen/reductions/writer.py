@@ -61,7 +61,7 @@ class ReductionWriter(KernelWriter):
         return [state[: len(reducer.part_scalars)] for reducer, state in zip(self._reducers, states, strict=True)]
 
     def _update(self, places: States, values: Iterable[State]) -> None:
-        for state, new in zip(places, self._declared("new", values), strict=True):
+        for state, new in zip(places, self._declared("updated", values), strict=True):
             for place, field in zip(state, new, strict=True):
                 self._code.assign(place, field)
 
