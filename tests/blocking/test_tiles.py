@@ -71,6 +71,16 @@ def plan_for_a_gpu(spec, repeated=True, fold=True, **params):
     return make_plan(replace(graph, targets=targets), Options(repeated=repeated, fold=fold))
 
 
+@pytest.mark.parametrize("value", ["u.T", "np.roll(u, 1, 1)", "u[:, np.arange(36, -1, -1)]"])
+def test_a_statement_that_reads_far_away_is_not_put_on_tiles(tmp_path, tile_with, value):
+    job = job_of(tmp_path, spec_of(f'{{ compute = "v = {value.replace("np.", "")} + 1" }}, {SWAP}', w=37))
+    assert not any("passes to a launch" in text for text in said(job.plan))
+    u = start(w=37)[0]
+    for _ in range(11):
+        u = eval(value, {"np": np, "u": u}) + 1
+    assert_array_equal(job.run({}).outputs["u"], u)
+
+
 def test_both_buffers_end_as_they_would_have(tmp_path, tile_with):
     job = job_of(tmp_path, spec_of(f"{STEP}, {SWAP}"))
     assert said(job.plan) == ["steps: 4 passes to a launch, in tiles of 32 x 16"]
