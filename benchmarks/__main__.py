@@ -31,6 +31,7 @@ GROUPS = (
     "tuned",
     "segmentation",
     "library",
+    "fourier",
     "batches",
     "tooling",
 )

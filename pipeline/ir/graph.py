@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 BufferRole: TypeAlias = Literal[
     "declared",  # by a spec
     "list",  # a constant list in a statement
+    "roots",  # of unity, for Fourier transforms
     "total",  # the result of a reduction within a statement
     "value",  # what a function within a statement takes or gives
     "spare",  # the value of a statement that overlaps its own target
@@ -100,7 +101,15 @@ class Random:
     arguments: tuple[float, float]
 
 
-Data: TypeAlias = Input | Values | Random
+@dataclass(frozen=True, slots=True)
+class Tabulated:
+    """What a function of the package gives. It is called only for a run, since a check must stay cheap."""
+
+    function: Callable[..., Array]
+    arguments: tuple[object, ...]
+
+
+Data: TypeAlias = Input | Values | Random | Tabulated
 
 
 @dataclass(frozen=True, slots=True)

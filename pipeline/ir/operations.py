@@ -246,6 +246,13 @@ class Unresolved(Operation):
     writes: tuple[str, ...]
 
 
+def is_pure(operation: Operation) -> bool:
+    """Whether it does nothing but write buffers, with no code of a user's. Such work may be dropped, or done once."""
+    if isinstance(operation, Launch):
+        return bool(operation.statements) and not operation.parts
+    return isinstance(operation, Compute | Fill | Copy)
+
+
 def flatten(operations: Iterable[Operation]) -> Iterator[Operation]:
     """Every operation in order, each loop before its body."""
     for operation in operations:

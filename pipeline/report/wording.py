@@ -25,6 +25,7 @@ _BUFFERS: dict[BufferRole, str] = {
     "next": "the next {}",
     "partial": "the partial results of {}",
     "list": "a list in {}",
+    "roots": "a table of roots in {}",
     "value": "a value in {}",
     "spare": "a scratch copy in {}",
     "verdict": "the verdict in {}",

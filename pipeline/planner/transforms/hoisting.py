@@ -83,4 +83,4 @@ def _is_steady(operation: op.Operation, changing: set[str]) -> bool:
         return False
     if isinstance(operation, op.Upload):
         return operation.data not in changing
-    return isinstance(operation, op.Fill | op.Compute | op.Copy)
+    return op.is_pure(operation)

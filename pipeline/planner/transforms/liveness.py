@@ -28,7 +28,7 @@ def prune(draft: Draft) -> Draft:
 
     def trim(operation: op.Operation, live: set[str]) -> op.Operation | None:
         decisions.pop(operation, None)  # a loop's body is seen again as more buffers come alive
-        if not isinstance(operation, op.Compute | op.Fill | op.Copy):
+        if not op.is_pure(operation):
             return operation
         if any(use.writes and use.buffer in live for use in uses(operation)):
             return operation

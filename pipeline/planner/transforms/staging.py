@@ -51,7 +51,7 @@ def stage_views(draft: Draft) -> Draft:
 
     def obstacle(memory: op.Memory, operation: op.Operation) -> str | None:
         alignment = draft.targets[operation.origin.device].alignment
-        if memory.view.offset == 0 or memory.access == "unused":
+        if memory.view.offset == 0 or memory.from_start or memory.access == "unused":
             return None
         if known_factor(memory.view.offset) % alignment:
             return f"it does not start at a multiple of {alignment} bytes"

@@ -13,7 +13,7 @@ import numpy as np
 from pipeline import formats
 from pipeline.diagnostics import Problem
 from pipeline.formats import DataPath, Extent, StackReader
-from pipeline.ir.graph import Buffer, Data, Random, Values
+from pipeline.ir.graph import Buffer, Data, Random, Tabulated, Values
 from pipeline.runtime.memory.regions import Box, Region, box_shape
 from pipeline.support.dtypes import Array, Numeric, as_bytes, host_layout, host_view, stored_layout
 from pipeline.support.files import file_version
@@ -206,6 +206,15 @@ class RandomFeed(Feed):
         host[...] = draw(*self.random.arguments, self.shape, **({"dtype": np.uint64} if beyond_int64 else {}))
 
 
+class TabulatedFeed(Feed):
+    def __init__(self, buffer: Buffer, table: Tabulated) -> None:
+        super().__init__(buffer)
+        self.key = self.table = table
+
+    def _fill(self, host: Array) -> None:
+        host[...] = self.table.function(*self.table.arguments)
+
+
 def file_key(path: DataPath) -> object:
     version = file_version(path.file)
     return version and (path, version)
@@ -219,6 +228,8 @@ def feed_for(buffer: Buffer, data: Data, given: Any) -> Feed:
         return ArrayFeed(buffer, host_view(data.array, buffer.element), key=data)
     if isinstance(data, Random):
         return RandomFeed(buffer, data)
+    if isinstance(data, Tabulated):
+        return TabulatedFeed(buffer, data)
     path = given or data.path
     assert isinstance(path, DataPath)
     if data.index is not None and given is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import dropwhile
 from typing import Any
 
 from pipeline.diagnostics import Place, Problem
@@ -264,7 +265,7 @@ class ArrayBinder(CallBinder):
         return True
 
     def _redirect_value(self, target: View, term: ArrayExpr) -> bool:
-        """Let the function in `b = f(a)` write b itself, if its result is laid out as b and it makes no use of b."""
+        """Let the function in `b = f(a)` write b itself, if its result is laid out as b and it has done with b."""
         buffers = self.scope.resolution.draft.buffers
         if not isinstance(term, ViewRead) or target.is_unknown or term.view.is_unknown or not self.operations:
             return False
@@ -273,7 +274,8 @@ class ArrayBinder(CallBinder):
             return False
         if replace(term.view, buffer=target.buffer) != target or target != wanted.view:
             return False
-        if any(use.buffer == target.buffer for operation in self.operations for use in uses(operation)):
+        touched = ({use.buffer for use in uses(operation)} for operation in self.operations)
+        if any(target.buffer in names for names in dropwhile(lambda names: made.name not in names, touched)):
             return False
         self.operations[:] = [renamed(operation, {made.name: wanted.name}) for operation in self.operations]
         del buffers[made.name]

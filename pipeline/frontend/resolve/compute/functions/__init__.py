@@ -26,10 +26,12 @@ _NAMES = {
     #
     # Complex numbers and Fourier transforms
     "complex_numbers": "real imag conj conjugate angle complex64 complex128",
+    "fourier": "fft ifft rfft irfft fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn",
+    "frequencies": "fftfreq rfftfreq fftshift ifftshift",
 }
 MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 # The modules whose functions take complex arrays as they are. The others are given parts, or else refuse.
-_TAKE_COMPLEX = ("complex_numbers", "fourier", "shapes", "joining", "creation", "indexing")
+_TAKE_COMPLEX = ("complex_numbers", "fourier", "frequencies", "shapes", "joining", "creation", "indexing")
 
 
 def lower_call(binder: Any, name: str, positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:

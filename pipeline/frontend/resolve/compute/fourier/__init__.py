@@ -1,0 +1,1 @@
+"""Fourier transforms as launches of kernels that are generated for the length."""
