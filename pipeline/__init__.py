@@ -8,10 +8,21 @@ from pipeline._loader import register_intel_runtime as _register_intel_runtime
 from pipeline._version import __version__
 
 if TYPE_CHECKING:
-    from pipeline.api import Pipeline, check, load
-    from pipeline.diagnostics import Diagnostic, PipelineError, RunError, SpecError
+    from pipeline.api import Pipeline, check, load, loads
+    from pipeline.diagnostics import Diagnostic, PipelineError, RunError, SpecError, SpecWarning
 
-__all__ = ["Diagnostic", "Pipeline", "PipelineError", "RunError", "SpecError", "__version__", "check", "load"]
+__all__ = [
+    "Diagnostic",
+    "Pipeline",
+    "PipelineError",
+    "RunError",
+    "SpecError",
+    "SpecWarning",
+    "__version__",
+    "check",
+    "load",
+    "loads",
+]
 
 # Now, since the caller may ask pyopencl for its platforms before loading a spec.
 _register_intel_runtime()
@@ -24,7 +35,8 @@ def __getattr__(name: str) -> Any:
     from importlib import import_module
 
     return getattr(
-        import_module("pipeline.api" if name in ("Pipeline", "check", "load") else "pipeline.diagnostics"), name
+        import_module("pipeline.api" if name in ("Pipeline", "check", "load", "loads") else "pipeline.diagnostics"),
+        name,
     )
 
 

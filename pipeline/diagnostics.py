@@ -15,7 +15,10 @@ _LONGEST_COMPARED, _MOST_COMPARED = 200, 2000
 
 @dataclass(frozen=True, slots=True)
 class Location:
-    """A place in a text file. Lines and columns count from 1; `length` characters are underlined."""
+    """A place in a text file. Lines and columns count from 1; `length` characters are underlined.
+
+    A place in a dict has its keys in `file`, and line 0.
+    """
 
     file: str
     line: int = 1
@@ -26,7 +29,7 @@ class Location:
         return self
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}"
+        return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
 
 
 class Place(Protocol):
@@ -41,6 +44,10 @@ class Note:
 
     location: Location
     message: str
+
+    def __str__(self) -> str:
+        file, line = self.location.file, self.location.line
+        return f"{file}:{line}: {self.message}" if line else f"{file}: {self.message}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +66,7 @@ class Diagnostic:
 
     def __str__(self) -> str:
         lines = [self.headline()]
-        lines += [f"  {note.location.file}:{note.location.line}: {note.message}" for note in self.notes]
+        lines += [f"  {note}" for note in self.notes]
         if self.help:
             lines.append(f"  help: {self.help}")
         return "\n".join(lines)
@@ -72,7 +79,7 @@ class Diagnostic:
         return replace(self, notes=self.notes + callers)
 
     def headline(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}: {self.severity}[{self.code}]: {self.message}"
+        return f"{self.location}: {self.severity}[{self.code}]: {self.message}"
 
 
 class Problem(Exception):
@@ -115,6 +122,10 @@ class PipelineError(Exception):
     def __reduce__(self) -> tuple[type[PipelineError], tuple[str | list[Diagnostic]]]:
         return type(self), (self.diagnostics or str(self),)
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of the frames, which say nothing of the mistake."""
+        return f"{type(self).__name__}: {self}".splitlines()
+
 
 class SpecError(PipelineError):
     """The spec, a kernel, an input or an argument is wrong. Nothing has run."""
@@ -122,6 +133,10 @@ class SpecError(PipelineError):
 
 class RunError(PipelineError):
     """A run failed."""
+
+
+class SpecWarning(UserWarning):
+    """Something in a spec or its data that few would mean. The command line prints the same warnings."""
 
 
 def did_you_mean(word: str, known: Iterable[str], otherwise: str) -> str:

@@ -7,24 +7,20 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.files.stacks import StackWriters
 from pipeline.batch.items.runner import ItemRunner
-from pipeline.batch.opening import open_batch
-from pipeline.batch.running import DeviceWork, batch_run
+from pipeline.batch.running import DeviceWork
 from pipeline.engine.flow import ItemOutcome
 from pipeline.engine.job import Job
 from pipeline.engine.stages import Engine
-from pipeline.frontend.resolve import Request
 from pipeline.ir.batch import Item
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.planner import Options
 from pipeline.runtime.device.selection import every_working, parse_choices
 from pipeline.runtime.machine import OpenCLMachine
-from pipeline.support.dtypes import Array
 
 EVERY_DEVICE = "all"
 
@@ -117,18 +113,3 @@ class LocalCrew:
     def close(self) -> None:
         for runner in self._runners:
             runner.close()
-
-
-def run_locally(
-    spec: Path, request: Request, machine: OpenCLMachine, options: Options, tuned: bool
-) -> dict[str, Array]:
-    """Run a whole batch, raising the first failure. Gives the carried outputs that have no path."""
-    assignment, graph, _ = open_batch(spec, request, machine, tuned=tuned)
-    with (
-        closing(LocalCrew(assignment, [machine], options)) as crew,
-        batch_run(assignment, graph, machine=machine) as run,
-    ):
-        tally = run.run(crew)
-    for _item, error in tally.failures:
-        raise error
-    return tally.printed

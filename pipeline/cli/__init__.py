@@ -53,9 +53,11 @@ def main() -> NoReturn:
 def execute(arguments: list[str]) -> int:
     """Carry out a command line in this process, with no guard, and give its exit status."""
     from pipeline.cli.surprises import surprise_text  # now: once memory has run out, nothing can be imported
+    from pipeline.support.notices import printed
 
     try:
-        _dispatch(arguments)
+        with printed():
+            _dispatch(arguments)
     except SystemExit as leaving:
         return leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
     except KeyboardInterrupt:

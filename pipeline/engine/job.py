@@ -11,6 +11,7 @@ from typing import Any
 
 from pipeline import formats
 from pipeline.diagnostics import Problem, RunError, SpecError, did_you_mean, listing
+from pipeline.expr.values import Variables
 from pipeline.frontend.resolve import Outcome, Request, resolve
 from pipeline.frontend.resolve.context.spec_files import is_standard
 from pipeline.ir.graph import Graph
@@ -83,8 +84,8 @@ class Job:
         self.plan = self.executor.plan
         self.build_seconds = time.perf_counter() - started
 
-    def run(self, inputs: Mapping[str, Any], to_host: bool = True) -> Result:
-        return self.executor.run(inputs, to_host)
+    def run(self, inputs: Mapping[str, Any], to_host: bool = True, variables: Variables | None = None) -> Result:
+        return self.executor.run(inputs, to_host, variables)
 
     def close(self) -> None:
         self.executor.close()

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Hashable
 from functools import lru_cache
+
+from pipeline.support.notices import notify
 
 
 @lru_cache(maxsize=4096)
 def note_once(message: str, remedy: str, version: Hashable) -> None:
     """Once for each version of a file, however often it is read."""
-    logging.getLogger("pipeline").warning(f"note: {message}\n  help: {remedy}")
+    notify(f"note: {message}\n  help: {remedy}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -20,6 +19,7 @@ from pipeline.formats import DataPath, TemplateReader
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
 from pipeline.runtime.memory.feeds import ContentFeed, Feed, FileFeed, SliceFeed
+from pipeline.support.notices import notify
 
 
 class ItemReader:
@@ -58,7 +58,7 @@ class ItemReader:
             outcome = resolve_on(self._engine.machine, assignment.spec, request, assignment.tuned)
             # An item of another type than the first may be the first to lose precision.
             for text in {str(one) for one in outcome.warnings if one.code == "no-double"} - assignment.told:
-                warnings.warn(text, stacklevel=1)
+                notify(text)
             return outcome.complete()
 
         return self._engine.specialize((layouts, *[item[name] for name in assignment.batch.fixed]), paths, resolve)

@@ -118,13 +118,7 @@ def _time_out(seconds: float) -> None:
 
 
 def _in_flight() -> list[str]:
-    return _listed(line for executor in list(_executors) for line in _lines(steps_in_flight(executor), executor.plan))
-
-
-def steps_in_flight(executor: Any) -> list[Step]:
-    """The sanitizer runs each launch to its end before the submission hears of it."""
-    simulated = getattr(executor, "simulating", None)
-    return [simulated] if simulated else list(executor.submission.in_flight())
+    return _listed(line for executor in list(_executors) for line in _lines(executor.steps_in_flight(), executor.plan))
 
 
 def _runs_users_code(step: Step) -> bool:

@@ -7,9 +7,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pipeline.cli.guard.responder import steps_in_flight
 from pipeline.engine.job import Job
-from pipeline.expr.functions import ENDLESS
+from pipeline.engine.position import position_of
 from pipeline.ir import operations as op
 
 _PATIENCE_SECONDS = 1.0
@@ -51,20 +50,7 @@ def _show(job: Job, ended: threading.Event) -> None:
     with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("")
         while not ended.is_set():
-            name, done, total = _position(job)
+            name, done, total = position_of(job)
             bar.tasks[0].total = total  # `update` cannot set None
             bar.update(task, description=name, completed=done)
             ended.wait(_REFRESH_SECONDS)
-
-
-def _position(job: Job) -> tuple[str, int, int | None]:
-    """What is running, and how far it has come: in passes for a loop, and else in steps."""
-    submission, variables = job.executor.submission, job.executor.state.variables
-    current = submission.steps[submission.position].operation
-    if isinstance(current, op.Loop) and isinstance(values := current.values, range | tuple):
-        index = variables.get(current.index)
-        if index is not None and index in values and not values[sys.maxsize - 1 :]:
-            return current.origin.name, values.index(index), None if values == ENDLESS else len(values)
-    waiting = steps_in_flight(job.executor)
-    name = waiting[0].operation.origin.name if waiting else current.origin.name
-    return name, max(0, submission.position + 1 - len(waiting)), len(submission.steps)

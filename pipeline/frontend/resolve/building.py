@@ -23,6 +23,7 @@ from pipeline.frontend.resolve.declarations import close_scope, open_scope
 from pipeline.frontend.resolve.lints import warn_of_oddities
 from pipeline.frontend.resolve.request import Outcome, Request
 from pipeline.frontend.resolve.tasks.lowering import lower_step, lower_tasks, operations_of
+from pipeline.frontend.resolve.tasks.needs import needed_tasks
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Expectation, Graph, Task
 from pipeline.ir.target import DEFAULT_DEVICE, Target
@@ -95,15 +96,16 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
         from pipeline.frontend.resolve.proofs.verdicts import verdicts_on
 
         resolution.coverage = verdicts_on(resolution, body, batch)
-    body += check_results(scope, root, scope.place / "params" / "_ensures")
+    ensured = check_results(scope, root, scope.place / "params" / "_ensures")
+    body += ensured
     row_counts = find_row_counts(scope)
     row_variables = {name: resolution.draft.fresh("rows") for name in row_counts}
-    counting = [
-        op.Let(op.Origin(f"{name} rows", place), ((row_variables[name], count),))
+    counting = {
+        name: op.Let(op.Origin(f"{name} rows", place), ((row_variables[name], count),))
         for name, (count, place) in row_counts.items()
-    ]
+    }
     starts = close_scope(scope, root)
-    body += [*resolution.draft.checks, *counting]
+    body += [*resolution.draft.checks, *counting.values()]
     if batch is not None:
         _check_carried_starts(scope, batch, starts)
     outputs = find_outputs(scope)
@@ -116,6 +118,8 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
     if not (only_runs and any(model.expect for model in scope.spec.buffers.values())):
         warn_of_oddities(scope, body, {*outputs, *compared}, _any_skipped(tasks))
     scope.findings.incomplete |= any(isinstance(operation, op.Unresolved) for operation in op.flatten(body))
+    if resolution.request.wanted is not None:
+        outputs = {name: outputs[name] for name in resolution.request.wanted}
     wanted = dict.fromkeys([*outputs, *(compared if resolution.request.testing else ())])
     scope.findings.incomplete |= not wanted.keys() <= resolution.draft.buffers.keys()
     if scope.findings.incomplete and not (scope.findings.has_errors() or scope.findings.unchecked):
@@ -128,6 +132,11 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
         for name in wanted
         if (buffer := resolution.draft.buffers[name])
     ]
+    if resolution.request.wanted is not None:
+        counts = [counting[name] for name in wanted if name in counting]
+        # The spec's conditions on its results hold only if all of it runs.
+        if len(needed := needed_tasks(tasks, [*counts, *downloads])) < sum(bool(task.operations) for task in tasks):
+            tasks, body = needed, [*operations_of(needed), *resolution.draft.checks, *counts]
     params = {name: scope.definitions[Key("param", name)] for name in scope.spec.params}
     return Graph(
         place=scope.place,

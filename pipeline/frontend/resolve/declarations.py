@@ -20,6 +20,7 @@ from pipeline.frontend.resolve.context.definitions import BATCH, Key
 from pipeline.frontend.resolve.context.resolution import Resolution
 from pipeline.frontend.resolve.context.scope import Caller, Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined
+from pipeline.frontend.resolve.context.varying import as_variables
 from pipeline.frontend.resolve.library.expansion import expand, step_module
 from pipeline.frontend.resolve.values.buffer_views import is_pending
 from pipeline.frontend.resolve.values.element_reads import reads_elements
@@ -131,8 +132,11 @@ def _define_param(scope: Scope, name: str) -> Value:
     if scope.is_root and name in scope.resolution.request.params:
         raw = _as_toml(scope.resolution.request.params[name], is_text_table(raw))
     value = evaluate(scope, raw, place)
+    varying = scope.resolution.request.varying
+    if scope.is_root and name in varying and value is not UNKNOWN:
+        return as_variables(name, value)
     # A param of a used spec may follow one that the caller binds to a loop index.
-    follows_item = scope.spec.batch and not reads_elements(value)
+    follows_item = (scope.spec.batch or varying) and not reads_elements(value)
     return known_now(value, "a param") if scope.is_root and not follows_item else value
 
 

@@ -14,6 +14,7 @@ from pipeline.ir.kernels import ProgramInfo
 from pipeline.ir.target import DeviceFilter, Target
 
 if TYPE_CHECKING:
+    from pipeline.frontend.spec.inline import InlineSpec
     from pipeline.ir.batch import Batch, Item
 
 
@@ -57,6 +58,9 @@ class Request:
     builds: bool = False  # the machine compiles every program, even one that parses cleanly
     testing: bool = False  # also bring back the buffers that `expect` compares
     proves: bool = False  # also rehearse launches, search every pass of each loop, and give `Outcome.coverage`
+    inline: InlineSpec | None = None  # stands in for the spec's file
+    varying: frozenset[str] = frozenset()  # those of `params` whose numbers each run gives anew
+    wanted: tuple[str, ...] | None = None  # the buffers to give back, in place of the spec's outputs
 
 
 class ArgumentVerdict(NamedTuple):

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date, time
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from pydantic_core import ErrorDetails
 
 from pipeline.diagnostics import Diagnostic, Location, Problem, closest, did_you_mean, listing, size_text
 from pipeline.frontend.spec import models
+from pipeline.frontend.spec.inline import DictDocument, as_toml_data
 from pipeline.frontend.spec.positions import Document, KeyPath, SpecPlace
 from pipeline.support import limits
 from pipeline.support.files import read_text
@@ -55,11 +58,14 @@ def shown_path(path: Path) -> str:
     return tidy if os.path.realpath(tidy) == os.path.realpath(path) else str(path)
 
 
-def load_spec(path: Path) -> LoadedSpec:
-    """Raises Problem if the file cannot be read or is not TOML."""
-    document = Document(shown_path(path), _read(path))
+def load_spec(path: Path, content: str | Mapping[str, Any] | None = None) -> LoadedSpec:
+    """`content` stands in for the file. Raises Problem if that cannot be read or is not TOML."""
+    if content is None:
+        document = Document(shown_path(path), _read(path))
+    else:
+        document = Document(path.name, content) if isinstance(content, str) else DictDocument(path.name, "")
     _check_task_count(document)
-    data = _parse(document)
+    data = _parse(document, content if isinstance(content, Mapping) else None)
     diagnostics: list[Diagnostic] = []
     damaged: set[KeyPath] = set()
     while True:
@@ -103,9 +109,9 @@ def _check_task_count(document: Document) -> None:
         raise Problem("limit", f"the spec has more than {limits.TASKS:,} tasks", "use a loop")
 
 
-def _parse(document: Document) -> dict[str, Any]:
+def _parse(document: Document, given: Mapping[str, Any] | None) -> dict[str, Any]:
     try:
-        data = tomli.loads(document.text)
+        data: dict[str, Any] = tomli.loads(document.text) if given is None else as_toml_data(given)
         _check_extent(data)
     except tomli.TOMLDecodeError as error:
         raise Problem(
@@ -186,7 +192,9 @@ def _kind_of(value: Any) -> str:
         return f'"{value[:40]}"'
     if isinstance(value, int | float):
         return str(value)
-    return "this list" if isinstance(value, list) else "a table" if isinstance(value, dict) else "a date"
+    if isinstance(value, list | dict):
+        return "this list" if isinstance(value, list) else "a table"
+    return "a date" if isinstance(value, date | time) else f"a {type(value).__name__}"
 
 
 def _is_missed_by_nothing(error: ErrorDetails, entry: KeyPath) -> bool:

@@ -160,6 +160,10 @@ class Executor:
         counts = state.counts
         return Result(outputs, counts.launches, counts.to_device, counts.to_host, time.perf_counter() - started)
 
+    def steps_in_flight(self) -> list[Step]:
+        """For any thread."""
+        return list(self.submission.in_flight())
+
     def _failed_check(self, failure: StepFailure) -> StepFailure | None:
         """Bad data may make a later step fail before its own check is read. It is the cause, and so the one to tell."""
         if not isinstance(failure.cause, Problem) or isinstance(failure.step.operation, op.Check):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
+from pipeline.diagnostics import Problem
 from pipeline.expr.values import Variables, evaluator
 from pipeline.frontend.user_code import call_function, import_function
 from pipeline.ir import operations as op
@@ -19,6 +19,7 @@ from pipeline.ir.views import View
 from pipeline.runtime.execute.state import Prepare, State
 from pipeline.runtime.memory.mapping import Mapped
 from pipeline.support.dtypes import Array, ElementType, Numeric, Shape, host_layout
+from pipeline.support.notices import notify
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,25 @@ class _ViewLayout:
 
 
 def bind_host_call(state: State, call: op.HostCall) -> Prepare:
-    return bind_arguments(state, call, partial(call_function, import_function(call.function), call.function))
+    function, is_told = import_function(call.function), False
+
+    def receive(arguments: dict[str, Any]) -> None:
+        nonlocal is_told
+        result = call_function(function, call.function, arguments)
+        if not is_told and _holds_a_new_array(result, arguments):
+            is_told = True
+            name = next((name for name, memory in call.buffers if memory.access != "read"), "result")
+            message = f"{call.function.name} returns an array, which is dropped"
+            remedy = f"write into a buffer that the task lists in writes, as in {name}[...] = value"
+            notify(str(Problem("result-dropped", message, remedy).at(call.origin.place, "warning")))
+
+    return bind_arguments(state, call, receive)
+
+
+def _holds_a_new_array(result: object, arguments: dict[str, Any]) -> bool:
+    """Returning an argument, as `np.add(a, b, out=c)` does, loses nothing."""
+    parts = result.values() if isinstance(result, dict) else result if isinstance(result, tuple | list) else [result]
+    return any(getattr(part, "ndim", 0) and all(part is not given for given in arguments.values()) for part in parts)
 
 
 def bind_arguments(state: State, call: op.HostCall, receive: Callable[[dict[str, Any]], object]) -> Prepare:

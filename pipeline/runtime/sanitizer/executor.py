@@ -43,6 +43,10 @@ class SanitizingExecutor(Executor):
         whole = {number for number, launch in launches_of(plan.steps) if not launch.statements}
         super().__init__(build_plan(plan, machine, whole), machine, watcher)
 
+    def steps_in_flight(self) -> list[Step]:
+        """The sanitizer runs each launch to its end before the submission hears of it."""
+        return [self.simulating] if self.simulating else super().steps_in_flight()
+
     def run(self, *arguments: Any, **options: Any) -> Result:
         result = super().run(*arguments, **options)
         # To the simulator, the runtime's zeros look like any other contents. Told last, they hide no graver fault.

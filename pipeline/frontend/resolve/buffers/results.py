@@ -37,7 +37,7 @@ def find_outputs(scope: Scope) -> dict[str, Output]:
     request = scope.resolution.request
     declared = [name for name, model in scope.spec.buffers.items() if has_output(model)]
     outputs: dict[str, Output] = {}
-    for name in dict.fromkeys([*declared, *request.outputs]):
+    for name in dict.fromkeys([*declared, *request.outputs, *(request.wanted or ())]):
         place = scope.place / "buffers" / name / "output"
         output = scope.findings.attempt(place, _output, scope, name, place)
         outputs[name] = Output(None, place) if output is UNKNOWN else output
@@ -49,7 +49,7 @@ def _output(scope: Scope, name: str, place: SpecPlace) -> Output:
     request, model = scope.resolution.request, scope.spec.buffers.get(name)
     if not scope.names.is_buffer(name):
         remedy = did_you_mean(name, scope.spec.buffers, those_of("the spec", "buffers", scope.spec.buffers))
-        raise Problem("unknown-buffer", f'the spec has no buffer "{name}" to write', remedy)
+        raise Problem("unknown-buffer", f'the spec has no buffer "{name}" to give', remedy)
     scope.names.used.add(name)
     path = None
     batch, depth = batch_of(scope), tuple[int, ...]()

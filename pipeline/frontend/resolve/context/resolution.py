@@ -28,7 +28,7 @@ class Resolution:
         self.findings = SpecFindings()
         self.budget = Budget()
         self.devices = DeviceTargets(request.machine, self.findings)
-        self.files = SpecFiles()
+        self.files = SpecFiles(request.inline)
         self.draft = GraphDraft()
         self.launch_checks: dict[str, LaunchCheck] = {}  # by task
         self.lower_step: Callable[[Scope, StepCall], LoweredStep] | None = None  # set by whoever lowers tasks

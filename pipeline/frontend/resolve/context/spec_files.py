@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
+from pipeline.frontend.spec.inline import InlineSpec
 from pipeline.frontend.spec.loading import LoadedSpec, load_spec
 
 STANDARD_LIBRARY = Path(__file__).parents[3] / "std"
@@ -27,15 +28,16 @@ def is_standard(path: Path) -> bool:
 
 
 class SpecFiles:
-    def __init__(self) -> None:
+    def __init__(self, inline: InlineSpec | None = None) -> None:
+        self._inline = {inline.path: inline.content} if inline else {}
         self.read: dict[Path, None] = {}
         self.python: set[Path] = set()  # whose imports are among those read
         self._specs: dict[Path, LoadedSpec] = {}
 
     def add(self, *paths: Path) -> None:
-        self.read.update(dict.fromkeys(paths))
+        self.read.update(dict.fromkeys(path for path in paths if path not in self._inline))
 
     def load(self, path: Path) -> LoadedSpec:
         if path not in self._specs:
-            self._specs[path] = load_spec(path)
+            self._specs[path] = load_spec(path, self._inline.get(path))
         return self._specs[path]
