@@ -28,6 +28,9 @@ class _Planned(NamedTuple):
     varying: frozenset[str]
     needs_checks: bool  # some values of the varying params might send a kernel out of bounds
 
+    def close(self) -> None:
+        self.job.close()
+
 
 class Jobs:
     def __init__(self, graphs: Graphs, options: Options) -> None:

@@ -24,6 +24,7 @@ class Assignment:
     request: Request
     tuned: bool = True
     told: frozenset[str] = frozenset()  # the warnings that the user has had already
+    traced: bool = False
 
     @cached_property
     def batch(self) -> Batch:
@@ -48,8 +49,8 @@ class Assignment:
     @cached_property
     def written(self) -> dict[str, PathPattern]:
         """The outputs that each item writes, or writes a slice of."""
-        streams = self.batch.outputs.items()
-        return {name: stream.path for name, stream in streams if stream.path and name not in self.batch.carried}
+        paths = {name: stream.of_each_item for name, stream in self.batch.outputs.items()}
+        return {name: path for name, path in paths.items() if path and name not in self.batch.carried}
 
     def outputs(self, item: Item) -> dict[str, DataPath]:
         return {name: pattern.at(item) for name, pattern in self.written.items()}

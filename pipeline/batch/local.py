@@ -106,6 +106,7 @@ class LocalCrew:
                     engine.device_bytes,
                     engine.plans_made,
                     engine.build_seconds,
+                    runner.flow.spans,
                 )
             )
         return total

@@ -27,8 +27,9 @@ from pipeline.formats import DataPath
 from pipeline.frontend.resolve import Machine, NominalMachine
 from pipeline.frontend.resolve.batch.earlier_results import list_results
 from pipeline.frontend.resolve.batch.files import variants
-from pipeline.ir.batch import Item
+from pipeline.ir.batch import Item, StageSpan
 from pipeline.ir.graph import Graph
+from pipeline.planner.transforms.sweeps import swept_keys
 from pipeline.runtime.memory.held import on_host
 from pipeline.support.dtypes import Array
 from pipeline.support.temporaries import remove_leftovers
@@ -46,6 +47,7 @@ class DeviceWork:
     device_bytes: int = 0
     plans: int = 0
     build_seconds: float = 0.0
+    spans: list[StageSpan] = field(default_factory=list)
 
     def add(self, other: DeviceWork) -> None:
         self.devices.update(other.devices)
@@ -54,6 +56,7 @@ class DeviceWork:
         self.to_device += other.to_device
         self.to_host += other.to_host
         self.plans += other.plans
+        self.spans += other.spans
         self.device_bytes = max(self.device_bytes, other.device_bytes)
         self.build_seconds = max(self.build_seconds, other.build_seconds)
 
@@ -145,7 +148,9 @@ class BatchRun:
 
     def _to_do(self) -> Iterator[Item]:
         kept = {item_key(item) for item in self._kept}
-        return (item for item in self.batch.items() if not kept or item_key(item) not in kept)
+        # Only a carried buffer can tell in which order the items ran.
+        innermost = () if self.batch.carried else swept_keys(self.graph, self.batch)
+        return (item for item in self.batch.items(innermost) if not kept or item_key(item) not in kept)
 
     def run(
         self, crew: Crew, keep_going: bool = False, on_item: Callable[[ItemCounts], None] = lambda tally: None
@@ -164,6 +169,7 @@ class BatchRun:
             last = filter(self.batch.is_written_last, self.batch.outputs)
             self._journal.add(self._rewrites.begin(path for name in last for _, path in self._results(name)))
             self._finish_stacks(keep_going)
+            self._finish_tables(keep_going)
             self._finish_carried()
             self._journal.seal_stacks()
         self.tally.seconds = time.perf_counter() - started
@@ -240,6 +246,21 @@ class BatchRun:
             self._journal.expect_stack(stack)
             publish(stack, self.graph.outputs[name].columns)
             self._partials.release(stack)
+
+    def _finish_tables(self, keep_going: bool) -> None:
+        failed = [item for item, _ in self.tally.failures]
+        for name, stream in self.batch.outputs.items():
+            if not (stream.gathers and stream.path):
+                continue
+            from pipeline.batch.files.tables import publish_table
+
+            spoilt = set(map(stream.path.at, failed))
+            for named, table in self._results(name):
+                if table in spoilt or (spoilt and not keep_going):
+                    self.tally.withheld.append(str(table))
+                    continue
+                with problems_at(stream.path.place):
+                    publish_table(self.batch, name, table, {key: named[key] for key in stream.path.keys})
 
     def _finish_carried(self) -> None:
         states = self._checkpoints.states

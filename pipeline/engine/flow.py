@@ -9,7 +9,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 from pipeline.diagnostics import PipelineError
+from pipeline.ir.batch import StageSpan
 
 HOST_THREADS = max(2, min(8, (os.cpu_count() or 1) // 2))
 # Quicker work than this is all Python, and would only fight the other threads for the interpreter.
@@ -54,19 +55,23 @@ def one_by_one(work: ItemWork) -> Work:
 class StageTime:
     """`seconds` is the stage's work divided by the threads that shared it: the time it would take alone."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, spans: list[StageSpan] | None = None) -> None:
         self.name = name
+        self._spans = spans
         self.seconds = 0.0
         self.pace = _BUNDLE_SECONDS  # a moving mean of the seconds that an item takes
         self.is_slow = True
         self._recent: deque[float] = deque(maxlen=_RECENT)
         self._lock = threading.Lock()
 
-    def add(self, seconds: float, items: int, sharers: int = 1) -> None:
+    def add(self, seconds: float, items: Sequence[Any], sharers: int = 1) -> None:
         with self._lock:
+            if self._spans is not None:
+                thread = f"{os.getpid()} {threading.current_thread().name}"
+                self._spans.append(StageSpan(self.name, thread, time.time() - seconds, seconds, items[0], len(items)))
             self.seconds += seconds / sharers
-            self.pace += (seconds / items - self.pace) / 4
-            self._recent.append(seconds / items)
+            self.pace += (seconds / len(items) - self.pace) / 4
+            self._recent.append(seconds / len(items))
             self.is_slow = min(self._recent) > _WORTH_A_THREAD
 
 
@@ -96,8 +101,8 @@ class _HostStage:
             self.pending.append(_Ready(self._run(bundle, 1)))
 
     def _run(self, bundle: Bundle, sharers: int) -> Bundle:
-        count = sum([not before.error for before in bundle])
-        if not count:
+        items = [before.item for before in bundle if not before.error]
+        if not items:
             return bundle
         started = time.perf_counter()
         try:
@@ -105,7 +110,7 @@ class _HostStage:
         except PipelineError as error:
             return [ItemOutcome(before.item, None, before.error or error) for before in bundle]
         finally:
-            self._clock.add(time.perf_counter() - started, count, sharers)
+            self._clock.add(time.perf_counter() - started, items, sharers)
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
@@ -123,8 +128,10 @@ class FlowLimits:
 class Flow:
     """Each stage is given what the stage before made of its items. Only `compute` sees them singly and in order."""
 
-    def __init__(self, load: Work, compute: ItemWork, store: Work) -> None:
-        self.times = (StageTime("reading"), StageTime("computing"), StageTime("writing"))
+    def __init__(self, load: Work, compute: ItemWork, store: Work, traced: bool = False) -> None:
+        self.spans: list[StageSpan] = []
+        stages = ("reading", "computing", "writing")
+        self.times = tuple(StageTime(stage, self.spans if traced else None) for stage in stages)
         self.load, self.compute, self.store = load, compute, store
 
     def run(
@@ -188,7 +195,7 @@ class _FlowRun:
             bundle.append(attempt(self._flow.compute, loaded.popleft()))
             self._stopped = bool(bundle[-1].error) and not self._keep_going
             seconds = time.perf_counter() - started
-        self._flow.times[1].add(seconds, len(bundle))
+        self._flow.times[1].add(seconds, [done.item for done in bundle])
         return bundle
 
     def _told(self, bundle: Bundle) -> Iterator[ItemOutcome]:

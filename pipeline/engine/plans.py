@@ -4,18 +4,14 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable
-from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
-
-if TYPE_CHECKING:
-    from pipeline.engine.job import Job
+from typing import Generic, Protocol, TypeVar
 
 
-class HasJob(Protocol):
-    @property
-    def job(self) -> Job: ...
+class HoldsJobs(Protocol):
+    def close(self) -> None: ...
 
 
-Entry = TypeVar("Entry", bound=HasJob)
+Entry = TypeVar("Entry", bound=HoldsJobs)
 
 
 class PlanCache(Generic[Entry]):
@@ -37,12 +33,12 @@ class PlanCache(Generic[Entry]):
     def make(self, key: Hashable, build: Callable[[], Entry]) -> Entry:
         """Replaces any entry with this key. Room is made first, since the new job may need that memory."""
         if key in self._entries:
-            self._entries.pop(key).job.close()
+            self._entries.pop(key).close()
         while self._entries and self._is_full(self._entries.values()):
-            self._entries.popitem(last=False)[1].job.close()
+            self._entries.popitem(last=False)[1].close()
         entry = self._entries[key] = build()
         return entry
 
     def clear(self) -> None:
         while self._entries:
-            self._entries.popitem()[1].job.close()
+            self._entries.popitem()[1].close()

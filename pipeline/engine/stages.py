@@ -10,8 +10,9 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from pipeline.diagnostics import Place, Problem
@@ -20,11 +21,13 @@ from pipeline.engine.flow import HOST_THREADS, Bundle, FlowLimits, attempt
 from pipeline.engine.job import Job
 from pipeline.engine.plans import PlanCache
 from pipeline.expr.values import Variables
+from pipeline.ir.batch import Batch
 from pipeline.ir.graph import Graph
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.planner import Options
-from pipeline.planner.passes import hoist
+from pipeline.planner.passes import hoist, share_in_sweeps
 from pipeline.planner.transforms.hoisting import HoistedGraph
+from pipeline.planner.transforms.sweeps import SweepSplit
 from pipeline.runtime.execute.executor import HeldOutputs, Result
 from pipeline.runtime.execute.state import Counts
 from pipeline.runtime.machine import OpenCLMachine
@@ -48,6 +51,7 @@ class Specialization:
 
     graph: Graph
     split: HoistedGraph
+    sweep: SweepSplit  # of `split.each`
     item_bytes: int  # in and out
 
     @cached_property
@@ -63,15 +67,31 @@ class Specialization:
 class Loaded(NamedTuple):
     specialization: Specialization
     inputs: dict[str, Any]  # feeds, or what they have become on the device
+    spare: Mapping[str, Feed] = MappingProxyType({})  # inputs that an earlier item has most likely served for
+
+
+@dataclass
+class _Round:
+    """The job of a part that several items of a sweep share, and what it gave last."""
+
+    job: Job
+    ignored: frozenset[str]
+    key: Hashable = None
+    results: Mapping[str, Any] = field(default_factory=dict)
 
 
 class _ShapePlan(NamedTuple):
     """A specialization's job, and the buffers that are the same for all of its items."""
 
     job: Job
+    rounds: list[_Round]
     shared: dict[str, Any]
     computed_bytes: int  # of `shared`, without the inputs that were only loaded, which all plans borrow
     device_memory: int
+
+    def close(self) -> None:
+        for job in (self.job, *(each.job for each in self.rounds)):
+            job.close()
 
 
 def _too_many_plans(plans: Collection[_ShapePlan]) -> bool:
@@ -109,13 +129,16 @@ class Engine:
         self._loaded: dict[str, tuple[Hashable, Any]] = {}
         self._lock = threading.Lock()
 
-    def specialize(self, key: Hashable, changing: Collection[str], resolve: Callable[[], Graph]) -> Specialization:
+    def specialize(
+        self, key: Hashable, changing: Collection[str], resolve: Callable[[], Graph], batch: Batch | None = None
+    ) -> Specialization:
         with self._lock:
             if (specialization := self._specializations.get(key)) is None:
                 graph = resolve()
                 split = hoist(graph, self.options, changing, self.carried)
+                sweep = share_in_sweeps(split.each, self.options, batch)
                 item_bytes = sum(graph.buffers[name].nbytes for name in {*changing, *graph.outputs})
-                specialization = self._specializations[key] = Specialization(graph, split, item_bytes)
+                specialization = self._specializations[key] = Specialization(graph, split, sweep, item_bytes)
                 self._make_room(specialization)
                 if len(self._specializations) > _GRAPHS_KEPT:
                     self._specializations.popitem(last=False)
@@ -139,7 +162,7 @@ class Engine:
             with problems_at(feed.buffer.place):
                 uploaded[name] = self.buffer_pool.upload(feed, DEFAULT_DEVICE)
         self.counts.moved(to_device=len(uploaded))
-        return Loaded(loaded.specialization, uploaded)
+        return loaded._replace(inputs=uploaded)
 
     def upload_all(self, bundle: Bundle) -> Bundle:
         """A large item among small ones keeps its feeds until it is computed, so memory stays flat."""
@@ -158,7 +181,7 @@ class Engine:
             for name, upload in inputs.items():
                 if isinstance(upload, Problem):
                     raise error_at(upload, loaded.inputs[name].buffer.place)
-            return Loaded(loaded.specialization, inputs)
+            return loaded._replace(inputs=inputs)
 
         return [attempt(uploaded, done) for done in bundle]
 
@@ -169,7 +192,15 @@ class Engine:
         plan = self._plans.find(specialization)
         if plan is None:
             plan = self._plans.make(specialization, lambda: self._prepare(specialization))
-        return self._run(plan.job, specialization, plan.shared | dict(inputs), variables)
+        given = plan.shared | dict(inputs)
+        for shared in plan.rounds:
+            key = repr([(name, value) for name, value in variables.items() if name not in shared.ignored])
+            if shared.key != key:
+                shared.key, shared.results = None, {}
+                shared.results = self._run(shared.job, specialization, given, variables)
+                shared.key = key
+            given |= shared.results
+        return self._run(plan.job, specialization, given, variables)
 
     def _run(
         self, job: Job, specialization: Specialization, inputs: Mapping[str, Any], variables: Variables
@@ -184,12 +215,17 @@ class Engine:
         started = time.perf_counter()
         graph, split = specialization.graph, specialization.split
         shared = self._shared(specialization)
-        job = self._job_type(split.each, self.machine, self.options)
+        job = self._job_type(specialization.sweep.rest, self.machine, self.options)
+        parts = specialization.sweep.parts
+        rounds = [_Round(self._job_type(part.graph, self.machine, self.options), part.ignored) for part in parts]
+        round_bytes = sum(each.job.plan.device_bytes for each in rounds)
         self.plans_made += 1
-        self.device_bytes = max(self.device_bytes, job.plan.device_bytes)
+        self.device_bytes = max(self.device_bytes, job.plan.device_bytes + round_bytes)
         self.build_seconds += time.perf_counter() - started
         computed_bytes = sum(graph.buffers[name].nbytes for name in shared if name not in split.sources)
-        return _ShapePlan(job, shared, computed_bytes, graph.targets[DEFAULT_DEVICE].global_mem_size)
+        return _ShapePlan(
+            job, rounds, shared, computed_bytes + round_bytes, graph.targets[DEFAULT_DEVICE].global_mem_size
+        )
 
     def _shared(self, specialization: Specialization) -> dict[str, Any]:
         """Run what is the same for every item of a shape. What was loaded for another shape is not loaded again."""

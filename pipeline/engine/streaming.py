@@ -41,7 +41,7 @@ def stream(
 
     def compute(given: Given, loaded: Loaded) -> tuple[Specialization, dict[str, Any]]:
         with turn():
-            return loaded.specialization, engine.compute(*loaded, {})
+            return loaded.specialization, engine.compute(loaded.specialization, loaded.inputs, {})
 
     def store(given: Given, computed: tuple[Specialization, dict[str, Any]]) -> dict[str, Any]:
         return engine.copied(computed[1], computed[0].graph.place)

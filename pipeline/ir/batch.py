@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from pipeline.diagnostics import Place, Problem
 from pipeline.expr.text import format_value
@@ -106,6 +107,26 @@ class PathPattern:
         return written(self.file) + (f"::{written(self.member)}" if self.member else "")
 
 
+class RowsPattern(PathPattern):
+    """Where each item leaves its rows of a gathered table: in a hidden folder beside the table."""
+
+    def at(self, item: Item) -> DataPath:
+        table = super().at(item).file
+        name = hashlib.sha256(ascii(sorted(item.items())).encode()).hexdigest()[:32]
+        return DataPath(table.with_name(f".{table.name}.rows") / f"{name}.npy")
+
+
+class StageSpan(NamedTuple):
+    """The time that one thread gave to a bundle of items. `start` is on the wall clock, which machines share."""
+
+    stage: str
+    thread: str
+    start: float
+    seconds: float
+    first: Item
+    items: int
+
+
 def label(item: Item) -> str:
     return ", ".join(f"{key} = {value}" for key, value in item.items())
 
@@ -124,6 +145,13 @@ class Stream:
     path: PathPattern | None
     slice: str | None = None
     passed_over: frozenset[str] = frozenset()  # files that an input's path matches, but that are earlier results
+    gathers: bool = False  # every item adds rows to one table
+
+    @property
+    def of_each_item(self) -> PathPattern | None:
+        """What an item writes."""
+        path = self.path
+        return RowsPattern(path.base, path.file, (), path.place) if path and self.gathers else path
 
 
 @dataclass(frozen=True)
@@ -148,12 +176,14 @@ class Batch:
 
     def is_written_last(self, output: str) -> bool:
         """Whether the output gets its final name only after the last item."""
-        return bool(self.outputs[output].slice) or output in self.carried
+        return bool(self.outputs[output].slice) or self.outputs[output].gathers or output in self.carried
 
-    def items(self) -> Iterator[Item]:
-        """In order, the first key outermost."""
-        for values in itertools.product(*(key.values for key in self.keys.values())):
-            yield dict(zip(self.keys, values, strict=True))
+    def items(self, innermost: Sequence[str] = ()) -> Iterator[Item]:
+        """In order, the first key outermost; or with some keys moved to the end of that order."""
+        order = [*(name for name in self.keys if name not in innermost), *innermost]
+        for values in itertools.product(*(self.keys[name].values for name in order)):
+            item = dict(zip(order, values, strict=True))
+            yield {name: item[name] for name in self.keys} if innermost else item
 
     @property
     def first(self) -> Item:

@@ -33,7 +33,9 @@ from pipeline.planner.transforms.staging import stage_images, stage_views
 from pipeline.support.garbage import no_garbage_collection
 
 if TYPE_CHECKING:
+    from pipeline.ir.batch import Batch
     from pipeline.planner.transforms.hoisting import HoistedGraph
+    from pipeline.planner.transforms.sweeps import SweepSplit
 
 PassObserver: TypeAlias = Callable[[str, Draft], None]  # given a pass's name, and the draft that it left
 
@@ -52,6 +54,13 @@ def hoist(graph: Graph, options: Options, changing: Collection[str], carried: tu
     from pipeline.planner.transforms.hoisting import split_graph  # a single run does without it
 
     return split_graph(graph, set(changing), carried, options.prune)
+
+
+def share_in_sweeps(graph: Graph, options: Options, batch: Batch | None) -> SweepSplit:
+    """The second half of `hoist`, for the graph of each item."""
+    from pipeline.planner.transforms.sweeps import SweepSplit, split_by_keys
+
+    return split_by_keys(graph, batch) if batch and options.prune else SweepSplit((), graph)
 
 
 PASSES = [

@@ -9,6 +9,7 @@ from scipy import ndimage
 from support import write_spec
 
 import pipeline
+from pipeline.frontend.resolve.context.spec_files import standard_specs
 
 DOUBLE = {"buffers": {"x": {"input": True}, "y": {"output": True}}, "tasks": [{"compute": "y = 2 * x"}]}
 DIFFERENCE = (
@@ -23,6 +24,13 @@ def test_a_library_step_by_name():
         assert_allclose(blur.run({"src": picture})["dst"], ndimage.gaussian_filter(picture, 2), atol=1e-6)
     with pytest.raises(pipeline.SpecError, match='did you mean "std:gaussian"'):
         pipeline.load("std:gausian")
+
+
+@pytest.mark.parametrize("name", standard_specs())
+def test_every_step_loads_without_a_warning_and_refuses_what_use_would(name):
+    assert pipeline.check(f"std:{name}") == []
+    found = pipeline.check(f"std:{name}", inputs={"src": np.zeros((4, 4), "float16")})
+    assert "argument-type" in [each.code for each in found]
 
 
 def test_a_dict_holds_python_values_and_is_copied(tmp_path):

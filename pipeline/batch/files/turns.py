@@ -16,7 +16,8 @@ from pipeline.support.locks import lock_for, locked
 @contextmanager
 def turn_to_gather(batch: Batch, on_wait: Callable[[DataPath], None]) -> Iterator[None]:
     """An output's first stack stands for all of them, which may be more than can be open at once."""
-    stacks = [stream.path.at(batch.first) for stream in batch.outputs.values() if stream.slice and stream.path]
+    gathered = [stream.path for stream in batch.outputs.values() if stream.slice or stream.gathers]
+    stacks = [path.at(batch.first) for path in gathered if path]
     locks = {lock_for(partial_path(stack)): stack for stack in stacks}
     with ExitStack() as held:
         for lock in sorted(locks):

@@ -26,6 +26,7 @@ class ItemReader:
     def __init__(self, assignment: Assignment, engine: Engine) -> None:
         self._assignment = assignment
         self._streams = assignment.batch.inputs
+        self._first = assignment.batch.first
         self._engine = engine
         self._stacks = StackReaders()
         self._files = {name: TemplateReader() for name, stream in self._streams.items() if not stream.slice}
@@ -48,7 +49,10 @@ class ItemReader:
                 feeds[name] = ContentFeed(buffer, path, found)
             else:
                 feeds[name] = FileFeed(buffer, path, found)
-        return Loaded(specialization, feeds)
+        spare = {
+            name: feeds.pop(name) for name in specialization.sweep.read_already(item, self._first) if name in feeds
+        }
+        return Loaded(specialization, feeds, spare)
 
     def _specialize(self, item: Item, paths: Mapping[str, DataPath], layouts: Hashable) -> Specialization:
         assignment = self._assignment
@@ -61,7 +65,8 @@ class ItemReader:
                 notify(text)
             return outcome.complete()
 
-        return self._engine.specialize((layouts, *[item[name] for name in assignment.batch.fixed]), paths, resolve)
+        key = (layouts, *[item[name] for name in assignment.batch.fixed])
+        return self._engine.specialize(key, paths, resolve, assignment.batch)
 
     def _layout(self, name: str, path: DataPath) -> Hashable:
         stream = self._streams[name]

@@ -25,7 +25,7 @@ class ItemRunner:
         self.states: dict[StateKey, Any] = {}
         self._reader = ItemReader(assignment, engine)
         self._writer = ItemWriter(assignment, engine)
-        self.flow = Flow(self._reader.load, self._compute, self._writer.store)
+        self.flow = Flow(self._reader.load, self._compute, self._writer.store, assignment.traced)
 
     def run(
         self, items: Iterable[Item], writers: StackWriters | None, states: dict[StateKey, Any], keep_going: bool
@@ -34,7 +34,7 @@ class ItemRunner:
         return self.flow.run(items, self.engine.limits, keep_going)
 
     def _compute(self, item: Item, loaded: Loaded) -> Computed:
-        specialization, inputs = loaded
+        specialization, inputs = loaded.specialization, {**loaded.inputs, **loaded.spare}
         keys = [self.assignment.state_key(name, item) for name in self.assignment.batch.carried]
         for key in keys:
             if key in self.states:

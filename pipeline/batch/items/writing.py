@@ -90,6 +90,10 @@ class ItemWriter:
                 if key := batch.outputs[name].slice:
                     position, count = self._assignment.position(item, key), len(batch.keys[key].values)
                     grown.add(self.stacks.write(path, position, count, arrays[name]))
+                elif batch.outputs[name].gathers:
+                    from pipeline.formats.tables.gathering import as_rows
+
+                    files.append((path, as_rows(name, arrays[name], graph.outputs[name].columns)))
                 else:
                     files.append((path, arrays[name]))
                     if graph.outputs[name].columns:

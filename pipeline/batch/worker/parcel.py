@@ -67,6 +67,7 @@ def pack(assignment: Assignment, graph: Graph, options: Options, choices: tuple[
         Path(os.path.abspath(assignment.spec)),
         replace(assignment.request, batch=batch, inputs=shared),
         assignment.tuned,
+        traced=assignment.traced,
     )
     landmarks = [path.file for path in shared.values()] + [
         path.file.parent for path in sent.inputs(batch.first).values()

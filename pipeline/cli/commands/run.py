@@ -76,11 +76,20 @@ def command(
             from pipeline.cli.guard.responder import advise
             from pipeline.cli.running.batches import BatchOptions, run_batch
 
-            _refuse(f"is for a single run, and {spec} has a [batch]", trace=trace, report=report)
             advise("note: the items that were finished are kept, and --resume goes on from there")
             simulated = machine if sanitize else None
             wishes = BatchOptions(
-                resume, keep_going, workers, scheduler, as_json, depfile, simulated, job_type, tuned=not no_tuning
+                resume,
+                keep_going,
+                workers,
+                scheduler,
+                as_json,
+                depfile,
+                simulated,
+                job_type,
+                not no_tuning,
+                trace,
+                report,
             )
             run_batch(spec, request, devices or (), options, wishes)
             return

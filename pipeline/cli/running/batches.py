@@ -44,6 +44,8 @@ class BatchOptions:
     machine: OpenCLMachine | None = None  # in place of those that --device chooses
     job_type: type[Job] = Job
     tuned: bool = True
+    trace: Path | None = None
+    report: Path | None = None
 
 
 def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Options, wishes: BatchOptions) -> None:
@@ -54,12 +56,13 @@ def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Opt
     judge = NominalMachine() if wishes.scheduler else machines[0]
     assignment, graph, warnings = open_batch(spec, request, judge, wishes.keep_going, wishes.tuned)
     common.tell_diagnostics(warnings)
-    assignment = replace(assignment, told=frozenset(map(str, warnings)))
+    assignment = replace(assignment, told=frozenset(map(str, warnings)), traced=bool(wishes.trace or wishes.report))
     with ExitStack() as stack:
         run = stack.enter_context(batch_run(assignment, graph, wishes.resume, _tell_of_waiting, judge))
-        accounts = list(map(run.accounts.of, assignment.batch.items())) if wishes.depfile else []
-        if wishes.depfile:
-            check_side_files({"--depfile": wishes.depfile}, graph, accounts, tuning_path(spec))
+        side_files = {"--trace": wishes.trace, "--report": wishes.report, "--depfile": wishes.depfile}
+        accounts = list(map(run.accounts.of, assignment.batch.items())) if any(side_files.values()) else []
+        if accounts:
+            check_side_files(side_files, graph, accounts, tuning_path(spec))
         for line in summary.passed_over_notes(assignment.batch):
             common.tell(line)
         if wishes.resume:
@@ -72,6 +75,11 @@ def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Opt
         from pipeline.cli.running.depfile import write_rules
 
         write_rules(wishes.depfile, accounts, graph.place)
+    if assignment.traced:
+        from pipeline.cli.running.recording import write_stages
+
+        said = summary.batch_text(tally, effort, run.output_files())
+        write_stages(wishes.trace, wishes.report, spec.name, said, effort)
     _tell_failures(tally)
     if wishes.as_json:
         common.print_json(summary.batch_json(tally, effort, run.output_files()))

@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
+from pipeline.batch.running import DeviceWork
 from pipeline.diagnostics import Problem, RunError
 from pipeline.engine.job import Job
 from pipeline.report.profiles.figures import Figures
 from pipeline.report.profiles.page import page_html
+from pipeline.report.profiles.stages import stages_page, stages_trace
 from pipeline.report.profiles.traces import trace_json
 from pipeline.report.runs import RunRecord
 from pipeline.runtime.profile.timeline import Recorder
@@ -28,6 +30,14 @@ class Recording:
             _write(self.trace, json.dumps(trace_json(figures), separators=(",", ":")))
         if self.report:
             _write(self.report, page_html(figures, record))
+
+
+def write_stages(trace: Path | None, report: Path | None, name: str, summary: str, effort: DeviceWork) -> None:
+    """For a batch, whose rate hangs on its stages more than on any one kernel."""
+    if trace:
+        _write(trace, json.dumps(stages_trace(effort.spans, effort.stages), separators=(",", ":")))
+    if report:
+        _write(report, stages_page(name, summary, effort.spans, effort.stages))
 
 
 def _write(path: Path, text: str) -> None:

@@ -17,6 +17,7 @@ from pipeline.diagnostics import Problem, listing
 from pipeline.formats.base import DataPath, Format, Header, OutputArray, unreadable
 from pipeline.formats.convert import changed_value, convert_into
 from pipeline.formats.notes import note_once
+from pipeline.formats.tables.columns import CELLS_A_WRITE, SEPARATORS, column_blocks, row_texts, scalar_fields
 from pipeline.formats.tables.names import find_column, header_line
 from pipeline.formats.tables.parser import ParsedTable, parse_table
 from pipeline.formats.tables.source import Row
@@ -24,8 +25,6 @@ from pipeline.formats.tables.text import python_spelling
 from pipeline.support.dtypes import Array, DType, Shape
 from pipeline.support.files import read_text
 
-_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
-_CELLS_A_WRITE = 1 << 16
 _MOST_TABLES_KEPT = 16
 _FLOAT64_EXACT_BELOW = 2.0**53
 
@@ -55,7 +54,7 @@ class TextTable(Format):
         if out.dtype.names is None:
             _convert_columns(path, table, slice(0, table.values.shape[1]), out)
             return
-        fields = dict(_fields(out))
+        fields = dict(scalar_fields(out))
         names = max(table.names, key=lambda line: len(fields.keys() & line), default=())
         for name, field in fields.items():
             if (column := find_column(name, names)) is None:
@@ -80,14 +79,14 @@ class TextTable(Format):
 
     def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
         output = outputs[0]
-        names, blocks = _column_blocks(output)
-        separator = _SEPARATORS[output.path.file.suffix.lower()]
-        step = max(1, _CELLS_A_WRITE // max(1, sum(block.shape[1] for block in blocks)))
+        names, blocks = column_blocks(output)
+        separator = SEPARATORS[output.path.file.suffix.lower()]
+        step = max(1, CELLS_A_WRITE // max(1, sum(block.shape[1] for block in blocks)))
         with temporary.open("w", encoding="utf-8", newline="") as file:
             if names:
                 file.write(header_line(names, separator) + "\n")
             for start in range(0, len(blocks[0]), step):
-                parts = [_texts(block[start : start + step], separator) for block in blocks]
+                parts = [row_texts(block[start : start + step], separator) for block in blocks]
                 file.write("\n".join(map(separator.join, zip(*parts, strict=True))) + "\n")
 
     def _table(self, path: DataPath, keep: bool) -> ParsedTable:
@@ -143,47 +142,6 @@ def _convert_columns(path: DataPath, table: ParsedTable, columns: slice, out: Ar
             if exact != int(exact) or not limits.min <= exact <= limits.max:
                 raise changed_value(source.name, cell, place(flat), out.dtype)
             out.flat[flat] = int(exact)
-
-
-def _fields(records: Array, prefix: str = "") -> Iterator[tuple[str, Array]]:
-    """A view of each scalar in the records, with a name such as "mass", "at.x" or "speed[2]"."""
-    for name in records.dtype.names or ():
-        for index in np.ndindex(records.dtype[name].shape):
-            field = records[name][(..., *index)]
-            label = prefix + name + "".join(f"[{position}]" for position in index)
-            yield from _fields(field, f"{label}.") if field.dtype.names else [(label, field)]
-
-
-def _column_blocks(output: OutputArray) -> tuple[Sequence[str], list[Array]]:
-    """The header, and the columns as 2-D blocks of one type each."""
-    array, names = output.array, output.columns
-    if array.dtype.names is not None:
-        fields = dict(_fields(array.reshape(-1)))
-        names, blocks = names or list(fields), [field[:, None] for field in fields.values()]
-    else:
-        array = np.squeeze(array) if array.ndim > 2 else array
-        is_one_row = array.ndim == 1 and len(names) == array.size > 1
-        blocks = [array if array.ndim == 2 else array.reshape((1, -1) if is_one_row else (-1, 1))]
-    width = sum(block.shape[1] for block in blocks)
-    if names and len(names) != width:
-        raise Problem(
-            "output-format",
-            f"{output.path} has {width} columns, but {len(names)} names: {listing(names)}",
-            "give one name for each column",
-        )
-    return names, blocks
-
-
-def _texts(block: Array, separator: str) -> list[str]:
-    """Each row as text, with the fewest digits that give the same value in the block's own type."""
-    if block.dtype.kind == "f" and block.itemsize < 8:
-        # Read through float64, a rare shortest text such as 7.038531e-26 rounds twice, to a neighbour.
-        rows = block.astype(str).tolist()
-        for index, column in np.argwhere(np.array(rows, np.float64).astype(block.dtype) != block).tolist():
-            rows[index][column] = repr(float(block[index, column]))
-        return list(map(separator.join, rows))
-    rows = (block.astype(np.uint8) if block.dtype.kind == "b" else block).tolist()
-    return [separator.join(map(repr, row)) for row in rows]
 
 
 FORMAT = TextTable()

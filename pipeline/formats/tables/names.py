@@ -27,6 +27,11 @@ def header_line(names: Sequence[str], separator: str) -> str:
     )
 
 
+def text_cell(text: str) -> str:
+    """A cell that no spreadsheet takes for a formula."""
+    return '"' + _FORMULA_START.sub("'", _LINE_BREAK.sub(" ", text)).replace('"', '""') + '"'
+
+
 def find_column(name: str, header: Sequence[str]) -> int | None:
     """The one column of this name, as it is or as `header_line` writes it."""
     for spelling in (str, _without_guards):

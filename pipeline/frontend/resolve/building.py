@@ -24,6 +24,7 @@ from pipeline.frontend.resolve.lints import warn_of_oddities
 from pipeline.frontend.resolve.request import Outcome, Request
 from pipeline.frontend.resolve.tasks.lowering import lower_step, lower_tasks, operations_of
 from pipeline.frontend.resolve.tasks.needs import needed_tasks
+from pipeline.frontend.resolve.tasks.standard import check_step_as_root
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Expectation, Graph, Task
 from pipeline.ir.target import DEFAULT_DEVICE, Target
@@ -89,6 +90,8 @@ def _in_reading_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ..
 def _build(scope: Scope, batch: Batch | None) -> Graph | None:
     resolution, root = scope.resolution, op.Origin("", scope.place)
     resolution.devices.target(DEFAULT_DEVICE)
+    if scope.is_standard:
+        check_step_as_root(scope)
     required = check_requirements(scope, replace(root, name="_requires"), scope.place / "params" / "_requires")
     tasks = lower_tasks(scope, scope.spec.tasks, scope.place / "tasks", root)
     body = operations_of(tasks)
@@ -96,8 +99,7 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
         from pipeline.frontend.resolve.proofs.verdicts import verdicts_on
 
         resolution.coverage = verdicts_on(resolution, body, batch)
-    ensured = check_results(scope, root, scope.place / "params" / "_ensures")
-    body += ensured
+    body += check_results(scope, root, scope.place / "params" / "_ensures")
     row_counts = find_row_counts(scope)
     row_variables = {name: resolution.draft.fresh("rows") for name in row_counts}
     counting = {
@@ -115,7 +117,7 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
     devices = dict.fromkeys([DEFAULT_DEVICE, *(operation.origin.device for operation in op.flatten(body))])
     targets = {device: resolution.devices.target(device) or Target() for device in devices}
     compared = _compared(scope, expectations)
-    if not (only_runs and any(model.expect for model in scope.spec.buffers.values())):
+    if not scope.is_standard and not (only_runs and any(model.expect for model in scope.spec.buffers.values())):
         warn_of_oddities(scope, body, {*outputs, *compared}, _any_skipped(tasks))
     scope.findings.incomplete |= any(isinstance(operation, op.Unresolved) for operation in op.flatten(body))
     if resolution.request.wanted is not None:

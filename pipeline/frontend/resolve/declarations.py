@@ -156,7 +156,7 @@ def _as_toml(given: Any, is_text: bool) -> Any:
     if isinstance(given, np.ndarray | np.generic):
         given = given.tolist()
     if isinstance(given, list | tuple | range):
-        return [_as_toml(item, False) for item in given]
+        return [_as_toml(item, is_text and isinstance(item, str)) for item in given]
     if is_text or isinstance(given, Path):
         return {"text": str(given).replace("{", "{{").replace("}", "}}")}
     if isinstance(given, str):

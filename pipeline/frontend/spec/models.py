@@ -93,6 +93,7 @@ class BufferTable(Table):
     rows: Number = _key("How many leading rows to output: an expression, evaluated when the tasks have ended.")
     slice: str | None = _key("A batch key. Each item is one index along the first axis of the input or output file.")
     carry: bool = _key("In a batch, keep the contents from item to item, and write the output once at the end.", False)
+    gather: bool = _key("In a batch, write every item's rows to one table, after a column for each key.", False)
     image: bool = _key("True for an OpenCL image, 2-D or 3-D, with channels from dtype.", False)
     expect: ExpectTable | None = _key("What `pipeline test` expects the buffer to hold in the end.")
 

@@ -78,9 +78,13 @@ def define_batch(scope: Scope) -> Batch:
         if path and (path.keys or sliced):
             inputs[name] = Stream(path, sliced)
         if name in request.outputs:
-            outputs[name] = Stream(_given_pattern(scope, request.outputs[name], place / "output"), model.slice)
+            written = _given_pattern(scope, request.outputs[name], place / "output")
+            outputs[name] = Stream(written, model.slice, gathers=model.gather)
         elif model.output:
-            outputs[name] = Stream(_output_pattern(scope, model.output, place / "output"), model.slice)
+            written_to = _output_pattern(scope, model.output, place / "output")
+            outputs[name] = Stream(written_to, model.slice, gathers=model.gather)
+        if model.gather:
+            _check_gather(scope, name, model, outputs.get(name), place / "gather")
     for name in request.outputs:
         if name not in scope.spec.buffers:
             outputs[name] = Stream(_given_pattern(scope, request.outputs[name], scope.place / "buffers"))
@@ -104,6 +108,16 @@ def _check_slice(scope: Scope, model: models.BufferTable, place: SpecPlace) -> N
     if model.carry or not (reads_stack or model.output):
         remedy = 'slice is for an input whose key is "slices", or for an output that has no carry'
         raise Problem("batch-key", "slice has no meaning here", remedy, place=place / "slice")
+
+
+def _check_gather(scope: Scope, name: str, model: models.BufferTable, stream: Stream | None, place: SpecPlace) -> None:
+    if model.slice or model.carry:
+        message = f'"{name}" has both gather and {"slice" if model.slice else "carry"}'
+        raise Problem("conflicting-keys", message, "keep one", place=place)
+    if stream is None or stream.path is None:
+        remedy = f'give it a path, as in output = "{name}.csv"'
+        raise Problem("batch-output", f'gather writes a table, but "{name}" has no file', remedy, place=place)
+    scope.names.used.update(scope.spec.batch)
 
 
 def _input_pattern(scope: Scope, given: Any, declared: Any, place: SpecPlace) -> PathPattern | None:
@@ -214,6 +228,8 @@ def _check_result(scope: Scope, batch: Batch, name: str) -> None:
             message = f'"{name}" has carry, but its input changes from item to item'
             raise Problem("conflicting-keys", message, "read each item into another buffer", place=place / "carry")
         return
+    if stream.gathers:
+        return
     named = stream.path.keys if stream.path else frozenset()
     if stream.slice and (stream.path is None or stream.slice in named):
         message = f'slice gathers the items into one file, so "{name}" needs a path that does not name "{stream.slice}"'
@@ -222,5 +238,16 @@ def _check_result(scope: Scope, batch: Batch, name: str) -> None:
         raise Problem(
             "batch-output",
             f'each item would overwrite the output of "{name}", whose path does not name {listing(lacking)}',
-            f'put {{{lacking[0]}}} in its path, gather the items with slice = "{lacking[0]}", or give it carry = true',
+            _ways_to_name(lacking, stream),
         )
+
+
+def _ways_to_name(lacking: list[str], stream: Stream) -> str:
+    """Each way, followed to the letter, settles every key."""
+    holes = [f"{{{key}}}" for key in lacking]
+    ways = [f"put {'_'.join(holes)} in its path"]
+    if stream.slice:
+        return f"{ways[0]}, or replace slice by gather = true for one table of all the items"
+    rest = f" and {'_'.join(holes[:-1])} in the path" if holes[1:] else ""
+    ways += [f'stack the items with slice = "{lacking[-1]}"{rest}', "make one table of them with gather = true"]
+    return f"{', '.join(ways)}, or give it carry = true"

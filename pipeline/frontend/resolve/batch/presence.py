@@ -33,7 +33,9 @@ def refuse_batch_keys(scope: Scope) -> None:
         return
     for name, model in scope.spec.buffers.items():
         for key in (
-            sorted(model.model_fields_set & {"slice", "carry"}) if ("batch",) not in scope.loaded.damaged else ()
+            sorted(model.model_fields_set & {"slice", "carry", "gather"})
+            if ("batch",) not in scope.loaded.damaged
+            else ()
         ):
             problem = Problem("batch-key", f"{key} has no meaning without [batch]", f"add a batch, or remove {key}")
             scope.findings.report(problem, (scope.place / "buffers" / name / key).key)

@@ -70,9 +70,15 @@ def _output(scope: Scope, name: str, place: SpecPlace) -> Output:
     if buffer is not None:
         dtype, shape = host_layout(buffer.element, buffer.shape)
         shape = depth + shape
-        if path is not None:
+        if path is not None and batch and batch.outputs[name].gathers:
+            from pipeline.formats.tables.gathering import check_gatherable
+
+            check_gatherable(path, dtype, shape)
+        elif path is not None:
             formats.check_storable(path, dtype, shape)
         width = len(dtype.names) if dtype.names else shape[1] if len(shape) == 2 else 1
+        if batch and batch.outputs[name].gathers and (clash := batch.keys.keys() & {*(columns or dtype.names or ())}):
+            raise Problem("name-clash", f'"{min(clash)}" is both a batch key and a column', "rename one of them")
         if columns and (len(columns) != width or len(shape) > 2):
             message = f'there are {len(columns)} column names, but "{name}" has shape {list(shape)}'
             raise Problem(

@@ -12,6 +12,7 @@ from pipeline.frontend.resolve.compute.checks import Fault
 from pipeline.frontend.resolve.compute.statements import ArrayBinder
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.values.binding import lookup
+from pipeline.frontend.resolve.values.buffer_views import view_of
 from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir import operations as op
 from pipeline.ir.views import View
@@ -55,6 +56,14 @@ def warn_of_lost_precision(inner: Scope, place: SpecPlace) -> None:
         message = f"{target.name} has no double, so float32 stands in for float64 in std:{inner.loaded.path.stem}"
         remedy = "choose a device that has double, or give the step float32 buffers if that is precise enough"
         inner.findings.report(Problem("no-double", message, remedy), place, "warning")
+
+
+def check_step_as_root(scope: Scope) -> None:
+    """For a step that is loaded by itself, what a `use` task would check."""
+    given = {name: view_of(scope, name) for name in scope.resolution.request.inputs if name in scope.spec.buffers}
+    name, place = f"std:{scope.loaded.path.stem}", scope.place / "buffers"
+    scope.findings.attempt(place, check_standard_buffers, scope, name, given, place)
+    warn_of_lost_precision(scope, scope.place)
 
 
 def check_fit(
