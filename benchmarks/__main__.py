@@ -33,6 +33,7 @@ GROUPS = (
     "library",
     "fourier",
     "batches",
+    "experiments",
     "tooling",
 )
 

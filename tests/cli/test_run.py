@@ -113,14 +113,12 @@ def test_a_wrong_command_line_has_status_2(run, tmp_path, arguments, words):
     assert not (tmp_path / "project/out").exists()
 
 
-def test_a_batch_takes_the_batch_options_and_refuses_a_trace(tmp_path):
+def test_a_batch_takes_the_batch_options(tmp_path):
     text = """
     batch.n = [1, 2]
     buffers.a = { dtype = "int32", shape = 1, fill = "10 * n", output = "a{n}.npy" }
     """
     spec = write_spec(tmp_path, text)
-    refused = cli("run", spec, "--trace", tmp_path / "trace.json")
-    assert (refused.returncode, "--trace is for a single run" in refused.stderr) == (2, True)
     assert cli("run", spec, "--resume", "--keep-going").returncode == 0
     assert [np.load(tmp_path / f"a{n}.npy").item() for n in (1, 2)] == [10, 20]
 

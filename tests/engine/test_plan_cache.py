@@ -18,7 +18,7 @@ def log():
 def builder(log):
     def build(name):
         log.append(f"build {name}")
-        return SimpleNamespace(name=name, job=SimpleNamespace(close=lambda: log.append(f"close {name}")))
+        return SimpleNamespace(name=name, close=lambda: log.append(f"close {name}"))
 
     return lambda name: lambda: build(name)
 

@@ -139,11 +139,11 @@ def test_a_space_before_a_quoted_cell():
     assert parsed('"x", "y"\n"1,5", "2"\n"3", "4,25"\n') == ([[1.5, 2], [3, 4.25]], [])
 
 
-def test_a_note_is_given_once(tmp_path, caplog):
+def test_a_note_is_given_once(tmp_path, recwarn):
     (tmp_path / "t.csv").write_text("400nm,500nm\n1,2\n")
     for _ in range(2):
         read(DataPath(tmp_path / "t.csv"))
-    assert caplog.text.count('t.csv, line 1: "400nm,500nm" is taken for a header') == 1
+    assert str([each.message.args for each in recwarn]).count('t.csv, line 1: "400nm,500nm" is taken for a header') == 1
 
 
 @pytest.mark.parametrize("row", ["١٢٫٥;\u061c-٣", "۱۲٫۵;\u200e−۳", "१२.५;-३", "１２．５;－３", "12,5;–3"])
@@ -160,7 +160,7 @@ NAMES = [
 
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("extension", [".csv", ".tsv", ".txt"])
-def test_a_name_stays_text_and_reads_back(tmp_path, caplog, name, extension):
+def test_a_name_stays_text_and_reads_back(tmp_path, recwarn, name, extension):
     path = DataPath(tmp_path / f"t{extension}")
     for names in ([name], [name, "b"], ["b", name]):
         values = np.arange(3 * len(names)).reshape(3, -1) * 7 + 5
@@ -173,7 +173,7 @@ def test_a_name_stays_text_and_reads_back(tmp_path, caplog, name, extension):
         read_into(path, records)
         assert records[name].tolist() == values[:, names.index(name)].tolist()
         assert read(path).reshape(3, -1).tolist() == values.tolist()
-    assert not caplog.text
+    assert not recwarn.list
 
 
 def test_a_formula_gets_an_apostrophe_and_nothing_else(tmp_path):

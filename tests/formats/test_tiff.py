@@ -210,10 +210,10 @@ def test_a_thumbnail_is_left_out(file, kind, is_first, thumbnail, options):
 
 
 @pytest.mark.parametrize(("marks", "notes"), [({}, 1), ({"subfiletype": 1}, 0)])
-def test_a_thumbnail_that_is_only_guessed_is_noted(file, caplog, marks, notes):
+def test_a_thumbnail_that_is_only_guessed_is_noted(file, recwarn, marks, notes):
     write(file, (STACK, GREY), (noise((8, 9)), marks))
     assert_holds(file, STACK)
-    assert caplog.text.count("uint16 [8, 9]") == notes
+    assert sum("uint16 [8, 9]" in str(each.message) for each in recwarn) == notes
 
 
 @pytest.mark.parametrize(("large", "small"), [("u1", "u2"), ("u2", "f4")])
