@@ -98,8 +98,8 @@ def complex_of(part: str) -> str:
 
 
 def in_opencl(element: Numeric) -> Numeric:
-    """A complex number as the vector of its two parts, and any other type as it is."""
-    return Numeric(COMPLEX_PARTS[element.scalar], 2) if element.scalar in COMPLEX_PARTS else element
+    """Complex numbers as a vector of their parts, and any other type as it is."""
+    return Numeric(COMPLEX_PARTS[element.scalar], 2 * element.lanes) if element.scalar in COMPLEX_PARTS else element
 
 
 def is_double(scalar: str) -> bool:

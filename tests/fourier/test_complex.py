@@ -23,8 +23,9 @@ def errors_of(folder, spec):
     return [found for found in pipeline.check(write_spec(folder, spec)) if found.severity == "error"]
 
 
-@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
-def test_statements_give_numpys_types_and_values(tmp_path, dtype):
+@pytest.mark.parametrize(("dtype", "is_cpu"), [("complex64", False), ("complex128", True)])
+def test_statements_give_numpys_types_and_values(tmp_path, monkeypatch, dtype, is_cpu):
+    pretend(monkeypatch, is_cpu=is_cpu)
     arrays = {
         "z": numbers((3, 7), dtype),
         "w": numbers((7,), dtype, 1),
@@ -38,6 +39,7 @@ def test_statements_give_numpys_types_and_values(tmp_path, dtype):
         "exp(2j * pi * x)", "sqrt(z)", "log(z)", "complex64(n)", "complex128(z)", "z[::-1, ::2] * 2",
         "z * [1, 1j, -1, -1j, 0, 1, 2]", "sum(z * w)", "mean(z)", "any(z)", "isnan(z)", "z.sum(axis=0)",
         "mean(z, -1, keepdims=True)", "cumsum(z, axis=1)",
+        "z * z[:, :1]",
     ]  # fmt: skip
     for value, found in zip(values, results(tmp_path, values, arrays), strict=True):
         expected = np.atleast_1d(eval(value, _NUMPY, dict(arrays)))

@@ -77,9 +77,10 @@ class Dialect(NamedTuple):
         if operation == "cast":
             return self._cast(first, result)
         if operation == "complex":
-            return vector(self.type(result), first, last)
+            lanes = (part.lanes(lane) for lane in range(self.width) for part in operands)
+            return vector(self.type(result), *(lanes if self.width > 1 else operands))
         if operation in ("real", "imag"):
-            return first.lanes(int(operation == "imag"))
+            return first.lanes(*range(int(operation == "imag"), 2 * self.width, 2))
         if operation == "where":
             return self.choose(first.ne(0), operands[1], last)
         if operation in _COMPARISONS:

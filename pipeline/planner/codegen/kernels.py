@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import count
 from operator import add
@@ -121,6 +122,11 @@ class KernelWriter:
             at, step = self._define(self._at(address)), self._size(address.steps[-1])
             places = (at + step * lane for lane in range(dialect.width))
             return vector(type, *(self._load(given, place, Numeric(type.scalar), scalar) for place in places))
+        if operation == "load" and scalar in COMPLEX_PARTS:
+            if address.steps[-1] == 1:
+                return self._load(given, self._at(address), type, scalar)
+            one = self._define(Proxy(self._parameters[given])[self._at(address)])
+            return vector(type, *[one] * dialect.width) if dialect.width > 1 else one
         if operation in ("load", "position"):
             lanes = dialect.width if address.steps[-1] == 1 else 1
             if operation == "load":
@@ -163,22 +169,32 @@ class KernelWriter:
         pointer = Proxy(self._parameters[name])
         if stored_as == "float16":
             return builtin(f"vload_half{_suffix(type)}", type, 0, pointer + at)
-        if type.lanes == 1:
+        if type.lanes <= _lanes_of_one(stored_as):
             return pointer[at]
         if name in self._aligned:
             return (pointer + at).to(Pointer(type, "global", const=True))[0]
-        return builtin(f"vload{type.lanes}", type, 0, pointer + at)
+        return builtin(f"vload{type.lanes}", type, 0, _to_scalars(pointer + at))
 
     def _store(self, name: Given, at: Proxy, value: Proxy, stored_as: str) -> None:
         code, pointer, type = self._code, Proxy(self._parameters[name]), value.numeric
         if stored_as == "float16":
             code.evaluate(builtin(f"vstore_half{_suffix(type)}_rte", VOID, value, 0, pointer + at))
-        elif type.lanes == 1 or stored_as in COMPLEX_PARTS:
+        elif type.lanes == _lanes_of_one(stored_as):
             code.assign(pointer[at], value)
         elif name in self._aligned:
             code.assign((pointer + at).to(Pointer(type, "global"))[0], value)
         else:
-            code.evaluate(builtin(f"vstore{type.lanes}", VOID, value, 0, pointer + at))
+            code.evaluate(builtin(f"vstore{type.lanes}", VOID, value, 0, _to_scalars(pointer + at)))
+
+
+def _lanes_of_one(scalar: str) -> int:
+    return in_opencl(Numeric(scalar)).lanes
+
+
+def _to_scalars(pointer: Proxy) -> Proxy:
+    """vloadn and vstoren take no pointer to complex numbers, which are vectors themselves."""
+    assert isinstance(pointer.type, Pointer) and isinstance(pointer.type.target, Numeric)
+    return pointer.to(replace(pointer.type, target=Numeric(pointer.type.target.scalar)))
 
 
 def _suffix(type: Numeric) -> str:

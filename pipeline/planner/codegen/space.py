@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 
 from pipeline.expr.values import Apply, Late, Size, ceil_div, fold, multiply, product
 from pipeline.ir import operations as op
-from pipeline.ir.arrays import Position, ViewRead, leaves, maps_bottom_up
+from pipeline.ir.arrays import Map, Position, ViewRead, leaves, maps_bottom_up
 from pipeline.ir.target import Target
 from pipeline.ir.views import View, known_factor
 from pipeline.planner.codegen.templates import TileShape
-from pipeline.support.dtypes import COMPLEX_PARTS
+from pipeline.support.dtypes import COMPLEX_PARTS, VECTOR_WIDTHS
 
 Strided: TypeAlias = View | Position  # something that moves along the axes
 
@@ -57,7 +57,7 @@ def index_space(compute: op.Compute, target: Target, in_vectors: bool) -> IndexS
     sizes, steps = collapsed(compute.shape, steps_of(compute))
     if in_vectors and (tiled := _tiled(compute, sizes, steps, target)):
         return tiled
-    width = vector_width(sizes[-1], steps, target) if in_vectors and not has_complex(compute) else 1
+    width = min(vector_width(sizes[-1], steps, target), most_lanes(compute)) if in_vectors else 1
     return IndexSpace(sizes, steps, width, index_type(product(sizes), steps))
 
 
@@ -79,7 +79,7 @@ def _tiled(
     (view, axis), written = crossing, {statement.target for statement in compute.statements}
     # A plain read with any step can fill a vector lane by lane.
     as_vectors = {one: (1,) if type(one) is View and one not in written else along for one, along in steps.items()}
-    width = 1 if has_complex(compute) else vector_width(sizes[-1], as_vectors, target)
+    width = min(vector_width(sizes[-1], as_vectors, target), most_lanes(compute))
     rows, row_bytes = _CPU_TILE if target.is_cpu else _GPU_TILE
     columns = min(row_bytes // view.element.itemsize, 1 << (sizes[-1].bit_length() - 1))
     tile = TileShape(axis, min(rows, 1 << (sizes[axis].bit_length() - 1)), max(1, columns // width))
@@ -103,10 +103,13 @@ def steps_of(compute: op.Compute) -> dict[Strided, tuple[Size, ...]]:
     return steps
 
 
-def has_complex(compute: op.Compute) -> bool:
-    """A complex number is a vector already, so a work-item takes one at a time."""
-    terms = (each.value for each in compute.statements)
-    return any(part.scalar in COMPLEX_PARTS for term in terms for part in (*leaves(term), *maps_bottom_up(term)))
+def most_lanes(compute: op.Compute) -> int:
+    """A complex number takes two lanes. Such vectors are only loaded, stored, taken apart and put together."""
+    parts = [part for each in compute.statements for part in (*leaves(each.value), *maps_bottom_up(each.value))]
+    parts = [part for part in parts if part.scalar in COMPLEX_PARTS]
+    if any(isinstance(part, Map) and part.operation != "complex" for part in parts):
+        return 1
+    return max(VECTOR_WIDTHS) // (2 if parts else 1)
 
 
 def vector_width(row: Size, steps: dict[Strided, tuple[Size, ...]], target: Target) -> int:

@@ -17,8 +17,8 @@ from pipeline.planner.codegen.space import (
     Strided,
     broadcast_steps,
     collapsed,
-    has_complex,
     index_type,
+    most_lanes,
     steps_of,
     vector_width,
 )
@@ -89,7 +89,7 @@ def reduction_space(compute: op.Compute, target: Target) -> ReductionSpace:
         streamed |= {one: (1,) for one in streamed if type(one) is View and one not in written}
     # On a CPU each step waits for the one before, so a vector of two registers is about twice as fast.
     wider = replace(target, vector_width=2 * target.vector_width)
-    width = 1 if has_complex(compute) else vector_width(sizes[-1], streamed, wider)
+    width = min(vector_width(sizes[-1], streamed, wider), most_lanes(compute))
     while width > 1 and not _suits(width, sizes[-1], across, bool(kept), max(states), target):
         width //= 2
     return ReductionSpace(sizes, steps, width, index, kept, reduced, across, sum(states))
