@@ -116,7 +116,7 @@ def difference(text, found, wanted):
                 same |= abs(found - wanted) <= _MOST_ULP * abs(np.spacing(wanted))
             elif not _EITHER_ZERO.search(text):
                 same &= np.signbit(found) == np.signbit(wanted)
-        same |= np.isnan(found) & np.isnan(wanted)
+    same |= np.isnan(found) & np.isnan(wanted)
     if same.all():
         return None
     wrong = np.flatnonzero(~same)[:4]
