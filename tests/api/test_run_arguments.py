@@ -1,5 +1,7 @@
 """`run(params=...)` and `run(outputs=...)`."""
 
+import gc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -141,3 +143,16 @@ def test_a_pipeline_and_its_plan_show_themselves():
         loaded.run({"x": PICTURE})
         assert str(loaded.plan()) == str(loaded.plan({"x": PICTURE}))
         assert loaded.plan()._repr_svg_().startswith("<svg")
+
+
+def test_loading_and_closing_leaves_nothing_behind():
+    spec = {"buffers": {"x": {"input": True}, "y": {"output": True}}, "tasks": [{"compute": "y = 2 * x"}]}
+
+    def handles_after(rounds):
+        for _ in range(rounds):
+            with pipeline.load(spec) as loaded:
+                loaded.run({"x": PICTURE})
+        gc.collect()
+        return sum(str(type(each).__module__).startswith(("pipeline.runtime", "pyopencl")) for each in gc.get_objects())
+
+    assert handles_after(2) >= handles_after(10)
