@@ -100,6 +100,10 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
 
         resolution.coverage = verdicts_on(resolution, body, batch)
     body += check_results(scope, root, scope.place / "params" / "_ensures")
+    if scope.names.row_variables:
+        from pipeline.frontend.resolve.tasks.use_tables import with_counts_kept
+
+        body = with_counts_kept(scope, body, replace(root, name="rows"))
     row_counts = find_row_counts(scope)
     row_variables = {name: resolution.draft.fresh("rows") for name in row_counts}
     counting = {

@@ -10,7 +10,7 @@ from typing import Any
 from pipeline import formats
 from pipeline.diagnostics import Note, Problem, did_you_mean, listing, those_of
 from pipeline.expr import syntax as tree
-from pipeline.expr.values import UNKNOWN, Late, Value
+from pipeline.expr.values import UNKNOWN, HostVariable, Late, Value
 from pipeline.formats import DataPath
 from pipeline.frontend.resolve.batch.presence import batch_of, current_item
 from pipeline.frontend.resolve.compute.array_names import ARRAY_NAMES
@@ -63,7 +63,7 @@ def _output(scope: Scope, name: str, place: SpecPlace) -> Output:
         text = known(evaluate_text(scope, model.output, place))
         out_dir = request.out_dir and Path(filled(scope, str(request.out_dir), scope.place))
         path = DataPath.parse(text, out_dir or scope.folder)
-    columns = tuple(model.columns or ()) if model else ()
+    columns = column_names(scope, name)
     buffer = scope.resolution.draft.buffers.get(name)
     if path is not None:
         formats.known_format(path)
@@ -87,9 +87,21 @@ def _output(scope: Scope, name: str, place: SpecPlace) -> Output:
     return Output(path, place, columns)
 
 
+def column_names(scope: Scope, name: str) -> tuple[str, ...]:
+    model = scope.spec.buffers.get(name)
+    return tuple(model.columns) if model and model.columns is not None else scope.names.columns.get(name, ())
+
+
+def _has_rows(scope: Scope, name: str) -> bool:
+    return scope.spec.buffers[name].rows is not None or name in scope.names.row_variables
+
+
 def find_row_counts(scope: Scope) -> dict[str, tuple[Value, SpecPlace]]:
-    """For each buffer with `rows`, how many of them are results."""
-    counts = {}
+    """For each buffer with `rows`, its own or a used spec's, how many of them are results."""
+    counts: dict[str, tuple[Value, SpecPlace]] = {
+        name: (HostVariable(variable), scope.place / "buffers" / name)
+        for name, variable in scope.names.row_variables.items()
+    }
     for name, model in scope.spec.buffers.items():
         if model.rows is not None:
             place = scope.place / "buffers" / name / "rows"
@@ -169,7 +181,7 @@ def _check_reference_file(scope: Scope, name: str, path: DataPath, place: SpecPl
     try:
         layout = host_layout(buffer.element, buffer.shape) if buffer else None
         header = formats.probe(path, layout[0] if layout and layout[0].names else None)
-        if header and layout and scope.spec.buffers[name].rows is None:
+        if header and layout and not _has_rows(scope, name):
             formats.check_shape(path, header.shape, layout[1])
     except Problem as problem:
         if problem.code != "input-missing" or request.testing:
@@ -199,7 +211,7 @@ def _reference(scope: Scope, name: str, key: str, raw: Any, place: SpecPlace) ->
     if buffer is None:
         return Values(array)
     shape = host_layout(buffer.element, buffer.shape)[1]
-    if scope.spec.buffers[name].rows is not None and (row := prod(shape[1:])):
+    if _has_rows(scope, name) and (row := prod(shape[1:])):
         shape = (array.size // row, *shape[1:])
     if array.shape not in (shape, (prod(shape),)):
         message = f'the expected values have shape {list(array.shape)}, but "{name}" has {list(shape)}'

@@ -16,6 +16,8 @@ class Namespace:
     def __init__(self, loaded: LoadedSpec, flow: FlowState, definitions: Definitions, findings: SpecFindings) -> None:
         self.used: set[str] = set()
         self.assigned: dict[str, SpecPlace] = {}  # buffers that a statement declared
+        self.columns: dict[str, tuple[str, ...]] = {}  # that used specs have given to buffers
+        self.row_variables: dict[str, str] = {}  # these hold the row counts that used specs give to buffers
         self.lost: set[str] = set()  # names that a task with a mistake may have declared
         self.has_lost_section = not loaded.damaged.isdisjoint({("params",), ("buffers",), ("kernels",), ("batch",)})
         self._spec = loaded.spec

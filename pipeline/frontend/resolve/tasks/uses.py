@@ -22,6 +22,7 @@ from pipeline.frontend.resolve.tasks.host_steps import named_arguments, view_or_
 from pipeline.frontend.resolve.tasks.standard import check_standard_buffers, check_standard_type, warn_of_lost_precision
 from pipeline.frontend.resolve.tasks.use_copies import connected
 from pipeline.frontend.resolve.tasks.use_params import param_value, with_reads_named
+from pipeline.frontend.resolve.tasks.use_tables import count_rows, hand_over_table, with_counts_kept
 from pipeline.frontend.resolve.tasks.used_specs import find_spec, public_params
 from pipeline.frontend.resolve.values.buffer_views import view_of
 from pipeline.frontend.resolve.values.windows import with_fixed_lengths
@@ -59,7 +60,8 @@ def open_use(scope: Scope, task: models.TaskTable, origin: op.Origin, place: Spe
     types = _output_types(scope, spec, args, declared)
     params |= {param: UNKNOWN if element is UNKNOWN else str(element) for param, element in types.values()}
     if is_standard(loaded.path):
-        check_standard_buffers(scope, str(task.use), inputs | declared, place / "args")
+        arrays = {name: view for name, view in declared.items() if spec.buffers[name].rows is None}  # not tables
+        check_standard_buffers(scope, str(task.use), inputs | arrays, place / "args")
         for name in types.keys() - declared.keys():
             check_standard_type(scope, str(task.use), args[name], types[name][1], place / "args" / name)
         if scope.findings.dormant and not any(_is_new(scope, args[name]) for name in args if name in spec.buffers):
@@ -83,7 +85,9 @@ def close_use(
     scope: Scope, opened: OpenUse, body: list[op.Operation], origin: op.Origin, place: SpecPlace
 ) -> list[op.Operation]:
     inner, args, inputs, operations = opened.inner, opened.args, opened.inputs, list(opened.prelude)
-    body = body + check_results(inner, origin, place / "use")
+    body = with_counts_kept(inner, body, origin) + check_results(inner, origin, place / "use")
+    counts, counting = count_rows(inner, list(args), origin)
+    body += counting
     if inner.caller.is_unbuilt:
         results = tuple(inner.full_name(name) for name, model in inner.spec.buffers.items() if has_output(model))
         body.append(op.Unresolved(origin, tuple(map(inner.full_name, inputs)), results))
@@ -101,11 +105,12 @@ def close_use(
     }
     if any(view is UNKNOWN for view in outputs.values()):
         raise Undetermined
-    for name in (name for name in outputs if inner.spec.buffers[name].rows is not None):
-        message = f'"{name}" has rows in {inner.loaded.path.name}, but a caller gets the whole buffer'
-        remedy = "make the count an output too, and set rows in this spec"
-        scope.findings.report(Problem("rows-dropped", message, remedy), place / "args" / name, "warning")
-    return connected(scope, inner, inputs, outputs, written, operations + body, origin, place / "args")
+    handing = [
+        operation
+        for name, view in outputs.items()
+        for operation in hand_over_table(scope, inner, name, view, counts.get(name), origin, place / "args" / name)
+    ]
+    return connected(scope, inner, inputs, outputs, written, operations + body, origin, place / "args") + handing
 
 
 def on_every_pass(
