@@ -32,6 +32,7 @@ GROUPS = (
     "segmentation",
     "library",
     "fourier",
+    "objects",
     "batches",
     "experiments",
     "tooling",

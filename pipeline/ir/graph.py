@@ -152,6 +152,7 @@ class Program:
     builtin: tuple[str, ...] = ()
     options: tuple[str, ...] = ()  # for a program with no source
     generated: bool = False
+    is_kept_apart: bool = False  # of a library step whose kernels no analysis could fuse, fold or prove
     # The kernel IR that a generated source was printed from. It is made when first asked for.
     module: Callable[[], Module] | None = field(default=None, compare=False, repr=False)
     negations: Negations = field(default_factory=Negations)  # of users' code within a generated program

@@ -12,6 +12,7 @@ from pipeline.frontend.opencl_c import module_of
 from pipeline.frontend.opencl_c.modules import lower_program
 from pipeline.frontend.resolve import Request, resolve
 from pipeline.frontend.resolve.context.spec_files import standard_specs
+from pipeline.frontend.spec.loading import load_spec
 from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.render import render
 from pipeline.ir.kernel.traversal import find, reachable, rewrite
@@ -212,9 +213,10 @@ def test_the_deepest_code_fits_the_stack(lowered, body):
 
 def library_programs(folder):
     """Those of every step, with arguments that lead to each of its kernels."""
-    for step in standard_specs():
-        others = {"convolve": ["weights"], "matmul": ["other"]}.get(step, [])
-        for dtype in ("float32", "uint8", "int64") if step == "otsu" else ("float32",):
+    for step, path in standard_specs().items():
+        others = [name for name, model in load_spec(path).spec.buffers.items() if model.input and name != "src"]
+        usual = "int32" if step in ("filter_labels", "regionprops", "watershed") else "float32"
+        for dtype in ("float32", "uint8", "int64") if step == "otsu" else (usual,):
             arrays = "".join(f'{name} = {{ shape = [9, 9], dtype = "{dtype}" }}\n' for name in ["src", *others])
             arguments = ", ".join(f'{name} = "{name}"' for name in ["src", "dst", *others])
             text = (

@@ -29,3 +29,17 @@ def assert_each_matches(calls, results, reference, atol=1e-5):
             assert_allclose(found, wanted, rtol=0, atol=atol * scale, err_msg=about, strict=True)
         else:
             assert_array_equal(found, wanted, err_msg=about, strict=True)
+
+
+def patches(generator, shape, values):
+    """Whole numbers from 0, in ragged patches of a few elements."""
+    coarse = generator.integers(values, size=[length // 2 + 1 for length in shape], dtype="int32")
+    blocks = coarse[np.ix_(*(np.arange(length) // 2 for length in shape))]
+    return np.where(generator.random(shape) < 0.2, generator.integers(values, size=shape, dtype="int32"), blocks)
+
+
+def serpentine(height, width):
+    """One path from the first element that winds through every other row."""
+    path = np.zeros((height, width), bool)
+    path[::2] = path[1::4, -1] = path[3::4, 0] = True
+    return path

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
+from skimage import measure, morphology, segmentation
 from skimage.filters import threshold_otsu
 from support import SPECS, choice_of, cli, run_spec, write_spec
 
@@ -36,6 +37,17 @@ REFERENCES = {
     "sobel": ndimage.sobel,
     "sort": np.sort,
     "transpose": np.transpose,
+}
+ON_OBJECTS = {
+    "clear_border": segmentation.clear_border,
+    "distance_transform": ndimage.distance_transform_edt,
+    "expand_labels": segmentation.expand_labels,
+    "fill_holes": ndimage.binary_fill_holes,
+    "filter_labels": lambda src: segmentation.relabel_sequential(src)[0],
+    "find_boundaries": segmentation.find_boundaries,
+    "local_maxima": morphology.local_maxima,
+    "regionprops": measure.regionprops_table,
+    "watershed": segmentation.watershed,
 }
 # These work in float64 on other devices.
 WARNED = {
@@ -74,7 +86,7 @@ def others(step, src):
 
 
 def test_every_step_is_tried():
-    assert set(REFERENCES) == set(standard_specs())
+    assert {*REFERENCES, *ON_OBJECTS} == set(standard_specs())
 
 
 @pytest.mark.parametrize(
@@ -107,6 +119,38 @@ def test_float64_is_refused(library, step):
         library(step, src, **others(step, picture("float32")))
     with pytest.raises(pipeline.SpecError, match=r'no-double.*"dst" holds float64'):
         library(step, picture("float32"), dtype="float64", **others(step, picture("float32")))
+
+
+def labels():
+    return ndimage.label(picture("uint8") > 60)[0] * 3
+
+
+@pytest.mark.parametrize("step", sorted(ON_OBJECTS.keys() - {"distance_transform", "regionprops", "watershed"}))
+def test_a_step_on_labels_is_right(library, step):
+    assert_array_equal(library(step, labels()), ON_OBJECTS[step](labels()), strict=True)
+
+
+def test_the_watershed_is_right(library):
+    src, markers = np.random.default_rng(0).permutation(37 * 70).reshape(37, 70) + 2**40, labels() * (labels() < 30)
+    assert_array_equal(library("watershed", src, markers=markers), segmentation.watershed(src, markers))
+
+
+def test_distances_warn_unless_float32_is_asked_for(library):
+    wanted = ndimage.distance_transform_edt(labels(), [0.3, 2])
+    assert_allclose(library("distance_transform", labels(), dtype="float32", sampling=[0.3, 2]), wanted, rtol=1e-6)
+    with pytest.warns(UserWarning, match="no-double"):
+        assert_allclose(library("distance_transform", labels(), sampling=[0.3, 2]), wanted, rtol=1e-6)
+    with pytest.warns(UserWarning, match="no-double"):
+        found = library("expand_labels", labels(), spacing=[2, 0.5])
+    assert_array_equal(found, segmentation.expand_labels(labels(), spacing=[2, 0.5]))
+
+
+def test_a_table_warns_and_comes_near(library):
+    intensity, names = picture("float32") + 100, ["area", "centroid", "intensity_mean", "intensity_std"]
+    with pytest.warns(UserWarning, match="no-double"):
+        table = library("regionprops", labels(), intensity=intensity)
+    for name, wanted in measure.regionprops_table(labels(), intensity.astype(float), names).items():
+        assert_allclose(table[name.replace("-", "_")], wanted, rtol=1e-5, err_msg=name)
 
 
 def test_a_product_that_would_be_float64_warns(library):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
-from support import SPECS, cli
+from support import SPECS, cli, write_spec
 
 import pipeline
 
@@ -97,3 +97,26 @@ def test_a_stack_or_an_even_window_is_refused(segment):
         segment.run({"photo": np.zeros((5, 40, 50), "uint8")})
     with pytest.raises(pipeline.SpecError, match="window must be odd"):
         pipeline.load(SEGMENT, params={"window": 80})
+
+
+def test_the_sanitizer_finds_no_race_in_the_steps_on_objects(tmp_path):
+    if "Oclgrind" not in cli("devices").stdout:
+        pytest.skip("Oclgrind is not installed")
+    text = """
+        buffers.a = { dtype = "uint8", shape = [3, 5, 11], random = { seed = 1, high = 3 } }
+        buffers.seeds = { like = "a", fill = "where(i + j + k == 2, k + 1, 0)" }
+        tasks = [
+          { use = "std:fill_holes", args = { src = "a" } },
+          { use = "std:local_maxima", args = { src = "a" } },
+          { use = "std:clear_border", args = { src = "a" } },
+          { use = "std:find_boundaries", args = { src = "a", mode = "outer" } },
+          { use = "std:find_boundaries", args = { src = "a", mode = "subpixel" } },
+          { use = "std:distance_transform", args = { src = "a" } },
+          { use = "std:expand_labels", args = { src = "seeds" } },
+          { use = "std:watershed", args = { src = "a", markers = "seeds" } },
+          { use = "std:filter_labels", args = { src = "a" } },
+          { use = "std:regionprops", args = { src = "a", intensity = "seeds" } },
+        ]
+    """
+    done = cli("run", write_spec(tmp_path, text), "--sanitize")
+    assert done.returncode == 0, done.stderr

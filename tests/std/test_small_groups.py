@@ -27,6 +27,8 @@ def test_every_step(library, monkeypatch, limit):
     assert_array_equal(library("median", src), ndimage.median_filter(src, 3))
     assert_array_equal(library("maximum", src, size=9), ndimage.maximum_filter(src, 9))
     assert_array_equal(library("label", src > 0), ndimage.label(src > 0)[0])
+    numbers = np.unique(counts.clip(0), return_inverse=True)[1].reshape(src.shape)
+    assert_array_equal(library("filter_labels", counts), numbers)
     assert_array_equal(library("histogram", src), np.histogram(src)[0])
     assert_array_equal(library("transpose", src), src.T)
     assert_array_equal(library("sort", src), np.sort(src))

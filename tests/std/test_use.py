@@ -312,9 +312,11 @@ def test_the_std_command_lists_the_library():
 
 def test_every_step_checks_clean_before_its_inputs_are_known(tmp_path):
     from pipeline.frontend.resolve.context.spec_files import standard_specs
+    from pipeline.frontend.spec.loading import load_spec
 
-    for name in standard_specs():
-        second = {"convolve": ', weights = "a"', "matmul": ', other = "a"'}.get(name, "")
+    for name, path in standard_specs().items():
+        inputs = [buffer for buffer, model in load_spec(path).spec.buffers.items() if model.input and buffer != "src"]
+        second = "".join(f', {buffer} = "a"' for buffer in inputs)
         text = f"""
             buffers = {{ a = {{ input = true }}, b = {{ output = true }} }}
             tasks = [{{ use = "std:{name}", args = {{ src = "a", dst = "b"{second} }} }}]

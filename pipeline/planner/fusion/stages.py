@@ -101,6 +101,8 @@ def _of_launch(launch: op.Launch, draft: Draft) -> Stage:
     kernel, launched, program = launch.kernel, launch.range, draft.programs[launch.program]
     if program.generated:
         raise Refusal(f"{launch.origin.name} is already a kernel of pipeline's making")
+    if program.is_kept_apart:
+        raise Refusal(f"the library keeps {kernel.name} apart")
     if program.source is None or kernel.footprint is None:
         raise Refusal(f"{kernel.name} has no source")
     if any(isinstance(argument, op.Scratch) for argument in launch.arguments):

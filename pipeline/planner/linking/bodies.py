@@ -48,6 +48,8 @@ def body_of(program: Program, kernel: str, target: Target) -> KernelBody:
     """Raises Refusal."""
     if program.source is None:
         raise Refusal(f"{kernel} has no source")
+    if program.is_kept_apart:
+        raise Refusal(f"the library keeps {kernel} apart")
     if target.added_options:
         raise Refusal("the environment adds options to every build")
     whole = program.module() if program.module else module_of(program.source, target)

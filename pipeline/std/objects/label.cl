@@ -2,7 +2,6 @@
 // word is one node. Nodes are numbered in raster order and only ever point to lower ones, so each root is its
 // component's first run.
 
-#define BLOCK (ITEMS < 16 ? ITEMS : 16)
 #define OUTPUTS 4
 
 // Where a work-item's word lies.
@@ -48,21 +47,11 @@ int run_at(uint bits, int bit)
 }
 
 // Other work-items change the forest meanwhile. That is safe, since a stale parent is still an ancestor.
-// Atomic reads would queue up at a large component's root, so only the sanitizer gets them.
-int parent_of(volatile global int *parents, int node)
-{
-#ifdef PIPELINE_SANITIZE
-    return atomic_or(parents + node, 0);
-#else
-    return parents[node];
-#endif
-}
-
 int find_root(volatile global int *parents, int node)
 {
-    int parent = parent_of(parents, node);
+    int parent = PEEK(parents + node);
     while (parent != node) {
-        int grandparent = parent_of(parents, parent);
+        int grandparent = PEEK(parents + parent);
         if (grandparent != parent)
             atomic_min(parents + node, grandparent);
         node = parent;
@@ -84,22 +73,6 @@ void unite(volatile global int *parents, int a, int b)
             return;
         b = low;
     }
-}
-
-// The sum of `own` over the work-items before this one.
-int sum_before(local int *sums, int own)
-{
-    int item = get_local_id(0);
-    sums[item] = own;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (item < ITEMS / BLOCK)
-        for (int at = BLOCK * item + 1; at < BLOCK * item + BLOCK; at++)
-            sums[at] += sums[at - 1];
-    barrier(CLK_LOCAL_MEM_FENCE);
-    int before = sums[item] - own;
-    for (int at = BLOCK - 1; at < item / BLOCK * BLOCK; at += BLOCK)
-        before += sums[at];
-    return before;
 }
 
 kernel void label_pack(global const SRC *restrict src, global uint *restrict words, global int *restrict parents,

@@ -17,7 +17,8 @@ def build(step: StepBuilder) -> None:
     lines, items = depth * height, group_size(step, 256)
     words = lines * ceil_div(width, 32)
     groups = ceil_div(words, items)
-    step.program("label", ["elements.cl", "label.cl"], SRC="{src.dtype}", DST="{dst.dtype}", ITEMS=items)
+    files = ["elements.cl", "shared_words.cl", "sum_before.cl", "label.cl"]
+    step.program("label", files, SRC="{src.dtype}", DST="{dst.dtype}", ITEMS=items)
     step.buffer("words", dtype="uint32", shape=words)
     step.buffer("parents", dtype="int32", shape=lines * ceil_div(width, 2))
     step.buffer("totals", dtype="int32", shape=groups)

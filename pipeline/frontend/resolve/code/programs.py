@@ -144,7 +144,7 @@ def define_program(scope: Scope, name: str, device: str) -> ProgramInfo:
         raise Problem("conflicting-keys", message, "remove them", place=(place / "signatures").key)
 
     target = scope.resolution.devices.target(device) or Target()
-    program = Program(scope.prefix + name, place.key)
+    program = Program(scope.prefix + name, place.key, is_kept_apart=scope.is_standard and "_apart" in scope.spec.params)
     if has_source:
         files = _files(scope, model.file, place / "file")
         parts = [_inline(model.source, place / "source")] if model.source is not None else []

@@ -68,6 +68,7 @@ def _leave_unbuilt(scope: Scope, step: StepBuilder) -> None:
     """The function ended early. Its requirements so far are still tested."""
     for name, model in scope.spec.buffers.items():
         if model.output and model.shape is None and model.like is None:
-            step.buffer(name, shape=UNKNOWN)
+            step.buffer(name, shape=UNKNOWN, **({} if model.dtype else {"dtype": "{_unknown}"}))
+    step.tables["params"]["_unknown"], step.late_values["_unknown"] = 0, UNKNOWN
     if not step.is_refused and scope.is_root:
         scope.findings.give_up_task(may_run=True)

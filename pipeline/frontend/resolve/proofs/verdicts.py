@@ -86,6 +86,8 @@ def _doubts(resolution: Resolution, check: LaunchCheck, occurrences: list[Occurr
         )
     if any(any(range_problems(each.launch.range, each.launch.kernel)) for each in occurrences):
         return dict.fromkeys(names, Doubt("the range is wrong"))
+    if (program := resolution.draft.programs.get(check.launch.program)) and program.is_kept_apart:
+        return dict.fromkeys(names, Doubt("it is a kernel of the library that follows its data", is_final=True))
     readings = readings_of(resolution, check.launch) if occurrences else ()
     for kernel in {each.footprint and each.footprint.pickled: each for each in readings}.values():  # most are alike
         if kernel.footprint is None:

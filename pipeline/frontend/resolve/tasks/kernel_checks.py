@@ -98,9 +98,11 @@ def _on_every_reading(scope: Scope, launch: op.Launch, bound: BoundLaunch) -> li
 
 
 def _mistakes(scope: Scope, bound: BoundLaunch) -> list[KernelMistake]:
-    """A rehearsal is too slow for the start of every run, and the library's own tests rehearse its kernels."""
+    """A rehearsal is too slow for the start of every run. The library's kernels are for its own tests to check."""
+    if scope.is_standard:
+        return []
     found, resolution = mistakes_of(bound), scope.resolution
-    is_wanted = resolution.request.proves and not bound.is_inner_pass and not scope.is_standard
+    is_wanted = resolution.request.proves and not bound.is_inner_pass
     if not is_wanted or any(mistake.severity == "error" for mistake in found) or not resolution.budget.rehearse():
         return found
     from pipeline.ir.rehearsal.verdicts import rehearsed_mistakes

@@ -17,7 +17,7 @@ from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir import operations as op
 from pipeline.ir.rewrite import renamed
 from pipeline.ir.views import View
-from pipeline.support.dtypes import ElementType, Numeric
+from pipeline.support.dtypes import ElementType, Numeric, Struct
 
 
 def connected(
@@ -69,6 +69,10 @@ def _copy(
         raise Problem("broadcast", message, f'give "{name}" a buffer of the same shape', place=place)
     if source.is_unknown or target.is_unknown:
         return [op.Unresolved(origin, (source.buffer,), (target.buffer,))]
+    if source.element != target.element and Struct in (type(source.element), type(target.element)):
+        message = f'"{names[0]}" holds {source.element}, but "{names[1]}" holds {target.element}'
+        remedy = "a table of structs cannot be converted; leave out the dtype of an output, and it takes the table's"
+        raise Problem("argument-type", message, remedy, place=place)
     binder = ArrayBinder(scope, origin, place, f"{names[1]} = {names[0]}")
     try:
         binder.assign(*((target, source) if shapes[0] == shapes[1] else (_squeezed(target), _squeezed(source))))

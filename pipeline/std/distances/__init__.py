@@ -1,0 +1,1 @@
+"""Steps that spread out from objects: distances, expanded labels and watersheds."""

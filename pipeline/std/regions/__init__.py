@@ -1,0 +1,1 @@
+"""Steps that find regions and their edges: maxima, holes, borders and boundaries."""
