@@ -28,6 +28,7 @@ _PASSES = (
     "float sum = 0; for (int t = 0; t < 2; t++) {{ scratch[l] = src[16 * t + l]; SYNC; sum += scratch[15 - l]; {} }}"
 )
 _COUNT = "if (l == 0) count = 0; {} atomic_add(&count, l); {} at[i] = count;"
+_BINS = "local int bins[16]; bins[l] = 0; {} atomic_inc(&bins[at[i] % 16]); {} dst[i] = bins[l];"
 
 WRONG = {
     "race": [
@@ -37,6 +38,8 @@ WRONG = {
         _PASSES.format("") + "dst[i] = sum;",
         _COUNT.format("", "SYNC;"),
         _COUNT.format("SYNC;", ""),
+        _BINS.format("", "SYNC;"),
+        _BINS.format("SYNC;", ""),
         "tile[l] = src[i]; if (g == 0) SYNC; dst[i] = tile[l ^ 1];",
         "dst[i] = src[i]; at[i] = dst[i ^ 1];",
         "dst[i] = src[i]; SYNC; at[i] = dst[31 - i];",
@@ -88,6 +91,9 @@ RIGHT = [
     "dst[at[i]] = src[i];",
     "if (at[i] == 7) dst[0] = i;",
     "atomic_add(at + l % 4, i);",
+    _BINS.format("SYNC;", "SYNC;"),
+    "local int own[32]; own[l] = own[l + 16] = 0; atomic_inc(&own[at[i] % 2 * 16 + l]); dst[i] = own[l] - own[l + 16];",
+    "local int b[16]; b[l] = 0; SYNC; if (l == 0) b[15] = 1; atomic_inc(&b[at[i] % 15]); SYNC; dst[i] = b[l];",
     "if (g == 1) return; tile[l] = src[i]; SYNC; dst[i] = tile[15 - l];",
     "tile[l] = src[i]; if (src[g] > 0) SYNC; else return; dst[i] = tile[15 - l];",
     "tile[l] = src[i]; for (int k = 0; k < src[g]; k++) SYNC; dst[i] = tile[15 - l];",

@@ -80,6 +80,19 @@ def test_nothing_rests_on_a_group_size_that_is_left_open(tmp_path):
         assert not {"race", "barrier-divergence"} & set(found)
 
 
+@pytest.mark.parametrize(("place", "codes"), [("get_local_id(0) % 16", ["group-size"]), ("get_local_id(0)", [])])
+def test_a_kernel_that_races_in_the_groups_that_would_be_chosen(tmp_path, place, codes):
+    spec = f"""
+    kernels.k.source = '''kernel void f(global int *a) {{
+        local int t[1024]; int i = get_global_id(0), place = {place};
+        t[place] = a[i]; barrier(CLK_LOCAL_MEM_FENCE); a[i] = t[place ^ 1]; }}'''
+    buffers.a = {{ dtype = "int32", shape = 512, fill = "i", output = true }}
+    tasks = [{{ kernel = "f", global = 512 }}]
+    """
+    assert codes_in(tmp_path, spec) == codes
+    assert codes_in(tmp_path, spec.replace("global = 512", "global = 512, local = 16")) == []
+
+
 def test_the_last_pass_of_a_loop_and_allow(tmp_path):
     spec = """
     kernels.k.source = "kernel void f(global int *a, int t) { a[get_global_id(0) % (9 - t)] += 1; }"

@@ -52,6 +52,8 @@ class SharedMemory:
     def __init__(self, items: SampledItems, control: Control) -> None:
         self._items, self._control = items, control
         self.log: dict[int, list[Logged]] = defaultdict(list)  # by buffer
+        # Atomics on `local` memory at an index from data, each with the length of that memory's log by then.
+        self.scatters: dict[object, tuple[Logged, int]] = {}
         self.strays: dict[str, StrayAccess] = {}
         self.unwritten: dict[Backing, UnwrittenRead] = {}
         self.signals = 0  # how many accesses were atomic or volatile, as those of a lock are
@@ -99,6 +101,7 @@ class SharedMemory:
             return
         if manner == "atomic":  # it changes what is there, but makes nothing sound that was not
             np.minimum(held, ANYTHING, out=held)
+            self._note_scatter(cells, region, offsets)
         elif (control.active & (cells.address.source != KNOWN)).any() or cells.size > _LARGEST_ACCESS:
             held.fill(ANYTHING)
         else:
@@ -149,6 +152,14 @@ class SharedMemory:
                 self.log[region.binding.buffer].append(entry)
                 self._room -= lanes.size * (cells.size // 8 + 1)
         return offsets, is_valid
+
+    def _note_scatter(self, cells: Cells, region: Backing, offsets: Array) -> None:
+        source, control = cells.address.source, self._control
+        (lanes,) = np.nonzero(control.sure & (source < UNFOLLOWED))
+        if lanes.size and source.ndim:  # a value that is wholly unknown has lost its other terms
+            entry = Logged(cells, region, "atomic", lanes, offsets[lanes], control.phase, UNKNOWN)
+            earlier = len(self.log.get(region.binding.buffer, ()))
+            self.scatters.setdefault((region, cells.location, control.barriers), (entry, earlier))
 
     def _note_stray(self, cells: Cells, region: Backing, offsets: Array, strays: Array, writes: bool) -> None:
         type = region.type

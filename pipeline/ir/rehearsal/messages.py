@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pipeline.diagnostics import Location, Note, counted
 from pipeline.ir.footprints.launch import BoundLaunch, KernelMistake, work_item_text
+from pipeline.ir.footprints.mistakes.group_sizes import with_usual_groups
 from pipeline.ir.kernel.nodes import Module
 from pipeline.ir.rehearsal.records import Binding, Divergence, Hazard, Race, Staging, StrayAccess, Touch, UnwrittenRead
 from pipeline.ir.rehearsal.run import rehearse
@@ -12,6 +13,13 @@ _WITH_BARRIER = "put a barrier between the two, or give each work-item a place o
 
 
 def mistakes_in(bound: BoundLaunch, module: Module) -> list[KernelMistake]:
+    found, kernel = _rehearsed(bound, module), bound.launch.kernel
+    if found or not bound.leaves_local_out or kernel.splittable or kernel.required_local:
+        return found
+    return list(with_usual_groups(bound, lambda chosen: next(iter(_rehearsed(chosen, module)), None)))
+
+
+def _rehearsed(bound: BoundLaunch, module: Module) -> list[KernelMistake]:
     hazards = rehearse(module, bound.launch.kernel.name, _staging(bound))
     # An overrun may well be the cause of all else.
     strays: list[Hazard] = [each for each in hazards if isinstance(each, StrayAccess)]

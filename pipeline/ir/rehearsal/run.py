@@ -14,6 +14,7 @@ from pipeline.ir.rehearsal.control import Halt
 from pipeline.ir.rehearsal.far_writers import far_writers
 from pipeline.ir.rehearsal.races import race_in
 from pipeline.ir.rehearsal.records import Hazard, Staging
+from pipeline.ir.rehearsal.scatters import race_of_scatter
 from pipeline.ir.rehearsal.statements import Interpreter
 from pipeline.ir.rehearsal.values import UNFOLLOWED, UNKNOWN, Backing, Lanes
 from pipeline.ir.rehearsal.work_items import SampledItems
@@ -54,6 +55,9 @@ def _hazards(interpreter: Interpreter, items: SampledItems) -> list[Hazard]:
     memory, divergence = interpreter.memory, interpreter.control.divergence
     with np.errstate(all="ignore"):
         races = {buffer: race for buffer, log in memory.log.items() if (race := race_in(log, memory, items))}
+    for scatter, earlier in memory.scatters.values():
+        if race := race_of_scatter(scatter, earlier, memory, items):
+            races.setdefault(scatter.region.binding.buffer, race)
     # A read that only comes too early is a race.
     unwritten = [read for region, read in memory.unwritten.items() if region.binding.buffer not in races]
     return [*memory.strays.values(), *races.values(), *unwritten, *([divergence] if divergence else [])]

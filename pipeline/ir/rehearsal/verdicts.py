@@ -16,5 +16,5 @@ def rehearsed_mistakes(bound: BoundLaunch) -> list[KernelMistake]:
 
         return mistakes_in(bound, code.get())
 
-    found = stored_answer(("rehearsal", footprint.key, launch[1:], bound.arguments), work_out)
+    found = stored_answer(("rehearsal", footprint.key, launch[1:], bound[1:]), work_out)
     return [mistake for mistake in found if mistake.code not in bound.allowed]

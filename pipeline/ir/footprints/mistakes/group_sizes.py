@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from pipeline.diagnostics import Note
 from pipeline.ir.footprints.accesses import MemoryAccess, accesses_of
@@ -24,17 +24,18 @@ def group_size_mistakes(bound: BoundLaunch) -> Iterator[KernelMistake]:
     if launch.local_size:
         yield from _holes(bound)
     elif bound.leaves_local_out:
-        yield from _with_usual_groups(bound)
+        yield from with_usual_groups(bound, lambda each: next(overrun_mistakes(each), None) or next(_holes(each), None))
 
 
-def _with_usual_groups(bound: BoundLaunch) -> Iterator[KernelMistake]:
+def with_usual_groups(
+    bound: BoundLaunch, first_mistake: Callable[[BoundLaunch], KernelMistake | None]
+) -> Iterator[KernelMistake]:
     """What goes wrong on either kind of device. It is not certain, since tuning may choose another size."""
     launch = bound.launch
     powers_only = any(each.space == "local" for each in accesses_of(launch.kernel.footprint).storages)
     found = []
     for local in dict.fromkeys(_usual_group(launch.global_size, width, powers_only) for width in _USUAL_WIDTHS):
-        chosen = bound._replace(launch=launch._replace(local_size=local))
-        mistake = next(overrun_mistakes(chosen), None) or next(_holes(chosen), None)
+        mistake = first_mistake(bound._replace(launch=launch._replace(local_size=local)))
         if mistake is None or mistake.code in bound.allowed:
             return
         found.append((local, mistake))
