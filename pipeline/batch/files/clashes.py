@@ -127,7 +127,7 @@ def _overlap(member: str | None, other: str | None) -> bool:
 
 def _clash(path: DataPath, *writers: _ItemWrite) -> Problem:
     first, second = (f'"{name}"' + (f" ({label(item)})" if item else "") for name, item, _ in writers)
-    remedy = 'gather the items with slice = "KEY"' if path.member else "put a separator between two holes"
+    remedy = 'stack the items with slice = "KEY"' if path.member else "put a separator between two holes"
     if os.path.realpath(path.file) != os.path.abspath(path.file):
         remedy += ", or see where its links lead"
     return Problem(
