@@ -32,6 +32,7 @@ GROUPS = (
     "segmentation",
     "library",
     "fourier",
+    "imaging",
     "objects",
     "batches",
     "experiments",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from math import prod
 
 from pipeline.expr.values import Value, fold
@@ -12,7 +11,6 @@ from pipeline.support.dtypes import Shape
 
 FLOATS = ("float", "double")
 WIDE = ("long", "ulong", "double")
-_MODES = ("reflect", "constant", "nearest", "mirror", "wrap")  # numbered as in edges.cl
 
 
 def require_1_to_3_dimensions(step: StepBuilder) -> None:
@@ -21,12 +19,6 @@ def require_1_to_3_dimensions(step: StepBuilder) -> None:
 
 def require_1_to_5_dimensions(step: StepBuilder) -> None:
     step.require(step.value("1 <= src.ndim <= 5"), "src must have 1 to 5 dimensions, not {src.ndim}")
-
-
-def mode_number(step: StepBuilder) -> int:
-    mode = step.constant("mode")
-    step.require(mode in _MODES, "mode must be reflect, constant, nearest, mirror or wrap, not {mode}")
-    return _MODES.index(mode)
 
 
 def has_little_local_memory(step: StepBuilder) -> bool:
@@ -55,12 +47,3 @@ def lines_along(step: StepBuilder, axis: str) -> tuple[Value, Value, Value]:
     planes = tuple(prod(shape) // max(1, length * stride) for length, stride in zip(shape, strides, strict=True))
     chosen = known(step.value(axis))
     return fold("item", planes, chosen), fold("item", shape, chosen), fold("item", strides, chosen)
-
-
-def axis_passes(step: StepBuilder, like: str) -> Iterator[tuple[str, dict[str, str]]]:
-    """For each axis, the name of a pass and its buffers. They lead from src to dst through buffers `like` another."""
-    between = ("once", "twice")[: len(step.shape("src")) - 1]
-    for name in between:
-        step.buffer(name, like=like)
-    for name, source, target in zip(("first", "second", "third"), ("src", *between), (*between, "dst"), strict=False):
-        yield name, {"src": source, "dst": target}

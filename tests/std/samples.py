@@ -43,3 +43,9 @@ def serpentine(height, width):
     path = np.zeros((height, width), bool)
     path[::2] = path[1::4, -1] = path[3::4, 0] = True
     return path
+
+
+def random_window(generator, ndim, longest):
+    """The params `size` and `origin`."""
+    size = generator.integers(1, longest, ndim, endpoint=True)
+    return {"size": size.tolist(), "origin": (generator.integers(0, size) - size // 2).tolist()}

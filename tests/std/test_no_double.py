@@ -23,6 +23,13 @@ GEOMETRY = {
     "zoom": {"zoom": 1.7, "mode": "reflect"},
 }
 REFERENCES = {
+    **{
+        step: partial(getattr(ndimage, f"grey_{step}"), size=3)
+        for step in ("erosion", "dilation", "opening", "closing")
+    },
+    "white_tophat": partial(ndimage.white_tophat, size=3),
+    "laplace": ndimage.laplace,
+    "uniform": ndimage.uniform_filter,
     **{step: partial(getattr(ndimage, step), order=1, **motion) for step, motion in GEOMETRY.items()},
     "convolve": lambda src: ndimage.convolve(src, WEIGHTS),
     "cumsum": np.cumsum,
@@ -52,8 +59,8 @@ ON_OBJECTS = {
 # These work in float64 on other devices.
 WARNED = {
     "float32": [*GEOMETRY],
-    "uint8": [*GEOMETRY, "convolve", "gaussian", "histogram", "otsu"],
-    "int64": [*GEOMETRY, "convolve", "gaussian", "histogram", "otsu", "sobel"],
+    "uint8": [*GEOMETRY, "convolve", "gaussian", "histogram", "otsu", "uniform"],
+    "int64": [*GEOMETRY, "convolve", "gaussian", "histogram", "laplace", "otsu", "sobel", "uniform"],
 }
 
 
@@ -95,7 +102,7 @@ def test_every_step_is_tried():
 def test_a_silent_step_is_right(library, step, dtype):
     src = picture(dtype)
     found, wanted = library(step, src, **others(step, src)), REFERENCES[step](src)
-    if dtype == "float32" and step in ("convolve", "cumsum", "gaussian", "matmul", "sobel"):
+    if dtype == "float32" and step in ("convolve", "cumsum", "gaussian", "laplace", "matmul", "sobel", "uniform"):
         assert_allclose(found, wanted, rtol=1e-5, atol=1e-6, strict=True)
     else:
         assert_array_equal(found, wanted, strict=True)
@@ -165,6 +172,13 @@ def test_a_threshold_that_float32_cannot_hold_fails(library):
         with pytest.raises(pipeline.RunError, match="the threshold does not fit"):
             library("otsu", src)
         assert library("otsu", src, dtype="int32") == [2**30 + 3]
+
+
+def test_a_window_whose_loops_llvmpipe_would_cut_short_is_refused(library, device):
+    if not any(one.is_llvmpipe and choice_of(one) == device for one in all_devices()):
+        pytest.skip("this device runs its loops to the end")
+    with pytest.raises(pipeline.SpecError, match="cuts long loops short"):
+        library("erosion", picture("float32"), radius=150)
 
 
 def test_nan_still_fails(library):

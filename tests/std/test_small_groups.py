@@ -26,6 +26,8 @@ def test_every_step(library, monkeypatch, limit):
     assert_allclose(library("matmul", src, other=src.T.copy()), src @ src.T, atol=1e-3)
     assert_array_equal(library("median", src), ndimage.median_filter(src, 3))
     assert_array_equal(library("maximum", src, size=9), ndimage.maximum_filter(src, 9))
+    assert_allclose(library("shift", src, shift=1.5), ndimage.shift(src, 1.5, order=1), atol=1e-6)
+    assert_array_equal(library("erosion", src, size=3), ndimage.grey_erosion(src, 3))
     assert_array_equal(library("label", src > 0), ndimage.label(src > 0)[0])
     numbers = np.unique(counts.clip(0), return_inverse=True)[1].reshape(src.shape)
     assert_array_equal(library("filter_labels", counts), numbers)

@@ -278,7 +278,7 @@ def test_uses_that_multiply_are_refused_without_expanding_them(errors):
         ('use = "std:gaussian", args = { src = "a", dst = "b", sigma = 1e4 }', "requirement", "less than"),
         ('use = "std:gaussian", args = { src = "a", dst = "b", sigma = [1, 2] }', "requirement", "one number"),
         ('use = "std:gaussian", args = { src = "a", dst = "b", mode = "edge" }', "requirement", "nearest"),
-        ('use = "std:gaussian", args = { src = "four", dst = "new" }', "requirement", "1 to 3"),
+        ('use = "std:gaussian", args = { src = "six", dst = "new" }', "requirement", "1 to 5"),
         ('use = "std:gaussian", args = { src = "halves", dst = "new" }', "argument-type", "float16"),
         ('use = "std:minimum", args = { src = "a", dst = "b", size = 0 }', "requirement", "1 or more"),
         ('use = "std:median", args = { src = "a", dst = "b", size = [] }', "requirement", "one number"),
@@ -293,7 +293,7 @@ def test_mistakes_are_reported_at_the_callers_task(errors, task, code, words):
     buffers = """
         whole = { like = "a", dtype = "int32" }
         halves = { like = "a", dtype = "float16" }
-        four = { like = "a", shape = [2, 2, 2, 2] }
+        six = { like = "a", shape = [2, 2, 2, 2, 2, 2] }
     """
     (error,) = errors(f"{{ {task} }}", buffers=buffers)
     assert (error.code, error.file[-9:], error.line) == (code, "spec.toml", 2)
@@ -304,7 +304,7 @@ def test_the_std_command_lists_the_library():
     steps = {step["name"]: step for step in json.loads(cli("std", "--json").stdout)}
     assert len(steps) >= 17
     assert steps["std:label"]["outputs"] == ["dst", "count"]
-    assert 'src -> dst  (size = 3, mode = "reflect", cval = 0)' in cli("std", "median").stdout
+    assert 'src -> dst  (size = 3, mode = "reflect", cval = 0, origin = 0)' in cli("std", "median").stdout
     wrong = cli("std", "medain")
     assert wrong.returncode == 2
     assert "median" in wrong.stderr

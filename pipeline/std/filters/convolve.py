@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 from pipeline.frontend.resolve.library.builder import StepBuilder
-from pipeline.std.rules import ceil_div, group_size, in_3_dimensions, mode_number, require_1_to_3_dimensions
+from pipeline.std.rules import ceil_div, group_size, require_1_to_5_dimensions
+from pipeline.std.windows import mirrored, mode_number, reach_before, window_args
 
 
 def build(step: StepBuilder) -> None:
-    require_1_to_3_dimensions(step)
+    require_1_to_5_dimensions(step)
     step.require(
         step.value("weights.ndim == src.ndim and weights.size > 0"),
         "weights must be {src.ndim}-D, as src is, and not empty",
     )
     mode = mode_number(step)
 
-    shape, box = in_3_dimensions(step.shape("src")), in_3_dimensions(step.shape("weights"))
-    strips, items = shape[0] * ceil_div(shape[1], 4) * shape[2], group_size(step, 256)
-    files = ["elements.cl", "edges.cl", "convolve.cl"]
-    step.program("convolve", files, SRC="{src.dtype}", DST="{dst.dtype}", WEIGHT="{weights.dtype}")
+    shape, box = step.shape("src"), step.shape("weights")
+    window = window_args(shape, box, mirrored(box, reach_before(step, box)))
+    planes, height, width, _ = window["shape"]
+    strips, items = planes * ceil_div(height, 4) * width, group_size(step, 256)
+    files = ["elements.cl", "edges.cl", "planes.cl", "convolve.cl"]
+    step.program(
+        "convolve", files, SRC="{src.dtype}", DST="{dst.dtype}", WEIGHT="{weights.dtype}", IS_DEEP=len(shape) > 3
+    )
     step.task(
         kernel="convolve",
-        args={"shape": [*shape, 0], "box": [*box, 1], "mode": mode},
+        args={**window, "mode": mode},
         groups=ceil_div(strips, items),
         local=items,
         access={"dst": "write"},

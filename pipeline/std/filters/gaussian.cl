@@ -1,11 +1,32 @@
-// One work-group an axis fills a row of `weights` with a sampled Gaussian whose sum is 1.
+// What multiplies a Gaussian to give the weights of its derivative: a Hermite polynomial, by its recurrence.
+real derivative_factor(int x, real sigma, int order)
+{
+    real earlier = 0, factor = 1;
+    for (int done = 0; done < order; done++) {
+        real next = (x * factor + -done * earlier) / (sigma * sigma);
+        earlier = factor;
+        factor = next;
+    }
+    return factor;
+}
+
+#define LANE(vector, at) \
+    (at == 0 ? vector.s0 : at == 1 ? vector.s1 : at == 2 ? vector.s2 : at == 3 ? vector.s3 : vector.s4)
+
+#if defined(cl_khr_fp64) && FLOAT_BITS(DST) != 32
+typedef double8 real8;
+#else
+typedef float8 real8;
+#endif
+
+// One work-group an axis fills a row of `weights` with a sampled Gaussian whose sum is 1, or with its derivative.
 __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
-kernel void gaussian_weights(global real *weights, int room, real sigma0, real sigma1, real sigma2, int4 radii)
+kernel void gaussian_weights(global real *weights, int room, real8 sigmas, int8 radii, int8 orders)
 {
     local real shares[ITEMS];
     int axis = get_group_id(0), item = get_local_id(0);
-    real sigma = axis == 0 ? sigma0 : axis == 1 ? sigma1 : sigma2;
-    int radius = axis == 0 ? radii.x : axis == 1 ? radii.y : radii.z;
+    real sigma = LANE(sigmas, axis);
+    int radius = LANE(radii, axis), order = LANE(orders, axis);
     real scale = radius > 0 ? -0.5f / (sigma * sigma) : 0;
     weights += axis * room + radius;
 
@@ -18,5 +39,5 @@ kernel void gaussian_weights(global real *weights, int room, real sigma0, real s
     for (int other = 0; other < ITEMS; other++)
         total += shares[other];
     for (int x = item - radius; x <= radius; x += ITEMS)
-        weights[x] /= total;
+        weights[x] = weights[x] / total * derivative_factor(x, sigma, order);
 }

@@ -2,33 +2,43 @@
 
 from __future__ import annotations
 
+from pipeline.expr.values import Value, fold
 from pipeline.frontend.resolve.library.builder import StepBuilder
-from pipeline.std.rules import group_size, require_1_to_3_dimensions
+from pipeline.std.rules import group_size, require_1_to_5_dimensions
+from pipeline.std.windows import axes_to_filter, require_each, whole_numbers
 
 _MOST_TAPS = 16384  # fixed, so that sigma may change from one pass of a loop to the next
+_HIGHEST_ORDER = 32
 
 
 def build(step: StepBuilder) -> None:
-    require_1_to_3_dimensions(step)
-    sigmas = (*step.per_axis("sigma"), 0, 0, 0)[:3]
-    step.require(
-        step.value("min(sigmas) >= 0 and truncate >= 0", sigmas=sigmas), "sigma and truncate must not be negative"
+    require_1_to_5_dimensions(step)
+    sigmas = step.per_axis("sigma")
+    signs = [fold(">=", number, 0) for number in (*sigmas, step.value("truncate"))]
+    require_each(step, signs, "sigma and truncate must not be negative")
+    orders = whole_numbers(step, "order", 0)
+    require_each(
+        step, [fold("<=", order, _HIGHEST_ORDER) for order in orders], f"order must be {_HIGHEST_ORDER} or less"
     )
-    radii = [step.value("int(truncate * sigma + 0.5)", sigma=sigma) for sigma in sigmas]
-    step.require(
-        step.value("2 * max(radii) < most", radii=radii, most=_MOST_TAPS),
-        f"truncate * sigma must be less than {_MOST_TAPS // 2}",
-    )
+    radii = _radii(step, sigmas)
 
+    ndim = len(step.shape("src"))
+    is_idle = [fold("<=", sigma, 1e-15) for sigma in sigmas]  # SciPy leaves such an axis alone, whatever its order
+    radii, orders = (
+        tuple(fold("if", idle, 0, number) for idle, number in zip(is_idle, numbers, strict=True))
+        for numbers in (radii, orders)
+    )
     real = "{'float' if dst.dtype == 'float' else 'double'}"
     step.program("gaussian", ["elements.cl", "gaussian.cl"], DST=real, ITEMS=group_size(step, 64))
-    step.buffer("weights", dtype="real", shape=[3, _MOST_TAPS])
+    step.buffer("weights", dtype="real", shape=[ndim, _MOST_TAPS])
+    rest = [0] * (8 - ndim)
     step.task(
         name="weights",
         kernel="gaussian_weights",
-        args={"room": _MOST_TAPS, "radii": [*radii, 0]} | {f"sigma{axis}": sigma for axis, sigma in enumerate(sigmas)},
-        groups="src.ndim",
+        args={"room": _MOST_TAPS, "sigmas": [*sigmas, *rest], "radii": [*radii, *rest], "orders": [*orders, *rest]},
+        groups=ndim,
     )
+    axes = axes_to_filter(is_idle)
     step.task(
         name="blur",
         use="parts/separable.toml",
@@ -36,9 +46,22 @@ def build(step: StepBuilder) -> None:
             "src": "src",
             "dst": "dst",
             "weights": "weights",
-            "firsts": [axis * _MOST_TAPS for axis in range(3)],
-            "taps": [step.value("2 * radius + 1", radius=radius) for radius in radii],
-            "mode": "{mode}",
+            "passes": len(axes),
+            "axes": axes,
+            "firsts": [axis * _MOST_TAPS for axis in axes],
+            "taps": [step.value("2 * reach + 1", reach=radii[axis]) for axis in axes],
+            "befores": [radii[axis] for axis in axes],
+            "mode": "mode",
             "cval": "cval",
         },
     )
+
+
+def _radii(step: StepBuilder, sigmas: tuple[Value, ...]) -> tuple[Value, ...]:
+    if step.value("radius") == ():
+        radii, name = tuple(step.value("int(truncate * sigma + 0.5)", sigma=one) for one in sigmas), "truncate * sigma"
+    else:
+        radii, name = whole_numbers(step, "radius", 0), "radius"
+    most = _MOST_TAPS // 2
+    require_each(step, [fold("<", radius, most) for radius in radii], f"{name} must be less than {most}")
+    return radii

@@ -6,11 +6,10 @@
 #define ROWS_AN_ITEM 4
 
 // The offset of a line, or -1 if it lies in the constant outside.
-int line_at(int z, int y, int4 shape, int mode)
+int line_at(int plane, int y, int4 shape, int mode)
 {
-    z = edge_index(z, shape.s0, mode);
     y = edge_index(y, shape.s1, mode);
-    return (z | y) < 0 ? -1 : (z * shape.s1 + y) * shape.s2;
+    return (plane | y) < 0 ? -1 : (plane * shape.s1 + y) * shape.s2;
 }
 
 key key_at(global const SRC *src, int line, int x, SRC cval)
@@ -50,17 +49,21 @@ key median_of(key *keys)
 }
 
 // A work-item slides the box down a few rows, and so loads only one new row for each.
-kernel void median_small(global const SRC *restrict src, global SRC *restrict dst, int4 shape, int mode, SRC cval)
+kernel void median_small(global const SRC *restrict src, global SRC *restrict dst, int4 shape, int4 before,
+                         int16 stack, int mode, SRC cval)
 {
     uint blocks = (shape.s1 + ROWS_AN_ITEM - 1) / ROWS_AN_ITEM;
     uint item = get_global_id(0), block = item / shape.s2;
     int x = item - block * shape.s2, z = block / blocks, top = (block - z * blocks) * ROWS_AN_ITEM;
     if (z >= shape.s0)
         return;
-    int columns[BOX_X];
+    int columns[BOX_X], planes[BOX_Z];
 #pragma unroll
     for (int dx = 0; dx < BOX_X; dx++)
-        columns[dx] = edge_index(x - BOX_X / 2 + dx, shape.s2, mode);
+        columns[dx] = edge_index(x - before.s2 + dx, shape.s2, mode);
+#pragma unroll
+    for (int dz = 0; dz < BOX_Z; dz++)
+        planes[dz] = window_plane(z, dz, stack, mode);
 
     const int row = BOX_Z * BOX_X;
     key box[BOX];
@@ -70,7 +73,7 @@ kernel void median_small(global const SRC *restrict src, global SRC *restrict ds
             box[at] = y > top - BOX_Y + 1 ? box[at + row] : 0;
 #pragma unroll
         for (int dz = 0; dz < BOX_Z; dz++) {
-            int line = line_at(z - BOX_Z / 2 + dz, y + (BOX_Y - 1) / 2, shape, mode);
+            int line = line_at(planes[dz], y + BOX_Y - 1 - before.s1, shape, mode);
 #pragma unroll
             for (int dx = 0; dx < BOX_X; dx++)
                 box[BOX - row + dz * BOX_X + dx] = key_at(src, line, columns[dx], cval);
@@ -108,21 +111,21 @@ kernel void median_keys(global const SRC *restrict src, global key *restrict key
 }
 
 // A box of any size, with no memory: halve the range of keys that holds the median, and shrink it to keys that occur.
-kernel void median_large(global const key *restrict keys, global SRC *restrict dst, int4 shape, int4 box, int mode,
-                         SRC cval)
+kernel void median_large(global const key *restrict keys, global SRC *restrict dst, int4 shape, int4 box,
+                         int4 before, int16 stack, int mode, SRC cval)
 {
     uint item = get_global_id(0), own_line = item / shape.s2;
     int x = item - own_line * shape.s2, z = own_line / shape.s1, y = own_line - z * shape.s1;
     if (z >= shape.s0)
         return;
-    int left = x - box.s2 / 2, rank = box.s0 * box.s1 * box.s2 / 2;
+    int left = x - before.s2, rank = box.s0 * box.s1 * box.s2 / 2;
     int inside = left >= 0 && left + box.s2 <= shape.s2;
     key low = 0, high = LAST_KEY, pivot = keys[item], outside = key_of(cval);
     while (low < high) {
         Split split = {0, 0, LAST_KEY};
         for (int dz = 0; dz < box.s0; dz++)
-            for (int dy = 0; dy < box.s1; dy++) {
-                int line = line_at(z - box.s0 / 2 + dz, y - box.s1 / 2 + dy, shape, mode);
+            for (int dy = 0, plane = window_plane(z, dz, stack, mode); dy < box.s1; dy++) {
+                int line = line_at(plane, y - before.s1 + dy, shape, mode);
                 if (inside && line >= 0)
                     for (int dx = 0; dx < box.s2; dx++)
                         tally(&split, keys[line + left + dx], pivot);

@@ -8,7 +8,7 @@ kernel void affine(global const SRC *restrict src, global DST *restrict dst, int
                    Affine map, int mode, real cval)
 {
     Strip strip = own_strip(shape, across);
-    if (strip.plane < 0)
+    if (!strip.exists)
         return;
     int indices[DST_NDIM];
     strip_indices(strip, axes, indices);

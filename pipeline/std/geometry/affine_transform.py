@@ -5,6 +5,7 @@ from __future__ import annotations
 from pipeline.expr.values import Late, Value, fold, is_list
 from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.std.geometry.resampling import Resampling, require_finite
+from pipeline.std.windows import require_each
 from pipeline.support.dtypes import Shape
 
 
@@ -32,7 +33,7 @@ def build(step: StepBuilder) -> None:
         + f", {ndim} x {ndim + 1}, {ndim + 1} x {ndim + 1}, or a diagonal of {ndim}" * (ndim == len(shape)),
     )
     lengths = [fold("==", step.length(fold("item", matrix, row)), columns) for row in range(ndim)]
-    step.require(fold("all", fold("list", *lengths)), "the rows of matrix must have one length")
+    require_each(step, lengths, "the rows of matrix must have one length")
     if is_diagonal is not False and ndim == len(shape):
         _diagonal(step, resampling, shape, offset, is_diagonal)
     if is_diagonal is not True:
@@ -55,7 +56,7 @@ def _output_shape(step: StepBuilder) -> Shape:
 def _diagonal(step: StepBuilder, resampling: Resampling, shape: Shape, offset: tuple[Value, ...], when: Value) -> None:
     scales = [_number(step, f"_matrix[{axis}]", when) for axis in range(len(shape))]
     require_finite(step, "matrix", scales)
-    step.require(fold("all", fold("list", *scales)), "a diagonal must hold no 0; give matrix as a list of rows")
+    require_each(step, scales, "a diagonal must hold no 0; give matrix as a list of rows")
     shifts = [fold("/", shift, scale) for shift, scale in zip(offset, scales, strict=True)]
     resampling.by_axis(shape, shifts, scales, when=when)
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from math import prod
+from math import inf, prod
 
 from pipeline.expr.values import Value, fold
 from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.std.rules import ceil_div, group_size, require_1_to_5_dimensions
 from pipeline.std.strips import launch_strips
+from pipeline.std.windows import require_each
 from pipeline.support import limits
 from pipeline.support.dtypes import Shape
 
@@ -17,8 +18,7 @@ _MODES = ("reflect", "constant", "nearest", "mirror", "wrap", "grid-constant", "
 
 
 def require_finite(step: StepBuilder, name: str, numbers: Iterable[Value]) -> None:
-    holds = [step.value("-inf < number < inf", number=number) for number in numbers]
-    step.require(fold("all", fold("list", *holds)), f"{name} must be finite")
+    require_each(step, [fold("<", fold("abs", number), inf) for number in numbers], f"{name} must be finite")
 
 
 class Resampling:

@@ -21,7 +21,7 @@ kernel void rescale(global const SRC *restrict src, global const Taps *restrict 
                     int4 shape, uint across, Axes axes, real cval)
 {
     Strip strip = own_strip(shape, across);
-    if (strip.plane < 0)
+    if (!strip.exists)
         return;
     int indices[NDIM];
     strip_indices(strip, axes, indices);

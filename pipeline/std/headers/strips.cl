@@ -2,10 +2,10 @@
 // A work-group takes a patch of strips, so that what they read is near in memory.
 
 typedef struct {
-    int plane, y, x;
+    int plane, y, x, exists;
 } Strip;
 
-// The work-item's strip. Its plane is -1 if it has none. `across` is how many work-groups span the width.
+// The work-item's strip. `across` is how many work-groups span the width.
 Strip own_strip(int4 shape, uint across)
 {
     uint band = (uint)get_group_id(0) / across, down = (shape.s1 + ROWS - 1) / (uint)ROWS;
@@ -13,6 +13,7 @@ Strip own_strip(int4 shape, uint across)
     Strip strip;
     strip.x = ((uint)get_group_id(0) - band * across) * get_local_size(0) + get_local_id(0);
     strip.y = (number - plane * down) * ROWS;
-    strip.plane = plane < shape.s0 && strip.x < shape.s2 ? plane : -1;
+    strip.plane = plane;
+    strip.exists = plane < shape.s0 && strip.x < shape.s2;
     return strip;
 }

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from pipeline.expr.values import fold
 from pipeline.frontend.resolve.library.builder import StepBuilder
-from pipeline.std.rules import WIDE, group_size, has_little_local_memory, lines_along, mode_number
+from pipeline.std.rules import WIDE, group_size, has_little_local_memory, lines_along
 
 
 def build(step: StepBuilder) -> None:
-    mode, items = mode_number(step), group_size(step, 256)
+    items = group_size(step, 256)
     planes, length, stride = lines_along(step, "axis")
     tile = 1024 if step.constant("src.dtype") in WIDE and has_little_local_memory(step) else 2048
     files = ["elements.cl", "edges.cl", "extreme.cl"]
@@ -17,14 +17,14 @@ def build(step: StepBuilder) -> None:
     step.task(
         kernel="extreme_rows",
         when=is_tiled,
-        args={"length": length, "mode": mode},
+        args={"length": length},
         groups=f"{planes} * ceil_div({length}, {tile + 1} - size)",
         access={"dst": "write"},
     )
     step.task(
         kernel="extreme_columns",
         when=fold("not", is_tiled),
-        args={"planes": planes, "length": length, "stride": stride, "mode": mode},
+        args={"planes": planes, "length": length, "stride": stride},
         groups=f"ceil_div({planes} * ceil_div({length}, size) * {stride}, {items})",
         local=items,
         access={"dst": "write"},

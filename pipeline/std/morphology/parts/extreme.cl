@@ -2,13 +2,17 @@
 
 SRC better(SRC a, SRC b, int greatest)
 {
+#if FLOAT_BITS(SRC)
+    return (greatest ? b > a : b < a) || a != a ? b : a; // NaN is passed over
+#else
     return (greatest ? b > a : b < a) ? b : a;
+#endif
 }
 
 // Van Herk's running extreme: a window is the end of one block of `size` elements and the start of the next.
 // A work-item makes one block of outputs, at a cost that does not grow with the window.
-kernel void extreme_columns(global const SRC *restrict src, global SRC *restrict dst, int size, int greatest,
-                            int planes, int length, int stride, int mode, SRC cval)
+kernel void extreme_columns(global const SRC *restrict src, global SRC *restrict dst, int size, int before,
+                            int greatest, int planes, int length, int stride, int mode, SRC cval)
 {
     uint blocks = (length + size - 1) / size;
     uint item = get_global_id(0);
@@ -18,7 +22,7 @@ kernel void extreme_columns(global const SRC *restrict src, global SRC *restrict
         return;
     int y = (block - plane * blocks) * size;
     int outputs = min(size, length - y);
-    int top = y - size / 2;
+    int top = y - before;
     int column = plane * length * stride + item - block * stride;
     src += column;
     dst += column + y * stride;
@@ -40,8 +44,8 @@ kernel void extreme_columns(global const SRC *restrict src, global SRC *restrict
 
 // Along the last axis that would scatter a GPU's reads. Here a work-group doubles the window in local memory.
 __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
-kernel void extreme_rows(global const SRC *restrict src, global SRC *restrict dst, int size, int greatest, int length,
-                         int mode, SRC cval)
+kernel void extreme_rows(global const SRC *restrict src, global SRC *restrict dst, int size, int before,
+                         int greatest, int length, int mode, SRC cval)
 {
     local SRC tiles[2 * TILE];
     int span = TILE - size + 1;
@@ -54,7 +58,7 @@ kernel void extreme_rows(global const SRC *restrict src, global SRC *restrict ds
     dst += line * length + start;
 
     for (int x = item; x < outputs + size - 1; x += ITEMS)
-        tiles[x] = edge_load(src, start - size / 2 + x, length, 1, mode, cval);
+        tiles[x] = edge_load(src, start - before + x, length, 1, mode, cval);
     barrier(CLK_LOCAL_MEM_FENCE);
     int width = 1, from = 0;
     for (; 2 * width < size; width *= 2, from = TILE - from) {

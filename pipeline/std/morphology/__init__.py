@@ -1,0 +1,1 @@
+"""Steps that take the least or the greatest value of a neighbourhood."""

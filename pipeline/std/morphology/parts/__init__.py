@@ -1,0 +1,1 @@
+"""Specs that the steps of morphology use, and users do not."""
