@@ -76,3 +76,24 @@ def test_each_item_of_a_batch_has_its_own_count(tmp_path):
 def test_expect_sees_the_rows(tmp_path, values, status):
     path = write_spec(tmp_path, spec(head(2), keys=f"expect = {{ values = {values} }}"), FILES)
     assert cli_in_process(["test", str(path)], None).returncode == status
+
+
+def test_a_few_rows_do_not_keep_a_large_buffer_alive(tmp_path):
+    table = run_spec(
+        tmp_path, 'buffers.a = { dtype = "int32", shape = [100000, 2], fill = "i", rows = 3, output = true }'
+    )["a"]
+    assert table.tolist() == [[0, 0], [1, 1], [2, 2]]
+    while getattr(table, "base", None) is not None:
+        table = table.base
+    assert table.nbytes == 24
+
+
+@pytest.mark.parametrize("rows", [0, 3])
+def test_a_batch_reads_only_the_rows_of_a_large_table(tmp_path, rows):
+    text = f"""
+        batch.n = [1, 2]
+        buffers.a = {{ dtype = "int32", shape = [2000000, 2], fill = "n", rows = {rows}, output = "t{{n}}.npy" }}
+    """
+    done = cli_in_process(["run", str(write_spec(tmp_path, text))], None)
+    assert done.returncode == 0, done.stderr
+    assert np.load(tmp_path / "t2.npy").tolist() == [[2, 2]] * rows

@@ -40,9 +40,11 @@ def bind_upload(state: State, upload: op.Upload) -> Prepare:
 
 
 def bind_download(state: State, download: op.Download) -> Prepare:
-    """Only a large output of a discrete GPU is worth fetching while the run goes on."""
+    """Only a large output of a discrete GPU is worth fetching while the run goes on. One with `rows` may be small."""
     slots, slot, device = state.memory.slots, state.slot(download.view), download.origin.device
-    early = on_host_thread(download) and not state.plan.graph.targets[device].shares_host_memory
+    early = (
+        download.rows is None and on_host_thread(download) and not state.plan.graph.targets[device].shares_host_memory
+    )
 
     def prepare() -> Callable[[], None] | None:
         handle = slots[slot].handle
@@ -53,8 +55,8 @@ def bind_download(state: State, download: op.Download) -> Prepare:
     return prepare
 
 
-def fetch_output(state: State, download: op.Download, handle: Any) -> None:
-    data = np.empty(download.view.span[1], np.uint8)
+def fetch_output(state: State, download: op.Download, handle: Any, nbytes: int | None = None) -> None:
+    data = np.empty(download.view.span[1] if nbytes is None else nbytes, np.uint8)
     if data.size:
         state.transfers[download.origin.device].download(Region(handle, 0, data.size), data)
         state.counts.moved(to_host=1)

@@ -14,7 +14,7 @@ from pipeline.ir.graph import checked_rows
 from pipeline.ir.plan import Step
 from pipeline.runtime.execute.boundaries import fetch_output
 from pipeline.runtime.execute.state import State
-from pipeline.runtime.memory.feeds import as_stored
+from pipeline.runtime.memory.feeds import as_stored, leading_bytes
 from pipeline.runtime.memory.held import BufferPool, HeldArray
 from pipeline.runtime.memory.mapping import Mapped
 from pipeline.runtime.memory.slots import Allocation
@@ -96,12 +96,11 @@ class _Output:
     def collect(self, pool: BufferPool | None, cells: Sequence[Any]) -> Any:
         rows = self._rows()
         if self.name not in self.state.staying:
-            array = self._on_host()
-        elif pool:
+            return self._on_host(rows)
+        if pool:
             return HeldArray(self._own_memory(pool), self.buffer, pool, self.device, rows)
-        else:
-            events = [event for wait in self.step.waits if (event := cells[wait]) is not None] if cells else []
-            array = self._as_device_array(self._own_memory(None).handle if self.buffer.nbytes else None, events)
+        events = [event for wait in self.step.waits if (event := cells[wait]) is not None] if cells else []
+        array = self._as_device_array(self._own_memory(None).handle if self.buffer.nbytes else None, events)
         return array if rows is None else array[:rows]
 
     def _rows(self) -> int | None:
@@ -113,19 +112,20 @@ class _Output:
             problem.place = self.buffer.place
             raise
 
-    def _on_host(self) -> Any:
+    def _on_host(self, rows: int | None) -> Any:
         state, started = self.state, time.perf_counter()
         if self.name not in state.fetched:
-            self._fetch()
+            self._fetch(leading_bytes(self.buffer, rows))
             if state.watcher:
                 state.watcher.worked(self.step, started, time.perf_counter())
-        array = host_view(as_stored(state.fetched.pop(self.name), self.buffer), self.buffer.element)
+        array = host_view(as_stored(state.fetched.pop(self.name), self.buffer, rows), self.buffer.element)
         return array if array.flags.c_contiguous else array.copy()
 
-    def _fetch(self) -> None:
+    def _fetch(self, nbytes: int) -> None:
+        """A few rows are copied, so that they do not keep the whole buffer's memory alive."""
         state, allocation = self.state, self.state.memory.slots[self.slot]
-        if allocation.host is None or not self.can_hand_over:
-            fetch_output(state, self.download, allocation.handle)
+        if allocation.host is None or not self.can_hand_over or 2 * nbytes < self.buffer.nbytes:
+            fetch_output(state, self.download, allocation.handle, nbytes)
             return
         # Mapping brings the host's bytes up to date; on a CPU they are the only ones there are.
         with Mapped(self.pools.queue(self.device), allocation.handle, cl.map_flags.READ, 0, self.buffer.nbytes):

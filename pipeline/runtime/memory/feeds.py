@@ -19,10 +19,14 @@ from pipeline.support.dtypes import Array, Numeric, as_bytes, host_layout, host_
 from pipeline.support.files import file_version
 
 
-def as_stored(data: Array, buffer: Buffer) -> Array:
-    """Raw bytes as an array in the buffer's own layout."""
-    dtype, shape = stored_layout(buffer.element, buffer.shape)
+def as_stored(data: Array, buffer: Buffer, rows: int | None = None) -> Array:
+    """Raw bytes as an array in the buffer's own layout. With `rows`, only those leading ones need be there."""
+    dtype, shape = stored_layout(buffer.element, buffer.shape if rows is None else (rows, *buffer.shape[1:]))
     return np.ndarray(shape, dtype, data)
+
+
+def leading_bytes(buffer: Buffer, rows: int | None) -> int:
+    return buffer.nbytes if rows is None else buffer.nbytes // max(1, buffer.shape[0]) * rows
 
 
 class Feed:

@@ -12,7 +12,7 @@ import pyopencl as cl
 
 from pipeline.diagnostics import Problem, size_text
 from pipeline.ir.graph import Buffer
-from pipeline.runtime.memory.feeds import Feed, as_stored
+from pipeline.runtime.memory.feeds import Feed, as_stored, leading_bytes
 from pipeline.runtime.memory.regions import Region
 from pipeline.runtime.memory.slots import Allocation
 from pipeline.runtime.memory.transfers import Transfers, transfer_errors
@@ -44,13 +44,13 @@ class HeldArray:
     @contextmanager
     def opened(self) -> Iterator[Array]:
         """The contents as a mapped array, which must not outlive the block."""
-        with transfer_errors(), self.pool.transfers(self.device).reading(self.region) as data:
+        wanted = Region(self.allocation.handle, 0, leading_bytes(self.buffer, self.rows))
+        with transfer_errors(), self.pool.transfers(self.device).reading(wanted) as data:
             yield self.array_over(data)
 
     def array_over(self, data: Array) -> Array:
         """The contents as the user sees them, given their bytes."""
-        array = host_view(as_stored(data, self.buffer), self.buffer.element)
-        return array if self.rows is None else array[: self.rows]
+        return host_view(as_stored(data, self.buffer, self.rows), self.buffer.element)
 
 
 def on_host(value: HeldArray | Array) -> Array:
