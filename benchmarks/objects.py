@@ -116,8 +116,8 @@ def watershed(bench: Bench) -> Case:
 def regionprops(bench: Bench) -> Case:
     src = twins(volume_shape(bench))
     intensity = np.random.default_rng(0).random(src.shape, "float32")
-    ours = _on_device(bench, "regionprops", {"src": src, "intensity": intensity})
-    ours.fetch = lambda table: list(zip(*table.get().tolist(), strict=True))
+    ours = _on_device(bench, "regionprops", {"src": src, "intensity": intensity}, to_host=True)
+    ours.fetch = lambda table: [table[name] for name in table.dtype.names]
     measure = optional("skimage.measure")
     peer = measure and _once(lambda: measure.regionprops_table(src, intensity, COLUMNS), lambda table: table.values())
     return Case(f"std:regionprops, balls, {_size(src)}", {PRODUCT: ours, PEER: peer}, _cpu_target(bench))
@@ -134,7 +134,7 @@ def _step(bench: Bench, step: str, about: str, function: str, inputs: dict[str, 
     return Case(title, {PRODUCT: _on_device(bench, step, inputs), PEER: peer}, _cpu_target(bench))
 
 
-def _on_device(bench: Bench, step: str, inputs: dict[str, np.ndarray]) -> Contender:
+def _on_device(bench: Bench, step: str, inputs: dict[str, np.ndarray], to_host: bool = False) -> Contender:
     buffers = "".join(f"buffers.{name}.input = true\n" for name in inputs)
     args = ", ".join(f'{name} = "{name}"' for name in [*inputs, "dst"])
     spec = f'{buffers}buffers.dst.output = true\ntasks = [{{ use = "std:{step}", args = {{ {args} }} }}]'
@@ -142,7 +142,7 @@ def _on_device(bench: Bench, step: str, inputs: dict[str, np.ndarray]) -> Conten
     held = {name: cl_array.to_device(bench.queue, array) for name, array in inputs.items()}
 
     def run() -> Any:
-        result = loaded.run(held, to_host=False)["dst"]
+        result = loaded.run(held, to_host=to_host)["dst"]
         bench.queue.finish()
         return result
 

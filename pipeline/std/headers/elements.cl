@@ -17,6 +17,9 @@
 #define FLOAT_BITS_float 32
 #define FLOAT_BITS_double 64
 
+// An integer is never NaN, and compilers warn if it is compared with itself.
+#define IS_NAN(value) isnan((float)(value))
+
 // The most precise float that the device has.
 #ifdef cl_khr_fp64
 typedef double wide;

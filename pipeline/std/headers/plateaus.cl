@@ -19,8 +19,12 @@ kernel void join_plateaus(global const SRC *restrict src, volatile global int *p
     SRC value = src[own];
     bool continues = continues_run(src, own);
     for (int step = first_step(grid); step < end_of_steps(grid, connectivity); step++) {
+        // The run's element before this one has the same neighbour.
+        bool is_shared = STEPS[step][0] <= 0 && abs(STEPS[step][1]) + abs(STEPS[step][2]) < connectivity;
+        if (step == STEP_LEFT || (continues && is_shared))
+            continue;
         int other = neighbour(grid, step);
-        if (other < 0 || step == STEP_LEFT || src[other] != value)
+        if (other < 0 || src[other] != value)
             continue;
         // Two runs that lie side by side are joined once, where they first meet.
         if (continues && step != STEP_RIGHT && (int)get_global_id(0) + STEPS[step][0] > 0 && src[other - 1] == value)

@@ -38,18 +38,30 @@ int rank_of(global const uint *words, global const uint *ranks, int room, uint l
     return place_in(words, ranks, room, label, LEVELS);
 }
 
+// These steps clear their own buffers, since Intel's CPU runtime takes ten times as long over a fill.
+kernel void clear_words(global uint *restrict words, global uint *restrict ranks)
+{
+    words[get_global_id(0)] = ranks[get_global_id(0)] = 0;
+}
+
+// The hint keeps Intel's CPU compiler from vectorising across work-items, which seldom agree here.
+__attribute__((vec_type_hint(int4)))
 kernel void mark_labels(global const SRC *restrict src, global uint *words, global const uint *restrict ranks,
                         volatile global int *found, int size, int room, int level)
 {
-    int own = get_global_id(0);
-    if (own >= size || src[own] <= 0 || (own > 0 && src[own - 1] == src[own]))
-        return;
-    uint label = label_at(src, own);
-    if (label != src[own])
-        atomic_or(found, 1);
-    volatile global uint *word = words + level_start(level, room) + place_in(words, ranks, room, label, level);
-    if (!(PEEK(word) & label_bit(label, level)))
-        atomic_or(word, label_bit(label, level));
+    int start = get_global_id(0) * SPAN, stop = min(start + SPAN, size);
+    SRC previous = start > 0 && start < size ? src[start - 1] : 0;
+    for (int at = start; at < stop; at++) {
+        if (src[at] == previous || src[at] <= 0)
+            continue;
+        previous = src[at];
+        uint label = label_at(src, at);
+        if (label != previous)
+            atomic_or(found, 1);
+        volatile global uint *word = words + level_start(level, room) + place_in(words, ranks, room, label, level);
+        if (!(PEEK(word) & label_bit(label, level)))
+            atomic_or(word, label_bit(label, level));
+    }
 }
 
 // The work-item's share of `count` things, in one work-group: from x, and up to y.

@@ -10,6 +10,8 @@ from pipeline.std.rules import ceil_div, group_size
 
 # How many elements of a column one work-item combines before it adds them to their object.
 STRIP = 64
+# How many neighbouring elements one work-item looks through for labels.
+SPAN = 8
 
 _LEVELS = 3  # as in ranks.cl
 _GREATEST = {"char": 2**7 - 1, "uchar": 2**8 - 1, "short": 2**15 - 1, "ushort": 2**16 - 1, "int": 2**31 - 1}
@@ -37,14 +39,17 @@ def rank_labels(step: StepBuilder, files: list[str], **defines: str | int) -> di
     """
     size, items, greatest = prod(step.shape("src")), group_size(step, 256), _greatest_label(step)
     top, room = (greatest >> 5 * _LEVELS) + 1, max(1, min(size, (greatest >> 5) + 1, max(2**20, size // 16)))
-    step.program("measure", _HEADERS + files, "", SRC="{src.dtype}", ITEMS=items, STRIP=STRIP, TOP_WORDS=top, **defines)
+    defines |= {"SRC": "{src.dtype}", "ITEMS": items, "STRIP": STRIP, "SPAN": SPAN, "TOP_WORDS": top}
+    step.program("measure", _HEADERS + files, "", **defines)
     step.buffer("words", dtype="uint32", shape=top + (_LEVELS - 1) * room)
     step.buffer("ranks", like="words")
     step.buffer("found", dtype="int32", shape=_LEVELS + 1)
+    step.task(kernel="clear_words", **{"global": "words.size"}, access={"words": "write", "ranks": "write"})
+    groups = ceil_div(size, items * SPAN)
     for level in range(_LEVELS):
         args = {"level": level, "room": room}
         marking = args | {"size": size}
-        step.task(name=f"mark{level}", kernel="mark_labels", args=marking, groups=ceil_div(size, items), local=items)
+        step.task(name=f"mark{level}", kernel="mark_labels", args=marking, groups=groups, local=items)
         step.task(name=f"rank{level}", kernel="rank_words", args=args, groups=1)
     if step.constant("src.dtype") in ("long", "ulong"):
         step.ensure("found[0] == 0", f"src has a label above {greatest}; number the objects with std:label")

@@ -20,15 +20,21 @@ typedef struct {
 #define WITH_INTENSITY(...)
 #endif
 
-// What is not set here starts as 0.
+void clear(global uint *words, int bytes)
+{
+    for (int word = 0; word < bytes / 4; word++)
+        words[word] = 0;
+}
+
 kernel void start_tallies(global Tally *restrict tallies, global const int *restrict found, global int *restrict count,
                           int rows)
 {
-    int row = get_global_id(0), used = min(found[LEVELS], rows);
+    int row = get_global_id(0);
     if (row == 0)
-        count[0] = used;
-    if (row >= used)
+        count[0] = min(found[LEVELS], rows);
+    if (row >= rows)
         return;
+    clear((global uint *)(tallies + row), sizeof(Tally));
     for (int axis = 0; axis < NDIM; axis++)
         tallies[row].low[axis] = UINT_MAX;
     WITH_INTENSITY(tallies[row].darkest = tallies[row].brightest = -1;)
@@ -123,6 +129,7 @@ kernel void write_table(global const Tally *restrict tallies, global const int *
                         WITH_INTENSITY(global const INTENSITY *restrict intensity, ) global Region *restrict dst)
 {
     int row = get_global_id(0);
+    clear((global uint *)(dst + row), sizeof(Region));
     if (row >= count[0])
         return;
     global const Tally *tally = tallies + row;

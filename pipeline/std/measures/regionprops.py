@@ -23,12 +23,13 @@ def build(step: StepBuilder) -> None:
     sizes = rank_labels(step, ["tallies.cl", "regionprops.cl"], NDIM=len(shape), **types) | {"rows": rows}
     step.buffer("tallies", dtype="Tally", shape=rows)
     step.buffer("dst", dtype="Region", shape=rows)
-    step.task(kernel="start_tallies", args={"rows": rows}, **{"global": max(1, rows)}, access={"count": "write"})
+    written = {"tallies": "write", "count": "write"}
+    step.task(kernel="start_tallies", args={"rows": rows}, **{"global": max(1, rows)}, access=written)
     launch_on_grid(step, "tally_shapes", "", strips_of(step), **sizes)
     if has_intensity:
         for name, of_deviations in (("sum", 0), ("sum_deviations", 1)):
             task = grid_task(step, "tally_intensities", "", strips_of(step), of_deviations=of_deviations, **sizes)
             step.task(name=name, **task)
-    step.task(kernel="write_table", **{"global": rows})
+    step.task(kernel="write_table", **{"global": rows}, access={"dst": "write"})
     if rows < most_labels(step):
         step.ensure(f"found[3] <= {rows}", f"src has more labels than the table's {rows} rows; raise max_rows")

@@ -51,7 +51,7 @@ void tally_run(SharedTally tally, uint label, Strip strip, uint top, uint bottom
 bool is_darker(global const INTENSITY *intensity, int a, int b)
 {
     INTENSITY x = intensity[a], y = intensity[b];
-    return x == y || (x != x && y != y) ? a < b : x < y || y != y;
+    return x == y || (IS_NAN(x) && IS_NAN(y)) ? a < b : x < y || IS_NAN(y);
 }
 
 // Each retry meets a more extreme element.

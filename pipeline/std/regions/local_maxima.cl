@@ -6,7 +6,7 @@ kernel void seed_maxima(global const SRC *restrict src, global const SRC *restri
     int own = own_index(grid);
     SRC value = src[own];
     // The least value is no maximum even where there is no other. It is often most of the array.
-    bool is_drained = value == least[0] || value != value || is_near_edge(grid, rim);
+    bool is_drained = value == least[0] || IS_NAN(value) || is_near_edge(grid, rim);
     for (int step = first_step(grid); step < end_of_steps(grid, connectivity) && !is_drained; step++) {
         int other = neighbour(grid, step);
         is_drained = other >= 0 && src[other] > value;
