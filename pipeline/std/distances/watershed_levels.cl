@@ -30,7 +30,8 @@ kernel void descend(global const height *restrict heights, global const uchar *r
 }
 
 // `pools` holds still while `spill` changes the forest.
-kernel void gather_pools(volatile global int *parents, global int *restrict pools, global int *restrict exits, int4 grid)
+kernel void gather_pools(volatile global int *parents, global int *restrict pools, global int *restrict exits,
+                         int4 grid)
 {
     int own = own_index(grid);
     if (pools[own] < 0)

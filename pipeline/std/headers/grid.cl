@@ -29,7 +29,8 @@ int own_index(int4 grid)
 int neighbour_of(int4 grid, int x, int y, int z, int step)
 {
     int dx = STEPS[step][0], dy = STEPS[step][1], dz = STEPS[step][2];
-    bool is_inside = ((uint)(x + dx) < (uint)grid.x) & ((uint)(y + dy) < (uint)grid.y) & ((uint)(z + dz) < (uint)grid.z);
+    uint width = grid.x, height = grid.y, depth = grid.z;
+    bool is_inside = ((uint)(x + dx) < width) & ((uint)(y + dy) < height) & ((uint)(z + dz) < depth);
     return is_inside ? (z * grid.y + y) * grid.x + x + ((dz * grid.y + dy) * grid.x + dx) : -1;
 }
 
