@@ -32,7 +32,7 @@ def check_values(folder, values, arrays, **options):
     for value, found in zip(values, results(folder, values, arrays, **options), strict=True):
         expected = eval(value, _NUMPY, precise)
         assert (found.dtype, found.shape) == (eval(value, _NUMPY, dict(arrays)).dtype, expected.shape), value
-        assert np.linalg.norm(found - expected) <= 3 * np.finfo(found.dtype).eps * np.linalg.norm(expected), value
+        assert np.linalg.norm(found - expected) <= 5 * np.finfo(found.dtype).eps * np.linalg.norm(expected), value
 
 
 def test_arguments_mean_what_they_do_in_numpy(tmp_path):

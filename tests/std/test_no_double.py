@@ -93,7 +93,7 @@ def others(step, src):
 
 
 def test_every_step_is_tried():
-    assert {*REFERENCES, *ON_OBJECTS} == set(standard_specs())
+    assert {*REFERENCES, *ON_OBJECTS, "fftconvolve", "phase_correlation"} == set(standard_specs())
 
 
 @pytest.mark.parametrize(
@@ -158,6 +158,15 @@ def test_a_table_warns_and_comes_near(library):
         table = library("regionprops", labels(), intensity=intensity)
     for name, wanted in measure.regionprops_table(labels(), intensity.astype(float), names).items():
         assert_allclose(table[name.replace("-", "_")], wanted, rtol=1e-5, err_msg=name)
+
+
+def test_steps_through_transforms_warn_of_integers_alone(library):
+    src = picture("uint8")[:3, :3]  # llvmpipe takes seconds to compile a longer transform
+    moved, wanted = np.roll(src, (1, -1), (0, 1)), ndimage.convolve(src.astype("float32"), WEIGHTS, mode="constant")
+    assert_allclose(library("fftconvolve", src.astype("float32"), weights=WEIGHTS), wanted, atol=1e-3)
+    assert library("phase_correlation", moved, "float32", reference=src, upsample_factor=4).tolist() == [-1, 1]
+    with pytest.warns(UserWarning, match="no-double"):
+        assert_allclose(library("fftconvolve", src, weights=WEIGHTS), wanted, atol=1e-3)
 
 
 def test_a_product_that_would_be_float64_warns(library):
