@@ -15,7 +15,8 @@ from pipeline import formats
 from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.files.accounts import Accounts
 from pipeline.batch.files.clashes import TouchedFiles, check_outputs
-from pipeline.batch.files.stacks import StackWriters, grows_in_place, publish
+from pipeline.batch.files.last_outputs import LastOutputs
+from pipeline.batch.files.stacks import StackWriters, can_be_reopened, publish
 from pipeline.batch.files.turns import turn_to_gather
 from pipeline.batch.resume.checkpoints import Checkpoints
 from pipeline.batch.resume.journal import Journal, item_key
@@ -23,7 +24,7 @@ from pipeline.batch.resume.rewrites import Rewrites
 from pipeline.diagnostics import PipelineError, Problem
 from pipeline.engine.errors import problems_at
 from pipeline.engine.flow import ItemOutcome
-from pipeline.formats import DataPath
+from pipeline.formats import DataPath, Storage
 from pipeline.frontend.resolve import Machine, NominalMachine
 from pipeline.frontend.resolve.batch.earlier_results import list_results
 from pipeline.frontend.resolve.batch.files import variants
@@ -100,20 +101,21 @@ def batch_run(
             accounts = Accounts(assignment, graph, machine or NominalMachine())
             footprint = check_outputs(accounts, graph)
             stack.enter_context(turn_to_gather(assignment.batch, on_wait))
-            run = stack.enter_context(closing(BatchRun(accounts, graph, footprint)))
+            run = stack.enter_context(closing(BatchRun(accounts, graph, footprint, machine or NominalMachine())))
             if resume:
                 run.find_what_stands()
         yield run
 
 
 class BatchRun:
-    def __init__(self, accounts: Accounts, graph: Graph, footprint: TouchedFiles) -> None:
+    def __init__(self, accounts: Accounts, graph: Graph, footprint: TouchedFiles, machine: Machine) -> None:
         self.accounts = accounts
         self.assignment = accounts.assignment
         self.batch = self.assignment.batch
         self.graph = graph
         self.tally = ItemCounts(self.batch.count)
         self._footprint = footprint
+        self._last_outputs = LastOutputs(self.assignment, graph, machine)
         self._rewrites = Rewrites(footprint.rewritten)
         self._journal = Journal(accounts, self._rewrites)
         self._partials = self._journal.partials
@@ -131,7 +133,7 @@ class BatchRun:
             if reason
             for stack in self.assignment.stacks(item)
         }
-        if lost := {stack for stack in stale if not grows_in_place(stack) and not self._partials.is_begun(stack)}:
+        if lost := {stack for stack in stale if not can_be_reopened(stack) and not self._partials.is_begun(stack)}:
             for number, item in enumerate(items):
                 if not reasons[number] and not lost.isdisjoint(self.assignment.stacks(item)):
                     reasons[number] = "the table or archive must be gathered anew"
@@ -198,8 +200,10 @@ class BatchRun:
         begun = {stack for item in self._kept for stack in self.assignment.stacks(item)}
         to_do = self._to_do() if self.batch.gathering_keys else ()
         unfinished = {stack for item in to_do for stack in self.assignment.stacks(item)}
+        sliced = {name: stream.axis for name, stream in self.batch.outputs.items() if stream.slice}
+        axes = {stack: axis for name, axis in sliced.items() for _, stack in self._results(name)}
         for stack in unfinished:
-            self._partials.claim(stack, keeps_slices=stack in begun)
+            self._partials.claim(stack, stack in begun, axes[stack])
         if self._journal.first_record:
             self._checkpoints.save()  # the new record could not vouch for the old checkpoint
         self._journal.start(self._kept, unfinished)
@@ -232,19 +236,19 @@ class BatchRun:
 
     def _finish_stacks(self, keep_going: bool) -> None:
         spoilt = {stack for item, _ in self.tally.failures for stack in self.assignment.stacks(item)}
-        begun: dict[DataPath, str] = {}
+        begun: dict[DataPath, tuple[str, Storage]] = {}
         for name, stream in self.batch.outputs.items():
-            for _, stack in self._results(name) if stream.slice else ():
+            for named, stack in self._results(name) if stream.slice else ():
                 if stack in spoilt or (spoilt and not keep_going):
                     self.tally.withheld.append(str(stack))
                 elif self._partials.is_begun(stack):
-                    begun[stack] = name
+                    begun[stack] = name, self._last_outputs.storage(name, named, stack)
                 else:
                     self._journal.expect_stack(stack)  # it is whole, but its file may get other members
                     self._partials.release(stack)
-        for stack, name in begun.items():
+        for stack, (name, storage) in begun.items():
             self._journal.expect_stack(stack)
-            publish(stack, self.graph.outputs[name].columns)
+            publish(stack, self.graph.outputs[name].columns, storage, self.batch.outputs[name].axis)
             self._partials.release(stack)
 
     def _finish_tables(self, keep_going: bool) -> None:
@@ -266,6 +270,7 @@ class BatchRun:
         states = self._checkpoints.states
         files: list[tuple[DataPath, Array]] = []
         columns: dict[DataPath, tuple[str, ...]] = {}
+        storage: dict[DataPath, Storage] = {}
         for name in (name for name in self.batch.carried if name in self.batch.outputs):
             results = list(self._results(name))
             if self.tally.failures:
@@ -275,7 +280,8 @@ class BatchRun:
             else:
                 files += [(path, on_host(states[self.assignment.state_key(name, item)])) for item, path in results]
                 columns |= {path: self.graph.outputs[name].columns for _, path in results}
-        formats.save(files, columns)
+                storage |= {path: self._last_outputs.storage(name, item, path) for item, path in results}
+        formats.save(files, columns, storage)
 
     def output_files(self) -> dict[str, list[str]]:
         return {name: [str(path) for _, path in self._results(name)] for name in self.batch.outputs}

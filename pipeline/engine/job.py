@@ -22,7 +22,6 @@ from pipeline.runtime.execute.state import Watcher
 from pipeline.runtime.fitting import DriverLimits, until_it_fits
 from pipeline.runtime.group_limits import exceeded_limits
 from pipeline.runtime.machine import OpenCLMachine
-from pipeline.support.files import check_writable
 
 
 def tuning_path(spec: Path) -> Path:
@@ -102,7 +101,7 @@ def check_outputs_writable(graph: Graph) -> None:
     for output in graph.outputs.values():
         try:
             if output.path is not None:
-                check_writable(output.path.file)
+                formats.check_destination(output.path)
         except Problem as problem:
             raise SpecError([problem.at(output.place)]) from None
 
@@ -114,6 +113,7 @@ def save_outputs(graph: Graph, arrays: Mapping[str, Any]) -> None:
         formats.save(
             [(output.path, arrays[name]) for name, output in files.items() if output.path],
             {output.path: output.columns for output in files.values() if output.path and output.columns},
+            {output.path: output.storage for output in files.values() if output.path},
         )
     except Problem as problem:
         culprits = [output for output in files.values() if output.path and output.path.file.name in problem.message]

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, Protocol, TypeAlias
 
 from pipeline.diagnostics import Problem, did_you_mean, listing, those_of
+from pipeline.formats.calibration import UNCALIBRATED, Calibration
 from pipeline.formats.convert import convert_into
 from pipeline.support.dtypes import Array, DType, Shape
 from pipeline.support.files import publish
 
 DEFAULT_MEMBER = "data"
 DEFLATE_BEST_RATIO = 1032
+Box: TypeAlias = tuple[slice, ...]  # a range along each of the first axes
 
 
 class DataPath:
-    """A data file, and for .npz and HDF5 files the name of one array in it.
+    """A data file, and where it holds several arrays, the name of one.
 
     `text` is the file for system calls. Making a `Path` takes as long as reading a small file, so it is put off.
     """
@@ -62,10 +64,20 @@ class Header:
 
     dtype: DType
     shape: Shape
+    calibration: Calibration = field(default=UNCALIBRATED, compare=False)
 
     @classmethod
-    def of(cls, dtype: DType, shape: Sequence[int]) -> Header:
-        return cls(dtype.newbyteorder("="), tuple(map(int, shape)))
+    def of(cls, dtype: DType, shape: Sequence[int], calibration: Calibration = UNCALIBRATED) -> Header:
+        return cls(dtype.newbyteorder("="), tuple(map(int, shape)), calibration)
+
+    @property
+    def layout(self) -> Hashable:
+        """All that a plan depends on. Headers themselves are equal whatever their calibrations."""
+        return (self, self.calibration) if self.calibration else self
+
+    def slice(self, axis: int) -> Header:
+        shape = self.shape[:axis] + self.shape[axis + 1 :]
+        return Header(self.dtype, shape, self.calibration.without(axis, len(self.shape)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +87,11 @@ class Extent:
     offset: int
     dtype: DType
     shape: Shape
+    calibration: Calibration = field(default=UNCALIBRATED, compare=False)
+
+    @property
+    def header(self) -> Header:
+        return Header.of(self.dtype, self.shape, self.calibration)
 
     @property
     def end(self) -> int:
@@ -86,19 +103,44 @@ class Extent:
         return Extent(self.offset + index * step, self.dtype, self.shape[1:])
 
 
+class Storage(NamedTuple):
+    """How an array is to be written. With no `compression`, the format chooses."""
+
+    calibration: Calibration = UNCALIBRATED
+    compression: str | None = None
+
+
+PLAIN = Storage()
+
+
 class OutputArray(NamedTuple):
     """An array to be written, with the names of its columns if it goes into a table."""
 
     path: DataPath
     array: Array
     columns: Sequence[str] = ()
+    storage: Storage = PLAIN
 
 
-class Slices(NamedTuple):
-    """An open file that gives its array piece by piece along the first axis, to any thread."""
+class OpenArray(NamedTuple):
+    """An open file that gives any box of its array, to any thread. `chunks` is the shape that it decodes at once."""
 
-    read: Callable[[int], Array]
+    read: Callable[[Box], Array]
     close: Callable[[], None] = lambda: None
+    chunks: Shape | None = None
+
+
+class PendingOutput(Protocol):
+    """Something temporary that is to take the place of `path`. Methods raise OSError."""
+
+    path: str
+    temporary: str
+
+    def flush(self) -> None: ...
+
+    def rename(self) -> None: ...
+
+    def discard(self) -> None: ...
 
 
 class Format(ABC):
@@ -107,6 +149,9 @@ class Format(ABC):
     # A file is one array, and what is written around its elements follows from their type and shape alone.
     has_templates = False
     has_members = False  # writing one array keeps the others that the file holds
+    holds_calibration = False
+    is_stack_final = True  # what `create_stack` makes needs nothing more than its slices
+    compressions: tuple[str, ...] = ("none",)
 
     @abstractmethod
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header | None:
@@ -131,9 +176,9 @@ class Format(ABC):
         """Fill `out`, whose shape fits, from a file that has no plain extent."""
         convert_into(self.read(path), out, str(path))
 
-    def open_slices(self, path: DataPath) -> Slices:
-        """Open a stack that has no plain extent."""
-        return Slices(self.read(path).__getitem__)
+    def open_array(self, path: DataPath) -> OpenArray:
+        """Open a file that has no plain extent."""
+        return OpenArray(self.read(path).__getitem__)
 
     def files_behind(self, path: DataPath) -> Iterable[Path]:
         """The files that a read is sent on to."""
@@ -143,6 +188,17 @@ class Format(ABC):
         """Refuse an array that the format cannot hold."""
         return
 
+    def check_storage(self, path: DataPath, shape: Shape, storage: Storage) -> None:
+        """Refuse a compression, or axes, that the format cannot have."""
+        if storage.compression not in (None, *self.compressions):
+            choices = " or ".join(f'"{name}"' for name in self.compressions)
+            remedy = "write a .zarr, .tif or .h5 file, or " + (f"use {choices}" if choices else "leave it out")
+            raise Problem("output-format", f'{path} cannot have compression = "{storage.compression}"', remedy)
+
+    def pending_folder(self, path: DataPath) -> PendingOutput | None:
+        """For a format whose outputs are folders: a new, empty one to `write` in."""
+        return None
+
     def create_stack(self, path: DataPath, partial: Path, header: Header) -> Extent:
         """Make `partial` a whole file of zeros, so that slices can be written as plain bytes."""
         raise Problem(
@@ -151,6 +207,15 @@ class Format(ABC):
 
     def publish_stack(self, path: DataPath, partial: Path) -> None:
         publish(partial, path.file)
+
+
+def chunk_shape(shape: Shape, itemsize: int, most_bytes: int) -> Shape:
+    """Blocks in the last three axes, which suit slices along any of them."""
+    chunks = [max(1, size) if axis >= len(shape) - 3 else 1 for axis, size in enumerate(shape)]
+    while math.prod(chunks) * itemsize > max(most_bytes, itemsize):
+        longest = chunks.index(max(chunks))
+        chunks[longest] = -(-chunks[longest] // 2)
+    return tuple(chunks)
 
 
 def unreadable(path: DataPath, cause: str, remedy: str = "") -> Problem:

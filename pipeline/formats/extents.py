@@ -62,6 +62,13 @@ def read_extent(path: DataPath, extent: Extent) -> Array:
     return out
 
 
+def map_extent(path: DataPath, extent: Extent) -> Array:
+    """The array, read from the file only as it is used."""
+    if extent.end == extent.offset:
+        return np.empty(extent.shape, extent.dtype)
+    return np.memmap(path.file, extent.dtype, "r", extent.offset, extent.shape)
+
+
 def read_extent_into(path: DataPath, file: FileIO, extent: Extent, out: Array, origin: str) -> None:
     """Fill `out`, which has the extent's size: directly if the bytes are right, else block by block."""
     if extent.dtype == out.dtype and out.flags.c_contiguous:

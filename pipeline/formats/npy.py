@@ -17,8 +17,8 @@ from pipeline.formats.base import (
     Extent,
     Format,
     Header,
+    OpenArray,
     OutputArray,
-    Slices,
     check_length,
     check_numbers,
     unreadable,
@@ -44,9 +44,9 @@ class Npy(Format):
         data = read_extent(path, extent)
         return data.T if transposed else data
 
-    def open_slices(self, path: DataPath) -> Slices:
+    def open_array(self, path: DataPath) -> OpenArray:
         # In Fortran order a slice is spread over the whole file.
-        return Slices(np.load(path.file, mmap_mode="r").__getitem__)
+        return OpenArray(np.load(path.file, mmap_mode="r").__getitem__)
 
     def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
         with temporary.open("wb") as file:

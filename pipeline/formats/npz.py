@@ -27,6 +27,7 @@ from pipeline.support.dtypes import Array, DType
 
 class Npz(Format):
     has_members = True
+    compressions = ("deflate", "none")
 
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
         with _open_member(path) as (member, length):
@@ -40,15 +41,18 @@ class Npz(Format):
             return data
 
     def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
-        arrays = {f"{output.path.member or DEFAULT_MEMBER}.npy": output.array for output in outputs}
+        arrays = {f"{output.path.member or DEFAULT_MEMBER}.npy": output for output in outputs}
         earlier = outputs[0].path.file
         with zipfile.ZipFile(temporary, "w") as archive:
             if earlier.is_file() and earlier.stat().st_size:
                 _keep_others(earlier, archive, set(arrays))
-            for name, array in arrays.items():
+            for name, output in arrays.items():
                 # A bare ZipInfo has a fixed date, so the same arrays give the same bytes.
-                with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
-                    npy.write_array(member, array)
+                entry = zipfile.ZipInfo(name)
+                if output.storage.compression == "deflate":
+                    entry.compress_type = zipfile.ZIP_DEFLATED
+                with archive.open(entry, "w", force_zip64=True) as member:
+                    npy.write_array(member, output.array)
 
 
 @contextmanager

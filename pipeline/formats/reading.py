@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 
 from pipeline.diagnostics import Problem, did_you_mean
-from pipeline.formats.base import DataPath, Extent, Format, Header, unreadable
+from pipeline.formats.base import Box, DataPath, Extent, Format, Header, OpenArray, unreadable
 from pipeline.formats.convert import convert_into
-from pipeline.formats.extents import SharedFile, read_extent_into
-from pipeline.formats.registry import can_name_other_files, format_of
+from pipeline.formats.extents import SharedFile, map_extent, read_extent_into
+from pipeline.formats.registry import can_name_other_files, format_of, is_store
+from pipeline.formats.slabs import Slabs
+from pipeline.formats.wildcards import has_wildcard
 from pipeline.support.dtypes import Array, DType, Shape
 
 # Looking for a similar name among more files than this would delay the message.
 _MOST_NEIGHBOURS = 2000
+_NEIGHBOURS_IN_A_ROW = 64
 
 
 def probe(path: DataPath, dtype: DType | None = None) -> Header | None:
@@ -29,10 +32,16 @@ def probe(path: DataPath, dtype: DType | None = None) -> Header | None:
         return file_format.probe(path, dtype)
 
 
-def layout(path: DataPath) -> Header | int:
+def is_present(file: str) -> bool:
+    """Whether there is a file of this name or, for a Zarr store, a folder."""
+    return os.path.isdir(file) if is_store(file) else os.path.isfile(file)
+
+
+def layout(path: DataPath) -> Hashable:
     """All of a file that a plan depends on: its header, or a raw file's length."""
     try:
-        return probe(path) or path.file.stat().st_size
+        header = probe(path)
+        return header.layout if header else path.file.stat().st_size
     except OSError as error:
         raise Problem("input-missing", f"cannot read {path}: {error.strerror}", "check the file") from None
 
@@ -45,7 +54,10 @@ def files_behind(path: DataPath) -> tuple[Path, ...]:
     if not can_name_other_files(path):
         return ()
     try:
-        return tuple(file for file in format_of(path).files_behind(path) if not file.samefile(path.file))
+        files = _source_format(path).files_behind(path)
+        if has_wildcard(path) or is_store(path.text):
+            return tuple(dict.fromkeys(file.absolute() for file in files if file != path.file))
+        return tuple(file for file in files if not file.samefile(path.file))
     except Exception:
         return ()
 
@@ -90,38 +102,68 @@ def plain_extent(path: DataPath, dtype: DType, shape: Shape) -> int | None:
         return None
 
 
-class StackReader:
-    """Reads single slices along the first axis of a file, from any number of threads."""
+def open_array(path: DataPath) -> OpenArray:
+    """Open any file that says its shape, to read boxes of it. They come in the file's own type and byte order."""
+    with _reading(path) as file_format:
+        extent = file_format.extent(path)
+        opened = _mapped(path, extent) if extent else file_format.open_array(path)
 
-    def __init__(self, path: DataPath) -> None:
+    def read_box(box: Box) -> Array:
+        with _read_errors(path):
+            return opened.read(box)
+
+    return opened._replace(read=read_box)
+
+
+def _mapped(path: DataPath, extent: Extent) -> OpenArray:
+    def read_box(box: Box) -> Array:
+        return np.array(map_extent(path, extent)[box])
+
+    # Slices along the last axis share every page of the file, so several are best taken at once.
+    return OpenArray(read_box, chunks=(*[1] * (len(extent.shape) - 1), _NEIGHBOURS_IN_A_ROW))
+
+
+class StackReader:
+    """Reads single slices along one axis of a file, from any number of threads."""
+
+    def __init__(self, path: DataPath, axis: int = 0) -> None:
         self.path = path
         self.header = _header(path)
-        if not self.header.shape:
-            raise Problem("input-shape", f"{path} holds one value, so it has no slices", "supply a stack")
+        self._axis = slice_axis(path, self.header.shape, axis)
+        self.slice_shape = self.header.slice(self._axis).shape
         with _reading(path) as file_format:
-            self._extent = file_format.extent(path)
-            self._slices = None if self._extent else file_format.open_slices(path)
-            self._file = SharedFile(path.file, "r")
+            self._extent = None if self._axis else file_format.extent(path)
+            self._source = (
+                SharedFile(path.file, "r") if self._extent else Slabs(open_array(path), self.header, self._axis)
+            )
 
     def read_into(self, index: int, out: Array) -> None:
-        if not 0 <= index < self.header.shape[0]:
+        if not 0 <= index < self.header.shape[self._axis]:
             raise IndexError(f"{self.path} has no slice {index}")
-        found, origin = self.header.shape[1:], f"slice {index} of {self.path}"
-        check_shape(self.path, found, out.shape)
+        origin = f"slice {index} of {self.path}"
+        check_shape(self.path, self.slice_shape, out.shape)
         with _read_errors(self.path):
-            if self._extent:
-                file = self._file.borrow()
+            if isinstance(self._source, Slabs):
+                convert_into(self._source.slice(index).reshape(out.shape), out, origin)
+            elif self._extent:
+                file = self._source.borrow()
                 try:
                     read_extent_into(self.path, file, self._extent.slice(index), out, origin)
                 finally:
-                    self._file.give_back(file)
-            elif self._slices:
-                convert_into(np.asarray(self._slices.read(index)).reshape(out.shape), out, origin)
+                    self._source.give_back(file)
 
     def close(self) -> None:
-        self._file.close()
-        if self._slices:
-            self._slices.close()
+        self._source.close()
+
+
+def slice_axis(path: DataPath, shape: Shape, axis: int) -> int:
+    """The axis, counted from the first."""
+    if not shape:
+        raise Problem("input-shape", f"{path} holds one value, so it has no slices", "supply a stack")
+    if not -len(shape) <= axis < len(shape):
+        message = f"slice_axis is {axis}, but {path} has the shape {list(shape)}"
+        raise Problem("input-shape", message, f"give an axis from 0 to {len(shape) - 1}")
+    return axis % len(shape)
 
 
 def _header(path: DataPath, dtype: DType | None = None) -> Header:
@@ -133,11 +175,20 @@ def _header(path: DataPath, dtype: DType | None = None) -> Header:
 
 @contextmanager
 def _reading(path: DataPath) -> Iterator[Format]:
-    file_format = format_of(path)
+    file_format = _source_format(path)
     with _read_errors(path):
-        if not path.file.is_file():
+        if not (is_present(path.text) or has_wildcard(path)):
             raise _missing(path)
         yield file_format
+
+
+def _source_format(path: DataPath) -> Format:
+    own = format_of(path)
+    if not has_wildcard(path):
+        return own
+    from pipeline.formats.slice_folder import SliceFolder
+
+    return SliceFolder(_reading)
 
 
 @contextmanager
@@ -154,6 +205,8 @@ def _read_errors(path: DataPath) -> Iterator[None]:
 
 
 def _missing(path: DataPath) -> Problem:
+    if path.file.is_file():
+        return unreadable(path, "it is a file, and a Zarr store is a folder", "if it is a zip file, unpack it")
     if path.file.exists():
         kind = "a folder" if path.file.is_dir() else "a pipe or a device"
         return Problem("input-missing", f"{path.file} is {kind}, not a file", "name a data file")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.formats.base import DataPath, Extent, Format, Header
+from pipeline.formats.base import PLAIN, DataPath, Extent, Format, Header, Storage
 from pipeline.formats.registry import format_of
 from pipeline.support.dtypes import Array, as_bytes
 from pipeline.support.files import Content
@@ -51,7 +51,7 @@ class TemplateReader:
 
         None for a file that needs the ordinary reader, which is also the one to say what is wrong with it.
         """
-        if self._misses >= _MOST_MISSES:
+        if self._misses >= _MOST_MISSES or path.member:
             return None
         try:
             file_format = format_of(path)
@@ -77,7 +77,7 @@ class TemplateReader:
             return None
         if len(self._templates) >= _TEMPLATES_KEPT:
             self._templates.clear()
-        known = self._templates[file_format, file.length] = file.template(extent), Header.of(extent.dtype, extent.shape)
+        known = self._templates[file_format, file.length] = file.template(extent), extent.header
         return known
 
 
@@ -87,12 +87,12 @@ class WrittenTemplates:
     def __init__(self) -> None:
         self._templates: dict[object, Template | None] = {}
 
-    def content(self, file_format: Format, array: Array) -> Content | None:
-        template = self._templates.get((file_format, array.dtype, array.shape))
+    def content(self, file_format: Format, array: Array, storage: Storage = PLAIN) -> Content | None:
+        template = self._templates.get((file_format, array.dtype, array.shape, storage))
         return template and template.around(array)
 
-    def learn(self, file_format: Format, array: Array, written: str) -> None:
-        key = (file_format, array.dtype, array.shape)
+    def learn(self, file_format: Format, array: Array, written: str, storage: Storage = PLAIN) -> None:
+        key = (file_format, array.dtype, array.shape, storage)
         if not file_format.has_templates or key in self._templates:
             return
         if len(self._templates) >= _TEMPLATES_KEPT:

@@ -10,28 +10,64 @@ from types import MappingProxyType
 import numpy as np
 
 from pipeline.diagnostics import Problem
-from pipeline.formats.base import DEFAULT_MEMBER, DataPath, Extent, Format, Header, OutputArray
+from pipeline.formats.base import (
+    DEFAULT_MEMBER,
+    PLAIN,
+    DataPath,
+    Extent,
+    Format,
+    Header,
+    OutputArray,
+    PendingOutput,
+    Storage,
+)
 from pipeline.formats.convert import convert_into
 from pipeline.formats.extents import SharedFile, write_extent
-from pipeline.formats.registry import format_of
+from pipeline.formats.registry import format_of, is_store, known_format
 from pipeline.formats.templates import WrittenTemplates
 from pipeline.support.dtypes import Array, DType, Shape
-from pipeline.support.files import Replacement, file_version, flush_to_disk, replacing, write_errors, write_problem
+from pipeline.support.files import (
+    Replacement,
+    check_writable,
+    file_version,
+    flush_to_disk,
+    replacing,
+    write_errors,
+    write_problem,
+)
 from pipeline.support.locks import lock_for, locked
 
 
-def check_storable(path: DataPath, dtype: DType, shape: Shape) -> None:
+def check_storable(path: DataPath, dtype: DType, shape: Shape, storage: Storage = PLAIN) -> None:
     """Refuse, before a run, an array that the file's format cannot hold."""
-    format_of(path).check_storable(path, np.dtype(dtype), shape)
+    if path.member is not None:
+        known_format(path, is_output=True)
+    file_format = format_of(path)
+    file_format.check_storable(path, np.dtype(dtype), shape)
+    file_format.check_storage(path, shape, storage)
+
+
+def check_destination(path: DataPath) -> None:
+    """Raise now what `save` would raise about the place, after the work is done."""
+    if not is_store(path.text):
+        check_writable(path.file)
+        return
+    from pipeline.formats.stores import check_replaceable
+
+    with write_errors(path.file):
+        check_replaceable(path)
+    check_writable(path.file, is_folder=True)
 
 
 def save(
-    outputs: Sequence[tuple[DataPath, Array]], columns: Mapping[DataPath, Sequence[str]] = MappingProxyType({})
+    outputs: Sequence[tuple[DataPath, Array]],
+    columns: Mapping[DataPath, Sequence[str]] = MappingProxyType({}),
+    storage: Mapping[DataPath, Storage] = MappingProxyType({}),
 ) -> None:
     """Write every array, and rename the files into place only when all of them are on disk."""
     saving = Saving()
     try:
-        saving.write(outputs, columns)
+        saving.write(outputs, columns, storage)
         saving.flush()
         saving.rename()
     finally:
@@ -43,35 +79,52 @@ class Saving:
 
     def __init__(self, templates: WrittenTemplates | None = None) -> None:
         self._templates = templates
-        self._files: list[Replacement] = []
+        self._files: list[PendingOutput] = []
 
-    def write(self, outputs: Sequence[tuple[DataPath, Array]], columns: Mapping[DataPath, Sequence[str]]) -> None:
+    def write(
+        self,
+        outputs: Sequence[tuple[DataPath, Array]],
+        columns: Mapping[DataPath, Sequence[str]],
+        storage: Mapping[DataPath, Storage] = MappingProxyType({}),
+    ) -> None:
         by_file: dict[str, list[OutputArray]] = {}
         for path, array in outputs:
-            check_storable(path, array.dtype, array.shape)
+            wanted = storage.get(path, PLAIN) if storage else PLAIN
+            check_storable(path, array.dtype, array.shape, wanted)
             sharers = by_file.setdefault(os.path.realpath(path.file) if len(outputs) > 1 else "", [])
             if sharers and any(_member(other.path) == _member(path) for other in sharers):
                 raise Problem("output-write", f"two outputs are written to {path}", "give each its own path")
             sharers.append(
-                OutputArray(path, _as_type(array, array.dtype, path), columns.get(path, ()) if columns else ())
+                OutputArray(path, _as_type(array, array.dtype, path), columns.get(path, ()) if columns else (), wanted)
             )
         for sharers in by_file.values():
             try:
-                self._write_file(sharers)
+                if is_store(sharers[0].path.text):
+                    self._write_folders(sharers)
+                else:
+                    self._write_file(sharers)
             except OSError as error:
                 raise write_problem(sharers[0].path.file, error) from error
 
+    def _write_folders(self, outputs: list[OutputArray]) -> None:
+        for output in outputs:
+            file_format = format_of(output.path)
+            folder = file_format.pending_folder(output.path)
+            assert folder is not None
+            self._files.append(folder)
+            file_format.write(Path(folder.temporary), [output])
+
     def _write_file(self, outputs: list[OutputArray]) -> None:
-        path, array = outputs[0].path, outputs[0].array
+        path, array, _, storage = outputs[0]
         file_format = format_of(path)
-        content = self._templates.content(file_format, array) if self._templates else None
+        content = self._templates.content(file_format, array, storage) if self._templates else None
         file = _MemberFile(outputs) if file_format.has_members else Replacement(path.text)
         self._files.append(file)
         file.create(content)
         if content is None:
             file_format.write(Path(file.temporary), outputs)
             if self._templates and not file.is_stream:
-                self._templates.learn(file_format, array, file.temporary)
+                self._templates.learn(file_format, array, file.temporary, storage)
 
     def flush(self) -> None:
         """A full disk may show only now, and must show before the first rename."""
@@ -98,6 +151,7 @@ class _MemberFile(Replacement):
 
     def __init__(self, outputs: Sequence[OutputArray]) -> None:
         self._members = [output.path for output in outputs]
+        self._storage = [output.storage for output in outputs]
         self._copied = file_version(self._members[0].file)
         super().__init__(self._members[0].text)
 
@@ -110,8 +164,10 @@ class _MemberFile(Replacement):
                 super().rename()
                 return
             ours = [
-                OutputArray(path, file_format.read(DataPath(self.temporary, path.member or DEFAULT_MEMBER)))
-                for path in self._members
+                OutputArray(
+                    path, file_format.read(DataPath(self.temporary, path.member or DEFAULT_MEMBER)), (), storage
+                )
+                for path, storage in zip(self._members, self._storage, strict=True)
             ]
             with replacing(file) as temporary:
                 file_format.write(temporary, ours)

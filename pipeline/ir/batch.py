@@ -140,12 +140,13 @@ class BatchKey:
 
 @dataclass(frozen=True)
 class Stream:
-    """An input or output of a batch. With `slice`, an item is one index along the file's first axis."""
+    """An input or output of a batch. With `slice`, an item is one index along the file's `axis`."""
 
     path: PathPattern | None
     slice: str | None = None
     passed_over: frozenset[str] = frozenset()  # files that an input's path matches, but that are earlier results
     gathers: bool = False  # every item adds rows to one table
+    axis: int = 0
 
     @property
     def of_each_item(self) -> PathPattern | None:

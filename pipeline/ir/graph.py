@@ -13,6 +13,7 @@ from pipeline.expr.functions import whole_number
 from pipeline.expr.syntax import Syntax
 from pipeline.expr.values import Value
 from pipeline.formats import DataPath
+from pipeline.formats.base import PLAIN, Storage
 from pipeline.ir.kernels import Negations, Source
 from pipeline.ir.operations import FunctionName, Operation
 from pipeline.ir.target import Target
@@ -80,7 +81,8 @@ class Input:
     """Data from a file or, where there is none, from the caller."""
 
     path: DataPath | None
-    index: int | None = None  # only this slice along the file's first axis
+    index: int | None = None  # only this slice along the file's `axis`
+    axis: int = 0
     of_used_spec: bool = field(default=False, compare=False)  # the file is part of a spec that `use` names
 
 
@@ -117,6 +119,7 @@ class Output:
     path: DataPath | None
     place: Place
     columns: tuple[str, ...] = ()
+    storage: Storage = PLAIN
 
 
 def checked_rows(count: Value, most: int, name: str) -> int:
@@ -193,6 +196,7 @@ class Graph:
     variable_roles: Mapping[str, VariableRole] = field(default_factory=dict)  # of those that no spec names
     short_names: Mapping[str, str] = field(default_factory=dict)  # of used specs' buffers and variables
     overrides: tuple[Override, ...] = ()  # where `pipeline tune` has found the planner's own choice slower
+    spacings: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # of the buffers that `expect` names
     blank_reads: tuple[Diagnostic, ...] = ()  # the warnings of that code, which fail a sanitized run
 
     @property

@@ -187,12 +187,12 @@ def _rename(finished: str | Path, target: str, earlier_mode: int | None) -> None
     os.replace(finished, target)
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Path, is_folder: bool = False) -> None:
     """Raise now what `replacing(path)` would raise after the work is done. Makes no folder."""
     with write_errors(path):
         if _is_stream(path):
             return
-        target = _target(path)
+        target = _target(path, is_folder)
         folder = next(parent for parent in target.parents if parent.exists())
         new_names = target.relative_to(folder).parts
         longest = os.pathconf(folder, "PC_NAME_MAX") if hasattr(os, "pathconf") else 0
@@ -207,10 +207,10 @@ def check_writable(path: Path) -> None:
                 trial.unlink()
 
 
-def _target(path: Path) -> Path:
+def _target(path: Path, is_folder: bool = False) -> Path:
     """Where a write to `path` lands, behind any symbolic links."""
     target = Path(os.path.realpath(path))
-    if target.is_dir():
+    if target.is_dir() and not is_folder:
         raise OSError(errno.EISDIR, "it is a folder")
     nearest = next(parent for parent in target.parents if parent.exists())
     if not nearest.is_dir():

@@ -174,6 +174,10 @@ class _Interpreter:
                 raise TypeError("view takes the name of a scalar or vector type")
             flat = np.ascontiguousarray(base).view(element.scalar)
             return flat.reshape(*flat.shape[:-1], -1, element.lanes) if element.lanes > 1 else flat
+        if node.name == "spacing":
+            if name not in self.graph.spacings:
+                raise TypeError("only a buffer has a spacing")
+            return self.graph.spacings[name]
         if node.name == "dtype":
             held = self.graph.buffers[name].element if name in self.arrays else Numeric(base.dtype.name)
             return held.dtype_name if isinstance(held, Numeric) else held.c_name

@@ -268,9 +268,9 @@ STACKS = """
 def test_a_stop_between_two_stacks_redoes_no_item(monkeypatch, output, published, is_killed):
     spec, publish, stacks = spec_of(STACKS.replace("OUTPUT", output)), running.publish, []
 
-    def publish_some(stack, columns):
+    def publish_some(stack, *how):
         if published:
-            publish(stack, columns)
+            publish(stack, *how)
             stacks.append(stack)
         if len(stacks) == published:
             raise KeyboardInterrupt

@@ -10,13 +10,12 @@ from pipeline.batch.files.accounts import Accounts
 from pipeline.batch.files.real_files import RealFile, RealFiles
 from pipeline.diagnostics import Place, Problem, SpecError
 from pipeline.engine.errors import problems_at
-from pipeline.formats import DataPath
-from pipeline.formats.registry import can_name_other_files
+from pipeline.formats import DataPath, check_destination
+from pipeline.formats.registry import can_name_other_files, is_store
 from pipeline.frontend.resolve.batch.earlier_results import names_matching
 from pipeline.frontend.resolve.batch.files import variants
 from pipeline.ir.batch import Batch, Item, label
 from pipeline.ir.graph import Graph
-from pipeline.support.files import check_writable
 
 
 class TouchedFiles(NamedTuple):
@@ -94,9 +93,9 @@ def _writers(batch: Batch, real: RealFiles) -> dict[RealFile, list[_ItemWrite]]:
                 sharers.append(writer)
                 if writer.member:
                     members.add((file, writer.member))
-                if file[0] not in folders:
+                if file[0] not in folders or is_store(path.text):
                     folders.add(file[0])
-                    check_writable(path.file)
+                    check_destination(path)
         except Problem as problem:
             raise SpecError([problem.at(stream.path.place)]) from None
     return writers

@@ -7,7 +7,7 @@ import shutil
 import threading
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,9 +16,10 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from pipeline.diagnostics import Problem
-from pipeline.formats import DataPath, Header, StackReader, StackWriter, save
-from pipeline.formats.base import Format
-from pipeline.formats.registry import format_of
+from pipeline.formats import DataPath, Header, StackReader, StackWriter, Storage, save
+from pipeline.formats.base import DEFAULT_MEMBER, PLAIN, Format
+from pipeline.formats.extents import map_extent
+from pipeline.formats.registry import format_of, is_store
 from pipeline.support.dtypes import Array, DType, Shape
 from pipeline.support.files import replacing, write_errors
 
@@ -38,10 +39,17 @@ def partial_path(path: DataPath) -> Path:
     return path.file.with_name(f".gathering-{name[:16]}.partial")
 
 
-def reopen(path: DataPath) -> None:
+def reopen(path: DataPath, axis: int = 0) -> None:
     """Make a finished stack a partial one again, so that some of its slices can be written anew."""
-    with replacing(partial_path(path)) as copy, write_errors(path.file):
-        shutil.copyfile(path.file, copy)
+    with closing(StackReader(path, axis)) as finished, replacing(partial_path(path)) as copy, write_errors(path.file):
+        if _is_as_gathered(path, Storage(finished.header.calibration), axis) and format_of(path).extent(path):
+            shutil.copyfile(path.file, copy)
+            return
+        count, part = finished.header.shape[axis], np.empty(finished.slice_shape, finished.header.dtype)
+        with closing(StackWriter(path, part.dtype, (count, *part.shape), copy, resume=False)) as writer:
+            for index in range(count):
+                finished.read_into(index, part)
+                writer.write(index, part)
 
 
 def grows_in_place(path: DataPath) -> bool:
@@ -49,14 +57,36 @@ def grows_in_place(path: DataPath) -> bool:
     return type(format_of(path)).create_stack is not Format.create_stack
 
 
-def publish(path: DataPath, columns: Sequence[str]) -> None:
+def can_be_reopened(path: DataPath) -> bool:
+    """Whether a finished stack gives its slices back as they were written."""
+    return grows_in_place(path) or is_store(path.text)
+
+
+def _is_as_gathered(path: DataPath, storage: Storage, axis: int) -> bool:
+    """Whether the finished file is just the partial one, whose slices lie along the first axis as plain bytes."""
+    file_format = format_of(path)
+    is_described = file_format.holds_calibration and storage.calibration
+    is_plain = not is_described and storage.compression is None and axis == 0
+    return is_plain and grows_in_place(path) and file_format.is_stack_final
+
+
+def publish(path: DataPath, columns: Sequence[str], storage: Storage = PLAIN, axis: int = 0) -> None:
     """Give a partial stack its final name."""
     with write_errors(path.file):
-        if grows_in_place(path):
+        if _is_as_gathered(path, storage, axis):
             format_of(path).publish_stack(path, partial_path(path))
+            return
+        if grows_in_place(path):
+            member = path.member or (DEFAULT_MEMBER if format_of(path).has_members else None)
+            partial_stack = DataPath(partial_path(path), member)
+            extent = format_of(path).extent(partial_stack)
+            assert extent is not None, "slices are gathered as plain bytes"
+            slices = map_extent(partial_stack, extent)
         else:
-            save([(path, np.load(partial_path(path), mmap_mode="r"))], {path: columns})
-            partial_path(path).unlink()
+            slices = np.load(partial_path(path), mmap_mode="r")
+        save([(path, np.moveaxis(slices, 0, axis))], {path: columns}, {path: storage})
+        del slices  # Windows removes no file that is mapped
+        partial_path(path).unlink()
 
 
 class OpenFiles(Generic[_File]):
@@ -91,12 +121,12 @@ class OpenFiles(Generic[_File]):
 
 
 class StackReaders(OpenFiles[StackReader]):
-    def header(self, path: DataPath) -> Header:
-        with self.using(path, partial(StackReader, path)) as reader:
+    def header(self, path: DataPath, axis: int) -> Header:
+        with self.using((path, axis), partial(StackReader, path, axis)) as reader:
             return reader.header
 
-    def read_into(self, path: DataPath, index: int, out: Array) -> None:
-        with self.using(path, partial(StackReader, path)) as reader:
+    def read_into(self, path: DataPath, axis: int, index: int, out: Array) -> None:
+        with self.using((path, axis), partial(StackReader, path, axis)) as reader:
             reader.read_into(index, out)
 
 

@@ -37,14 +37,18 @@ class ItemReader:
     def _feeds(self, item: Item, _: None) -> Loaded:
         paths = self._assignment.inputs(item)
         contents = {name: read for name, files in self._files.items() if (read := files.read(paths[name]))}
-        layouts = [contents[name][0] if name in contents else self._layout(name, path) for name, path in paths.items()]
+        layouts = [
+            contents[name][0].layout if name in contents else self._layout(name, path) for name, path in paths.items()
+        ]
         specialization = self._specialize(item, paths, tuple(layouts))
         feeds: dict[str, Feed] = {}
         for name, path in paths.items():
             buffer, key = specialization.graph.buffers[name], self._streams[name].slice
             found = contents[name][1] if name in contents else None
             if key:
-                feeds[name] = SliceFeed(buffer, partial(self._stacks.read_into, path), item[key])
+                feeds[name] = SliceFeed(
+                    buffer, partial(self._stacks.read_into, path, self._streams[name].axis), item[key]
+                )
             elif isinstance(found, np.ndarray):
                 feeds[name] = ContentFeed(buffer, path, found)
             else:
@@ -72,7 +76,7 @@ class ItemReader:
         stream = self._streams[name]
         assert stream.path is not None
         with problems_at(stream.path.place):
-            return self._stacks.header(path) if stream.slice else formats.layout(path)
+            return self._stacks.header(path, stream.axis).layout if stream.slice else formats.layout(path)
 
     def close(self) -> None:
         self._stacks.close()

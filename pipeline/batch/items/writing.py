@@ -12,7 +12,8 @@ from pipeline.diagnostics import Place, Problem
 from pipeline.engine.errors import error_at, problems_at
 from pipeline.engine.flow import Bundle, ItemOutcome, attempt
 from pipeline.engine.stages import Engine
-from pipeline.formats import DataPath, Saving, StackWriter, WrittenTemplates
+from pipeline.formats import DataPath, Saving, StackWriter, Storage, WrittenTemplates
+from pipeline.formats.base import PLAIN
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
 from pipeline.support.dtypes import Array
@@ -85,6 +86,7 @@ class ItemWriter:
         batch = self._assignment.batch
         files: list[tuple[DataPath, Array]] = []
         columns: dict[DataPath, tuple[str, ...]] = {}
+        storage: dict[DataPath, Storage] = {}
         try:
             for name, path in self._assignment.outputs(item).items():
                 if key := batch.outputs[name].slice:
@@ -96,9 +98,11 @@ class ItemWriter:
                     files.append((path, as_rows(name, arrays[name], graph.outputs[name].columns)))
                 else:
                     files.append((path, arrays[name]))
+                    if graph.outputs[name].storage != PLAIN:
+                        storage[path] = graph.outputs[name].storage
                     if graph.outputs[name].columns:
                         columns[path] = graph.outputs[name].columns
-            saving.write(files, columns)
+            saving.write(files, columns, storage)
         except Problem as problem:
             raise error_at(problem, self._place(graph)) from None
 

@@ -18,13 +18,13 @@ from pipeline.batch.files.accounts import Accounts
 from pipeline.batch.resume.first_records import FirstRecord
 from pipeline.batch.resume.partials import Partials
 from pipeline.batch.resume.rewrites import Entry, Rewrites
-from pipeline.batch.resume.stamps import OWN_PLAN, Stamps, first_change, member_digest
+from pipeline.batch.resume.stamps import OWN_PLAN, Stamps, first_change, member_digest, output_stamp
 from pipeline.diagnostics import Problem
 from pipeline.formats import DataPath
 from pipeline.frontend.resolve.batch.earlier_results import parsed_line, record_path
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
-from pipeline.support.files import replacing, stamp, write_errors, write_problem
+from pipeline.support.files import replacing, write_errors, write_problem
 
 VERSION = 2
 _to_json = json.JSONEncoder(check_circular=False).encode
@@ -106,14 +106,14 @@ class Journal:
             if self.assignment.batch.outputs[name].slice:
                 if not (self.partials.is_begun(path) or self._is_whole(path)):
                     return "the output is missing"
-            elif (now := stamp(path.text)) is None:
+            elif (now := output_stamp(path)) is None:
                 return "the output is missing"
             elif now != earlier and not (any(digest) and digest == [member_digest(path)]):
                 return "the output was changed"
         return None
 
     def _is_whole(self, stack: DataPath) -> bool:
-        entry, now = self._stacks.get(self.stamps.name(stack)), stamp(stack.text)
+        entry, now = self._stacks.get(self.stamps.name(stack)), output_stamp(stack)
         if entry is None or now is None:
             return False
         return bool(now != entry["replaces"] if "replaces" in entry else now == entry.get("stamp"))
@@ -148,14 +148,14 @@ class Journal:
     def expect_stack(self, stack: DataPath) -> None:
         """Note a stack whose file is about to be written. After a kill, it is whole if its partial file is gone."""
         self._unsealed.append(stack)
-        replaced = stamp(stack.text) if self.partials.is_begun(stack) else None
+        replaced = output_stamp(stack) if self.partials.is_begun(stack) else None
         self._add({"stack": self.stamps.name(stack), "replaces": replaced})
 
     def seal_stacks(self) -> None:
         """Comes last, since other outputs may be members of the same files."""
         while self._unsealed:
             if not self.partials.is_begun(stack := self._unsealed.pop()):
-                self._add({"stack": self.stamps.name(stack), "stamp": stamp(stack.text)})
+                self._add({"stack": self.stamps.name(stack), "stamp": output_stamp(stack)})
 
     def add(self, entries: Iterable[Mapping[str, Any]]) -> None:
         for entry in entries:

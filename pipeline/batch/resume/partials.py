@@ -27,7 +27,7 @@ class Partials:
         except FileNotFoundError:
             return True  # records of version 1 leave no mark
 
-    def claim(self, stack: DataPath, keeps_slices: bool) -> None:
+    def claim(self, stack: DataPath, keeps_slices: bool, axis: int) -> None:
         """Make ready for slices to come."""
         goes_on = keeps_slices and self.is_begun(stack)
         if not goes_on:
@@ -37,7 +37,7 @@ class Partials:
         with replacing(_owner_path(stack)) as temporary:
             temporary.write_bytes(self._mark(stack))
         if keeps_slices and not goes_on:
-            reopen(stack)
+            reopen(stack, axis)
 
     def release(self, stack: DataPath) -> None:
         if not partial_path(stack).exists():

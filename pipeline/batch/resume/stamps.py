@@ -19,6 +19,7 @@ from pipeline.batch.files.real_files import RealFiles
 from pipeline.batch.resume.rewrites import Rewrites
 from pipeline.diagnostics import Problem
 from pipeline.formats import DataPath
+from pipeline.formats.registry import is_store
 from pipeline.ir.account import Account
 from pipeline.ir.batch import Item
 from pipeline.support.dtypes import Array, as_bytes
@@ -71,7 +72,7 @@ class Stamps:
 
     def output(self, path: DataPath, digest: str | None = None) -> list[Any]:
         """A member has a digest too, since its file's stamp changes when other members are written."""
-        own = [self.name(path), stamp(path.text)]
+        own = [self.name(path), output_stamp(path)]
         return [*own, digest or member_digest(path)] if path.member else own
 
     def name(self, path: DataPath) -> str:
@@ -88,7 +89,8 @@ class Stamps:
         return [*own, self._behind(path)] if self._accounts.behind(path) else own
 
     def _stamp_behind(self, path: DataPath) -> str:
-        files = map(DataPath, self._accounts.behind(path))
+        # A folder's time says nothing that the list of its files does not, and a copy changes it.
+        files = (DataPath(file) for file in self._accounts.behind(path) if not file.is_dir())
         return _digest(ascii([(self.name(file), self._rewrites.original_stamp(file)) for file in files]).encode())
 
 
@@ -100,6 +102,14 @@ def source_digests(files: Iterable[Path], spec: Path) -> dict[str, str]:
             name = "the spec" if file == spec else file.name
             digests[name] = _digest(digests.get(name, "").encode() + file.read_bytes())
     return digests
+
+
+def output_stamp(path: DataPath) -> list[int] | None:
+    """For a Zarr store, that of all the member's files together. None if there is no such output."""
+    if not is_store(path.text):
+        return stamp(path.text)
+    stamps = [stamp(str(file)) for file in formats.files_behind(path) if not file.is_dir()]
+    return [len(stamps), zlib.crc32(repr(stamps).encode())] if stamps else None
 
 
 def member_digest(path: DataPath) -> str | None:

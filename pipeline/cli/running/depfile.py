@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pipeline.diagnostics import Place, Problem, RunError
 from pipeline.formats import DataPath
+from pipeline.formats.wildcards import has_wildcard, steady_folder
 from pipeline.frontend.spec.loading import shown_path
 from pipeline.ir.account import Account, files_of
 from pipeline.ir.graph import Graph
@@ -45,6 +46,7 @@ def _rules(depfile: Path, accounts: Sequence[Account]) -> str:
     every_source: dict[str, None] = {}
     names_of = cache(_names_of)
     for written, read in reads.items():
+        read |= dict.fromkeys(_listed_folders(read, [*written, depfile]))
         # make matches targets by their text, and a Makefile may have named them in full.
         in_full = [str(file) for file in written if file.is_absolute() and not _UNWRITABLE.search(str(file))]
         targets = list(dict.fromkeys([*_names(written), *in_full]))
@@ -56,6 +58,12 @@ def _rules(depfile: Path, accounts: Sequence[Account]) -> str:
     # An empty rule for each source keeps make going when one has been renamed or removed.
     empty_rules = [f"{_escaped(name, is_target=True)}:" for name in every_source]
     return "\n\n".join([*rules, *empty_rules]) + "\n"
+
+
+def _listed_folders(read: Iterable[Path | DataPath], written: Sequence[Path]) -> list[Path]:
+    """A new slice shows only in its folder's time. So would an output in that folder, on every run."""
+    folders = [steady_folder(part.file) for part in read if isinstance(part, DataPath) and has_wildcard(part)]
+    return [folder for folder in folders if all(folder.resolve() != file.parent.resolve() for file in written)]
 
 
 def _names_of(part: Path | DataPath) -> list[str]:

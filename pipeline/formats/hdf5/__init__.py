@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from types import EllipsisType
 from typing import NamedTuple
 
 import h5py
@@ -15,23 +14,27 @@ import numpy as np
 from pipeline.diagnostics import Problem
 from pipeline.formats.base import (
     DEFAULT_MEMBER,
+    Box,
     DataPath,
     Extent,
     Format,
     Header,
+    OpenArray,
     OutputArray,
-    Slices,
+    Storage,
     check_length,
     check_numbers,
     choose_member,
     unreadable,
 )
+from pipeline.formats.calibration import UNCALIBRATED, Calibration
 from pipeline.formats.convert import convert_into
 from pipeline.formats.drafts import drafting
-from pipeline.formats.extents import write_extent
+from pipeline.formats.extents import map_extent, write_extent
+from pipeline.formats.hdf5.filters import check_available, compressed_settings
 from pipeline.formats.hdf5.sources import Sources
 from pipeline.formats.npy import describable
-from pipeline.support.dtypes import Array, DType
+from pipeline.support.dtypes import Array, DType, Shape
 from pipeline.support.files import publish, replacing
 from pipeline.support.locks import lock_for, locked
 
@@ -41,18 +44,18 @@ class _Opened(NamedTuple):
     dataset: h5py.Dataset
     source_dtypes: set[DType]
 
-    def read(self, index: int | EllipsisType = ...) -> Array:
+    def read(self, box: Box = ()) -> Array:
         """HDF5 would clip or truncate a source's values to fit a virtual dataset of a narrower integer type."""
         dtype = self.dataset.dtype
         wider = [other for other in self.source_dtypes if other.kind in "iuf" and not np.can_cast(other, dtype)]
         if dtype.kind not in "iu" or not wider:
-            return np.asarray(self.dataset[index])
+            return np.asarray(self.dataset[box or ...])
         common = np.result_type(dtype, *wider)
         is_exact = common.kind != "f" or dtype.itemsize < common.itemsize
-        values = np.asarray(self.dataset.astype(common if is_exact else np.longdouble)[index])
+        values = np.asarray(self.dataset.astype(common if is_exact else np.longdouble)[box or ...])
         out = np.empty(values.shape, dtype.newbyteorder("="))
         try:
-            convert_into(values, out, f"a source of {'it' if index is ... else f'slice {index}'}")
+            convert_into(values, out, f"a source of {_part_name(box)}")
         except Problem as problem:
             raise unreadable(
                 self.path, problem.message, "make the virtual dataset again in its sources' type"
@@ -60,12 +63,21 @@ class _Opened(NamedTuple):
         return out
 
 
+def _part_name(box: Box) -> str:
+    if not box:
+        return "it"
+    first, last = box[-1].start, box[-1].stop - 1
+    return f"slice {first}" if first == last else f"slices {first} to {last}"
+
+
 class Hdf5(Format):
+    holds_calibration = True
     has_members = True
+    compressions = ("zstd", "deflate", "none")
 
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
         with _open_dataset(path) as (_, dataset, _):
-            return Header.of(dataset.dtype, dataset.shape)
+            return Header.of(dataset.dtype, dataset.shape, _calibration(dataset))
 
     def extent(self, path: DataPath, wanted: Header | None = None) -> Extent | None:
         with _open_dataset(path) as (_, dataset, _):
@@ -82,9 +94,13 @@ class Hdf5(Format):
         with _open_dataset(path) as opened:
             return opened.read()
 
-    def open_slices(self, path: DataPath) -> Slices:
-        opened = ExitStack()
-        return Slices(opened.enter_context(_open_dataset(path)).read, opened.close)
+    def open_array(self, path: DataPath) -> OpenArray:
+        closing = ExitStack()
+        opened = closing.enter_context(_open_dataset(path))
+        return OpenArray(opened.read, closing.close, opened.dataset.chunks)
+
+    def check_storage(self, path: DataPath, shape: Shape, storage: Storage) -> None:
+        check_available(path, storage.compression)
 
     def files_behind(self, path: DataPath) -> Iterable[Path]:
         with h5py.File(path.file, "r") as file:
@@ -93,14 +109,17 @@ class Hdf5(Format):
     def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
         if (earlier := outputs[0].path.file).is_file():
             shutil.copyfile(earlier, temporary)
-        extents = _lay_out(temporary, [(out.path, Header.of(out.array.dtype, out.array.shape)) for out in outputs])
+        extents = _lay_out(temporary, outputs)
         with temporary.open("rb+", buffering=0) as plain:
             for output, extent in zip(outputs, extents, strict=True):
-                write_extent(plain, extent.offset, output.array.astype(extent.dtype, copy=False))
+                if extent:
+                    write_extent(plain, extent.offset, output.array.astype(extent.dtype, copy=False))
 
     def create_stack(self, path: DataPath, partial: Path, header: Header) -> Extent:
         # As slices never touch the file's structure, a kill cannot damage it.
-        return _lay_out(partial, [(path, header)])[0]
+        (extent,) = _lay_out(partial, [OutputArray(path, np.broadcast_to(np.zeros((), header.dtype), header.shape))])
+        assert extent is not None, "a new file has no compression to keep"
+        return extent
 
     def publish_stack(self, path: DataPath, partial: Path) -> None:
         with locked(lock_for(path.file)):
@@ -115,9 +134,21 @@ class Hdf5(Format):
 
     def _mapped(self, path: DataPath) -> Array:
         extent = self.extent(path)
-        if extent is None or 0 in extent.shape:
-            return self.read(path)
-        return np.memmap(path.file, extent.dtype, "r", extent.offset, extent.shape)
+        return map_extent(path, extent) if extent else self.read(path)
+
+
+def _calibration(dataset: h5py.Dataset) -> Calibration:
+    try:
+        names = [name for name in ("spacing", "unit", "axes", "time_unit", "element_size_um") if name in dataset.attrs]
+        found = {name: np.asarray(dataset.attrs[name]).tolist() for name in names}
+    except (OSError, TypeError, ValueError):
+        return UNCALIBRATED  # the values do not need their attributes
+    found = {
+        name: value.decode(errors="replace") if isinstance(value, bytes) else value for name, value in found.items()
+    }
+    if "spacing" not in found and isinstance(sizes := found.get("element_size_um"), list):  # as Fiji and ilastik write
+        found |= {"spacing": sizes[-dataset.ndim :], "unit": "um"}
+    return Calibration.from_attributes(dataset.ndim, found)
 
 
 @contextmanager
@@ -165,17 +196,20 @@ def _dataset_names(file: h5py.File) -> list[str]:
     return [f"/{name}" for name in outside if not isinstance(file.get(name), h5py.Group)]
 
 
-def _lay_out(temporary: Path, members: Sequence[tuple[DataPath, Header]]) -> list[Extent]:
-    """Make room for the members in `temporary`, which is empty or a copy of the file that they go into."""
+def _lay_out(temporary: Path, members: Sequence[OutputArray]) -> list[Extent | None]:
+    """Make room for the members in `temporary`, which is empty or a copy of the file that they go into.
+
+    A compressed member is written at once, and has no extent.
+    """
     is_copy = temporary.stat().st_size > 0
     with drafting(temporary) as draft:
         try:
             if is_copy:
                 with h5py.File(temporary, "r", locking=False) as file:
-                    for path, _ in members:
-                        _check_replaceable(file, path)
+                    for member in members:
+                        _check_replaceable(file, member.path)
             with h5py.File(draft, "r+" if is_copy else "w") as file:
-                return [_allocate(file, path, header) for path, header in members]
+                return [_allocate(file, member) for member in members]
         except (OSError, RuntimeError, ValueError, TypeError, KeyError) as error:
             raise Problem(
                 "output-write",
@@ -201,14 +235,20 @@ def _check_replaceable(file: h5py.File, path: DataPath) -> None:
         )
 
 
-def _allocate(file: h5py.File, path: DataPath, header: Header) -> Extent:
-    name = path.member or DEFAULT_MEMBER
+def _allocate(file: h5py.File, member: OutputArray) -> Extent | None:
+    name, header = member.path.member or DEFAULT_MEMBER, Header.of(member.array.dtype, member.array.shape)
+    is_own = isinstance(file.get(name, getlink=True), h5py.HardLink)
+    compressed = compressed_settings(header, member.storage.compression, file[name] if is_own else None)
     if name in file:
         del file[name]
-    settings = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-    settings.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    plain = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    plain.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     dtype = describable(header.dtype)
-    dataset = file.create_dataset(name, header.shape, dtype, dcpl=settings, track_times=False)
+    dataset = file.create_dataset(name, header.shape, dtype, dcpl=compressed or plain, track_times=False)
+    dataset.attrs.update(member.storage.calibration.attributes())
+    if compressed:
+        dataset[...] = member.array.astype(dtype, copy=False)
+        return None
     if not header.shape:
         # h5py ignores the settings for a single value, which gets its place only when written.
         dataset[()] = np.zeros((), dtype)

@@ -32,6 +32,8 @@ _UPRIGHT = {
 
 
 class Jpeg(Format):
+    compressions = ()
+
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
         with _open(path) as image:
             swapped, _, _ = _upright(image)

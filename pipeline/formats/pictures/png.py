@@ -30,6 +30,8 @@ _LARGE_BYTES = 1 << 20
 
 
 class Png(Format):
+    compressions = ("deflate",)
+
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
         depth, channels = _depth_and_channels(path)
         # Image.open would refuse honest large pictures; the size is checked against the file's instead.
@@ -39,7 +41,9 @@ class Png(Format):
                 raise unreadable(path, f"it is truncated: too short for its {width} x {height} pixels")
             if image.n_frames > 1:
                 raise unreadable(path, "it is an animation", "save the frames as a multi-page TIFF")
-            if image.mode == "P":
+            if path.member and image.mode != "P":
+                raise unreadable(path, "it has no palette", f'remove "::{path.member}" to read its values')
+            if image.mode == "P" and not path.member:
                 channels = len(_palette_mode(image))
             dtype = np.dtype(bool if image.mode == "1" else np.uint16 if depth == 16 else np.uint8)
         return Header(dtype, (height, width, channels) if channels > 1 else (height, width))
@@ -53,7 +57,7 @@ class Png(Format):
             if image.mode == "1":
                 # Pillow's booleans are bytes of 0 and 255.
                 return np.asarray(image).view(np.uint8).astype(bool)
-            decoded = image.convert(_palette_mode(image)) if image.mode == "P" else image
+            decoded = image.convert(_palette_mode(image)) if image.mode == "P" and not path.member else image
             return np.asarray(decoded).astype(header.dtype, copy=False)
 
     def check_storable(self, path: DataPath, dtype: DType, shape: Shape) -> None:

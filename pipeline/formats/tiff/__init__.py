@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 import logging
 import math
 import re
@@ -18,9 +17,11 @@ import numpy as np
 import tifffile
 
 from pipeline.diagnostics import Problem
-from pipeline.formats.base import DataPath, Extent, Format, Header, OutputArray, Slices
+from pipeline.formats.base import Box, DataPath, Extent, Format, Header, OpenArray, OutputArray, Storage
+from pipeline.formats.calibration import UNCALIBRATED, Calibration, agreed
 from pipeline.formats.drafts import drafting
 from pipeline.formats.extents import read_extent, write_extent
+from pipeline.formats.tiff.descriptions import is_colour, ome_axes, ome_tags, plain_tags, read_calibration
 from pipeline.formats.tiff.pages import Page, is_one_run, own_pictures, planes_described
 from pipeline.support.dtypes import Array, DType, Shape
 from pipeline.support.files import file_version
@@ -30,6 +31,7 @@ _OME_FILE_REFERENCE = re.compile(r"<((?:[\w.-]+:)?UUID)\b[^<]*?(?:/>|</\1\s*>)")
 # The kinds of metadata that arrange pages along several axes.
 _ARRANGING = ("shaped", "ome", "imagej", "stk", "lsm", "fluoview", "sis", "scanimage", "scn")
 _MANY_PAGES = 256
+_CODECS = {"zstd": "zstd", "deflate": "adobe_deflate"}
 
 # tifffile logs every flaw of a file. Those that matter are found and reported here.
 _is_surveying = ContextVar("is_surveying", default=False)
@@ -70,6 +72,14 @@ def _arranged(file: tifffile.TiffFile, pages: list[Page]) -> tuple[Shape, list[P
     return (shape, pages) if [each.keyframe.offset for each in series] == starts else None
 
 
+def _calibration(file: tifffile.TiffFile, pages: list[Page], shape: Shape) -> Calibration:
+    """Of pages that the metadata has arranged."""
+    places = {page.offset for page in pages}
+    series = [each for each in file.series if each.keyframe.offset in places]
+    common = agreed([read_calibration(file, each) for each in series])
+    return common if len(series) == 1 else common.with_axis(0, len(shape) - 1)
+
+
 def _is_made_of(shape: Shape, count: int, layout: Page) -> bool:
     axes, page_axes = ([size for size in sizes if size != 1] for sizes in (shape, layout.shape))
     return math.prod(shape) == count * layout.size and axes[len(axes) - len(page_axes) :] == page_axes
@@ -82,7 +92,12 @@ def _long_run(file: tifffile.TiffFile) -> Extent | None:
         if (count := planes_described(first)) >= _MANY_PAGES and is_one_run(file, count):
             (series,) = file.series
             if _is_made_of(series.shape, count, first):
-                return Extent(first.dataoffsets[0], series.dtype.newbyteorder(file.byteorder), series.shape)
+                return Extent(
+                    first.dataoffsets[0],
+                    series.dtype.newbyteorder(file.byteorder),
+                    series.shape,
+                    read_calibration(file, series),
+                )
     return None
 
 
@@ -103,22 +118,33 @@ class _Stack:
             on_failure.pop_all()
 
     def _survey(self, path: DataPath) -> tuple[Header, Extent | None]:
-        if extent := _long_run(self._file):
-            return Header.of(extent.dtype, extent.shape), extent
+        if path.member is None and (extent := _long_run(self._file)):
+            return extent.header, extent
         pages = own_pictures(path, self._file)
         layout = pages[0].keyframe
         plain_shape = layout.shape if len(pages) == 1 else (len(pages), *layout.shape)
-        shape, self.pages = _arranged(self._file, pages) or (plain_shape, pages)
-        header, start = Header.of(layout.dtype, shape), self.pages[0].dataoffsets[0]
+        arranged = _arranged(self._file, pages)
+        shape, self.pages = arranged or (plain_shape, pages)
+        calibration = _calibration(self._file, pages, shape) if arranged else UNCALIBRATED
+        header, start = Header.of(layout.dtype, shape, calibration), self.pages[0].dataoffsets[0]
         for number, page in enumerate(self.pages):
             if not page.keyframe.is_final or page.dataoffsets[0] != start + number * layout.nbytes:
                 return header, None
-        return header, Extent(start, header.dtype.newbyteorder(self._file.byteorder), header.shape)
+        return header, Extent(start, header.dtype.newbyteorder(self._file.byteorder), header.shape, calibration)
 
     def read(self) -> Array:
         return self._read_pages(self.pages).reshape(self.header.shape)
 
-    def read_slice(self, index: int) -> Array:
+    def read_box(self, box: Box) -> Array:
+        indices, rest = range(self.header.shape[0])[box[0]], box[1:]
+        if len(indices) == 1:
+            return self._read_slice(indices[0])[rest][None]
+        out = np.empty(np.broadcast_to(0, self.header.shape)[box].shape, self.header.dtype)
+        for number, index in enumerate(indices):
+            out[number] = self._read_slice(index)[rest]
+        return out
+
+    def _read_slice(self, index: int) -> Array:
         count, rest = self.header.shape[0], self.header.shape[1:]
         if len(self.pages) % count == 0:
             step = len(self.pages) // count
@@ -142,7 +168,9 @@ class _Stack:
 
 
 class Tiff(Format):
+    holds_calibration = True
     has_templates = True
+    compressions = ("zstd", "deflate", "none")
 
     def __init__(self) -> None:
         self._last_long: tuple[object, tuple[Header, Extent | None]] | None = None
@@ -155,7 +183,7 @@ class Tiff(Format):
 
     def _layout(self, path: DataPath) -> tuple[Header, Extent | None]:
         """A run asks several times, and a file of many pages is slow to go through."""
-        version, last = (path.text, file_version(path.file)), self._last_long
+        version, last = (path.text, path.member, file_version(path.file)), self._last_long
         if last and last[0] == version:
             return last[1]
         with closing(_Stack(path)) as stack:
@@ -167,9 +195,9 @@ class Tiff(Format):
         with closing(_Stack(path)) as stack:
             return read_extent(path, stack.extent) if stack.extent else stack.read()
 
-    def open_slices(self, path: DataPath) -> Slices:
+    def open_array(self, path: DataPath) -> OpenArray:
         stack = _Stack(path)
-        return Slices(stack.read_slice, stack.close)
+        return OpenArray(stack.read_box, stack.close, (1, *stack.header.shape[1:]))
 
     def check_storable(self, path: DataPath, dtype: DType, shape: Shape) -> None:
         if dtype.names is not None or 0 in shape:
@@ -177,36 +205,63 @@ class Tiff(Format):
             raise Problem("output-format", f"{path} cannot hold {held}", "write a .npy or .h5 file")
 
     def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
-        array = np.atleast_1d(outputs[0].array)
-        if array.dtype == np.bool_:
+        path, array, _, (calibration, compression) = outputs[0]
+        array = np.atleast_1d(array)
+        is_compressed = compression not in (None, "none")
+        if array.dtype == np.bool_ and self.is_stack_final:
             with drafting(temporary) as draft:
-                tifffile.imwrite(draft, np.atleast_2d(array), photometric="minisblack", **_shape_tags(array.shape))
+                tags: dict[str, Any] = plain_tags(array.shape, calibration) | {
+                    "compression": _CODECS.get(str(compression))
+                }
+                tifffile.imwrite(draft, np.atleast_2d(array), photometric="minisblack", **tags)
             return
-        extent = self.create_stack(outputs[0].path, temporary, Header.of(array.dtype, array.shape))
+        header = Header.of(array.dtype, array.shape, calibration)
+        if is_compressed:
+            options = self._options(path, header)
+            with drafting(temporary) as draft:
+                pixels = np.atleast_2d(array).astype(options["dtype"], copy=False)
+                tifffile.imwrite(draft, pixels, compression=_CODECS[str(compression)], **options)
+            return
+        extent = self._lay_out(temporary, header, self._options(path, header))
         with temporary.open("rb+", buffering=0) as file:
             write_extent(file, extent.offset, array.astype(extent.dtype, copy=False))
 
     def create_stack(self, path: DataPath, partial: Path, header: Header) -> Extent:
+        return self._lay_out(partial, header, Tiff._options(self, path, header))
+
+    def _lay_out(self, file: Path, header: Header, options: dict[str, Any]) -> Extent:
+        with drafting(file) as draft:
+            place = tifffile.imwrite(draft, returnoffset=True, **options)
+        assert place is not None, "uncompressed pages are contiguous"
+        return Extent(place[0], options["dtype"], header.shape)
+
+    def _options(self, path: DataPath, header: Header) -> dict[str, Any]:
         # Booleans would be packed into bits, which slices cannot address.
         dtype = np.dtype(np.uint8) if header.dtype == np.bool_ else header.dtype
-        is_colour = len(header.shape) >= 3 and header.shape[-1] in (3, 4)
-        with drafting(partial) as draft:
-            place = tifffile.imwrite(
-                draft,
-                shape=header.shape if len(header.shape) > 1 else (1, *header.shape),
-                dtype=dtype,
-                photometric="rgb" if is_colour else "minisblack",
-                bigtiff=Extent(0, dtype, header.shape).end > 2**31,
-                returnoffset=True,
-                **_shape_tags(header.shape),
-            )
-        assert place is not None, "uncompressed pages are contiguous"
-        return Extent(place[0], dtype, header.shape)
+        return plain_tags(header.shape, header.calibration) | {
+            "shape": header.shape if len(header.shape) > 1 else (1, *header.shape),
+            "dtype": dtype,
+            "photometric": "rgb" if is_colour(header.shape, header.calibration) else "minisblack",
+            "bigtiff": Extent(0, dtype, header.shape).end > 2**31,
+        }
 
 
-def _shape_tags(shape: Shape) -> dict[str, Any]:
-    """tifffile's record of an array's shape, which it will not write itself for fewer than two axes."""
-    return {"description": json.dumps({"shape": shape}), "metadata": None}
+class OmeTiff(Tiff):
+    is_stack_final = False
+
+    def check_storable(self, path: DataPath, dtype: DType, shape: Shape) -> None:
+        super().check_storable(path, dtype, shape)
+        if dtype.name in ("int64", "uint64", "float16"):
+            remedy = "cast it to int32, uint32 or float32 in a compute task, or write a plain .tif"
+            raise Problem("output-format", f"{path} cannot hold {dtype}: OME-TIFF has no such type", remedy)
+
+    def check_storage(self, path: DataPath, shape: Shape, storage: Storage) -> None:
+        ome_axes(path, shape, storage.calibration)
+
+    def _options(self, path: DataPath, header: Header) -> dict[str, Any]:
+        options = super()._options(path, header)
+        return options | ome_tags(path, options["dtype"], header.shape, header.calibration)
 
 
 FORMAT = Tiff()
+OME = OmeTiff()

@@ -44,16 +44,41 @@ _HARMLESS_BYTES = 1 << 28  # some codecs keep a blank page of any size in a few 
 
 
 def own_pictures(path: DataPath, file: TiffFile) -> list[Page]:
-    """All pictures but thumbnails and masks. They are of one type and shape, and their data is within the file."""
+    """All pictures but thumbnails and masks, or those of the series that `path` names.
+
+    They are of one type and shape, and their data is within the file.
+    """
     pages = [page for page in _pages(path, file) if page.keyframe.size]
+    if path.member is not None:
+        pages = _of_series(path, file, pages, int(path.member))
     if not pages:
         raise _damaged(path, "it has no page")
-    pictures = _without_thumbnails(path, _with_unlisted_planes(path, file, pages))
+    planes = _with_unlisted_planes(path, file, pages)
+    try:
+        pictures = _without_thumbnails(path, planes)
+    except Problem:
+        if path.member is not None or not _has_described_series(file):
+            raise
+        message = f"{path} holds {len(file.series)} series that differ, and the first is read"
+        note_once(message, f'pick one, as in "{path.file.name}::1"', file_version(path.file))
+        return own_pictures(DataPath(path.file, "0"), file)
     for layout in {id(page.keyframe): page.keyframe for page in pictures}.values():
         _check_decodable(path, layout)
     for number, page in enumerate(pictures, 1):
         _check_whole(path, number, page, file.filehandle.size)
     return pictures
+
+
+def _has_described_series(file: TiffFile) -> bool:
+    return file.is_ome and len(file.series) > 1 and all(series.kind == "ome" for series in file.series)
+
+
+def _of_series(path: DataPath, file: TiffFile, pages: list[Page], number: int) -> list[Page]:
+    if number >= len(file.series):
+        remedy = f"give a number from 0 to {len(file.series) - 1}"
+        raise Problem("input-missing", f"{path.file} has no series {number}", remedy)
+    places = {page.offset for page in file.series[number] if page is not None}
+    return [page for page in pages if page.offset in places]
 
 
 def is_one_run(file: TiffFile, count: int) -> bool:
@@ -210,7 +235,7 @@ def _without_thumbnails(path: DataPath, pages: list[Page]) -> list[Page]:
             raise unreadable(
                 path,
                 f"its pages differ: {main[0]} of shape {list(main[1])}, and {kind[0]} of shape {list(kind[1])}",
-                "save pictures of one type and size in each file",
+                f'save pictures of one type and size in each file, or pick a series, as in "{path.file.name}::0"',
             )
     if others := [f"{dtype} {list(shape)}" for dtype, shape in layouts if (dtype, shape) != main]:
         message = f"{path}: its pages of {listing(others)} are taken for thumbnails, and left out"

@@ -114,7 +114,7 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
     body += [*resolution.draft.checks, *counting.values()]
     if batch is not None:
         _check_carried_starts(scope, batch, starts)
-    outputs = find_outputs(scope)
+    outputs = find_outputs(scope, [*starts, *body])
     # An expectation that names a batch key needs a plan for each value, which only a test should pay for.
     only_runs = batch is not None and resolution.request.needs_inputs and not resolution.request.testing
     expectations = [] if only_runs else find_expectations(scope)
@@ -162,6 +162,7 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
         item=current_item(scope, batch) if batch is not None else {},
         variable_roles=resolution.draft.variable_roles,
         short_names=resolution.draft.short_names,
+        spacings=_expected_spacings(scope, expectations),
         blank_reads=tuple(each for each in scope.findings.diagnostics if each.code == "blank-read"),
     )
 
@@ -183,6 +184,16 @@ def _compared(scope: Scope, expectations: list[Expectation]) -> list[str]:
         elif isinstance(reference, Syntax):
             names += filter(scope.names.is_buffer, names_in(reference))
     return names
+
+
+def _expected_spacings(scope: Scope, expectations: list[Expectation]) -> dict[str, tuple[float, ...]]:
+    formulas = [each.reference for each in expectations if isinstance(each.reference, Syntax)]
+    if not (formulas and scope.resolution.request.testing):
+        return {}
+    from pipeline.frontend.resolve.values.spacings import spacing_of
+
+    names = filter(scope.names.is_buffer, (name for formula in formulas for name in names_in(formula)))
+    return {name: sizes for name in names if (sizes := spacing_of(scope, name, scope.place)) is not UNKNOWN}
 
 
 def _any_skipped(tasks: Iterable[Task]) -> bool:

@@ -74,6 +74,9 @@ def close_scope(scope: Scope, parent: op.Origin, skip: Collection[str] = ()) -> 
         scope.definitions[Key("param", name)]
     for name in scope.spec.kernels:
         scope.definitions[Key("program", name, scope.caller.device)]
+    for name in (name for name, model in scope.spec.buffers.items() if model.is_calibrated):
+        if not is_pending(scope, name):
+            scope.definitions[Key("calibration", name)]
     operations: list[op.Operation] = []
     for name in [*scope.spec.buffers, *scope.names.assigned]:
         place = scope.names.assigned.get(name) or (scope.place / "buffers" / name).key
@@ -103,6 +106,10 @@ def _check_request(scope: Scope) -> None:
 def _define(scope: Scope, key: Key) -> Any:
     if key.kind == "program":
         return define_program(scope, key.name, key.device)
+    if key.kind == "calibration":
+        from pipeline.frontend.resolve.buffers.calibrations import define_calibration
+
+        return define_calibration(scope, key.name)
     if key == BATCH:
         from pipeline.frontend.resolve.batch.keys import define_batch
 

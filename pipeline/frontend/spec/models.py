@@ -90,12 +90,21 @@ class BufferTable(Table):
     random: RandomTable | None = _key("Seeded random values: { seed, low, high } or { seed, mean, std }.")
     output: PathOrTrue = _key("A data file to write, or true to print or return the buffer.")
     columns: list[str] | None = _key("Column names, for the header of an output that is a table.")
+    spacing: Numbers = _key("The size of an element along each axis. By default it comes from the input files.")
+    unit: str | None = _key('The unit of the spacing, such as "um".')
+    axes: str | None = _key('A letter for each axis, such as "ZYX".')
+    compression: Literal["zstd", "deflate", "none"] | None = _key("How the output file is compressed.")
     rows: Number = _key("How many leading rows to output: an expression, evaluated when the tasks have ended.")
-    slice: str | None = _key("A batch key. Each item is one index along the first axis of the input or output file.")
+    slice: str | None = _key("A batch key. Each item is one index along an axis of the input or output file.")
+    slice_axis: int = _key("With slice, the axis that is sliced or gathered.", 0)
     carry: bool = _key("In a batch, keep the contents from item to item, and write the output once at the end.", False)
     gather: bool = _key("In a batch, write every item's rows to one table, after a column for each key.", False)
     image: bool = _key("True for an OpenCL image, 2-D or 3-D, with channels from dtype.", False)
     expect: ExpectTable | None = _key("What `pipeline test` expects the buffer to hold in the end.")
+
+    @property
+    def is_calibrated(self) -> bool:
+        return (self.spacing, self.unit, self.axes) != (None, None, None)
 
 
 class TaskTable(Table):

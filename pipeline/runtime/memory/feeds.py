@@ -237,7 +237,7 @@ def feed_for(buffer: Buffer, data: Data, given: Any) -> Feed:
     path = given or data.path
     assert isinstance(path, DataPath)
     if data.index is not None and given is None:
-        with closing(StackReader(path)) as stack:
+        with closing(StackReader(path, data.axis)) as stack:
             return ArrayFeed(
                 buffer, SliceFeed(buffer, stack.read_into, data.index).as_array(), key=(file_key(path), data.index)
             )

@@ -12,18 +12,11 @@ from typing import Any, TypeAlias
 from pipeline import formats
 from pipeline.diagnostics import Problem, listing
 from pipeline.expr.values import HostVariable
+from pipeline.formats.wildcards import has_wildcard, matching_files, natural_order
 from pipeline.frontend.resolve.batch.earlier_results import EarlierResults
 from pipeline.ir.batch import Hole, Item, PathPattern, Stream
 
 _Step: TypeAlias = tuple[str, str | None, bool]  # a path, the key's value in it, and whether it is known to be a file
-_DIGITS = re.compile(r"([0-9]+)")
-
-
-def natural_order(text: str) -> tuple[list[Any], str]:
-    """Sorts 2 before 10."""
-    parts: list[Any] = _DIGITS.split(text)
-    parts[1::2] = map(int, parts[1::2])
-    return parts, text
 
 
 def file_values(key: str, inputs: dict[str, Stream], earlier: EarlierResults) -> list[str]:
@@ -57,7 +50,7 @@ def _is_key(piece: str | Hole, key: str) -> bool:
 
 
 def _matches(pattern: PathPattern, key: str) -> dict[str, str]:
-    """The key's value in each file, by the file's name from the pattern's folder."""
+    """The key's value in each file, or each stack of files, by its name from the pattern's folder."""
     components: list[list[str | Hole]] = [[]]
     for piece in pattern.within_folder:
         first, *rest = piece.split("/") if isinstance(piece, str) else [piece]
@@ -69,13 +62,13 @@ def _matches(pattern: PathPattern, key: str) -> dict[str, str]:
     return {
         path.removeprefix(pattern.folder).replace(os.sep, "/"): value
         for path, value, is_file in reached
-        if value is not None and (is_file or _is_meant_as_file(path))
+        if value is not None and (is_file or _is_meant_as_file(path) or _is_there(formats.DataPath(path)))
     }
 
 
 def _is_meant_as_file(path: str) -> bool:
     """A link to nothing is an item that fails. Passed over, it would shift the slices of a stack."""
-    return os.path.isfile(path) or (os.path.islink(path) and not os.path.exists(path))
+    return formats.is_present(path) or (os.path.islink(path) and not os.path.exists(path))
 
 
 def _descend(folder: str, value: str | None, component: list[str | Hole], key: str) -> Iterator[_Step]:
@@ -113,21 +106,25 @@ def variants(pattern: PathPattern, values: Mapping[str, Sequence[Any]]) -> Itera
 
 def check_present(name: str, pattern: PathPattern, values: Mapping[str, Sequence[Any]]) -> None:
     """Several keys give their product, which must be there whole."""
-    missing = [str(path) for path in map(pattern.at, variants(pattern, values)) if not os.path.isfile(path.text)]
+    missing = [str(path) for path in map(pattern.at, variants(pattern, values)) if not _is_there(path)]
     if missing:
         code = "input-missing" if len(missing) == sum(1 for _ in variants(pattern, values)) else "batch-partner"
         raise Problem(code, f'"{name}" lacks the files {listing(missing, 5)}', "add them", place=pattern.place)
 
 
+def _is_there(path: formats.DataPath) -> bool:
+    return formats.is_present(path.text) or (has_wildcard(path) and bool(matching_files(path.file)))
+
+
 def slice_count(key: str, inputs: Mapping[str, Stream], values: Mapping[str, Sequence[Any]]) -> int:
-    """The length of the first axis, which all the stacks must share."""
+    """The length of the sliced axis, which all the stacks must share."""
     counts: dict[int, str] = {}
     for stream in inputs.values():
         if stream.slice != key or stream.path is None:
             continue
         for item in variants(stream.path, values):
             try:
-                counts.setdefault(_depth(stream.path.at(item)), str(stream.path.at(item)))
+                counts.setdefault(_depth(stream.path.at(item), stream.axis), str(stream.path.at(item)))
             except Problem as problem:
                 problem.place = stream.path.place
                 raise
@@ -139,8 +136,8 @@ def slice_count(key: str, inputs: Mapping[str, Stream], values: Mapping[str, Seq
     return next(iter(counts))
 
 
-def _depth(path: formats.DataPath) -> int:
+def _depth(path: formats.DataPath, axis: int) -> int:
     header = formats.probe(path)
-    if header is None or not header.shape or not header.shape[0]:
+    if header is None or not header.shape or not header.shape[formats.slice_axis(path, header.shape, axis)]:
         raise Problem("input-shape", f"{path} does not say that it holds any slices", "use a .npy, TIFF or HDF5 stack")
-    return header.shape[0]
+    return header.shape[axis]

@@ -76,13 +76,13 @@ def define_batch(scope: Scope) -> Batch:
         sliced = model.slice if scope.spec.batch.get(model.slice or "") == "slices" else None
         path = _input_pattern(scope, request.inputs.get(name), model.input, place / "input")
         if path and (path.keys or sliced):
-            inputs[name] = Stream(path, sliced)
+            inputs[name] = Stream(path, sliced, axis=model.slice_axis)
         if name in request.outputs:
             written = _given_pattern(scope, request.outputs[name], place / "output")
-            outputs[name] = Stream(written, model.slice, gathers=model.gather)
+            outputs[name] = Stream(written, model.slice, gathers=model.gather, axis=model.slice_axis)
         elif model.output:
             written_to = _output_pattern(scope, model.output, place / "output")
-            outputs[name] = Stream(written_to, model.slice, gathers=model.gather)
+            outputs[name] = Stream(written_to, model.slice, gathers=model.gather, axis=model.slice_axis)
         if model.gather:
             _check_gather(scope, name, model, outputs.get(name), place / "gather")
     for name in request.outputs:

@@ -79,7 +79,7 @@ def _data(scope: Scope, name: str, buffer: Buffer | None, place: SpecPlace) -> D
         raise Undetermined
     if isinstance(found, InputSource):
         _check_source(name, found, buffer)
-        return Input(found.path, found.index, of_used_spec=not scope.is_root)
+        return Input(found.path, found.index, found.axis, of_used_spec=not scope.is_root)
     return Values(stored_values(scope, found, buffer.element, buffer.shape, place))
 
 

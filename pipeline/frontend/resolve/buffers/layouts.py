@@ -42,6 +42,8 @@ class InputSource:
     header: Header | None = None
     present: bool = True
     index: int | None = None  # of the slice that `header` describes
+    axis: int = 0
+    stack: Header | None = None  # of the whole file, for a slice
 
 
 def has_input(model: models.BufferTable) -> bool:
@@ -81,7 +83,8 @@ def _find_source(scope: Scope, name: str, declared: str | bool, place: SpecPlace
         formats.known_format(given)
         header = formats.probe(given, _struct_dtype(scope, name))
         if header and stream and stream.slice:
-            return InputSource(given, Header(header.dtype, header.shape[1:]), index=item[stream.slice])
+            axis = formats.slice_axis(given, header.shape, stream.axis)
+            return InputSource(given, header.slice(axis), True, item[stream.slice], axis, header)
         return InputSource(given, header)
     except Problem as problem:
         if problem.code != "input-missing" or request.needs_inputs:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipeline import formats
 from pipeline.diagnostics import Note, Problem, did_you_mean, listing, those_of
 from pipeline.expr import syntax as tree
 from pipeline.expr.values import UNKNOWN, HostVariable, Late, Value
-from pipeline.formats import DataPath
+from pipeline.formats import DataPath, Storage
+from pipeline.formats.registry import format_of
+from pipeline.formats.wildcards import has_wildcard, would_match
 from pipeline.frontend.resolve.batch.presence import batch_of, current_item
+from pipeline.frontend.resolve.buffers.layouts import InputSource
 from pipeline.frontend.resolve.compute.array_names import ARRAY_NAMES
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined, known
@@ -23,8 +27,12 @@ from pipeline.frontend.resolve.values.name_checks import check_names
 from pipeline.frontend.resolve.values.shapes import numbers_array
 from pipeline.frontend.spec import models
 from pipeline.frontend.spec.positions import SpecPlace
-from pipeline.ir.graph import Expectation, Output, Values, checked_rows
-from pipeline.support.dtypes import Struct, host_layout
+from pipeline.ir.graph import Expectation, Input, Output, Values, checked_rows
+from pipeline.ir.operations import Operation
+from pipeline.support.dtypes import Shape, Struct, host_layout
+
+if TYPE_CHECKING:
+    from pipeline.frontend.resolve.buffers.storage import OutputCalibrations
 
 _REFERENCES = ("values", "file", "equals", "python")
 
@@ -33,19 +41,41 @@ def has_output(model: models.BufferTable) -> bool:
     return model.output is not None and model.output is not False
 
 
-def find_outputs(scope: Scope) -> dict[str, Output]:
-    request = scope.resolution.request
+def find_outputs(scope: Scope, operations: Sequence[Operation]) -> dict[str, Output]:
+    request, calibrations = scope.resolution.request, _calibrations(scope, operations)
     declared = [name for name, model in scope.spec.buffers.items() if has_output(model)]
     outputs: dict[str, Output] = {}
     for name in dict.fromkeys([*declared, *request.outputs, *(request.wanted or ())]):
         place = scope.place / "buffers" / name / "output"
-        output = scope.findings.attempt(place, _output, scope, name, place)
+        output = scope.findings.attempt(place, _output, scope, name, place, calibrations)
         outputs[name] = Output(None, place) if output is UNKNOWN else output
     _check_distinct(scope, outputs)
+    for name, model in scope.spec.buffers.items():
+        place = scope.place / "buffers" / name
+        if model.compression and not has_output(model) and name not in outputs:
+            problem = Problem("conflicting-keys", f'"{name}" has a compression, but no output', "remove it")
+            scope.findings.report(problem, (place / "compression").key)
+        if "slice_axis" in model.model_fields_set and model.slice is None:
+            problem = Problem("missing-key", f'"{name}" has a slice_axis, but no slice', "add slice, or remove it")
+            scope.findings.report(problem, (place / "slice_axis").key)
+    if calibrations:
+        calibrations.check_guesses()
     return outputs
 
 
-def _output(scope: Scope, name: str, place: SpecPlace) -> Output:
+def _calibrations(scope: Scope, operations: Sequence[Operation]) -> OutputCalibrations | None:
+    """None where nothing has a spacing or axes, as is usual."""
+    sources = [source for source in scope.definitions.known.values() if isinstance(source, InputSource)]
+    in_files = any((header := source.stack or source.header) and header.calibration for source in sources)
+    is_declared = any(model.is_calibrated for model in scope.spec.buffers.values())
+    if not (in_files or is_declared or scope.resolution.draft.guessed_spacings):
+        return None
+    from pipeline.frontend.resolve.buffers.storage import OutputCalibrations
+
+    return OutputCalibrations(scope, operations)
+
+
+def _output(scope: Scope, name: str, place: SpecPlace, calibrations: OutputCalibrations | None) -> Output:
     request, model = scope.resolution.request, scope.spec.buffers.get(name)
     if not scope.names.is_buffer(name):
         remedy = did_you_mean(name, scope.spec.buffers, those_of("the spec", "buffers", scope.spec.buffers))
@@ -66,16 +96,21 @@ def _output(scope: Scope, name: str, place: SpecPlace) -> Output:
     columns = column_names(scope, name)
     buffer = scope.resolution.draft.buffers.get(name)
     if path is not None:
-        formats.known_format(path)
+        formats.known_format(path, is_output=True)
+        _check_not_a_slice(scope, path)
+    storage = Storage(compression=model.compression if model else None)
     if buffer is not None:
+        if calibrations and path is not None:
+            storage = storage._replace(calibration=calibrations.of(name))
         dtype, shape = host_layout(buffer.element, buffer.shape)
-        shape = depth + shape
+        shape = _with_depth(shape, depth, model.slice_axis if model else 0, scope.place / "buffers" / name)
         if path is not None and batch and batch.outputs[name].gathers:
             from pipeline.formats.tables.gathering import check_gatherable
 
             check_gatherable(path, dtype, shape)
+            format_of(path).check_storage(path, shape, storage)
         elif path is not None:
-            formats.check_storable(path, dtype, shape)
+            formats.check_storable(path, dtype, shape, storage)
         width = len(dtype.names) if dtype.names else shape[1] if len(shape) == 2 else 1
         if batch and batch.outputs[name].gathers and (clash := batch.keys.keys() & {*(columns or dtype.names or ())}):
             raise Problem("name-clash", f'"{min(clash)}" is both a batch key and a column', "rename one of them")
@@ -84,7 +119,22 @@ def _output(scope: Scope, name: str, place: SpecPlace) -> Output:
             raise Problem(
                 "values-shape", message, "give one name a column", place=scope.place / "buffers" / name / "columns"
             )
-    return Output(path, place, columns)
+    return Output(path, place, columns, storage)
+
+
+def _with_depth(shape: Shape, depth: Shape, axis: int, place: SpecPlace) -> Shape:
+    if depth and not -len(shape) - 1 <= axis <= len(shape):
+        message = f"slice_axis is {axis}, but the stack has {len(shape) + 1} axes"
+        raise Problem("value-range", message, f"give an axis from 0 to {len(shape)}", place=place / "slice_axis")
+    axis %= len(shape) + 1
+    return shape[:axis] + depth + shape[axis:]
+
+
+def _check_not_a_slice(scope: Scope, path: DataPath) -> None:
+    for data in scope.resolution.draft.data.values():
+        if isinstance(data, Input) and data.path and has_wildcard(data.path) and would_match(data.path.file, path.file):
+            message = f'the next run would take the output {path.file} for a slice of "{data.path.file}"'
+            raise Problem("output-clash", message, "write it to another folder, or narrow the wildcard")
 
 
 def column_names(scope: Scope, name: str) -> tuple[str, ...]:

@@ -51,7 +51,7 @@ class CallBinder(Binder):
         return super().bind(node)
 
     def _fact(self, base: Any, node: tree.Attribute) -> Any:
-        if not isinstance(base, ArrayValue) or node.name == "view":
+        if not isinstance(base, ArrayValue) or node.name in ("view", "spacing"):
             return super()._fact(base, node)
         if node.name == "dtype":
             return base.scalar

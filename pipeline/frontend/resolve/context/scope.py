@@ -32,6 +32,7 @@ class Caller:
     params: Mapping[str, Value] | None = None
     inputs: Mapping[str, View] | None = None
     is_unbuilt: bool = False  # it is a library step whose function was given too little to build its tasks
+    scope: Scope | None = None  # the caller's own
 
 
 class Scope:

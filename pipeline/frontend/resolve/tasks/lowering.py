@@ -38,6 +38,7 @@ def lower_tasks(scope: Scope, tasks: Sequence[models.TaskTable], place: SpecPlac
     resolution.budget.count_tasks(len(tasks), place)
     listed = TaskList(scope, tasks, place)
     full_names = [f"{parent.name}/{name}" if parent.name else name for name in listed.names]
+    step = scope.loaded.path.stem if scope.is_standard else ""
     lowered = []
     for number in listed.order:
         name, after = full_names[number], listed.after[number]
@@ -49,6 +50,7 @@ def lower_tasks(scope: Scope, tasks: Sequence[models.TaskTable], place: SpecPlac
             (*parent.within, name) if number in listed.awaited else parent.within,
             (*parent.after, *(full_names[earlier] for earlier in after)),
             allowed=parent.allowed | _allowed(scope, tasks[number].allow, place / number / "allow"),
+            step=parent.step or step,
         )
         with scope.findings.allowing(origin.allowed):
             task = _lower_task(scope, tasks[number], origin, place / number)

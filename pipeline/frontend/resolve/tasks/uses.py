@@ -74,6 +74,7 @@ def open_use(scope: Scope, task: models.TaskTable, origin: op.Origin, place: Spe
         scope.flow.device,
         params,
         inputs,
+        scope=scope,
     )
     inner = open_scope(scope.resolution, loaded, caller)
     inner.flow.samples = [dict(sample) for sample in scope.flow.sure_passes()]

@@ -153,6 +153,10 @@ class Binder:
             return UNKNOWN if shape is UNKNOWN else {"shape": shape, "size": prod(shape), "ndim": len(shape)}[fact]
         if fact == "dtype" and scope.names.kind_of(name) == "buffer":
             return _type_name(type_of(scope, name))
+        if fact == "spacing" and scope.names.kind_of(name) == "buffer":
+            from pipeline.frontend.resolve.values.spacings import spacing_of
+
+            return spacing_of(scope, name, self.place)
         return self._fact(self.bind(node.base), node)
 
     def _fact(self, view: Any, node: tree.Attribute) -> Any:
@@ -165,6 +169,10 @@ class Binder:
             return reinterpreted(view, element_type(scope, str(self.on_host(node.operands[0]))))
         if fact == "dtype":
             return _type_name(view.element)
+        if fact == "spacing":
+            from pipeline.frontend.resolve.values.spacings import spacing_of_view
+
+            return spacing_of_view(scope, view, self.place)
         if view.is_unknown:
             return UNKNOWN
         return {"shape": fold("list", *view.shape), "size": view.size, "ndim": len(view.shape)}[fact]

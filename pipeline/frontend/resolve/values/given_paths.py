@@ -12,7 +12,7 @@ from pathlib import Path
 from pipeline.diagnostics import Problem, did_you_mean
 from pipeline.expr import text as holes
 from pipeline.expr.syntax import names_in
-from pipeline.formats import DataPath, layout
+from pipeline.formats import DataPath, is_present, layout
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import known
 from pipeline.frontend.resolve.values.evaluation import evaluate_text
@@ -37,7 +37,7 @@ def plain_input(given: str) -> DataPath | None:
             layout(path)
         except Problem:
             return None
-    return path if os.path.isfile(path.file) else None
+    return path if is_present(path.text) else None
 
 
 def given_path(scope: Scope, given: str | DataPath, place: SpecPlace) -> DataPath:

@@ -21,7 +21,7 @@ _OTHER_NAMES = {
     "power": "pow", "absolute": "abs", "fabs": "abs", "rint": "round", "around": "round",
     "asin": "arcsin", "acos": "arccos", "atan": "arctan",
 }  # fmt: skip
-_FACTS = (*SHAPE_FACTS, "dtype")
+_FACTS = (*SHAPE_FACTS, "dtype", "spacing")
 _DEVICE_FACTS = ("compute_units", "max_work_group_size", "local_mem_size")
 
 

@@ -1,0 +1,99 @@
+"""Zarr stores as folders on disk: what is in them, and what may be replaced. No library is needed for that."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from pipeline.diagnostics import Problem
+from pipeline.formats.base import DataPath
+
+METADATA_FILES = ("zarr.json", ".zarray", ".zgroup", ".zattrs")
+
+
+class ZarrNode(NamedTuple):
+    version: Literal[2, 3]
+    is_array: bool
+    attributes: dict[str, Any]
+
+    @property
+    def multiscales(self) -> Any:
+        """What makes a group an OME-Zarr image."""
+        ome = self.attributes.get("ome")
+        return None if self.is_array else (ome if isinstance(ome, dict) else self.attributes).get("multiscales")
+
+
+def node_at(folder: Path) -> ZarrNode | None:
+    """None if the folder is no array and no group. Raises ValueError for metadata that is damaged."""
+    if (folder / "zarr.json").is_file():
+        metadata = _json(folder / "zarr.json")
+        return ZarrNode(3, metadata.get("node_type") == "array", dict(metadata.get("attributes") or {}))
+    if (is_array := (folder / ".zarray").is_file()) or (folder / ".zgroup").is_file():
+        return ZarrNode(2, is_array, _json(folder / ".zattrs") if (folder / ".zattrs").is_file() else {})
+    return None
+
+
+def _json(file: Path) -> dict[str, Any]:
+    content = json.loads(file.read_bytes())
+    if not isinstance(content, dict):
+        raise ValueError(f"{file.name} holds no table")
+    return content
+
+
+def member_folders(path: DataPath) -> list[Path]:
+    """The store's own folder, and each one from there to the member's."""
+    names = [name for name in (path.member or "").replace("\\", "/").split("/") if name]
+    if any(name in (".", "..", *METADATA_FILES) or os.path.splitdrive(name)[0] for name in names):
+        raise Problem("file-format", f"{path} is not a member of the store", 'use names such as "::labels/nuclei"')
+    return [path.file.joinpath(*names[:count]) for count in range(len(names) + 1)]
+
+
+def entries_under(folder: Path | str, seen: set[str] | None = None) -> Iterator[os.DirEntry[str]]:
+    """Every file and folder, in a steady order, behind links too."""
+    seen = set() if seen is None else seen
+    with os.scandir(folder) as listed:
+        entries = sorted(listed, key=lambda entry: entry.name)
+    for entry in entries:
+        yield entry
+        if entry.is_dir() and (real := os.path.realpath(entry.path)) not in seen:
+            seen.add(real)
+            yield from entries_under(entry.path, seen)
+
+
+def store_files(path: DataPath) -> list[Path]:
+    """All that a member is made of. Folders count, as they change when a chunk comes or goes."""
+    *above, own = member_folders(path)
+    # An image above holds the spacing of its levels.
+    described = [folder / name for folder in above[-1:] if _is_image(folder) for name in METADATA_FILES]
+    return [*filter(Path.is_file, described), own, *(Path(entry.path) for entry in entries_under(own))]
+
+
+def _is_image(folder: Path) -> bool:
+    node = node_at(folder)
+    return bool(node and node.multiscales)
+
+
+def check_replaceable(path: DataPath) -> None:
+    """Refuse to write over anything but an array or an image, or into anything but a group."""
+    folders = member_folders(path)
+    for folder in folders:
+        if not folder.exists() or (folder.is_dir() and not os.listdir(folder)):
+            return
+        remedy = "move it away, or choose another name"
+        try:
+            node = node_at(folder)
+        except ValueError:
+            node = None
+        if node is None:
+            cause = f"{folder} is {'a folder' if folder.is_dir() else 'a file'} that is not a Zarr store"
+        elif folder != folders[-1] and node.is_array:
+            cause = f"{folder} is an array, and only a group has members"
+        elif folder == folders[-1] and not node.is_array and not node.multiscales:
+            cause = "it is a group, whose members would be lost"
+            remedy = f'name a member of it, as in "{path}{"/" if path.member else "::"}data"'
+        else:
+            continue
+        raise Problem("output-write", f"cannot write {path}: {cause}", remedy)
