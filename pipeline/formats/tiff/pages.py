@@ -150,7 +150,8 @@ def _directory(file: TiffFile, offset: int) -> tuple[list[_Entry], int]:
     length = min(count * form.tagsize, handle.size)
     content = handle.read(length + form.offsetsize)
     (following,) = struct.unpack(form.offsetformat, content[length:])
-    return list(struct.iter_unpack(form.tagheaderformat, content[:length])), following
+    entry = file.byteorder + ("HHQ8s" if file.is_bigtiff else "HHI4s")
+    return list(struct.iter_unpack(entry, content[:length])), following
 
 
 def _frame(like: TiffPage, index: int, offset: int, entries: Sequence[_Entry]) -> TiffFrame | None:

@@ -22,10 +22,12 @@ from pipeline.support.locks import lock_for, locked
 from pipeline.support.temporaries import temporary_name
 
 _CHUNK_BYTES = 4 << 20
-# With a checksum, a flipped bit is an error and not another value.
-_CODECS: dict[str, tuple[str, dict[str, Any]]] = {
-    "zstd": ("zstd", {"level": 1, "checksum": True}),
-    "deflate": ("gzip", {"level": 4}),
+# With a checksum, a flipped bit is an error and not another value. In Zarr 2, some readers refuse zstd with one.
+_CODECS: dict[tuple[int, str], Any] = {
+    (3, "zstd"): {"name": "zstd", "configuration": {"level": 1, "checksum": True}},
+    (3, "deflate"): {"name": "gzip", "configuration": {"level": 4}},
+    (2, "zstd"): {"id": "zstd", "level": 1},
+    (2, "deflate"): {"id": "zlib", "level": 4},
 }
 
 
@@ -67,16 +69,12 @@ class Zarr(Format):
             attributes = ngff.image_attributes(axes, calibration, version)
             zarr.create_group(temporary, zarr_format=version, attributes=attributes)
             temporary, attributes, names = temporary / ngff.FULL_SIZE, {}, list(axes.lower())
-        codec = _CODECS.get(storage.compression or "zstd")
-        compressor: Any = None
-        if codec:
-            compressor = {"id": codec[0], **codec[1]} if version == 2 else {"name": codec[0], "configuration": codec[1]}
         stored = zarr.create_array(
             temporary,
             shape=array.shape,
             dtype=array.dtype,
             chunks=chunk_shape(array.shape, array.itemsize, _CHUNK_BYTES),
-            compressors=compressor,
+            compressors=_CODECS.get((version, storage.compression or "zstd")),
             zarr_format=version,
             attributes=attributes,
             chunk_key_encoding={"name": "v2" if version == 2 else "default", "separator": "/"},
