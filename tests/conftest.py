@@ -1,3 +1,4 @@
+import compileall
 import os
 import sys
 
@@ -11,6 +12,12 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="run commands in-process; skip tests that need a child")
+
+
+def pytest_configure(config):
+    # Where Python is told to write no bytecode, each of a thousand commands would compile the whole package anew.
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(support.ROOT / "pipeline", quiet=2)
 
 
 def pytest_collection_finish(session):

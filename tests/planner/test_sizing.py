@@ -58,13 +58,13 @@ def test_a_late_range_has_a_rule_within_the_kernels_limit(tmp_path):
 
 
 def test_local_memory_that_varies_is_checked_on_each_pass(tmp_path):
-    launch = '{ kernel = "share", args = { tile = { local = "i" } }, global = 64 }'
+    launch = '{ kernel = "share", args = { tile = { local = "i + 1" } }, global = 64 }'
     rule, pieces = geometry_of(tmp_path, f'{{ for = "i in range(300)", body = [{launch}] }}')
-    index = rule.scratch[0].count.name
+    index = rule.scratch[0].count.operands[0].name
     assert pieces is None
-    assert pieces_for(rule, rule.range, {index: 256}) == (Piece((64,), (64,), None),)
+    assert pieces_for(rule, rule.range, {index: 255}) == (Piece((64,), (64,), None),)
     with pytest.raises(Problem, match="of local memory"):
-        pieces_for(rule, rule.range, {index: 257})
+        pieces_for(rule, rule.range, {index: 256})
 
 
 def test_every_launch_that_cannot_be_sized_has_its_problem(tmp_path):

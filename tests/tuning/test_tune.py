@@ -147,7 +147,7 @@ def test_an_output_that_varies_by_itself_is_an_error_unless_ignored(tmp_path):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (["--param", "mood=1,2"], 'did you mean "mode"?'),
+        (["--param", "moed=1,2"], 'did you mean "mode"?'),
         (["--input", "x=typo.npy"], 'no file "typo.npy"'),
         (["--time-limit", "nan"], "--time-limit"),
         (["--rtol", "-1"], "--rtol"),
