@@ -26,7 +26,7 @@ _PARAMETER_BYTES = 1024  # what every device takes
 class Chooser:
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._traced: dict[tuple[str, Sizes | None], TracedStage] = {}
+        self._traced: dict[tuple[str, Sizes | None], TracedStage | Refusal] = {}
 
     def verdict(self, stages: Sequence[Stage], live: Sequence[Collection[str]], least_saving: float) -> FusedRun:
         """`live[n]` names the buffers that are still needed after the first `n + 1` stages."""
@@ -75,8 +75,13 @@ class Chooser:
         for stage in stages:
             key = stage.identity, _shape_for(stage, widest)
             if key not in self._traced:
-                self._traced[key] = TracedStage(stage, key[1], self._target)
-            traced.append(self._traced[key])
+                try:
+                    self._traced[key] = TracedStage(stage, key[1], self._target)
+                except Refusal as refusal:  # a hard kernel takes seconds to give up on
+                    self._traced[key] = refusal
+            if isinstance(known := self._traced[key], Refusal):
+                raise known
+            traced.append(known)
         return Chain(stages, traced, live, self._target)
 
 
