@@ -27,6 +27,7 @@ GROUPS = (
     "transfers",
     "fusion",
     "reductions",
+    "ordering",
     "solver",
     "tuned",
     "segmentation",

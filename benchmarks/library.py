@@ -51,7 +51,7 @@ def steps(side: int) -> Iterator[Step]:
     generator = np.random.default_rng(0)
     noise = generator.random((side, side), np.float32)
     coins = tiled_coins(side)
-    floats, photo, quarter = {"src": noise}, {"src": coins}, noise[: side // 2, : side // 2].copy()
+    floats, photo = {"src": noise}, {"src": coins}
     for sigma in (2, 8):
         yield _filter("gaussian", floats, "sigma", sigma, atol=1e-5)
     for inputs, size in ((floats, 3), (floats, 5), (floats, 9), (photo, 3)):
@@ -65,9 +65,6 @@ def steps(side: int) -> Iterator[Step]:
     yield Step("convolve", "7 x 7", weighted, lambda xp, ndimage, *arrays: ndimage.convolve(*arrays), atol=1e-4)
     yield Step("histogram", "256 bins", photo, lambda xp, ndimage, src: xp.histogram(src, 256)[0], {"bins": 256})
     yield Step("transpose", "2-D", floats, lambda xp, ndimage, src: xp.ascontiguousarray(src.T))
-    yield Step("matmul", "square", {"src": quarter, "other": quarter}, lambda xp, ndimage, a, b: a @ b, atol=0.02)
-    yield Step("cumsum", "flattened", photo, lambda xp, ndimage, src: xp.cumsum(src))
-    yield Step("sort", "1-D", {"src": quarter.ravel()}, lambda xp, ndimage, src: xp.sort(src))
 
 
 def _filter(name: str, inputs: dict[str, np.ndarray], param: str, value: int, atol: float = 0.0) -> Step:

@@ -11,6 +11,7 @@ from pipeline.support.dtypes import Shape
 
 FLOATS = ("float", "double")
 WIDE = ("long", "ulong", "double")
+NULL = {"null": True}  # the argument for a pointer that a launch does not use
 
 
 def require_1_to_3_dimensions(step: StepBuilder) -> None:
@@ -24,6 +25,12 @@ def require_1_to_5_dimensions(step: StepBuilder) -> None:
 def has_little_local_memory(step: StepBuilder) -> bool:
     """Mesa counts local memory twice, so a device that has only 32 KiB is asked for half of it at most."""
     return bool(step.constant("device.local_mem_size") <= 2**15)
+
+
+def has_few_threads(step: StepBuilder) -> bool:
+    """Whether the device does best with a few long work-items that never meet, as a CPU's runtime does."""
+    target = step.target
+    return target.is_cpu and not target.is_simulator and not target.cuts_loops_short
 
 
 def group_size(step: StepBuilder, most: int) -> int:

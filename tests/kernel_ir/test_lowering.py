@@ -12,6 +12,7 @@ from pipeline.frontend.opencl_c import module_of
 from pipeline.frontend.opencl_c.modules import lower_program
 from pipeline.frontend.resolve import Request, resolve
 from pipeline.frontend.resolve.context.spec_files import standard_specs
+from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.frontend.spec.loading import load_spec
 from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.render import render
@@ -214,6 +215,8 @@ def test_the_deepest_code_fits_the_stack(lowered, body):
 def library_programs(folder):
     """Those of every step, with arguments that lead to each of its kernels."""
     for step, path in standard_specs().items():
+        if step == "spmv":
+            continue  # bincount uses it
         others = [name for name, model in load_spec(path).spec.buffers.items() if model.input and name != "src"]
         usual = "int32" if step in ("filter_labels", "regionprops", "watershed") else "float32"
         for dtype in ("float32", "uint8", "int64") if step == "otsu" else (usual,):
@@ -226,10 +229,26 @@ def library_programs(folder):
             yield from (program.source for program in graph.programs.values())
 
 
-def test_every_kernel_that_we_ship_is_understood(tmp_path):
+def statement_programs(folder, monkeypatch):
+    """Those of the functions that use steps, whose kernels differ with the shape and on a CPU."""
+    text = """
+        buffers = { a = { shape = [9000, 16], dtype = "int32", fill = 1 }, b = { output = true } }
+        [[tasks]]
+        compute = "b = sort(argsort(a, 0)); c = cumsum(a, 0); d = a @ a[:16]; e = a @ a[0]"
+        [[tasks]]
+        compute = "f = bincount(a[0], a[1], 2)"
+    """
+    for is_cpu in (False, True):
+        monkeypatch.setattr(StepBuilder, "target", Target(is_cpu=is_cpu))
+        yield from (
+            program.source for program in resolve(write_spec(folder, text), Request()).complete().programs.values()
+        )
+
+
+def test_every_kernel_that_we_ship_is_understood(tmp_path, monkeypatch):
     examples = [Source(path.read_text()) for path in (ROOT / "kernels").glob("*.cl")]
     seen = set()
-    for source in {*examples, *library_programs(tmp_path)}:
+    for source in {*examples, *library_programs(tmp_path), *statement_programs(tmp_path, monkeypatch)}:
         module = lower_program(source)
         assert obstacles(module) == []
         verify(module)

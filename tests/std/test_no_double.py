@@ -93,7 +93,7 @@ def others(step, src):
 
 
 def test_every_step_is_tried():
-    assert {*REFERENCES, *ON_OBJECTS, "fftconvolve", "phase_correlation"} == set(standard_specs())
+    assert {*REFERENCES, *ON_OBJECTS, "fftconvolve", "phase_correlation", "spmv"} == set(standard_specs())
 
 
 @pytest.mark.parametrize(
@@ -173,6 +173,11 @@ def test_a_product_that_would_be_float64_warns(library):
     src, other = picture("int64"), picture("float32").T.copy()
     with pytest.warns(UserWarning, match="no-double"):
         assert_allclose(library("matmul", src, other=other), src @ other, rtol=1e-5)
+
+
+def test_a_sparse_product(library):
+    matrix = {"data": np.float32([2, 3, 4]), "indices": np.int64([1, 0, 1]), "indptr": np.int64([0, 1, 3])}
+    assert_array_equal(library("spmv", np.float32([10, 1]), **matrix), np.float32([2, 34]), strict=True)
 
 
 def test_a_threshold_that_float32_cannot_hold_fails(library):

@@ -1,1 +1,1 @@
-"""Steps that order, sum up, multiply and rearrange arrays."""
+"""Steps that rearrange arrays."""

@@ -26,7 +26,7 @@ def use_step(
     params: Mapping[str, Value],
     outputs: tuple[str, ...] = ("dst",),
 ) -> list[View]:
-    """Add the operations of a step, such as "sort" or "arrays/parts/lines", and give its outputs.
+    """Add the operations of a step, such as "sort" or "ordering/parts/argsort", and give its outputs.
 
     `inputs` are any array values, which the step must not write. `params` may set private ones, such as `_type`.
     """
@@ -36,6 +36,11 @@ def use_step(
     lowered = lower(binder.scope, StepCall(step, views, params, outputs, binder.origin, binder.place))
     binder.operations += lowered.operations
     return lowered.outputs
+
+
+def step_scalar(scalar: str) -> str:
+    """The type in which steps work on `scalar`. None takes halves."""
+    return "float32" if scalar == "float16" else scalar
 
 
 def reshaped(view: View, shape: tuple[int, ...]) -> View:

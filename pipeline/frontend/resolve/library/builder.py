@@ -99,7 +99,7 @@ class StepBuilder:
             else file
             for file in files
         ]
-        self.tables["kernels"][name] = {"file": paths, "defines": defines, "options": options.split()}
+        self.tables["kernels"][name] = {"file": paths, "defines": defines, "options": [options] if options else []}
 
     def buffer(self, name: str, **keys: Value) -> None:
         """Declare a buffer, or add keys to one that the step's spec declares."""

@@ -67,4 +67,4 @@ def lower_python(scope: Scope, task: models.TaskTable, origin: op.Origin, place:
     buffers = tuple((name, op.Memory(view, "update" if name in written else "read")) for name, view in views.items())
     values = tuple((name, value) for name, value in given.items() if name not in views)
     call = op.HostCall(origin, function, buffers, values, task.on_device)
-    return [call] if scope.is_standard else after_checks(scope.resolution.draft, call)
+    return after_checks(scope.resolution.draft, call)

@@ -15,6 +15,7 @@ from pathlib import Path
 from pipeline.diagnostics import Place
 from pipeline.expr.values import Late
 from pipeline.frontend.resolve.context.spec_files import is_standard
+from pipeline.frontend.resolve.tuning.first_steps import BufferFacts, ProgramFacts, as_first_released
 from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Graph, Program
@@ -27,7 +28,10 @@ def source_digest(graph: Graph) -> str:
 
 
 def problem_digest(graph: Graph) -> str:
-    return _problem(graph, lambda place: not (isinstance(place, SpecPlace) and is_standard(Path(place.document.file))))
+    def is_own(place: Place) -> bool:
+        return not (isinstance(place, SpecPlace) and is_standard(Path(place.document.file)))
+
+    return _problem(graph, *_facts(graph, is_own))
 
 
 def current_sources(stored: set[str], graph: Graph) -> set[str]:
@@ -39,7 +43,7 @@ def current_sources(stored: set[str], graph: Graph) -> set[str]:
 
 def problem_digests(graph: Graph) -> tuple[str, str]:
     """As this release and as the first would store it."""
-    return problem_digest(graph), _problem(graph, lambda place: True)
+    return problem_digest(graph), _problem(graph, *as_first_released(graph, *_facts(graph, lambda place: True)))
 
 
 def _own_files(graph: Graph) -> set[str]:
@@ -55,12 +59,19 @@ def _first_source_digests(own: set[str], graph: Graph) -> Iterator[str]:
             yield _digest(sorted(own | {library["files"][name] for step in chosen for name in library["steps"][step]}))
 
 
-def _problem(graph: Graph, counts: Callable[[Place], bool]) -> str:
+def _facts(graph: Graph, counts: Callable[[Place], bool]) -> tuple[BufferFacts, ProgramFacts]:
     buffers = [buffer for buffer in graph.buffers.values() if buffer.role == "declared" and counts(buffer.place)]
+    return (
+        {buffer.name: (str(buffer.element), buffer.shape) for buffer in buffers},
+        {name: _settings(program) for name, program in graph.programs.items() if counts(program.place)},
+    )
+
+
+def _problem(graph: Graph, buffers: BufferFacts, programs: ProgramFacts) -> str:
     return _digest(
         sorted((name, value) for name, value in graph.params.items() if not isinstance(value, Late)),
-        sorted((buffer.name, str(buffer.element), buffer.shape) for buffer in buffers),
-        sorted((name, _settings(program)) for name, program in graph.programs.items() if counts(program.place)),
+        sorted((name, *facts) for name, facts in buffers.items()),
+        sorted(programs.items()),
     )
 
 

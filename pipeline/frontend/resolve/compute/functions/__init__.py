@@ -16,7 +16,9 @@ from pipeline.frontend.resolve.compute.promotion import holds_complex
 _NAMES = {
     "reductions": "sum prod mean std var min max any all argmin argmax count_nonzero nansum nanmean nanmin nanmax",
     # Scans, sorting and products
-    "ordering": "cumsum",
+    "ordering": "cumsum sort argsort bincount",
+    "percentiles": "median percentile",
+    "products": "matmul",
     #
     # Shapes
     "shapes": "reshape ravel flatten transpose swapaxes moveaxis flip expand_dims squeeze astype copy",

@@ -1,0 +1,1 @@
+"""Steps that sort arrays, or add them up in order."""

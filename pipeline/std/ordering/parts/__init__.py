@@ -1,0 +1,1 @@
+"""Specs that functions of `compute` use, and users do not."""

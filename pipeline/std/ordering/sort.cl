@@ -1,0 +1,20 @@
+// What the kernels that sort have in common. They sort each line along the middle axis of [planes, length, stride].
+// With PLACES they give where each element came from, and equal elements keep their order.
+
+typedef RANK rank; // a key, widened to 32 bits at least
+#define LAST_RANK ((rank)-1)
+
+rank rank_of(SRC value)
+{
+    key ordered = key_of(value);
+#if PLACES && FLOAT_BITS(SRC)
+    return ordered == SIGN_BIT - 1 ? SIGN_BIT : ordered; // -0 equals 0
+#else
+    return ordered;
+#endif
+}
+
+int line_start(int line, int length, int stride)
+{
+    return stride == 1 ? line * length : line / stride * length * stride + line % stride;
+}
