@@ -37,6 +37,7 @@ GROUPS = (
     "objects",
     "batches",
     "experiments",
+    "files",
     "tooling",
 )
 

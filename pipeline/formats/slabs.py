@@ -11,7 +11,8 @@ from pipeline.formats.base import Header, OpenArray
 from pipeline.support.dtypes import Array
 
 LARGEST_SLAB_BYTES = 1 << 30
-_SLABS_KEPT = 2  # threads cross from one to the next at different times
+# Each thread may be at a slab of its own. One whose slices have all been taken is let go at once.
+_FEWEST_KEPT, _MOST_KEPT, _BYTES_KEPT = 2, 64, 256 << 20
 
 
 class Slabs:
@@ -24,6 +25,7 @@ class Slabs:
         slice_bytes = math.prod(header.shape) // max(1, self._length) * header.dtype.itemsize
         self._chunk = max(1, array.chunks[axis]) if array.chunks else 1
         self._depth = max(1, min(self._chunk, LARGEST_SLAB_BYTES // max(1, slice_bytes)))
+        self._kept = min(_MOST_KEPT, max(_FEWEST_KEPT, _BYTES_KEPT // max(1, self._depth * slice_bytes)))
         self._held: dict[int, tuple[Array, set[int]]] = {}  # by its start: a slab, and its slices still to be taken
         self._lock = threading.Lock()
 
@@ -36,7 +38,7 @@ class Slabs:
         stop = min(start + self._depth, chunk_start + self._chunk, self._length)
         with self._lock:
             if start not in self._held:
-                if len(self._held) >= _SLABS_KEPT:
+                if len(self._held) >= self._kept:
                     del self._held[next(iter(self._held))]
                 self._held[start] = self._array.read((*before, slice(start, stop))), set(range(start, stop))
             slab, left = self._held[start]

@@ -13,8 +13,9 @@ from pipeline.diagnostics import Problem
 from pipeline.formats.base import Box, DataPath, Format, Header, OpenArray, OutputArray, unreadable
 from pipeline.formats.calibration import agreed
 from pipeline.formats.convert import convert_into
+from pipeline.formats.notes import note_once
 from pipeline.formats.registry import format_of
-from pipeline.formats.wildcards import matching_files
+from pipeline.formats.wildcards import first_gap, matching_files
 from pipeline.support.dtypes import Array, DType
 
 
@@ -27,6 +28,9 @@ class SliceFolder(Format):
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
         files = _files(path)
         first = self._header(files[0])
+        if gap := first_gap([file.file for file in files]):
+            message = f"{path}: the numbers skip from {gap[0]} to {gap[1]}, which become neighbours"
+            note_once(message, "if a slice is missing, bring it back", len(files))
         calibration = first.calibration
         if calibration.spacing:
             others = [self._header(file) for file in files[1:]]

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from pipeline.formats.base import DataPath
 
 _DIGITS = re.compile(r"([0-9]+)")
+_FEWEST_FOR_A_STEP = 4
 
 
 def natural_order(text: str) -> tuple[list[Any], str]:
@@ -32,6 +34,21 @@ def matching_files(pattern: Path) -> list[Path]:
     for part in parts:
         found = [parent / name for parent in found for name in _names(parent, part)]
     return [file for file in found if file.suffix.lower() == ".zarr" or not file.is_dir()]
+
+
+def first_gap(files: list[Path]) -> tuple[Path, Path] | None:
+    """Two neighbours between which a number is left out, if the names differ in one number that mostly steps evenly."""
+    parts = [natural_order(str(file))[0] for file in files]
+    if len(files) < _FEWEST_FOR_A_STEP or len({len(each) for each in parts}) > 1:
+        return None
+    varying = [column for column in zip(*parts, strict=True) if len(set(column)) > 1]
+    if len(varying) != 1 or not isinstance(varying[0][0], int):
+        return None
+    steps = [after - before for before, after in pairwise(varying[0])]
+    usual = min(steps)
+    if 2 * steps.count(usual) <= len(steps):
+        return None
+    return next((pair for pair, step in zip(pairwise(files), steps, strict=True) if step != usual), None)
 
 
 def would_match(pattern: Path, file: Path) -> bool:

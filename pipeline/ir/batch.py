@@ -6,7 +6,7 @@ import hashlib
 import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from pathlib import Path
@@ -174,6 +174,11 @@ class Batch:
     @property
     def gathering_keys(self) -> set[str]:
         return {stream.slice for stream in self.outputs.values() if stream.slice}
+
+    def where(self, named: Item) -> Batch:
+        """The items that have these values."""
+        keys = {name: replace(key, values=[named[name]]) if name in named else key for name, key in self.keys.items()}
+        return replace(self, keys=keys)
 
     def is_written_last(self, output: str) -> bool:
         """Whether the output gets its final name only after the last item."""

@@ -78,23 +78,27 @@ LOST = [
 ]
 
 
-@pytest.mark.parametrize("declared", ['like = "a"', 'dtype = "float32", shape = [6, 6, 6]'])
-def test_a_spacing_is_carried_only_where_it_is_still_true(declared):
+def test_a_spacing_is_carried_only_where_it_is_still_true():
     put("a.tif")
 
-    def carried(tasks):
+    def carried(tasks, declared='like = "a"'):
         buffers = f'a = {{ input = "a.tif" }}\nb = {{ {declared}, output = "b.tif" }}\nc = {{ like = "a" }}'
         return resolved(f"tasks = [{tasks}]\n[buffers]\n{buffers}").complete().outputs["b"].storage.calibration
 
     assert [tasks for tasks in KEPT if carried(tasks) != MEASURED] == []
     assert [tasks for tasks in LOST if carried(tasks)] == []
+    by_shape = 'dtype = "float32", shape = [6, 6, 6]'
+    assert carried(KEPT[0], by_shape) == MEASURED and not carried(LOST[0], by_shape)
 
 
 def test_keys_come_first_then_like_then_the_inputs_that_agree():
     put("a.tif"), put("same.mrc"), put("other.tif", CUBE, Calibration((1, 1, 1), "mm", "ZYX"))
     put("plane.tif", CUBE[0], MEASURED.without(0, 3)), np.save("bare.npy", CUBE)
     text = """
-        tasks = [{ compute = "plain = a + b; top = max(a, axis=0); side = max(a, axis=1); half = a[::2]" }]
+        tasks = [
+          { compute = "plain = a + b; top = max(a, axis=0); side = max(a, axis=1)" },
+          { compute = "half = a[::2]; registered = a[:, 0]" },
+        ]
         [buffers]
         a = { input = "a.tif" }
         b = { input = "SECOND" }
@@ -102,6 +106,7 @@ def test_keys_come_first_then_like_then_the_inputs_that_agree():
         plain = { output = "plain.tif" }
         liked = { like = "a", output = "liked.tif" }
         converted = { like = "a", unit = "nm", output = "converted.tif" }
+        registered = { like = "plane", output = "registered.tif" }
         top = { output = "top.tif" }
         side = { output = "side.tif" }
         half = { spacing = "a[::2].spacing", unit = "micron", output = "half.tif" }
@@ -112,6 +117,7 @@ def test_keys_come_first_then_like_then_the_inputs_that_agree():
             "plain": plain,
             "liked": MEASURED,
             "converted": Calibration((2000, 300, 250), "nm", "ZYX"),
+            "registered": MEASURED.without(0, 3),
             "top": MEASURED.without(0, 3),
             "side": Calibration(),
             "half": Calibration((4, 0.3, 0.25), "um"),

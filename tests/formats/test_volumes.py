@@ -19,7 +19,7 @@ import tifffile
 import zarr
 from PIL import Image
 
-from pipeline import formats
+from pipeline import SpecWarning, formats
 from pipeline.diagnostics import Problem
 from pipeline.formats import Calibration, DataPath, StackReader, Storage, files_behind, probe, read, registry, slabs
 
@@ -286,7 +286,7 @@ def test_a_palette_picture_gives_its_indices(bits):
 
 
 def test_a_wildcard_stacks_files_in_natural_order(tmp_path):
-    for number, plane in zip((1, 2, 9, 10, 11, 100), VOLUME, strict=True):
+    for number, plane in zip((1, 3, 9, 10, 20, 100), VOLUME, strict=True):
         save(f"[a]/z{number}.tif", plane, MEASURED.without(0, 3))
     (tmp_path / "[a]/._z1.tif").write_text("a Mac's twin")
     path = at("[a]/*.tif")
@@ -302,6 +302,13 @@ def test_a_wildcard_stacks_files_in_natural_order(tmp_path):
     assert "z9.tif holds uint8" in refusal(read, path) and "no file matches" in refusal(read, at("[a]/*.png"))
     save("[a]/*.tif", VOLUME[0])
     assert np.array_equal(read(path), VOLUME[0])
+
+
+def test_a_gap_in_the_numbers_of_slices_is_noted():
+    for number in (8, 9, 10, 12, 13):
+        save(f"run2_z{number}.npy", VOLUME[0])
+    with pytest.warns(SpecWarning, match="skip from run2_z10.npy to run2_z12.npy"):
+        assert probe(at("*.npy")).shape == (5, 10, 12)
 
 
 def test_an_hdf5_member_keeps_its_compression_unless_that_loses_values():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import cache
 
@@ -31,7 +31,7 @@ class LastOutputs:
         if not format_of(path).holds_calibration:
             return storage
         found: dict[Calibration, None] = {}
-        for item in self._items(named):
+        for item in self._assignment.batch.where(named).items():
             calibration = self._graph_of(item).outputs[name].storage.calibration
             if not calibration and not found:
                 return storage._replace(calibration=calibration)  # and no other file need be opened
@@ -40,11 +40,6 @@ class LastOutputs:
         if not common.spacing and any(each.spacing for each in found):
             note_once(f"{path} gets no spacing, since its items differ in theirs", f'give "{name}" a spacing', None)
         return storage._replace(calibration=common)
-
-    def _items(self, named: Item) -> Iterable[Item]:
-        batch = self._assignment.batch
-        keys = {name: replace(key, values=[named[name]]) if name in named else key for name, key in batch.keys.items()}
-        return replace(batch, keys=keys).items()
 
     def _graph_of(self, item: Item) -> Graph:
         assignment = self._assignment

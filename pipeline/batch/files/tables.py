@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from pipeline import formats
 from pipeline.formats import DataPath
@@ -17,8 +16,7 @@ def publish_table(batch: Batch, output: str, table: DataPath, named: Item) -> No
     """`named` holds the keys that the table's path names."""
     rows = batch.outputs[output].of_each_item
     assert rows is not None
-    keys = {name: replace(key, values=[named[name]]) if name in named else key for name, key in batch.keys.items()}
-    share = replace(batch, keys=keys)
+    share = batch.where(named)
 
     def parts() -> Iterator[tuple[Item, Array]]:
         return ((item, formats.read(rows.at(item))) for item in share.items())

@@ -114,6 +114,7 @@ class PendingNode:
             for group in reversed(groups):
                 if zarr.open_group(group, mode="r").metadata.consolidated_metadata is not None:
                     zarr.consolidate_metadata(zarr.storage.LocalStore(group))
+            os.utime(self._real.file)  # make goes by the store's own time, however deep the member lies
 
     def discard(self) -> None:
         shutil.rmtree(self.temporary, ignore_errors=True)

@@ -35,6 +35,7 @@ class BufferCalibration:
     # With `slice`: that of the whole stack, and the axis along which the buffer is a slice of it.
     stack: tuple[Calibration, int] | None = None
     taken_from: tuple[str, ...] = ()  # the buffers whose spacing it has, on the guess that it lies on their grid
+    is_guessed_by_shape: bool = False  # and not through `like`
 
 
 def define_calibration(scope: Scope, name: str) -> BufferCalibration:
@@ -90,7 +91,7 @@ def _inherited(scope: Scope, model: models.BufferTable | None, shape: Shape) -> 
     if stacks and len({axis for _, axis in stacks}) == 1:
         whole, axis = agreed([each for each, _ in stacks]), stacks[0][1]
         stack = (whole, axis) if whole.without(axis, len(shape) + 1) == own else None
-    return BufferCalibration(own, stack, tuple(alike) if own or stack else ())
+    return BufferCalibration(own, stack, tuple(alike) if own or stack else (), is_guessed_by_shape=True)
 
 
 def _is_bound(scope: Scope, name: str) -> bool:
@@ -116,9 +117,9 @@ def with_declared(scope: Scope, name: str, found: BufferCalibration) -> BufferCa
             ("spacing", model.spacing, _spacing), ("unit", model.unit, _unit), ("axes", model.axes, _axes)
         )
     )  # fmt: skip
-    taken_from = () if spacing else found.taken_from
+    found = replace(found, taken_from=(), is_guessed_by_shape=False) if spacing else found
     if model.slice is None and found.stack is None:
-        return BufferCalibration(_overridden(found.own, spacing, unit, axes), None, taken_from)
+        return replace(found, own=_overridden(found.own, spacing, unit, axes))
     stack = stacked_along(found, ndim, axis)
     stack = stack.in_unit(unit) if unit else stack
     if spacing and len(spacing) == ndim:
@@ -128,7 +129,7 @@ def with_declared(scope: Scope, name: str, found: BufferCalibration) -> BufferCa
         axes = axes[:axis] + (UNNAMED if letter in axes else letter) + axes[axis:]
     stack = _overridden(stack, spacing, unit, axes)
     own = _overridden(stack.without(axis, ndim + 1), None, unit, None)
-    return BufferCalibration(own, (stack, axis), taken_from)
+    return replace(found, own=own, stack=(stack, axis))
 
 
 def stack_axis(scope: Scope, name: str) -> int:

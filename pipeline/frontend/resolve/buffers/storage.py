@@ -32,10 +32,12 @@ class OutputCalibrations:
             and (found.own or found.stack)
         ]
 
-    def _follow(self, sources: tuple[str, ...]) -> set[str]:
+    def _follow(self, sources: tuple[str, ...], is_guessed_by_shape: bool) -> set[str]:
+        """Other data may be resampled onto the grid of a buffer that `like` names. An equal shape may be chance."""
         buffers = self._scope.spec.buffers
         fixed = [name for name in sources if name in buffers and buffers[name].spacing and not has_input(buffers[name])]
-        return off_the_grid(self._operations, self._scope.resolution.draft.buffers, [*self._measured, *sources], fixed)
+        followed = [*sources, *(self._measured if is_guessed_by_shape else ())]
+        return off_the_grid(self._operations, self._scope.resolution.draft.buffers, followed, fixed)
 
     def of(self, name: str) -> Calibration:
         """For the array as it is written: with a vector's lanes, and the axis along which a batch gathers it."""
@@ -43,7 +45,7 @@ class OutputCalibrations:
         buffer, found = scope.resolution.draft.buffers[name], scope.definitions[Key("calibration", name)]
         if found is UNKNOWN:  # an input is absent, so nothing will be written
             return UNCALIBRATED
-        if name in self._off_the_grid(found.taken_from):
+        if name in self._off_the_grid(found.taken_from, found.is_guessed_by_shape):
             found = with_declared(scope, name, BufferCalibration())
         calibration: Calibration = found.own
         ndim = len(buffer.shape)
@@ -59,8 +61,8 @@ class OutputCalibrations:
 
     def check_guesses(self) -> None:
         """`a.spacing` is worked out before the tasks are known, and they may prove it wrong."""
-        for name, (sources, place) in self._scope.resolution.draft.guessed_spacings.items():
-            if name in self._off_the_grid(sources):
+        for name, (sources, is_guessed_by_shape, place) in self._scope.resolution.draft.guessed_spacings.items():
+            if name in self._off_the_grid(sources, is_guessed_by_shape):
                 short = self._scope.short_name(name)
                 message = f'the spacing of "{short}" is not known, since its data is resampled or transposed'
                 problem = Problem("spacing-unknown", message, f'give the buffer "{short}" a spacing')

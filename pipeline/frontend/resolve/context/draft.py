@@ -21,8 +21,8 @@ class GraphDraft:
         self.checks: list[Check] = []  # these come after every task
         self.variable_roles: dict[str, VariableRole] = {}
         self.short_names: dict[str, str] = {}
-        # Buffers whose `.spacing` was taken from others: those others, and where it was first asked for.
-        self.guessed_spacings: dict[str, tuple[tuple[str, ...], Place]] = {}
+        # Buffers whose `.spacing` was taken from others: those, whether for their shape, and where it was asked for.
+        self.guessed_spacings: dict[str, tuple[tuple[str, ...], bool, Place]] = {}
         self._numbers = itertools.count(1)
         self._taken: Counter[str] = Counter()
 

@@ -20,7 +20,9 @@ def spacing_of(scope: Scope, name: str, place: Place) -> Any:
         return UNKNOWN
     if found.taken_from and found.own.spacing:
         sources = tuple(map(scope.full_name, found.taken_from))
-        scope.resolution.draft.guessed_spacings.setdefault(scope.full_name(name), (sources, place))
+        scope.resolution.draft.guessed_spacings.setdefault(
+            scope.full_name(name), (sources, found.is_guessed_by_shape, place)
+        )
     return found.own.sizes(len(shape))
 
 
