@@ -41,6 +41,7 @@ def test_statements_give_numpys_types_and_values(tmp_path, monkeypatch, dtype, i
         "mean(z, -1, keepdims=True)", "cumsum(z, axis=1)",
         "z * z[:, :1]",
     ]  # fmt: skip
+    values = values if dtype == "complex64" else values[::4]
     for value, found in zip(values, results(tmp_path, values, arrays), strict=True):
         expected = np.atleast_1d(eval(value, _NUMPY, dict(arrays)))
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape), value

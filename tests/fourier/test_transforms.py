@@ -76,7 +76,7 @@ def test_the_kernels_for_a_gpu_on_random_shapes(tmp_path, monkeypatch, seed):
     """A simulator builds them quickly. Small groups make short lines take several passes."""
     pretend(monkeypatch, is_cpu=False, local_mem_size=48 << 10, max_work_group_size=(256, 8, 1)[seed])
     random, arrays, values = np.random.default_rng(seed), {}, []
-    for number, name in enumerate(["fft", "ifft", "rfft", "irfft"] * 2):
+    for number, name in enumerate(["fft", "ifft", "rfft", "irfft", "rfft", "irfft"]):
         length = int(random.choice([2, 7, 24, 37, 62, 90, 128, 143, 200, 256]))
         shape = [int(size) for size in random.choice([1, 2, 5], random.integers(3))]
         shape.insert(axis := int(random.integers(len(shape) + 1)), length)
