@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pipeline.expr.values import Value, fold
+from pipeline.frontend.resolve.context.unknown import known
 from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.std.geometry.resampling import Resampling, require_finite
 
@@ -21,7 +22,7 @@ def build(step: StepBuilder) -> None:
 
     shape = list(lengths)
     if step.constant("reshape"):
-        step.require(isinstance(cos, float), "an angle that is known only during the run needs reshape = false")
+        step.require(isinstance(known(cos), float), "an angle that is known only during the run needs reshape = false")
         height, width = (lengths[axis] for axis in plane)
         corners = fold("matrix_product", turn_list, ((0, 0, height, height), (0, width, 0, width)))
         for axis, reached in zip(plane, corners, strict=True):

@@ -113,7 +113,10 @@ def _find_runs(step: StepBuilder, kind: str, window: dict[str, list[Value]]) -> 
 def _sweep(step: StepBuilder, name: str, source: str, target: str, args: dict[str, Value]) -> None:
     ndim, is_dilation = len(step.shape("src")), name == "dilate"
     planes, height, width, _ = args["shape"]
-    lanes = _CPU_LANES if step.target.is_cpu and width >= 2 * _CPU_LANES else 1
+    in_vectors = (
+        step.target.is_cpu and not step.target.cuts_loops_short
+    )  # llvmpipe makes its own, and builds ours slowly
+    lanes = _CPU_LANES if in_vectors and width >= 2 * _CPU_LANES else 1
     step.program(
         name,
         ["elements.cl", "edges.cl", "keys.cl", "planes.cl", "strips.cl", "parts/sweep.cl"],
