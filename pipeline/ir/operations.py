@@ -28,6 +28,7 @@ class Origin:
     starts_buffer: bool = False  # it serves a buffer's declaration, and has that buffer's name
     merged: tuple[Origin, ...] = ()  # the origins of the operations that a pass has made this one of
     allowed: frozenset[str] = frozenset()  # the codes that its task, or one around it, accepts with `allow`
+    statement: str = ""  # the array statement that uses the library step of which it is a part
     step: str = ""  # the outermost step of the standard library that it is part of
 
     @property

@@ -145,14 +145,18 @@ def _task_text(task: Task, words: Wording) -> str:
     if task.skipped:
         return f"{task.kind}, skipped: its when is false"
     main = {"kernel": op.Launch, "for": op.Loop, "swap": op.Swap, "let": op.Let, "python": op.HostCall}.get(task.kind)
-    own = [operation for operation in task.operations if isinstance(operation, main or op.Compute | op.Copy)]
+    own = [
+        operation
+        for operation in task.operations
+        if isinstance(operation, main or op.Compute | op.Copy) or (operation.origin.statement and not main)
+    ]
     if task.kind == "use" or not own:
         return task.kind
     last = own[-1]
-    if isinstance(last, op.Launch):
-        text = f"kernel {last.kernel.name}: {words.flow(own)}".rstrip(": ")
-    elif task.kind == "compute":
+    if task.kind == "compute":
         text = f"compute {words.statements(own)}"
+    elif isinstance(last, op.Launch):
+        text = f"kernel {last.kernel.name}: {words.flow(own)}".rstrip(": ")
     else:
         text = words.action(last)
     return ", ".join(filter(None, [text, words.condition(last)]))

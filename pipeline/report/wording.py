@@ -256,7 +256,9 @@ class Wording:
         """Those of a compute task. One that only copies has lost its text."""
         texts = []
         for operation in operations:
-            if isinstance(operation, op.Compute):
+            if operation.origin.statement:
+                texts.append(operation.origin.statement)
+            elif isinstance(operation, op.Compute):
                 texts += [statement.text for statement in operation.statements]
             elif isinstance(operation, op.Copy) and all(self.is_declared(use.buffer) for use in uses(operation)):
                 texts.append(f"{self._view(operation.target)} = {self._view(operation.source)}")

@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.testing import assert_array_equal
-from support import run_spec, write_spec
+from support import cli, run_spec, write_spec
 
 import pipeline
 from pipeline.frontend.resolve.building import resolve
@@ -20,6 +20,14 @@ def test_a_step_reads_and_writes_the_statements_own_buffers(tmp_path):
     graph = resolve(write_spec(tmp_path, text), Request()).complete()
     assert [len(one.statements) for one in graph.operations if isinstance(one, op.Compute)] == [1]
     assert [name for name, buffer in graph.buffers.items() if buffer.role == "declared"] == ["a", "b"]
+
+
+def test_the_plan_shows_the_statements_as_written(tmp_path):
+    text = """
+        buffers = { a = { dtype = "float32", shape = [4, 4], fill = 1 }, c = { output = true } }
+        tasks = [{ compute = "b = sort(a); c = b @ a" }]
+    """
+    assert "compute b = sort(a); c = b @ a\n" in cli("plan", write_spec(tmp_path, text)).stdout
 
 
 def test_in_place_twice_in_a_statement_and_on_a_moving_view(tmp_path):

@@ -175,6 +175,11 @@ def test_a_product_that_would_be_float64_warns(library):
         assert_allclose(library("matmul", src, other=other), src @ other, rtol=1e-5)
 
 
+def test_a_product_deeper_than_a_loop_may_be_long(library):
+    src = np.random.default_rng(0).integers(0, 3, (16, 70001), "int32")
+    assert_array_equal(library("matmul", src, other=src.T.copy()), src @ src.T)
+
+
 def test_a_sparse_product(library):
     matrix = {"data": np.float32([2, 3, 4]), "indices": np.int64([1, 0, 1]), "indptr": np.int64([0, 1, 3])}
     assert_array_equal(library("spmv", np.float32([10, 1]), **matrix), np.float32([2, 34]), strict=True)

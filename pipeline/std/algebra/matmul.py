@@ -20,6 +20,8 @@ _NVIDIA_REGISTERS = (128, 255)
 _ITEMS_PER_UNIT = 1024
 _SHORTEST_SHARE = 64  # terms of a thin product for each work-item
 _MOST_PARTS = 256
+_DEEP = 4096
+_FEW_TILES = 16  # compute units for each
 _CPU_SIZES = {"BLOCK": 96, "PACKED": 32, "SWEPT": 1024}
 _CPU_FEWEST_ROWS = 5  # that are worth packing `other` for
 _TYPES = {"SRC": "{src.dtype}", "OTHER": "{other.dtype}", "DST": "{dst.dtype}"}
@@ -37,6 +39,10 @@ class _Product:
     @property
     def size(self) -> int:
         return prod(self.layers) * self.rows * self.columns
+
+    @property
+    def tiles(self) -> int:
+        return prod(self.layers) * ceil_div(self.rows, _TILE) * ceil_div(self.columns, _TILE)
 
     def arguments(self, other_layer: int | None = None) -> dict[str, object]:
         """PRODUCT_PARAMETERS. `other_layer` is the size of a layer of `other`, in the unit that the kernel wants."""
@@ -61,7 +67,7 @@ def build(step: StepBuilder) -> None:
         return  # dst starts as zeros
     if has_few_threads(step):
         _multiply_on_cpu(step, product)
-    elif min(product.rows, product.columns) < 16 or group_size(step, _ITEMS) < _ITEMS:
+    elif not _suits_tiles(step, product):
         _multiply_thin(step, product)
     else:
         _multiply_tiles(step, product)
@@ -89,6 +95,14 @@ def _product(step: StepBuilder) -> _Product:
     return product
 
 
+def _suits_tiles(step: StepBuilder, product: _Product) -> bool:
+    """A tile goes through the whole depth, so a few deep ones would leave most of the device idle."""
+    target = step.target
+    if product.depth > _DEEP and (target.cuts_loops_short or _FEW_TILES * product.tiles <= target.compute_units):
+        return False
+    return min(product.rows, product.columns) >= 16 and group_size(step, _ITEMS) == _ITEMS
+
+
 def _multiply_tiles(step: StepBuilder, product: _Product) -> None:
     is_tight, is_wide = has_little_local_memory(step), f"dst.dtype in {list(WIDE)}"
     limit = f"-cl-nv-maxrregcount={{{_NVIDIA_REGISTERS[1]} if {is_wide} else {_NVIDIA_REGISTERS[0]}}}"
@@ -102,8 +116,9 @@ def _multiply_tiles(step: StepBuilder, product: _Product) -> None:
         BUFFERS=1 if is_tight else 2,
         PADDING=f"{{int(not {is_wide})}}" if is_tight else 1,
     )
-    groups = prod(product.layers) * ceil_div(product.rows, _TILE) * ceil_div(product.columns, _TILE)
-    step.task(kernel="matmul_tiles", args=product.arguments(), groups=groups, local=_ITEMS, access={"dst": "write"})
+    step.task(
+        kernel="matmul_tiles", args=product.arguments(), groups=product.tiles, local=_ITEMS, access={"dst": "write"}
+    )
 
 
 def _multiply_thin(step: StepBuilder, product: _Product) -> None:
@@ -112,6 +127,8 @@ def _multiply_thin(step: StepBuilder, product: _Product) -> None:
     lanes = 1 if product.columns >= 16 or depth < 64 else min(items, 32 if depth < 4096 else 256)
     wanted = _ITEMS_PER_UNIT * step.target.compute_units // (size * lanes)
     span = ceil_div(depth, max(1, min(wanted, _MOST_PARTS, depth // (lanes * _SHORTEST_SHARE))))
+    if step.target.cuts_loops_short:
+        span = min(span, lanes * _DEEP)
     parts = ceil_div(depth, span)
     args = product.arguments() | {"size": size, "lanes": lanes, "span": span, "dst": "partial" if parts > 1 else "dst"}
     step.task(kernel="matmul_thin", args=args, groups=parts * ceil_div(size * lanes, items), access={"dst": "write"})

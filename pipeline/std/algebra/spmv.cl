@@ -10,15 +10,25 @@
         global const OFFSET *restrict indptr, global int *restrict faults, int rows, int columns, int width,           \
         int entries, int piece
 
-DST sum_of(global const SRC *src, global const DATA *data, global const INDEX *indices, int columns, int width,
+#define TERM(at, index) ((DST)data[at] * (DST)src[(int)(index) * columns])
+
+DST sum_of(global const SRC *src, global const DATA *data, global const INDEX *indices, int columns, ulong width,
            int first, int stop, int step, int *fault)
 {
     DST sum = 0;
-#pragma unroll 4
-    for (int at = first; at < stop; at += step) {
-        INDEX index = indices[at];
-        if ((ulong)index < (ulong)width)
-            sum += (DST)data[at] * (DST)src[(int)index * columns];
+    int at = first;
+    // Four terms at a time, whose loads and additions do not wait for each other.
+    for (; at + 3 * step < stop; at += 4 * step) {
+        ulong a = indices[at], b = indices[at + step], c = indices[at + 2 * step], d = indices[at + 3 * step];
+        if ((a < width) & (b < width) & (c < width) & (d < width))
+            sum += (TERM(at, a) + TERM(at + step, b)) + (TERM(at + 2 * step, c) + TERM(at + 3 * step, d));
+        else
+            *fault |= BAD_INDEX;
+    }
+    for (; at < stop; at += step) {
+        ulong index = indices[at];
+        if (index < width)
+            sum += TERM(at, index);
         else
             *fault |= BAD_INDEX;
     }

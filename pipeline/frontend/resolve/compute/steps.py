@@ -34,7 +34,7 @@ def use_step(
     lower = binder.scope.resolution.lower_step
     assert lower is not None
     lowered = lower(binder.scope, StepCall(step, views, params, outputs, binder.origin, binder.place))
-    binder.operations += lowered.operations
+    binder.operations += [replace(one, origin=replace(one.origin, statement=binder.text)) for one in lowered.operations]
     return lowered.outputs
 
 
