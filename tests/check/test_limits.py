@@ -126,7 +126,7 @@ ESCAPES = [
     "__builtins__",
     "().__class__",
     "n.__class__.__base__.__subclasses__()",
-    "n.real",
+    "n.numerator",
     "a.__class__",
     "a.buffer",
     "a.shape.count(1)",

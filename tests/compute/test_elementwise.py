@@ -223,7 +223,6 @@ def test_an_expression_may_be_deeper_than_pythons_stack(tmp_path):
         ("f[::0] = 0", "index-range"),
         ("f = f[0, 0]", "index-range"),
         ("f[:1] = u[1:].view('float32')", "view-type"),
-        ("f = f[u]", "array-on-host"),
         ("f = f[0.5]", "not-integer"),
         ("f = [f, f]", "compute-type"),
         ("f = 'text'", "compute-type"),

@@ -20,11 +20,12 @@ from pipeline.frontend.resolve.context.resolution import Resolution, to_fixed_po
 from pipeline.frontend.resolve.context.samples import item_samples
 from pipeline.frontend.resolve.context.scope import Caller, Scope
 from pipeline.frontend.resolve.declarations import close_scope, open_scope
+from pipeline.frontend.resolve.library.arguments import check_given_inputs
 from pipeline.frontend.resolve.lints import warn_of_oddities
 from pipeline.frontend.resolve.request import Outcome, Request
 from pipeline.frontend.resolve.tasks.lowering import lower_step, lower_tasks, operations_of
 from pipeline.frontend.resolve.tasks.needs import needed_tasks
-from pipeline.frontend.resolve.tasks.standard import check_step_as_root
+from pipeline.frontend.resolve.tasks.standard import warn_of_lost_precision
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Expectation, Graph, Task
 from pipeline.ir.target import DEFAULT_DEVICE, Target
@@ -91,7 +92,8 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
     resolution, root = scope.resolution, op.Origin("", scope.place)
     resolution.devices.target(DEFAULT_DEVICE)
     if scope.is_standard:
-        check_step_as_root(scope)
+        scope.findings.attempt(scope.place, check_given_inputs, scope)
+        warn_of_lost_precision(scope, scope.place)
     required = check_requirements(scope, replace(root, name="_requires"), scope.place / "params" / "_requires")
     tasks = lower_tasks(scope, scope.spec.tasks, scope.place / "tasks", root)
     body = operations_of(tasks)

@@ -10,6 +10,7 @@ from pathlib import Path
 from pipeline.expr.values import UNKNOWN
 from pipeline.frontend.resolve.context.scope import Caller, Scope
 from pipeline.frontend.resolve.context.spec_files import STANDARD_LIBRARY, library_file
+from pipeline.frontend.resolve.library.arguments import check_given_inputs
 from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.frontend.spec import models
 from pipeline.frontend.spec.loading import LoadedSpec
@@ -41,7 +42,13 @@ def expand(scope: Scope, module: Path) -> tuple[LoadedSpec, Caller]:
     scope.resolution.files.add(module, STANDARD_LIBRARY / "rules.py")
     name = ".".join(("pipeline.std", *module.relative_to(STANDARD_LIBRARY).with_suffix("").parts))
     step, spec = StepBuilder(scope), scope.spec
-    is_unbuilt = scope.findings.attempt(step.place, importlib.import_module(name).build, step) is UNKNOWN
+
+    def build() -> None:
+        if scope.is_root and scope.is_standard:
+            check_given_inputs(scope)
+        importlib.import_module(name).build(step)
+
+    is_unbuilt = scope.findings.attempt(step.place, build) is UNKNOWN
     if is_unbuilt:
         _leave_unbuilt(scope, step)
     added = models.Spec.model_validate(step.tables)

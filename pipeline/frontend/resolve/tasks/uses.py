@@ -17,9 +17,10 @@ from pipeline.frontend.resolve.context.scope import Caller, Scope
 from pipeline.frontend.resolve.context.spec_files import is_standard
 from pipeline.frontend.resolve.context.unknown import Undetermined, known
 from pipeline.frontend.resolve.declarations import close_scope, open_scope
+from pipeline.frontend.resolve.library.arguments import check_standard_buffers, check_standard_type
 from pipeline.frontend.resolve.library.expansion import optional_inputs
 from pipeline.frontend.resolve.tasks.host_steps import named_arguments, view_or_value
-from pipeline.frontend.resolve.tasks.standard import check_standard_buffers, check_standard_type, warn_of_lost_precision
+from pipeline.frontend.resolve.tasks.standard import warn_of_lost_precision
 from pipeline.frontend.resolve.tasks.use_copies import connected
 from pipeline.frontend.resolve.tasks.use_params import param_value, with_reads_named
 from pipeline.frontend.resolve.tasks.use_tables import count_rows, hand_over_table, with_counts_kept
