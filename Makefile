@@ -47,13 +47,14 @@ test-pocl: export OCL_ICD_VENDORS = $(abspath $(VENV)-pocl/lib/libpocl.so)
 test-pocl: $(VENV)/.tools $(VENV)-pocl/lib/libpocl.so
 	unset OCL_ICD_FILENAMES; $(BIN)/python -X faulthandler -c "import pyopencl; pyopencl.get_platforms()[0].get_devices()"; \
 	if [ $$? -gt 128 ]; then echo "SKIPPED: conda-forge's PoCL crashes on this machine, even without pipeline"; \
-	else PIPELINE_DEVICE=cpu- $(MAKE) test TESTS="tests/graphs tests/features tests/api tests/launches tests/examples \
-		tests/folding/test_loops.py tests/folding/test_random_loops.py tests/fusion"; fi
+	else PIPELINE_DEVICE=cpu- $(MAKE) test TESTS="tests/graphs tests/features tests/api tests/launches tests/fusion \
+		tests/examples/test_results.py tests/folding/test_loops.py tests/folding/test_random_loops.py \
+		--ignore tests/api/test_notebook.py" examples; fi
 
 # The library on a device that has no double. Needs Mesa's rusticl, which Debian calls mesa-opencl-icd.
 test-rusticl: $(VENV)/.tools
 	RUSTICL_ENABLE=llvmpipe $(BIN)/pipeline run specs/saxpy.toml --device rusticl
-	RUSTICL_ENABLE=llvmpipe $(BIN)/pytest tests/std/test_no_double.py
+	RUSTICL_ENABLE=llvmpipe $(BIN)/pytest --numprocesses auto --dist worksteal tests/std/test_no_double.py
 
 # The main job, with each dependency at its lower bound.
 run-oldest:

@@ -30,7 +30,7 @@ def explain_log(program: Program, log: str, device: str, cause: str, code: str |
             file, number = _as_directed(code, number)
         elif os.path.isabs(file):
             file = os.path.realpath(file)  # folders with awkward names reach the compiler through links
-        if os.path.isfile(file):
+        if os.path.isfile(file) or file.startswith(("<text>", "<dict>")):
             found.append(
                 Problem("kernel-build", match["text"], remedy).at(Location(file, number, int(match["column"])))
             )
