@@ -124,7 +124,7 @@ class PipelineError(Exception):
 
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of the frames, which say nothing of the mistake."""
-        return f"{type(self).__name__}: {self}".splitlines()
+        return [*f"{type(self).__name__}: {self}".splitlines(), *getattr(self, "__notes__", ())]
 
 
 class SpecError(PipelineError):

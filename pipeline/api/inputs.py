@@ -12,18 +12,23 @@ from pipeline import formats
 from pipeline.diagnostics import Problem, SpecError
 from pipeline.formats import DataPath, Header
 from pipeline.ir.graph import Graph, is_device_array
+from pipeline.support.notices import notify
 
 
 def as_inputs(inputs: Mapping[str, Any], lazily: bool = False) -> dict[str, Any]:
     """Paths and arrays. `lazily` leaves unread what knows its type and shape, as a dataset in a file does."""
     if not isinstance(inputs, dict | Mapping):
         raise SpecError('inputs must be given by name\n  help: pass a dict, such as {"photo": array}')
-    return {name: value if is_device_array(value) else _as_input(name, value, lazily) for name, value in inputs.items()}
+    return {
+        str(name): value if is_device_array(value) else _as_input(name, value, lazily) for name, value in inputs.items()
+    }
 
 
 def _as_input(name: str, value: Any, lazily: bool) -> Any:
     if isinstance(value, str | os.PathLike):
         return os.fsdecode(value)
+    if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.ma.is_masked(value):
+        notify(f'note: the mask of the input "{name}" is ignored\n  help: pass array.filled(value)')
     is_described = isinstance(getattr(value, "dtype", None), np.dtype) and all(
         isinstance(size, int) for size in getattr(value, "shape", [None])
     )

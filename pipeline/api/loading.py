@@ -14,7 +14,7 @@ from pipeline.api.run_params import as_params
 from pipeline.diagnostics import Diagnostic, SpecError, did_you_mean
 from pipeline.frontend.resolve import Request, resolve
 from pipeline.frontend.resolve.context.spec_files import standard_specs
-from pipeline.frontend.spec.inline import InlineSpec, as_toml_data
+from pipeline.frontend.spec.inline import InlineSpec, spec_data
 from pipeline.planner import Options
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def _opened(source: SpecSource, base: Folder, params: Mapping[str, Any] | None) 
     request = Request(params=as_params(params))
     if isinstance(source, Mapping) or (isinstance(source, str) and "\n" in source):
         try:
-            inline = InlineSpec(as_toml_data(source), Path(base or "").absolute())
+            inline = InlineSpec(spec_data(source), Path(base or "").absolute())
         except RecursionError:
             raise SpecError("the dict holds itself, or is nested too deeply\n  help: flatten it") from None
         return inline.path, replace(request, inline=inline)

@@ -167,6 +167,7 @@ class Pipeline:
         from pipeline.batch.opening import open_batch
         from pipeline.batch.running import batch_run
         from pipeline.batch.summary import passed_over_notes
+        from pipeline.ir.batch import label
 
         graphs = self._graphs
         if not save or outputs is not None or not all(isinstance(value, str) for value in given.values()):
@@ -175,14 +176,14 @@ class Pipeline:
         request = replace(graphs.request, inputs=given, params={**graphs.request.params, **params})
         assignment, graph, warnings = open_batch(graphs.path, request, self._machine, tuned=graphs.tuned)
         graphs.tell([*warnings, *passed_over_notes(assignment.batch)])
-        assignment = replace(assignment, told=frozenset(map(str, warnings)))
         with (
             closing(LocalCrew(assignment, [self._machine], self._options)) as crew,
             batch_run(assignment, graph, machine=self._machine) as run,
             progress_in_a_notebook(lambda: ("items", run.tally.done, run.tally.total)),
         ):
             tally = run.run(crew)
-        for _item, error in tally.failures:
+        for item, error in tally.failures:
+            error.add_note(f"  in the item {label(item)}")
             raise error
         return tally.printed
 

@@ -25,7 +25,7 @@ def as_params(given: Mapping[str, Any] | None) -> dict[str, Any]:
     """A copy, with tuples for lists and arrays."""
     if not isinstance(given, Mapping | None):
         raise SpecError('params must be given by name\n  help: pass a dict, such as {"sigma": 2}')
-    return {name: _plain(value) for name, value in (given or {}).items()}
+    return {str(name): _plain(value) for name, value in (given or {}).items()}
 
 
 def _plain(value: Any) -> Any:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pipeline.diagnostics import Diagnostic
 from pipeline.formats import DataPath
 from pipeline.frontend.resolve import Request
 from pipeline.ir.batch import Batch, Item, PathPattern
@@ -16,6 +18,11 @@ from pipeline.ir.graph import Graph
 StateKey = tuple[str, tuple[Any, ...]]
 
 
+def subject(warning: Diagnostic) -> Hashable:
+    """The same for every item, though the text may give a shape, and on a worker, whose copy lies elsewhere."""
+    return warning.code, Path(warning.file).name, warning.line, warning.column
+
+
 @dataclass(frozen=True)
 class Assignment:
     """`request.batch` is set."""
@@ -23,7 +30,7 @@ class Assignment:
     spec: Path
     request: Request
     tuned: bool = True
-    told: frozenset[str] = frozenset()  # the warnings that the user has had already
+    told: frozenset[Hashable] = frozenset()  # the `subject` of each warning that the user has had already
     traced: bool = False
 
     @cached_property

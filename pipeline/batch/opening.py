@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from pipeline import formats
-from pipeline.batch.assignment import Assignment
+from pipeline.batch.assignment import Assignment, subject
 from pipeline.diagnostics import Diagnostic, Problem, RunError
 from pipeline.engine.job import resolve_tuned
 from pipeline.formats import DataPath
@@ -24,7 +24,7 @@ _BAD_ITEMS_PASSED = 100
 def open_batch(
     spec: Path, request: Request, machine: Machine, keep_going: bool = False, tuned: bool = True
 ) -> tuple[Assignment, Graph, list[Diagnostic]]:
-    """The batch, the graph of its first sound item, and the spec's warnings."""
+    """The batch, the graph of its first sound item, and that item's warnings, which the caller tells."""
     request = replace(request, needs_inputs=True)
     outcome = resolve_for(machine, spec, request, tuned)
     if outcome.errors and outcome.batch and (keep_going or not _blames_input(outcome)):
@@ -35,7 +35,8 @@ def open_batch(
     if outcome.errors and all(error.code == "no-runtime" for error in outcome.errors):
         raise RunError(outcome.errors)
     graph = outcome.complete()
-    return Assignment(spec, replace(request, batch=outcome.batch), tuned), graph, outcome.warnings
+    told = frozenset(map(subject, outcome.warnings))
+    return Assignment(spec, replace(request, batch=outcome.batch), tuned, told), graph, outcome.warnings
 
 
 def resolve_for(machine: Machine, spec: Path, request: Request, tuned: bool) -> Outcome:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import IO
@@ -26,7 +27,8 @@ from pipeline.formats.base import (
 from pipeline.formats.extents import read_extent, write_elements
 from pipeline.support.dtypes import Array, DType, Shape
 
-_LONGEST_HEADER = 1 << 16
+_LONGEST_HEADER = 1 << 20  # a gathered table may have thousands of columns
+_HEADER_ALIGNMENT = 64
 
 
 class Npy(Format):
@@ -55,7 +57,7 @@ class Npy(Format):
     def create_stack(self, path: DataPath, partial: Path, header: Header) -> Extent:
         dtype = describable(header.dtype)
         with partial.open("wb") as file:
-            file.write(_header_bytes(dtype, header.shape))
+            file.write(header_bytes(dtype, header.shape))
             extent = Extent(file.tell(), dtype, header.shape)
             file.truncate(extent.end)
         return extent
@@ -91,7 +93,7 @@ def read_layout(path: DataPath, file: IO[bytes], length: int) -> tuple[Extent, b
 def _parse_header(header: bytes, major_version: int) -> tuple[Shape, bool, DType]:
     """The files of a batch have the same header, and parsing it takes longer than reading a small one."""
     read = npy_format.read_array_header_1_0 if major_version == 1 else npy_format.read_array_header_2_0
-    return read(io.BytesIO(header))
+    return read(io.BytesIO(header), max_header_size=_LONGEST_HEADER)
 
 
 def header_of(extent: Extent, transposed: bool) -> Header:
@@ -100,7 +102,7 @@ def header_of(extent: Extent, transposed: bool) -> Header:
 
 def write_array(file: IO[bytes], array: Array) -> None:
     dtype = describable(array.dtype)
-    file.write(_header_bytes(dtype, array.shape))
+    file.write(header_bytes(dtype, array.shape))
     write_elements(file, array.astype(dtype, copy=False))
 
 
@@ -119,11 +121,15 @@ def _layout(path: DataPath) -> tuple[Extent, bool]:
 
 
 @lru_cache(maxsize=64)
-def _header_bytes(dtype: DType, shape: Shape) -> bytes:
+def header_bytes(dtype: DType, shape: Shape) -> bytes:
     fields = {"descr": npy_format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
     header = io.BytesIO()
-    npy_format.write_array_header_1_0(header, fields)
-    return header.getvalue()
+    with suppress(ValueError):  # the names are not Latin-1, or are too many
+        npy_format.write_array_header_1_0(header, fields)
+        return header.getvalue()
+    start, text = npy_format.magic(2, 0), ascii(fields).encode()
+    text += b" " * (-(len(start) + 4 + len(text) + 1) % _HEADER_ALIGNMENT) + b"\n"
+    return start + len(text).to_bytes(4, "little") + text
 
 
 FORMAT = Npy()

@@ -68,12 +68,26 @@ def store_files(path: DataPath) -> list[Path]:
     *above, own = member_folders(path)
     # An image above holds the spacing of its levels.
     described = [folder / name for folder in above[-1:] if _is_image(folder) for name in METADATA_FILES]
-    return [*filter(Path.is_file, described), own, *(Path(entry.path) for entry in entries_under(own))]
+    parts = [own]
+    if levels := _levels(own):  # an image's labels and tables are no part of its values
+        described, parts = [own / name for name in METADATA_FILES], list(filter(Path.is_dir, levels))
+    within = (Path(entry.path) for part in parts for entry in entries_under(part))
+    return list(dict.fromkeys([*filter(Path.is_file, described), own, *parts, *within]))
 
 
 def _is_image(folder: Path) -> bool:
     node = node_at(folder)
     return bool(node and node.multiscales)
+
+
+def _levels(folder: Path) -> list[Path]:
+    """The folders of an image's arrays. Anything else has none, and nor has a damaged image."""
+    node = node_at(folder)
+    try:
+        names = [str(level["path"]) for scales in (node and node.multiscales) or () for level in scales["datasets"]]
+        return [member_folders(DataPath(folder, name))[-1] for name in names]
+    except (KeyError, TypeError, Problem):
+        return []
 
 
 def check_replaceable(path: DataPath) -> None:
@@ -91,6 +105,9 @@ def check_replaceable(path: DataPath) -> None:
             cause = f"{folder} is {'a folder' if folder.is_dir() else 'a file'} that is not a Zarr store"
         elif folder != folders[-1] and node.is_array:
             cause = f"{folder} is an array, and only a group has members"
+        elif folders[-1] in _levels(folder):
+            cause = "it is a level of an image, whose description and other levels would no longer be true"
+            remedy = "write the whole image, or another member"
         elif folder == folders[-1] and not node.is_array and not node.multiscales:
             cause = "it is a group, whose members would be lost"
             remedy = f'name a member of it, as in "{path}{"/" if path.member else "::"}data"'

@@ -156,3 +156,32 @@ def test_loading_and_closing_leaves_nothing_behind():
         return sum(str(type(each).__module__).startswith(("pipeline.runtime", "pyopencl")) for each in gc.get_objects())
 
     assert handles_after(2) >= handles_after(10)
+
+
+def test_a_table_keeps_its_row_count_when_other_tasks_are_left_out(tmp_path):
+    (tmp_path / "head.toml").write_text(
+        'params.n = 0\nbuffers.dst = { dtype = "int32", values = [1, 2, 3], rows = "n", output = true }'
+    )
+    text = """
+        params.swaps = true
+        buffers = { a.output = true, b.output = true, c = { dtype = "int32", shape = 1, output = true } }
+        tasks = [
+          { use = "head.toml", args = { dst = "a", n = 1 }, when = "swaps" },
+          { use = "head.toml", args = { dst = "b", n = 2 } },
+          { swap = ["a", "b"], when = "swaps" },
+          { compute = "c += 1" },
+        ]"""
+    with pipeline.loads(text, base=tmp_path) as loaded:
+        found = [loaded.run(params={"swaps": swaps}, outputs=["a"])["a"].tolist() for swaps in (True, False)]
+    assert found == [[1, 2], []]
+
+
+def test_a_condition_on_a_result_is_tested_if_that_result_is_made():
+    text = """
+        params._ensures = [["b > 0", { text = "b is not positive" }]]
+        buffers = { a.values = [1], b.output = true, c.output = true }
+        tasks = [{ compute = "b = -a" }, { compute = "c = 2 * a" }]"""
+    with pipeline.loads(text) as loaded:
+        assert loaded.run(outputs=["c"])["c"] == [2]
+        with pytest.raises(pipeline.RunError, match="b is not positive"):
+            loaded.run(outputs=["b"])

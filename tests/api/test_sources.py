@@ -164,3 +164,23 @@ def test_a_batch_from_a_dict(tmp_path):
     with pipeline.load(spec, base=tmp_path) as loaded:
         loaded.run(params={"k": 2}, save=True)
     assert [np.load(tmp_path / f"out/{name}.npy")[0] for name in "ab"] == [194, 196]
+
+
+def test_an_array_in_a_dict_keeps_its_type():
+    given = {"a": {"values": np.float32([0.1])}, "b": {"values": np.uint8([3]), "dtype": float}}
+    with pipeline.load({"buffers": {name: keys | {"output": True} for name, keys in given.items()}}) as loaded:
+        assert [array.dtype for array in loaded.run().values()] == [np.float32, np.float64]
+
+
+def test_a_mask_is_not_dropped_in_silence():
+    with pipeline.load(DOUBLE) as double, pytest.warns(pipeline.SpecWarning, match='mask of the input "x"'):
+        double.run({"x": np.ma.masked_less(np.float32([1, -1]), 0)})
+
+
+def test_a_batch_names_the_item_that_failed(tmp_path):
+    np.save(tmp_path / "a.npy", np.float32([1]))
+    (tmp_path / "b.npy").write_bytes(b"damaged")
+    spec = {"batch": {"id": "files"}, "buffers": {"x": {"input": "{id}.npy", "output": "out/{id}.npy"}}}
+    with pipeline.load(spec, base=tmp_path) as loaded, pytest.raises(pipeline.SpecError) as caught:
+        loaded.run(save=True)
+    assert caught.value._render_traceback_()[-1] == "  in the item id = b"

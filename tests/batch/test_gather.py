@@ -132,3 +132,25 @@ def test_each_way_in_the_advice_settles_every_key():
     assert second.help.startswith("put {a} in its path, or replace slice by gather = true")
     for keys in ({"output": "{a}_{b}.csv"}, {"output": "{a}.csv", "slice": "b"}, {"gather": True}, {"carry": True}):
         assert [found for found in pipeline.check(sweep(**keys)) if found.severity == "error"] == []
+
+
+@pytest.mark.parametrize("columns", [["λ", "area µm²"], [f"channel_{at}" for at in range(4096)]], ids=["greek", "wide"])
+def test_columns_may_be_many_and_have_any_names(tmp_path, columns):
+    keys = {"gather": True, "shape": [1, len(columns)], "columns": columns, "output": "y.npy"}
+    with pipeline.load(sweep(**keys), base=tmp_path) as loaded:
+        loaded.run(save=True)
+    table = np.load(tmp_path / "y.npy", max_header_size=1 << 20)
+    assert (table.dtype.names, table[columns[-1]].tolist()) == (("a", "b", *columns), [13, 14, 23, 24])
+
+
+@pytest.mark.parametrize("crew", [(), ("--workers", "1")])
+def test_a_warning_that_only_a_later_item_has_is_told_once(tmp_path, off_the_gpu, crew):
+    for name, values in {"a": np.float32([1]), "b": np.uint16([1]), "c": np.uint16([1, 2])}.items():
+        np.save(tmp_path / f"{name}.npy", values)
+    text = """
+        params.idle = 1
+        batch.id = "files"
+        buffers = { x.input = "{id}.npy", y = { gather = true, output = "y.csv" } }
+        tasks = [{ compute = "y = x - x[::-1]" }]"""
+    said = cli("run", write_spec(tmp_path, text), *crew, cwd=tmp_path).stderr
+    assert (said.count("[integer-wrap]"), said.count("warning["), said.count("first in the item id = ")) == (1, 2, 1)

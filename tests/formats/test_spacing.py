@@ -243,3 +243,33 @@ def test_a_finished_stack_takes_one_new_slice():
     assert np.array_equal(zarr.open_array("out/a.zarr/x"), np.moveaxis(wanted, 0, 2))
     assert np.array_equal(tifffile.imread("out/a.ome.tif"), wanted) and found("out/a.ome.tif") == MEASURED
     assert np.array_equal(read(DataPath("out/a.h5", "x")), wanted)
+
+
+@pytest.mark.parametrize(
+    "inner", ['output = "a.ome.zarr/t.npy"', 'output = "a.ome.zarr::labels/m"', 'input = "a.ome.zarr::labels/n"']
+)
+def test_nothing_that_a_run_uses_may_lie_in_a_store_that_it_replaces(inner):
+    save([(DataPath("a.ome.zarr", "labels/n"), CUBE)])
+    plain = 'dtype = "float32", shape = [6, 6, 6]'
+    text = f'buffers.a = {{ {plain}, output = "a.ome.zarr" }}\nbuffers.b = {{ {plain}, {inner} }}'
+    assert [(error.code, "lies inside" in error.message) for error in resolved(text).errors] == [("output-clash", True)]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_labels_go_into_their_image_are_listed_there_and_resume(version):
+    zarr.create_group("a.ome.zarr", zarr_format=version, attributes={"multiscales": [{"datasets": []}]})
+    put("a.ome.zarr")
+    save([(DataPath("a.ome.zarr", "labels/earlier"), np.int32(CUBE))])
+    text = """
+        batch.id = "files"
+        buffers = { x.input = "{id}.ome.zarr", y.output = "{id}.ome.zarr::labels/bright" }
+        tasks = [{ compute = "y = int32(x > 0.5)" }]"""
+    write_spec(Path(), text)
+    run()
+    assert "1 of 1 item are up to date" in run("--resume")
+    labels = zarr.open_group("a.ome.zarr")["labels"]
+    assert labels.attrs.get("ome", labels.attrs)["labels"] == ["earlier", "bright"]
+    assert np.array_equal(labels["bright/0"], CUBE > 0.5)
+    put("a.ome.zarr", 1 - CUBE)
+    assert "0 of 1" in run("--resume")
+    assert np.array_equal(read(DataPath("a.ome.zarr", "labels/bright")), 1 - CUBE > 0.5)

@@ -121,6 +121,7 @@ def test_only_an_array_or_an_image_is_replaced(tmp_path):
     (tmp_path / "thesis.zarr/chapter.tex").write_text("mine")
     (tmp_path / "file.zarr").write_text("mine")
     save("group.zarr::raw")
+    save("image.ome.zarr")
     before = contents(tmp_path)
     for name, cause in {
         "thesis.zarr": "not a Zarr store",
@@ -128,6 +129,7 @@ def test_only_an_array_or_an_image_is_replaced(tmp_path):
         "file.zarr": "not a Zarr store",
         "group.zarr": "members would be lost",
         "group.zarr::raw/x": "is an array",
+        "image.ome.zarr::0": "a level of an image",
         "group.zarr::../thesis.zarr": "not a member",
     }.items():
         assert cause in refusal(save, name) and cause in refusal(formats.check_destination, at(name))

@@ -23,6 +23,7 @@ from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
 from pipeline.planner import Options
 from pipeline.support.dtypes import host_layout
+from pipeline.support.notices import notify
 from pipeline.support.temporaries import scratch_folder
 
 _CHUNKS_A_WORKER = 8
@@ -89,6 +90,7 @@ class ClusterCrew:
         self._graph = graph
         self._parcel = pack(assignment, graph, options, choices)
         self._efforts: dict[str, DeviceWork] = {}
+        self._told: set[str] = set()
 
     def worker_count(self) -> int:
         return len(self._client.nthreads())
@@ -104,12 +106,16 @@ class ClusterCrew:
         with contextlib.closing(_Tasks(self._client, self._parcel, keep_going)) as tasks:
             for start in range(0, len(waiting), size):
                 tasks.submit(Chunk(self._assignment, start, waiting[start : start + size]))
-            for results in tasks.results(self._note_effort):
+            for results in tasks.results(self._note):
                 yield from results
                 if not keep_going and any(done.error for done in results):
                     return
 
-    def _note_effort(self, result: worker.ChunkResult) -> None:
+    def _note(self, result: worker.ChunkResult) -> None:
+        for text in result.warnings:
+            if (headline := text.partition("\n")[0]) not in self._told:  # several workers may find the same
+                self._told.add(headline)
+                notify(text)
         earlier = self._efforts.get(result.worker)
         if earlier is None or earlier.devices.total() <= result.effort.devices.total():
             self._efforts[result.worker] = result.effort

@@ -44,7 +44,7 @@ def check_outputs(accounts: Accounts, graph: Graph) -> TouchedFiles:
     for reader in _readers(accounts, graph):
         for writer in writers.get(file := real.of(reader.path.text), ()):
             _check_in_place(batch, reader, writer)
-            rewritten[file] = _overlap(writer.member, reader.path.member) or rewritten.get(file, False)
+            rewritten[file] = _is_lost(reader.path, writer.member, accounts) or rewritten.get(file, False)
         # Which members of these are read is not known, so the input may be lost.
         for behind in map(DataPath, accounts.behind(reader.path)):
             for writer in writers.get(file := real.of(behind.text), ()):
@@ -59,6 +59,13 @@ def check_outputs(accounts: Accounts, graph: Graph) -> TouchedFiles:
     }
     files = {os.path.join(*file): is_lost for file, is_lost in rewritten.items()}
     return TouchedFiles({folder for folder, _ in writers}, files, lookalikes)
+
+
+def _is_lost(read: DataPath, member: str | None, accounts: Accounts) -> bool:
+    """Whether writing `member` to the input's file replaces the input. An image outlives the writing of its labels."""
+    if member and read.member is None and is_store(read.text):
+        return (read.file / member).absolute() in accounts.behind(read)
+    return _overlap(member, read.member)
 
 
 def _check_in_place(batch: Batch, reader: _ItemRead, writer: _ItemWrite) -> None:

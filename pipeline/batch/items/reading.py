@@ -9,14 +9,14 @@ from functools import partial
 import numpy as np
 
 from pipeline import formats
-from pipeline.batch.assignment import Assignment
+from pipeline.batch.assignment import Assignment, subject
 from pipeline.batch.files.stacks import StackReaders
 from pipeline.engine.errors import problems_at
 from pipeline.engine.flow import Bundle, attempt
 from pipeline.engine.job import resolve_on
 from pipeline.engine.stages import Engine, Loaded, Specialization
 from pipeline.formats import DataPath, TemplateReader
-from pipeline.ir.batch import Item
+from pipeline.ir.batch import Item, label
 from pipeline.ir.graph import Graph
 from pipeline.runtime.memory.feeds import ContentFeed, Feed, FileFeed, SliceFeed
 from pipeline.support.notices import notify
@@ -27,6 +27,7 @@ class ItemReader:
         self._assignment = assignment
         self._streams = assignment.batch.inputs
         self._first = assignment.batch.first
+        self._told = set(assignment.told)
         self._engine = engine
         self._stacks = StackReaders()
         self._files = {name: TemplateReader() for name, stream in self._streams.items() if not stream.slice}
@@ -64,9 +65,11 @@ class ItemReader:
         def resolve() -> Graph:
             request = replace(assignment.request, item=item)
             outcome = resolve_on(self._engine.machine, assignment.spec, request, assignment.tuned)
-            # An item of another type than the first may be the first to lose precision.
-            for text in {str(one) for one in outcome.warnings if one.code == "no-double"} - assignment.told:
-                notify(text)
+            # An item of another type than the first may be the first to wrap around, or to lose precision.
+            for warning in outcome.warnings:
+                if subject(warning) not in self._told:
+                    self._told.add(subject(warning))
+                    notify(f"{warning}\n  first in the item {label(item)}")
             return outcome.complete()
 
         key = (layouts, *[item[name] for name in assignment.batch.fixed])

@@ -29,6 +29,7 @@ from pipeline.batch.worker.parcel import ShippedBatch
 from pipeline.diagnostics import PipelineError, RunError
 from pipeline.engine.flow import ItemOutcome
 from pipeline.ir.batch import Item
+from pipeline.support.notices import sent_to
 
 _BATCHES_KEPT = 2  # a client that was killed never says that it has finished
 _TOKENS_KEPT = 64
@@ -38,6 +39,7 @@ class ChunkResult(NamedTuple):
     worker: str
     done: list[ItemOutcome]
     effort: DeviceWork  # all that this worker has done for the batch so far
+    warnings: list[str]
 
 
 class _WorkerBatch:
@@ -56,14 +58,16 @@ class _WorkerBatch:
         self.crew = LocalCrew(parcel.unpack(Path(self.folder.name)), self.machines, parcel.options)
 
     def run(self, items: Iterable[Item], keep_going: bool) -> ChunkResult:
-        with closing(StackWriters(None)) as writers:
+        heard: list[str] = []
+        with sent_to(heard.append), closing(StackWriters(None)) as writers:
             done = [
                 ItemOutcome(item, written, error and self._as_sender_sees(error))
                 for item, written, error in self.crew.run(items, writers, {}, keep_going)
             ]
         effort = self.crew.effort()
         effort.devices = Counter({f"{device} (worker {self.name})": count for device, count in effort.devices.items()})
-        return ChunkResult(f"{self.name} {os.getpid()}", done, effort)
+        warnings = [text.replace(self.folder.name, "") for text in heard]
+        return ChunkResult(f"{self.name} {os.getpid()}", done, effort, warnings)
 
     def _as_sender_sees(self, error: PipelineError) -> PipelineError:
         root = self.folder.name

@@ -67,7 +67,8 @@ def pack(assignment: Assignment, graph: Graph, options: Options, choices: tuple[
         Path(os.path.abspath(assignment.spec)),
         replace(assignment.request, batch=batch, inputs=shared),
         assignment.tuned,
-        traced=assignment.traced,
+        assignment.told,
+        assignment.traced,
     )
     landmarks = [path.file for path in shared.values()] + [
         path.file.parent for path in sent.inputs(batch.first).values()

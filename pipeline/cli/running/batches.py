@@ -56,7 +56,7 @@ def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Opt
     judge = NominalMachine() if wishes.scheduler else machines[0]
     assignment, graph, warnings = open_batch(spec, request, judge, wishes.keep_going, wishes.tuned)
     common.tell_diagnostics(warnings)
-    assignment = replace(assignment, told=frozenset(map(str, warnings)), traced=bool(wishes.trace or wishes.report))
+    assignment = replace(assignment, traced=bool(wishes.trace or wishes.report))
     with ExitStack() as stack:
         run = stack.enter_context(batch_run(assignment, graph, wishes.resume, _tell_of_waiting, judge))
         side_files = {"--trace": wishes.trace, "--report": wishes.report, "--depfile": wishes.depfile}

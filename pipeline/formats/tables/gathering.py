@@ -10,11 +10,13 @@ import numpy as np
 
 from pipeline.diagnostics import Problem, listing
 from pipeline.formats.base import DataPath, OutputArray
+from pipeline.formats.npy import header_bytes
 from pipeline.formats.tables.columns import CELLS_A_WRITE, SEPARATORS, column_blocks, row_texts
 from pipeline.formats.tables.names import header_line, text_cell
 from pipeline.support.dtypes import Array, DType, Shape
 
 Parts: TypeAlias = Callable[[], Iterable[tuple[Mapping[str, Any], Array]]]
+_MOST_COLUMNS = 16_384  # as many as a spreadsheet holds
 
 
 def check_gatherable(path: DataPath, dtype: DType, shape: Shape) -> None:
@@ -23,6 +25,9 @@ def check_gatherable(path: DataPath, dtype: DType, shape: Shape) -> None:
     if dtype.kind == "c" or len(shape) > (1 if dtype.names else 2):
         message = f"gather takes rows of real numbers, and not {dtype} {list(shape)}"
         raise Problem("output-format", message, "make it a table of rows and columns, or stack it with slice")
+    if len(shape) == 2 and not 0 < shape[1] <= _MOST_COLUMNS:
+        message = f"gather takes 1 to {_MOST_COLUMNS:,} columns, and not {shape[1]:,}"
+        raise Problem("output-format", message, "stack it with slice")
 
 
 def as_rows(name: str, array: Array, columns: Sequence[str]) -> Array:
@@ -44,10 +49,7 @@ def write_gathered(path: DataPath, temporary: Path, parts: Parts) -> None:
         _write_text(temporary, parts, dtype.names or (), separator)
         return
     with temporary.open("wb") as file:
-        header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": (count,)}
-        if not all(name.isascii() for name in dtype.names or ()):
-            raise Problem("output-format", f"{path} cannot have such column names", "use ASCII, or write a .csv file")
-        np.lib.format.write_array_header_2_0(file, header)
+        file.write(header_bytes(dtype, (count,)))
         for keys, rows in parts():
             whole = np.empty(len(rows), dtype)
             for name in dtype.names or ():

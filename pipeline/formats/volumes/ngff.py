@@ -57,7 +57,7 @@ def image_axes(path: DataPath, calibration: Calibration, ndim: int) -> str:
     return axes
 
 
-def image_attributes(axes: str, calibration: Calibration, zarr_version: int) -> dict[str, Any]:
+def image_attributes(axes: str, calibration: Calibration, zarr_version: int, is_labels: bool) -> dict[str, Any]:
     units: dict[str, str | None] = dict.fromkeys(SPACE, UNITS[calibration.unit].word if calibration.unit else None)
     units["T"] = TIME_UNITS.get(calibration.time_unit or "")
     described = [
@@ -69,6 +69,13 @@ def image_attributes(axes: str, calibration: Calibration, zarr_version: int) -> 
     if calibration.placement[:1] == (_PLACEMENT,):
         steps.append({"type": "translation", "translation": list(calibration.placement[1:])})
     image = {"name": "image", "axes": described, "datasets": [{"path": FULL_SIZE, "coordinateTransformations": steps}]}
-    if zarr_version == 2:
-        return {"multiscales": [image | {"version": "0.4"}]}
-    return {"ome": {"version": "0.5", "multiscales": [image]}}
+    version = {"version": "0.4"} if zarr_version == 2 else {}
+    own = {"multiscales": [image | version]} | ({"image-label": version} if is_labels else {})
+    return own if zarr_version == 2 else {"ome": {"version": "0.5", **own}}
+
+
+def with_labels_listed(attributes: dict[str, Any], name: str, zarr_version: int) -> dict[str, Any]:
+    """The attributes of an image's group of labels. A viewer shows only those that they list."""
+    own = attributes if zarr_version == 2 else attributes.get("ome", {"version": "0.5"})
+    own = own | {"labels": list(dict.fromkeys([*own.get("labels", ()), name]))}
+    return own if zarr_version == 2 else attributes | {"ome": own}

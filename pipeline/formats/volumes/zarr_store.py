@@ -66,7 +66,7 @@ class Zarr(Format):
         attributes, names = calibration.attributes(), None
         if _is_ome(path):
             axes = ngff.image_axes(path, calibration, array.ndim)
-            attributes = ngff.image_attributes(axes, calibration, version)
+            attributes = ngff.image_attributes(axes, calibration, version, _is_labels(path))
             zarr.create_group(temporary, zarr_format=version, attributes=attributes)
             temporary, attributes, names = temporary / ngff.FULL_SIZE, {}, list(axes.lower())
         stored = zarr.create_array(
@@ -110,6 +110,9 @@ class PendingNode:
                 if node_at(group) is None:
                     zarr.create_group(group, zarr_format=_version(self._real))
             replace_folder(self.temporary, Path(os.path.realpath(own)))
+            if _is_labels(self._wanted) and (node := node_at(own.parent)):
+                listed = ngff.with_labels_listed(node.attributes, own.name, node.version)
+                zarr.open_group(own.parent, mode="r+").attrs.put(listed)
             # Readers that trust a group's summary would otherwise see the earlier array's shape and type.
             for group in reversed(groups):
                 if zarr.open_group(group, mode="r").metadata.consolidated_metadata is not None:
@@ -122,6 +125,10 @@ class PendingNode:
 
 def _is_ome(path: DataPath) -> bool:
     return path.file.name.lower().endswith(".ome.zarr")
+
+
+def _is_labels(path: DataPath) -> bool:
+    return _is_ome(path) and member_folders(path)[-1].parent.name == "labels" and len(member_folders(path)) > 2
 
 
 def _version(path: DataPath) -> Literal[2, 3]:

@@ -101,11 +101,8 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
         from pipeline.frontend.resolve.proofs.verdicts import verdicts_on
 
         resolution.coverage = verdicts_on(resolution, body, batch)
-    body += check_results(scope, root, scope.place / "params" / "_ensures")
-    if scope.names.row_variables:
-        from pipeline.frontend.resolve.tasks.use_tables import with_counts_kept
-
-        body = with_counts_kept(scope, body, replace(root, name="rows"))
+    ensured = check_results(scope, root, scope.place / "params" / "_ensures")
+    body = _with_row_counts(scope, [*body, *ensured], root)
     row_counts = find_row_counts(scope)
     row_variables = {name: resolution.draft.fresh("rows") for name in row_counts}
     counting = {
@@ -142,9 +139,10 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
     ]
     if resolution.request.wanted is not None:
         counts = [counting[name] for name in wanted if name in counting]
-        # The spec's conditions on its results hold only if all of it runs.
-        if len(needed := needed_tasks(tasks, [*counts, *downloads])) < sum(bool(task.operations) for task in tasks):
-            tasks, body = needed, [*operations_of(needed), *resolution.draft.checks, *counts]
+        needed, with_tests = (needed_tasks(tasks, [*tests, *counts, *downloads]) for tests in ((), ensured))
+        # The conditions on a spec's results must not stand in the way of a look at an earlier buffer.
+        tasks, ensured = (with_tests, ensured) if scope.is_standard or len(with_tests) == len(needed) else (needed, [])
+        body = [*_with_row_counts(scope, [*operations_of(tasks), *ensured], root), *resolution.draft.checks, *counts]
     params = {name: scope.definitions[Key("param", name)] for name in scope.spec.params}
     return Graph(
         place=scope.place,
@@ -167,6 +165,14 @@ def _build(scope: Scope, batch: Batch | None) -> Graph | None:
         spacings=_expected_spacings(scope, expectations),
         blank_reads=tuple(each for each in scope.findings.diagnostics if each.code == "blank-read"),
     )
+
+
+def _with_row_counts(scope: Scope, body: list[op.Operation], root: op.Origin) -> list[op.Operation]:
+    if not scope.names.row_variables:
+        return body
+    from pipeline.frontend.resolve.tasks.use_tables import with_counts_kept
+
+    return with_counts_kept(scope, body, replace(root, name="rows"))
 
 
 def _report_what_is_needed(findings: SpecFindings, place: Place) -> None:

@@ -12,6 +12,8 @@ import numpy as np
 from pipeline.diagnostics import Location
 from pipeline.frontend.spec.positions import Document, KeyPath
 
+_NUMBERS = (np.number, np.bool_, int, float, complex)
+
 
 class InlineSpec(NamedTuple):
     content: str | Mapping[str, Any]
@@ -31,6 +33,17 @@ class DictDocument(Document):
         return Location(f"{self.file} {steps[1:]}".rstrip(), 0 if line is None else line + 1)
 
 
+def spec_data(spec: str | Mapping[str, Any]) -> Any:
+    """`as_toml_data`, in which a buffer whose `values` are an array keeps that array's type."""
+    data = as_toml_data(spec)
+    buffers = spec.get("buffers") if isinstance(spec, Mapping) else None
+    for name, keys in buffers.items() if isinstance(buffers, Mapping) else ():
+        values = keys.get("values") if isinstance(keys, Mapping) else None
+        if isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and keys.get("like") is None:
+            data["buffers"][str(name)].setdefault("dtype", values.dtype.name)
+    return data
+
+
 def as_toml_data(value: Any) -> Any:
     """A copy, made of what TOML holds. A key that is None is left out."""
     if isinstance(value, np.ndarray | np.generic):
@@ -43,6 +56,6 @@ def as_toml_data(value: Any) -> Any:
         return repr(value)
     if isinstance(value, os.PathLike):
         return os.fsdecode(value).replace("{", "{{").replace("}", "}}")
-    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.number | np.bool_)):
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, _NUMBERS)):
         return np.dtype(value).name
     return value

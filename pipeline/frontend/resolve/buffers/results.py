@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipeline import formats
-from pipeline.diagnostics import Note, Problem, did_you_mean, listing, those_of
+from pipeline.diagnostics import Problem, did_you_mean, listing, those_of
 from pipeline.expr import syntax as tree
 from pipeline.expr.values import UNKNOWN, HostVariable, Late, Value
 from pipeline.formats import DataPath, Storage
 from pipeline.formats.registry import format_of
-from pipeline.formats.wildcards import has_wildcard, would_match
 from pipeline.frontend.resolve.batch.presence import batch_of, current_item
+from pipeline.frontend.resolve.buffers.clashes import check_distinct, check_not_a_slice, check_replaced_folders
 from pipeline.frontend.resolve.buffers.layouts import InputSource
 from pipeline.frontend.resolve.compute.array_names import ARRAY_NAMES
 from pipeline.frontend.resolve.context.scope import Scope
@@ -27,7 +26,7 @@ from pipeline.frontend.resolve.values.name_checks import check_names
 from pipeline.frontend.resolve.values.shapes import numbers_array
 from pipeline.frontend.spec import models
 from pipeline.frontend.spec.positions import SpecPlace
-from pipeline.ir.graph import Expectation, Input, Output, Values, checked_rows
+from pipeline.ir.graph import Expectation, Output, Values, checked_rows
 from pipeline.ir.operations import Operation
 from pipeline.support.dtypes import Shape, Struct, host_layout
 
@@ -49,7 +48,8 @@ def find_outputs(scope: Scope, operations: Sequence[Operation]) -> dict[str, Out
         place = scope.place / "buffers" / name / "output"
         output = scope.findings.attempt(place, _output, scope, name, place, calibrations)
         outputs[name] = Output(None, place) if output is UNKNOWN else output
-    _check_distinct(scope, outputs)
+    check_distinct(scope, outputs)
+    check_replaced_folders(scope, outputs)
     for name, model in scope.spec.buffers.items():
         place = scope.place / "buffers" / name
         if model.compression and not has_output(model) and name not in outputs:
@@ -97,7 +97,7 @@ def _output(scope: Scope, name: str, place: SpecPlace, calibrations: OutputCalib
     buffer = scope.resolution.draft.buffers.get(name)
     if path is not None:
         formats.known_format(path, is_output=True)
-        _check_not_a_slice(scope, path)
+        check_not_a_slice(scope, path)
     storage = Storage(compression=model.compression if model else None)
     if buffer is not None:
         if calibrations and path is not None:
@@ -130,13 +130,6 @@ def _with_depth(shape: Shape, depth: Shape, axis: int, place: SpecPlace) -> Shap
     return shape[:axis] + depth + shape[axis:]
 
 
-def _check_not_a_slice(scope: Scope, path: DataPath) -> None:
-    for data in scope.resolution.draft.data.values():
-        if isinstance(data, Input) and data.path and has_wildcard(data.path) and would_match(data.path.file, path.file):
-            message = f'the next run would take the output {path.file} for a slice of "{data.path.file}"'
-            raise Problem("output-clash", message, "write it to another folder, or narrow the wildcard")
-
-
 def column_names(scope: Scope, name: str) -> tuple[str, ...]:
     model = scope.spec.buffers.get(name)
     return tuple(model.columns) if model and model.columns is not None else scope.names.columns.get(name, ())
@@ -166,26 +159,6 @@ def _row_count(scope: Scope, name: str, raw: Any, place: SpecPlace) -> Value:
     if shape is not UNKNOWN and not isinstance(count, Late):
         checked_rows(count, shape[0], name)
     return count
-
-
-def _check_distinct(scope: Scope, outputs: dict[str, Output]) -> None:
-    seen: dict[str, list[tuple[str, Output]]] = {}
-    for name, output in outputs.items():
-        if output.path is None:
-            continue
-        earlier = seen.setdefault(os.path.realpath(output.path.file), [])
-        for other_name, other in earlier:
-            members = {(path.member or "").strip("/") for path in (output.path, other.path) if path}
-            if len(members) == 1 or "" in members:
-                problem = Problem(
-                    "output-clash",
-                    f'"{name}" and "{other_name}" are both written to "{output.path.file.name}"',
-                    "give each its own file, or its own member as in file.npz::name",
-                    notes=[Note(other.place.locate(), f'"{other_name}" is written here')],
-                )
-                scope.findings.report(problem, output.place)
-                break
-        earlier.append((name, output))
 
 
 def find_expectations(scope: Scope) -> list[Expectation]:
