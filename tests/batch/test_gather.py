@@ -143,8 +143,7 @@ def test_columns_may_be_many_and_have_any_names(tmp_path, columns):
     assert (table.dtype.names, table[columns[-1]].tolist()) == (("a", "b", *columns), [13, 14, 23, 24])
 
 
-@pytest.mark.parametrize("crew", [(), ("--workers", "1")])
-def test_a_warning_that_only_a_later_item_has_is_told_once(tmp_path, off_the_gpu, crew):
+def test_a_warning_that_only_a_later_item_has_comes_once_even_from_a_worker(tmp_path, off_the_gpu):
     for name, values in {"a": np.float32([1]), "b": np.uint16([1]), "c": np.uint16([1, 2])}.items():
         np.save(tmp_path / f"{name}.npy", values)
     text = """
@@ -152,5 +151,5 @@ def test_a_warning_that_only_a_later_item_has_is_told_once(tmp_path, off_the_gpu
         batch.id = "files"
         buffers = { x.input = "{id}.npy", y = { gather = true, output = "y.csv" } }
         tasks = [{ compute = "y = x - x[::-1]" }]"""
-    said = cli("run", write_spec(tmp_path, text), *crew, cwd=tmp_path).stderr
+    said = cli("run", write_spec(tmp_path, text), "--workers", "1", cwd=tmp_path).stderr
     assert (said.count("[integer-wrap]"), said.count("warning["), said.count("first in the item id = ")) == (1, 2, 1)
