@@ -20,7 +20,7 @@ SWEEP_ROUNDS = 128
 # Lakes are crossed only in the first rounds, since those of a noisy image wind through all of it.
 LAKE_ROUNDS = 4
 
-_HEADERS = ["elements.cl", "grid.cl", "shared_words.cl", "forest.cl", "watershed.cl"]
+_HEADERS = ["elements.cl", "grid.cl", "shared_words.cl", "forest.cl", "unite.cl", "watershed.cl"]
 
 
 def build(step: StepBuilder) -> None:

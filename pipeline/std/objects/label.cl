@@ -47,6 +47,7 @@ int run_at(uint bits, int bit)
 }
 
 // Other work-items change the forest meanwhile. That is safe, since a stale parent is still an ancestor.
+// With the plain store of forest.cl, a late write could undo what `label_flatten` has pointed at the root.
 int find_root(volatile global int *parents, int node)
 {
     int parent = PEEK(parents + node);
@@ -58,21 +59,6 @@ int find_root(volatile global int *parents, int node)
         parent = grandparent;
     }
     return node;
-}
-
-void unite(volatile global int *parents, int a, int b)
-{
-    for (;;) {
-        a = find_root(parents, a);
-        b = find_root(parents, b);
-        if (a == b)
-            return;
-        int high = max(a, b), low = min(a, b);
-        a = atomic_cmpxchg(parents + high, high, low);
-        if (a == high)
-            return;
-        b = low;
-    }
 }
 
 kernel void label_pack(global const SRC *restrict src, global uint *restrict words, global int *restrict parents,

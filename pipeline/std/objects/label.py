@@ -17,7 +17,7 @@ def build(step: StepBuilder) -> None:
     lines, items = depth * height, group_size(step, 256)
     words = lines * ceil_div(width, 32)
     groups = ceil_div(words, items)
-    files = ["elements.cl", "shared_words.cl", "sum_before.cl", "label.cl"]
+    files = ["elements.cl", "shared_words.cl", "sum_before.cl", "unite.cl", "label.cl"]
     step.program("label", files, SRC="{src.dtype}", DST="{dst.dtype}", ITEMS=items)
     step.buffer("words", dtype="uint32", shape=words)
     step.buffer("parents", dtype="int32", shape=lines * ceil_div(width, 2))

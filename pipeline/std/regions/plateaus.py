@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pipeline.frontend.resolve.library.builder import StepBuilder
 
-_HEADERS = ["elements.cl", "grid.cl", "shared_words.cl", "forest.cl", "plateaus.cl"]
+_HEADERS = ["elements.cl", "grid.cl", "shared_words.cl", "forest.cl", "unite.cl", "plateaus.cl"]
 
 
 def declare_forest(step: StepBuilder, name: str, **defines: str) -> None:
