@@ -57,6 +57,12 @@ def require_short_loops(step: StepBuilder, passes: Value) -> None:
         step.require(fold("<", passes, 60_000), message)
 
 
+def passes_over(box: Sequence[int]) -> int:
+    """The most loop passes in one look at a box. Work-items in lockstep take a row both as inside and as at an edge."""
+    rows = prod(box[:-1])
+    return 2 * prod(box) + 3 * rows + 2 * prod(box[:-2])
+
+
 def box_sizes(step: StepBuilder) -> tuple[Value, ...]:
     sizes = whole_numbers(step, "size", 1)
     require_each(step, [fold("<=", size, _WIDEST) for size in sizes], f"size must be {_WIDEST:,} or less")

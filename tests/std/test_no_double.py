@@ -198,6 +198,19 @@ def test_a_window_whose_loops_llvmpipe_would_cut_short_is_refused(library, devic
         pytest.skip("this device runs its loops to the end")
     with pytest.raises(pipeline.SpecError, match="cuts long loops short"):
         library("erosion", picture("float32"), radius=150)
+    with pytest.raises(pipeline.SpecError, match="cuts long loops short"):
+        library("convolve", picture("float32"), weights=np.ones((300, 300), np.float32))
+    with pytest.raises(pipeline.SpecError, match="cuts long loops short"):
+        library("median", picture("float32"), size=91)
+
+
+def test_reductions_of_more_elements_than_llvmpipe_loops_over(device):
+    a = np.random.default_rng(0).integers(0, 9, (2**21, 4), np.int32)
+    buffers = {"a": {"input": True}, "rows": {"output": True}, "columns": {"output": True}}
+    tasks = [{"compute": "rows = sum(a, axis=1)\ncolumns = a - sum(a, axis=0, dtype=int32)"}]
+    with pipeline.load({"buffers": buffers, "tasks": tasks}, device=device) as sums:
+        found = sums.run({"a": a})
+    assert np.array_equal(found["rows"], a.sum(1)) and np.array_equal(found["columns"], a - a.sum(0))
 
 
 def test_nan_still_fails(library):

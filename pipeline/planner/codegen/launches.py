@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from pipeline.expr.values import Size, ceil_div, multiply, product
 from pipeline.ir import operations as op
@@ -22,7 +23,12 @@ _GROUP = 256
 
 class LaunchGenerator:
     def __init__(self, targets: Mapping[str, Target], fuses: bool) -> None:
-        self._targets, self._fuses = targets, fuses
+        # A CPU's reductions are a few long loops. A GPU's can be cut as fine as llvmpipe needs.
+        self._targets = {
+            name: replace(target, is_cpu=False) if target.cuts_loops_short else target
+            for name, target in targets.items()
+        }
+        self._fuses = fuses
         self.decisions: list[Decision] = []
         self.partials: list[Buffer] = []
         self._programs: dict[str, tuple[op.Origin, Target, dict[str, KernelTemplate]]] = {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.std.rules import ceil_div, group_size, require_1_to_5_dimensions
-from pipeline.std.windows import mirrored, mode_number, reach_before, window_args
+from pipeline.std.windows import mirrored, mode_number, passes_over, reach_before, require_short_loops, window_args
 
 
 def build(step: StepBuilder) -> None:
@@ -16,6 +16,7 @@ def build(step: StepBuilder) -> None:
     mode = mode_number(step)
 
     shape, box = step.shape("src"), step.shape("weights")
+    require_short_loops(step, passes_over(box))
     window = window_args(shape, box, mirrored(box, reach_before(step, box)))
     planes, height, width, _ = window["shape"]
     strips, items = planes * ceil_div(height, 4) * width, group_size(step, 256)

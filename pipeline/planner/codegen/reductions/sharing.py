@@ -12,6 +12,7 @@ _GROUPS_A_UNIT = 8  # these fill a device
 _ENOUGH_GROUPS_A_UNIT = 2  # with fewer, a long reduction is split into parts
 _ONE_GROUP_TURNS = 64  # up to so many elements for each work-item, a second launch costs more than it saves
 _SPREAD_TURNS = 4  # beyond that, a GPU's work-item should wait for memory only once
+_SHORT_LOOP_TURNS = 512  # where loops are cut short. A turn has loops of its own, as for a ragged row or a power
 _WARP = 32
 _LINE_LANES = 8  # their vectors fill a line of the cache
 _LANE_TURNS = 8  # vectors for each lane, which repay the barriers that join the lanes
@@ -53,10 +54,13 @@ def sharing_of(space: ReductionSpace, target: Target, group: int, parts: int | N
     wanted = target.compute_units * _GROUPS_A_UNIT
     while lanes < min(most_lanes, length) and outputs * lanes * 2 <= wanted * group:
         lanes *= 2
-    lanes = lanes if space.kept else group
+    fewest = -(-length // _SHORT_LOOP_TURNS) if target.cuts_loops_short else 1  # work-items for each result
+    lanes = max(lanes, min(group, _power_above(fewest))) if space.kept else group
     tiles, count = max(1, -(-outputs // (group // lanes))), 1
     if may_split and tiles < target.compute_units * _ENOUGH_GROUPS_A_UNIT and elements > lanes * _ONE_GROUP_TURNS:
         count = min(wanted // tiles, -(-elements // (lanes * _SPREAD_TURNS)))
+    if may_split:
+        count = max(count, -(-fewest // lanes))
     return Sharing(group, lanes, adjacent, count, multiply(ceil_div(space.outputs, group // lanes), count))
 
 
