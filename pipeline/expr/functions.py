@@ -186,7 +186,7 @@ def _window_start(start: Any, stop: Any, step: int, size: int, length: int) -> i
     taken = _sliced(start, stop, step, size)
     if len(taken) != length:
         message = f"the window [{start}:{stop}] has only {len(taken)} of its {length} elements in an axis of {size}"
-        raise Problem("index-range", message, "keep the window within the buffer, since a used spec has one shape")
+        raise Problem("index-range", message, "keep the window within the buffer, since it must have one shape here")
     return next(iter(taken), 0)
 
 

@@ -40,3 +40,12 @@ def test_a_wrong_call_is_explained(tmp_path, value, code, words):
     (found,) = errors_of(tmp_path, f"b = {value}")
     assert found.code == code
     assert words in f"{found.message} {found.help}"
+
+
+def test_nested_lists_are_indexed_and_reduced_as_arrays(tmp_path):
+    rows = [[1, 9, 0], [3, 4, 2]]
+    texts = ["m[:, 0]", "m[::-1, 1:]", "m[1, 1:]", "m[:1, 2]", "max(m)", "sum(m)", "all(m)"]
+    found = results(tmp_path, [text.replace("(m)", f"({rows})").replace("m[", f"{rows}[") for text in texts], {})
+    for text, value in zip(texts, found, strict=True):
+        wanted = eval(text, {"max": np.max, "sum": np.sum, "all": np.all, "m": np.array(rows)})
+        assert value.tolist() == np.atleast_1d(wanted).tolist(), text

@@ -1,6 +1,7 @@
 """Functions that use a library step."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 from support import cli, run_spec, write_spec
 
@@ -54,3 +55,17 @@ def test_check_needs_no_input_but_a_fixed_shape(tmp_path):
         tasks = [{ for = "n in range(1, 8)", body = [{ compute = "a[:n] = cumsum(a[:n])" }] }]
     """
     assert [found.code for found in pipeline.check(write_spec(tmp_path, text))] == ["not-constant"]
+
+
+def test_a_window_that_moves_has_a_known_shape():
+    statement = "b[t] = median(a[t : t + 3], axis=0) + roll(a[t + 1 : t + 3] * a[:2], 1, 0)[0]"
+    spec = {
+        "params": {"n": 2},
+        "buffers": {"a": {"values": A}, "b": {"like": "a", "dtype": "float64", "output": True}},
+        "tasks": [{"for": "t in range(n)", "body": [{"compute": statement}]}],
+    }
+    with pipeline.load(spec) as rolling:
+        wanted = [np.median(A[t : t + 3], axis=0) + A[t + 2] * A[1] for t in range(2)]
+        assert_array_equal(rolling.run()["b"][:2], wanted)
+    with pytest.raises(pipeline.PipelineError, match="has only 2 of its 3 elements"):
+        pipeline.load(spec, params={"n": 3}).run()

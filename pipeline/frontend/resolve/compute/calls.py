@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from pipeline.diagnostics import Problem
 from pipeline.expr import syntax as tree
-from pipeline.expr.functions import FUNCTIONS, SPACINGS
-from pipeline.expr.values import UNKNOWN, Late, fold, is_list, product, walk
+from pipeline.expr.functions import FUNCTIONS, REDUCTIONS, SPACINGS
+from pipeline.expr.values import UNKNOWN, Late, fold, is_list, items_of, product, walk
 from pipeline.frontend.resolve.compute.array_names import ARRAY_NAMES, PROPERTIES
 from pipeline.frontend.resolve.compute.functions import MODULES, lower_call
 from pipeline.frontend.resolve.compute.promotion import ArrayValue
@@ -115,6 +115,8 @@ def _is_plain(function: str, positional: list[Any]) -> bool:
     """Whether a function that host expressions have too has their meaning, as in `max(a, 0)` or `sum([1, 2])`."""
     if function in ("min", "max") and len(positional) > 1:
         return True
+    if function in REDUCTIONS and any(is_list(one) and any(map(is_list, items_of(one))) for one in positional):
+        return False  # Python would compare the rows, or ask whether they are empty
     return function in FUNCTIONS and function not in SPACINGS and not any(map(_holds_arrays, positional))
 
 

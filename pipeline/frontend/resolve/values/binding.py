@@ -9,7 +9,7 @@ from typing import Any
 from pipeline.diagnostics import Problem
 from pipeline.expr import syntax as tree
 from pipeline.expr.functions import CONSTANTS, LIST_FUNCTIONS, REDUCTIONS
-from pipeline.expr.values import UNKNOWN, ElementRead, Value, fold
+from pipeline.expr.values import UNKNOWN, ElementRead, Value, fold, is_list, items_of
 from pipeline.frontend.resolve.context.definitions import Key
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.unknown import Undetermined
@@ -129,9 +129,19 @@ class Binder:
     def _subscript(self, base: Any, indices: list[Any]) -> Any:
         if isinstance(base, View):
             return indexed(base, indices, self.scope.short_name(base.buffer))
-        for index in indices:
-            base = self.folded("items", base, *index) if isinstance(index, Slice) else fold("item", base, index)
-        return base
+        if not indices:
+            return base
+        index, *later = indices
+        if not isinstance(index, Slice):
+            return self._subscript(fold("item", base, index), later)
+        rows = self.folded("items", base, *index)
+        if not later or rows is UNKNOWN:
+            return rows
+        if not is_list(rows):
+            message = "a slice of a list that has another index after it must be known before the run"
+            raise Problem("not-constant", message, "put the values in a buffer, and index that")
+        # As in NumPy, `m[:, 0]` is a column.
+        return self.folded("list", *(self._subscript(row, later) for row in items_of(rows)))
 
     def _one_index(self, node: tree.Syntax) -> Any:
         if isinstance(node, tree.Operator) and node.symbol == "slice":

@@ -34,10 +34,15 @@ _NAMES = {
 MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 # The modules whose functions take complex arrays as they are. The others are given parts, or else refuse.
 _TAKE_COMPLEX = ("complex_numbers", "fourier", "frequencies", "shapes", "joining", "creation", "indexing")
+# The modules and functions that need a shape before the run. For them a window such as `a[t:t+3]` keeps its length.
+_NEED_SHAPES = ("ordering", "percentiles", "products", "joining", "fourier", "frequencies")
+_RESHAPING = ("reshape", "ravel", "flatten", "squeeze")
 
 
 def lower_call(binder: Any, name: str, positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     from inspect import signature
+
+    from pipeline.frontend.resolve.compute.functions.arguments import with_whole_windows
 
     function: Callable[..., Any] = import_module(f"{__name__}.{MODULES[name]}").FUNCTIONS[name]
     wanted = signature(function)
@@ -47,6 +52,9 @@ def lower_call(binder: Any, name: str, positional: Sequence[Any], keywords: Mapp
         parameters = [each.replace(annotation=each.empty) for each in list(wanted.parameters.values())[1:]]
         usage = wanted.replace(parameters=parameters, return_annotation=wanted.empty)
         raise Problem("argument-count", f"cannot call {name}: {error}", f"write {name}{usage}") from None
+    if MODULES[name] in _NEED_SHAPES or name in _RESHAPING:
+        positional = list(map(with_whole_windows, positional))
+        keywords = {key: with_whole_windows(value) for key, value in keywords.items()}
     if MODULES[name] not in _TAKE_COMPLEX and holds_complex([*positional, *keywords.values()]):
         return import_module(f"{__name__}.complex_numbers").call_by_parts(binder, name, positional, keywords)
     return function(binder, *positional, **keywords)

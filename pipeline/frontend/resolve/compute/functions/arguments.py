@@ -8,11 +8,13 @@ from typing import Any, TypeVar
 
 from pipeline.diagnostics import Problem, did_you_mean, listing
 from pipeline.expr.functions import shown, whole_number
-from pipeline.expr.values import Size, is_list, items_of
+from pipeline.expr.values import UNKNOWN, Apply, Late, Size, Value, fold, is_list, items_of
 from pipeline.frontend.resolve.compute.promotion import ArrayValue
 from pipeline.frontend.resolve.context.unknown import known
 from pipeline.frontend.resolve.values.evaluation import at_least, known_now
 from pipeline.frontend.resolve.values.shapes import shape_text
+from pipeline.frontend.resolve.values.windows import with_fixed_lengths
+from pipeline.ir.arrays import ViewRead, loaded_views, with_leaves
 from pipeline.ir.views import View
 from pipeline.support import limits
 from pipeline.support.dtypes import Numeric, builtin_types
@@ -94,3 +96,27 @@ def checked_shape(shape: tuple[_S, ...], function: str) -> tuple[_S, ...]:
 
 def fixed_shape(array: ArrayValue, function: str) -> tuple[int, ...]:
     return tuple(known_now(size, f"the shape of what {function} is given") for size in shape_of(array))
+
+
+def with_whole_windows(argument: Any) -> Any:
+    """The argument with a number for the length of each window. One that an end cuts short then fails the run."""
+    if isinstance(argument, list):
+        return list(map(with_whole_windows, argument))
+    if isinstance(argument, View):
+        return argument if argument.is_unknown else with_fixed_lengths(argument)
+    if not isinstance(argument, ArrayValue) or argument.shape is UNKNOWN:
+        return argument
+    if not any(isinstance(size, Late) for size in argument.shape):
+        return argument
+    views = {view: with_fixed_lengths(view) for view in loaded_views(argument.term)}
+    if any(isinstance(size, Late) for view in views.values() for size in view.shape):
+        return argument
+    lengths = {old: new for view, whole in views.items() for old, new in zip(view.shape, whole.shape, strict=True)}
+
+    def length(size: Size) -> Value:
+        if isinstance(size, Apply) and size.operation in ("broadcast", "fitted"):
+            return fold(size.operation, *map(length, size.operands))
+        return lengths.get(size, size)
+
+    term = with_leaves(argument.term, lambda leaf: ViewRead(views[leaf.view]) if isinstance(leaf, ViewRead) else leaf)
+    return ArrayValue(term, tuple(map(length, argument.shape)))
