@@ -157,3 +157,18 @@ def test_a_callers_arrays_survive_swaps_and_a_failed_run(tmp_path, eager):
         later = loaded.run({"a": good}, to_host=False)["a"]
         assert earlier.get().tolist() == later.get().tolist() == [2, sum(60 // n for n in range(3, 10))]
     assert (good.get().tolist(), bad.get().tolist()) == ([9, 0], [3, 0])
+
+
+def test_a_lone_work_item_runs_once():
+    """PoCL 7 ran this loop's kernel twice at each launch. It hangs on all four statements."""
+    statements = """
+    d = float32(abs(int32(ravel(b.T * take(flip(v, 0), arange(6).reshape(2, 3), mode="wrap"))[:3].reshape(1, 3))) % 11)
+    b = int64(abs(int32(a + t % 3 + b)) % 11)
+    w = b[2, 1:] + ravel(flip(b, 0))[:1]
+    v = ravel(stack([v.T, v], axis=-2))[:4].reshape(2, 2) % 11
+    """
+    inputs = {"a": np.ones((3, 2), np.float32), "b": np.zeros((3, 2), np.int64), "v": np.ones((2, 2), np.float32)}
+    buffers = {name: {"input": name in inputs or None, "output": True} for name in "abdvw"}
+    tasks = [{"for": "t in range(60)", "body": [{"compute": statements}]}]
+    with pipeline.load({"buffers": buffers, "tasks": tasks}) as loop:
+        assert (loop.run(inputs)["b"] == sum(1 + t % 3 for t in range(60)) % 11).all()
