@@ -303,9 +303,10 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "per_axis": lambda value, ndim: value if isinstance(value, tuple) else (value,) * ndim,
     "length": len,
     "matrix_product": _matrix_product,
-    "real": operator.attrgetter("real"),
-    "imag": operator.attrgetter("imag"),
-    "conj": operator.methodcaller("conjugate"),
+    # The plus raises TypeError for what is no number.
+    "real": lambda value: (+value).real,
+    "imag": lambda value: (+value).imag,
+    "conj": lambda value: (+value).conjugate(),
     "listed": _listed,
     "whole_number": whole_number,
     **{name: function for name, (function, _, _) in FUNCTIONS.items()},

@@ -49,3 +49,9 @@ def test_nested_lists_are_indexed_and_reduced_as_arrays(tmp_path):
     for text, value in zip(texts, found, strict=True):
         wanted = eval(text, {"max": np.max, "sum": np.sum, "all": np.all, "m": np.array(rows)})
         assert value.tolist() == np.atleast_1d(wanted).tolist(), text
+
+
+def test_what_the_host_cannot_work_out_is_an_error(tmp_path):
+    assert "linspace" in errors_of(tmp_path, "b = a[linspace(0, float32, 2)]")[0].message
+    body = [{"compute": "z = complex64([[1, 2], [3, 4]][t])"}]
+    assert "list" in pipeline.check({"tasks": [{"for": "t in range(2)", "body": body}]})[0].message

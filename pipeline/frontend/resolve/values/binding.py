@@ -204,6 +204,8 @@ def lookup(scope: Scope, name: str) -> Any:
         case None:
             if name == "device":
                 raise Problem("expression-value", "device is not a value", "write device.compute_units")
+            if name not in CONSTANTS:  # a type's name passes the check of names as an argument of an array function
+                raise Problem("unknown-name", f'"{name}" is a type, where a value goes', f"write a cast: {name}(x)")
             return CONSTANTS[name]
     return scope.flow.variables[name]
 
