@@ -55,3 +55,11 @@ def test_what_the_host_cannot_work_out_is_an_error(tmp_path):
     assert "linspace" in errors_of(tmp_path, "b = a[linspace(0, float32, 2)]")[0].message
     body = [{"compute": "z = complex64([[1, 2], [3, 4]][t])"}]
     assert "list" in pipeline.check({"tasks": [{"for": "t in range(2)", "body": body}]})[0].message
+
+
+def test_rows_of_halves_need_no_alignment(tmp_path):
+    h = np.arange(390, dtype=np.float16).reshape(3, 130)
+    whole, halves, greatest = results(tmp_path, ["int32(h[:, 1:71]) % 11", "h[:, 1:] + 1", "h[:, 1:].max(0)"], {"h": h})
+    np.testing.assert_array_equal(whole, h[:, 1:71].astype(np.int32) % 11)
+    np.testing.assert_array_equal(halves, h[:, 1:] + 1)
+    np.testing.assert_array_equal(greatest, h[-1, 1:])

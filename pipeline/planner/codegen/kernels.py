@@ -165,8 +165,15 @@ class KernelWriter:
                 terms.append(coordinate if step == 1 else coordinate * self._size(step))
         return reduce(add, terms) if terms else self._size(0)
 
+    def _takes_halves_singly(self, type: Numeric, stored_as: str) -> bool:
+        """PoCL's vload_half8 crashes unless the whole vector is aligned."""
+        return stored_as == "float16" and type.lanes > 1 and self._dialect.device.is_pocl_cpu
+
     def _load(self, name: Given, at: Proxy, type: Numeric, stored_as: str) -> Proxy:
         pointer = Proxy(self._parameters[name])
+        if self._takes_halves_singly(type, stored_as):
+            one = Numeric(type.scalar)
+            return vector(type, *(self._load(name, at + lane, one, stored_as) for lane in range(type.lanes)))
         if stored_as == "float16":
             return builtin(f"vload_half{_suffix(type)}", type, 0, pointer + at)
         if type.lanes <= _lanes_of_one(stored_as):
@@ -177,7 +184,10 @@ class KernelWriter:
 
     def _store(self, name: Given, at: Proxy, value: Proxy, stored_as: str) -> None:
         code, pointer, type = self._code, Proxy(self._parameters[name]), value.numeric
-        if stored_as == "float16":
+        if self._takes_halves_singly(type, stored_as):
+            for lane in range(type.lanes):
+                self._store(name, at + lane, value.lanes(lane), stored_as)
+        elif stored_as == "float16":
             code.evaluate(builtin(f"vstore_half{_suffix(type)}_rte", VOID, value, 0, pointer + at))
         elif type.lanes == _lanes_of_one(stored_as):
             code.assign(pointer[at], value)

@@ -21,7 +21,7 @@ _KIND = "generated"
 
 
 def program_of(name: str, origin: Origin, target: Target, templates: Mapping[str, KernelTemplate]) -> Program:
-    traits = DeviceTraits(target.is_cpu, target.has_double, target.address_bits)
+    traits = DeviceTraits(target.is_cpu, target.has_double, target.address_bits, target.is_pocl_cpu)
 
     @once
     def module() -> Module:

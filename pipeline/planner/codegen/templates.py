@@ -113,6 +113,7 @@ class DeviceTraits(NamedTuple):
     is_cpu: bool
     has_double: bool
     address_bits: int
+    is_pocl_cpu: bool = False
 
 
 def part_scalars(reduction: str, scalar: str, index_type: str) -> tuple[str, ...]:
