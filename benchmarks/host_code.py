@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import struct
 import tomllib
+import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 
 from benchmarks.harness import PRODUCT, Bench, Contender
+from pipeline import SpecWarning
 
 HOST_CODE, UNTRANSFORMED = "best host code", "ours, not folded or fused"
 NEVER_SLOWER = {UNTRANSFORMED: 0.95}
@@ -34,7 +36,10 @@ class Host:
         self.program = bench.build((spec.parent / program["file"]).read_text())
         buffers = {name: keys | {"output": True} for name, keys in table["buffers"].items()}
         without_tasks = f"params = {_toml(self.params)}\nbuffers = {_toml(buffers)}\n"
-        with bench.load(bench.spec(without_tasks, "starts.toml"), on_queue=True) as loaded:
+        with (
+            warnings.catch_warnings(action="ignore", category=SpecWarning),  # with no tasks, params go unused
+            bench.load(bench.spec(without_tasks, "starts.toml"), on_queue=True) as loaded,
+        ):
             self._starts = {name: start.copy() for name, start in loaded.run(inputs, to_host=False).items()}
             self.arrays: Arrays = {name: start.copy() for name, start in self._starts.items()}
             self.queue.finish()
