@@ -17,7 +17,9 @@ test: $(VENV)/.tools
 test-quick: $(VENV)/.tools
 	PIPELINE_RANDOM_GRAPHS=1 $(BIN)/pytest --quick --numprocesses 2 --dist loadfile \
 		$(addprefix tests/,graphs api check opencl_c cli engine formats planner report) \
-		$(addprefix --ignore=tests/,cli/test_portability.py opencl_c/test_must_and_may.py planner/test_scaling.py report/test_figures.py)
+		$(addprefix --ignore=tests/,cli/test_portability.py opencl_c/test_must_and_may.py planner/test_scaling.py) \
+		$(addprefix --ignore=tests/,opencl_c/test_random_kernels.py check/test_proofs.py planner/test_invariants.py) \
+		$(addprefix --ignore=tests/report/test_,figures.py pictures.py plan_text.py timeline.py)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check
