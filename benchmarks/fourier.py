@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pyopencl.array as cl_array
 
 from benchmarks.harness import PRODUCT, Bench, Case, Contender, optional
 
@@ -27,16 +26,7 @@ _RICHARDSON_LUCY = f'''
 
 
 def _contenders(bench: Bench, tasks: str, peer: Peer, **arrays: np.ndarray) -> dict[str, Contender | None]:
-    buffers = "".join(f"buffers.{name} = {{ input = true }}\n" for name in arrays)
-    loaded = bench.load(f"{buffers}buffers.r = {{ output = true }}\n{tasks}", on_queue=True)
-    on_device = {name: cl_array.to_device(bench.queue, array) for name, array in arrays.items()}
-
-    def run() -> Any:
-        result = loaded.run(on_device, to_host=False)["r"]
-        bench.queue.finish()
-        return result
-
-    ours = {PRODUCT: Contender(run, lambda result: result.get())}
+    ours = {PRODUCT: bench.on_device(tasks, arrays, "r")}
     return ours | ({"CuPy": _cupy(bench, peer, arrays)} if bench.on_gpu else {"SciPy": _scipy(bench, peer, arrays)})
 
 

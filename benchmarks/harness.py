@@ -98,6 +98,21 @@ class Bench:
         path = self.spec(spec) if isinstance(spec, str) else spec
         return pipeline.load(path, **({"queue": self.queue} if on_queue else {"device": self.device}), **options)
 
+    def on_device(self, tasks: str, arrays: Mapping[str, np.ndarray], output: str) -> Contender:
+        """The product's run of some tasks, from inputs on the device to one finished output there."""
+        import pyopencl.array as cl_array
+
+        inputs = "".join(f"buffers.{name} = {{ input = true }}\n" for name in arrays)
+        loaded = self.load(f"{inputs}buffers.{output} = {{ output = true }}\n{tasks}", on_queue=True)
+        given = {name: cl_array.to_device(self.queue, array) for name, array in arrays.items()}
+
+        def run() -> Any:
+            result = loaded.run(given, to_host=False)[output]
+            self.queue.finish()
+            return result
+
+        return Contender(run, lambda result: result.get())
+
     def build(self, source: str) -> Any:
         import pyopencl as cl
 

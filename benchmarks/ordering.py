@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pyopencl.array as cl_array
 
 from benchmarks.harness import PRODUCT, Bench, Case, Contender, optional
 
@@ -79,16 +78,7 @@ def _case(
     atol: float,
 ) -> Case:
     """`prepare` takes an array library, and gives the peer's work."""
-    inputs = "".join(f"buffers.{name} = {{ input = true }}\n" for name in arrays)
-    loaded = bench.load(f"{inputs}buffers.dst = {{ output = true }}\ntasks = [{{ {task} }}]", on_queue=True)
-    on_device = {name: cl_array.to_device(bench.queue, array) for name, array in arrays.items()}
-
-    def run() -> Any:
-        result = loaded.run(on_device, to_host=False)["dst"]
-        bench.queue.finish()
-        return result
-
-    contenders: dict[str, Contender | None] = {PRODUCT: Contender(run, lambda result: result.get())}
+    contenders: dict[str, Contender | None] = {PRODUCT: bench.on_device(f"tasks = [{{ {task} }}]", arrays, "dst")}
     if bench.on_gpu:
         contenders["CuPy"], targets = _cupy(bench, prepare), {"CuPy": target} if target else {}
     else:

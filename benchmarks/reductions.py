@@ -22,21 +22,11 @@ def _case(expression: str, shape: tuple[int, ...], bench: Bench, has_target: boo
     sizes = [size or side for size in shape]
     sizes = [side**3 // -prod(sizes) if size < 0 else size for size in sizes]
     a = np.random.default_rng(0).random(sizes, np.float32)
-    on_device = cl_array.to_device(bench.queue, a)
-    spec = (
-        f'buffers = {{ a = {{ input = true }}, r = {{ output = true }} }}\ntasks = [{{ compute = "r = {expression}" }}]'
-    )
-    loaded = bench.load(spec, on_queue=True)
-
-    def run() -> Any:
-        result = loaded.run({"a": on_device}, to_host=False)["r"]
-        bench.queue.finish()
-        return result
-
-    contenders: dict[str, Contender | None] = {PRODUCT: Contender(run, lambda result: result.get())}
+    tasks = f'tasks = [{{ compute = "r = {expression}" }}]'
+    contenders: dict[str, Contender | None] = {PRODUCT: bench.on_device(tasks, {"a": a}, "r")}
     targets = {"NumPy": 0.5}
     if bench.on_gpu:
-        contenders |= {"CuPy": _cupy(bench, expression, a), COPY: _copy(bench, on_device)}
+        contenders |= {"CuPy": _cupy(bench, expression, a), COPY: _copy(bench, cl_array.to_device(bench.queue, a))}
         targets = ({"CuPy": 1} | ({} if "std" in expression else {COPY: 0.8})) if has_target else {}
     else:
         contenders["NumPy"] = Contender(partial(_evaluate, expression, np, a))

@@ -1,39 +1,30 @@
-"""A progress bar for a long run in a notebook. It watches from a thread, so the run pays nothing for it."""
+"""A progress bar for a long run in a notebook."""
 
 from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from html import escape
 from typing import Any, TypeAlias
 
+from pipeline.support.progress import shown_if_slow
+
 Position: TypeAlias = Callable[[], tuple[str, int, int | None]]  # what is running, how many are done, and of how many
 
-_PATIENCE_SECONDS = 1.0
 _REFRESH_SECONDS = 0.2
 
 
-@contextmanager
-def progress_in_a_notebook(position: Position) -> Iterator[None]:
+def progress_in_a_notebook(position: Position) -> AbstractContextManager[None]:
     ipython: Any = sys.modules.get("IPython")
     if ipython is None or not hasattr(ipython.get_ipython(), "kernel"):
-        yield
-        return
-    ended = threading.Event()
-    thread = threading.Thread(target=_show, args=(ipython.display.DisplayHandle(), position, ended), daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        thread.join()
+        return nullcontext()
+    return shown_if_slow(partial(_show, ipython.display.DisplayHandle(), position))
 
 
 def _show(handle: Any, position: Position, ended: threading.Event) -> None:
-    if ended.wait(_PATIENCE_SECONDS):
-        return
     handle.display(_bar(*position()), raw=True)
     while not ended.wait(_REFRESH_SECONDS):
         handle.update(_bar(*position()), raw=True)

@@ -1,33 +1,24 @@
-"""A progress bar for a long run on a terminal. It watches from a thread, so the run pays nothing for it."""
+"""A progress bar for a long run on a terminal."""
 
 from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 from pipeline.engine.job import Job
 from pipeline.engine.position import position_of
 from pipeline.ir import operations as op
+from pipeline.support.progress import shown_if_slow
 
-_PATIENCE_SECONDS = 1.0
 _REFRESH_SECONDS = 0.1
 
 
-@contextmanager
-def progress_of(job: Job) -> Iterator[None]:
+def progress_of(job: Job) -> AbstractContextManager[None]:
     if not sys.stderr.isatty() or _has_python_tasks(job):
-        yield
-        return
-    ended = threading.Event()
-    thread = threading.Thread(target=_show, args=(job, ended), daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        thread.join()
+        return nullcontext()
+    return shown_if_slow(partial(_show, job))
 
 
 def _has_python_tasks(job: Job) -> bool:
@@ -36,8 +27,6 @@ def _has_python_tasks(job: Job) -> bool:
 
 
 def _show(job: Job, ended: threading.Event) -> None:
-    if ended.wait(_PATIENCE_SECONDS):
-        return
     from rich import progress
     from rich.console import Console
 
