@@ -7,17 +7,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Final, NamedTuple, Protocol, TypeAlias
+from typing import Final, NamedTuple, Protocol
 
 from pipeline.diagnostics import Problem, did_you_mean, listing, those_of
 from pipeline.formats.calibration import UNCALIBRATED, Calibration
 from pipeline.formats.convert import convert_into
+from pipeline.formats.cutting import Box as Box
+from pipeline.formats.cutting import whole_box
 from pipeline.support.dtypes import Array, DType, Shape
 from pipeline.support.files import publish
 
 DEFAULT_MEMBER = "data"
 DEFLATE_BEST_RATIO = 1032
-Box: TypeAlias = tuple[slice, ...]  # a range along each of the first axes
 
 
 class DataPath:
@@ -122,6 +123,26 @@ class OutputArray(NamedTuple):
     storage: Storage = PLAIN
 
 
+class Sliceable(Protocol):
+    """An array that need not be in memory."""
+
+    @property
+    def dtype(self) -> DType: ...
+
+    @property
+    def shape(self) -> Shape: ...
+
+    def __getitem__(self, box: Box, /) -> Array: ...
+
+
+class SlabOutput(NamedTuple):
+    """An array to be written, of which only a slab at a time may be held."""
+
+    path: DataPath
+    array: Sliceable
+    storage: Storage = PLAIN
+
+
 class OpenArray(NamedTuple):
     """An open file that gives any box of its array, to any thread. `chunks` is the shape that it decodes at once."""
 
@@ -164,6 +185,23 @@ class Format(ABC):
     @abstractmethod
     def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
         """Write the outputs of one file: several only in a format with members."""
+
+    def write_by_slabs(self, temporary: Path, outputs: Sequence[SlabOutput]) -> None:
+        """The same. Unless a format knows better, the arrays are held whole."""
+        whole = [OutputArray(path, array[whole_box(array.shape)], (), storage) for path, array, storage in outputs]
+        self.write(temporary, whole)
+
+    def is_plain(self, dtype: DType, storage: Storage) -> bool:
+        """Whether such an array is written as plain bytes, in a file that `lay_out` can make."""
+        return False
+
+    def stored_dtype(self, dtype: DType) -> DType:
+        """The type of those bytes."""
+        return dtype
+
+    def lay_out(self, path: DataPath, file: Path, header: Header) -> int:
+        """Make the empty `file` what `write` would make of zeros, without writing those. Returns their offset."""
+        return self.create_stack(path, file, header).offset
 
     def extent(self, path: DataPath, wanted: Header | None = None) -> Extent | None:
         """Where the array lies, if it lies there as plain bytes. Raw files hold whatever is `wanted`."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import zip_longest
 
 import numpy as np
 
@@ -14,10 +15,13 @@ from pipeline.support.dtypes import Array, DType, Shape
 _CHUNK_ELEMENTS = 1 << 16
 
 
-def convert_into(data: Array, out: Array, origin: str, place: Callable[[int], str] | None = None) -> None:
+def convert_into(
+    data: Array, out: Array, origin: str, place: Callable[[int], str] | None = None, corner: Shape = ()
+) -> None:
     """Copy `data` into `out`, or raise at the first value that would change.
 
     `origin` names the data in messages, and `place` puts a flat index into words.
+    If `data` is a box of a larger array, `corner` is the index of its first element there.
     """
     if data.shape != out.shape and np.squeeze(data).shape != np.squeeze(out).shape:
         raise Problem(
@@ -26,14 +30,14 @@ def convert_into(data: Array, out: Array, origin: str, place: Callable[[int], st
             "change the data or the buffer's shape so that they agree",
         )
     if out.dtype.names is not None:
-        _convert_fields(data.reshape(out.shape), out, origin)
+        _convert_fields(data.reshape(out.shape), out, origin, corner)
     elif data.dtype.kind in "biufc" and _keeps_every_value(data.dtype, out.dtype):
         np.copyto(out, data.reshape(out.shape), casting="unsafe")
     elif data.dtype.kind in "iufc" and out.dtype.kind == "c":
-        convert_into(data.real, out.real, origin, place)
-        convert_into(data.imag, out.imag, origin, place)
+        convert_into(data.real, out.real, origin, place, corner)
+        convert_into(data.imag, out.imag, origin, place, corner)
     elif data.dtype.kind in "iuf":
-        _convert_checked(data, out, origin, place or (lambda flat: index_text(flat, data.shape)))
+        _convert_checked(data, out, origin, place or (lambda flat: index_text(flat, data.shape, corner)))
     else:
         held = f"records of {listing(data.dtype.names)}" if data.dtype.names else data.dtype
         raise Problem(
@@ -43,8 +47,9 @@ def convert_into(data: Array, out: Array, origin: str, place: Callable[[int], st
         )
 
 
-def index_text(flat: int, shape: Shape) -> str:
-    return f"index {[int(index) for index in np.unravel_index(flat, shape or (1,))]}"
+def index_text(flat: int, shape: Shape, corner: Shape = ()) -> str:
+    within = np.unravel_index(flat, shape or (1,))
+    return f"index {[int(index) + start for index, start in zip_longest(within, corner, fillvalue=0)]}"
 
 
 def changed_value(origin: str, value: object, place: str, dtype: DType) -> Problem:
@@ -62,7 +67,7 @@ def changed_value(origin: str, value: object, place: str, dtype: DType) -> Probl
     )
 
 
-def _convert_fields(data: Array, out: Array, origin: str) -> None:
+def _convert_fields(data: Array, out: Array, origin: str, corner: Shape) -> None:
     names = out.dtype.names or ()
     for name in names:
         if name not in (data.dtype.names or ()):
@@ -77,7 +82,7 @@ def _convert_fields(data: Array, out: Array, origin: str) -> None:
             # An array of 3-vectors inside a struct shows its padding lane, which data need not have.
             target[..., 3] = 0
             target = target[..., :3]
-        convert_into(source, target, f'field "{name}" of {origin}')
+        convert_into(source, target, f'field "{name}" of {origin}', corner=corner)
 
 
 def _keeps_every_value(source: DType, target: DType) -> bool:

@@ -20,6 +20,7 @@ from pipeline.formats.base import (
     Header,
     OpenArray,
     OutputArray,
+    Storage,
     check_length,
     check_numbers,
     unreadable,
@@ -53,6 +54,12 @@ class Npy(Format):
     def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
         with temporary.open("wb") as file:
             write_array(file, outputs[0].array)
+
+    def is_plain(self, dtype: DType, storage: Storage) -> bool:
+        return True
+
+    def stored_dtype(self, dtype: DType) -> DType:
+        return describable(dtype)
 
     def create_stack(self, path: DataPath, partial: Path, header: Header) -> Extent:
         dtype = describable(header.dtype)

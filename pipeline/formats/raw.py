@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.diagnostics import Problem
-from pipeline.formats.base import DataPath, Extent, Format, Header, OutputArray, unreadable
+from pipeline.formats.base import DataPath, Extent, Format, Header, OutputArray, Storage, unreadable
 from pipeline.formats.extents import write_elements
 from pipeline.support.dtypes import Array, DType
 
@@ -39,6 +39,12 @@ class Raw(Format):
         array = outputs[0].array
         with temporary.open("wb") as file:
             write_elements(file, array.astype(array.dtype.newbyteorder("<"), copy=False))
+
+    def is_plain(self, dtype: DType, storage: Storage) -> bool:
+        return True
+
+    def stored_dtype(self, dtype: DType) -> DType:
+        return _extent_of(Header(dtype, ())).dtype
 
     def create_stack(self, path: DataPath, partial: Path, header: Header) -> Extent:
         extent = _extent_of(header)

@@ -28,7 +28,7 @@ def probe(path: DataPath, dtype: DType | None = None) -> Header | None:
 
     Pass the declared `dtype` where there is one: read into a struct, a table has one record a row.
     """
-    with _reading(path) as file_format:
+    with reading(path) as file_format:
         return file_format.probe(path, dtype)
 
 
@@ -76,26 +76,26 @@ def check_shape(path: DataPath, found: Shape, wanted: Shape) -> None:
 
 def read(path: DataPath) -> Array:
     """The array with the file's own type and shape, in native byte order and C order."""
-    with _reading(path) as file_format:
+    with reading(path) as file_format:
         data = file_format.read(path)
         return np.require(data, Header.of(data.dtype, data.shape).dtype, ["C", "W"])
 
 
 def read_into(path: DataPath, out: Array, extent: Extent | None = None) -> None:
     """Fill `out` from the file, checking the shape and converting the values. A known `extent` spares the parsing."""
-    with _reading(path) as file_format:
+    with reading(path) as file_format:
         if extent := extent or file_format.extent(path, Header(out.dtype, out.shape)):
             check_shape(path, extent.shape, out.shape)
             with path.file.open("rb", buffering=0) as file:
                 read_extent_into(path, file, extent, out, str(path))
         else:
-            check_shape(path, _header(path, out.dtype).shape, out.shape)
+            check_shape(path, known_header(path, out.dtype).shape, out.shape)
             file_format.read_into(path, out)
 
 
 def plain_extent(path: DataPath, dtype: DType, shape: Shape) -> int | None:
     """The offset at which the file holds exactly these elements, in C order and native byte order."""
-    with _reading(path) as file_format:
+    with reading(path) as file_format:
         extent = file_format.extent(path, Header(np.dtype(dtype), shape))
         if extent and extent.dtype == dtype and file_format.fits(extent.shape, shape):
             return extent.offset
@@ -104,12 +104,12 @@ def plain_extent(path: DataPath, dtype: DType, shape: Shape) -> int | None:
 
 def open_array(path: DataPath) -> OpenArray:
     """Open any file that says its shape, to read boxes of it. They come in the file's own type and byte order."""
-    with _reading(path) as file_format:
+    with reading(path) as file_format:
         extent = file_format.extent(path)
         opened = _mapped(path, extent) if extent else file_format.open_array(path)
 
     def read_box(box: Box) -> Array:
-        with _read_errors(path):
+        with read_errors(path):
             return opened.read(box)
 
     return opened._replace(read=read_box)
@@ -128,10 +128,10 @@ class StackReader:
 
     def __init__(self, path: DataPath, axis: int = 0) -> None:
         self.path = path
-        self.header = _header(path)
+        self.header = known_header(path)
         self._axis = slice_axis(path, self.header.shape, axis)
         self.slice_shape = self.header.slice(self._axis).shape
-        with _reading(path) as file_format:
+        with reading(path) as file_format:
             self._extent = None if self._axis else file_format.extent(path)
             self._source = (
                 SharedFile(path.file, "r") if self._extent else Slabs(open_array(path), self.header, self._axis)
@@ -142,7 +142,7 @@ class StackReader:
             raise IndexError(f"{self.path} has no slice {index}")
         origin = f"slice {index} of {self.path}"
         check_shape(self.path, self.slice_shape, out.shape)
-        with _read_errors(self.path):
+        with read_errors(self.path):
             if isinstance(self._source, Slabs):
                 convert_into(self._source.slice(index).reshape(out.shape), out, origin)
             elif self._extent:
@@ -166,7 +166,7 @@ def slice_axis(path: DataPath, shape: Shape, axis: int) -> int:
     return axis % len(shape)
 
 
-def _header(path: DataPath, dtype: DType | None = None) -> Header:
+def known_header(path: DataPath, dtype: DType | None = None) -> Header:
     header = probe(path, dtype)
     if header is None:
         raise unreadable(path, "a raw file does not say its shape", "use a .npy, .tif or .h5 file")
@@ -174,9 +174,10 @@ def _header(path: DataPath, dtype: DType | None = None) -> Header:
 
 
 @contextmanager
-def _reading(path: DataPath) -> Iterator[Format]:
+def reading(path: DataPath) -> Iterator[Format]:
+    """Yield the format of a file that is there. Whatever goes wrong in the block is blamed on the file."""
     file_format = _source_format(path)
-    with _read_errors(path):
+    with read_errors(path):
         if not (is_present(path.text) or has_wildcard(path)):
             raise _missing(path)
         yield file_format
@@ -188,11 +189,11 @@ def _source_format(path: DataPath) -> Format:
         return own
     from pipeline.formats.slice_folder import SliceFolder
 
-    return SliceFolder(_reading)
+    return SliceFolder(reading)
 
 
 @contextmanager
-def _read_errors(path: DataPath) -> Iterator[None]:
+def read_errors(path: DataPath) -> Iterator[None]:
     try:
         yield
     except (Problem, MemoryError):

@@ -73,6 +73,12 @@ def _extension(path: DataPath) -> str:
     return next((each for each in _DOUBLE_EXTENSIONS if name.endswith(each)), path.file.suffix.lower())
 
 
+def family_of(path: DataPath) -> str:
+    """The module or folder of a file's format, such as "tiff" or "pictures". Imports no format."""
+    module = _MODULES.get(_extension(path), "").partition(":")[0]
+    return module.removeprefix("volumes.").partition(".")[0]
+
+
 def is_store(name: str) -> bool:
     """Whether data of this name is a folder."""
     return name.rstrip("/" + os.sep)[-5:].lower() == ".zarr"

@@ -106,6 +106,10 @@ class Saving:
             except OSError as error:
                 raise write_problem(sharers[0].path.file, error) from error
 
+    def add(self, output: PendingOutput) -> None:
+        """Take on an output that the caller writes."""
+        self._files.append(output)
+
     def _write_folders(self, outputs: list[OutputArray]) -> None:
         for output in outputs:
             file_format = format_of(output.path)

@@ -1,0 +1,59 @@
+"""The forms that an output has while its boxes are written."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Protocol
+
+from pipeline.formats import npy
+from pipeline.formats.base import DataPath, Extent, Header, Storage
+from pipeline.formats.boxes.plain import PlainBoxes
+from pipeline.formats.cutting import Box
+from pipeline.formats.registry import format_of
+from pipeline.support.dtypes import Array, Shape
+
+
+class OpenPartial(Protocol):
+    chunks: Shape | None
+
+    def read_into(self, box: Box, out: Array) -> None: ...
+
+    def write(self, box: Box, array: Array) -> None: ...
+
+    def flush(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class PartialForm(Protocol):
+    """Methods raise OSError."""
+
+    is_in_place: bool  # it has the output's own format, and is not just where the values are gathered
+    description: str  # equal only for forms that can join one another
+
+    def create(self) -> int:
+        """Returns what `open` needs: the offset of plain bytes."""
+
+    def open(self, offset: int) -> OpenPartial: ...
+
+
+def partial_for(path: DataPath, header: Header, storage: Storage, grain: Shape, partial: Path) -> PartialForm:
+    return PlainForm(path, header, partial, format_of(path).is_plain(header.dtype, storage))
+
+
+class PlainForm:
+    """Plain bytes, in the output's own format or else in a .npy file."""
+
+    def __init__(self, path: DataPath, header: Header, partial: Path, is_in_place: bool) -> None:
+        self.is_in_place = is_in_place
+        self.description = "in place" if is_in_place else "gathered"
+        self._path, self._header, self._partial = path, header, partial
+        self._format = format_of(path) if is_in_place else npy.FORMAT
+
+    def create(self) -> int:
+        self._partial.touch(exist_ok=False)
+        return self._format.lay_out(self._path, self._partial, self._header)
+
+    def open(self, offset: int) -> OpenPartial:
+        extent = Extent(offset, self._format.stored_dtype(self._header.dtype), self._header.shape)
+        return PlainBoxes(self._path, self._partial, extent, "r+")
