@@ -51,6 +51,42 @@ def test_a_loop_with_barriers_and_a_break(tmp_path, choices):
         )
 
 
+BRANCHES_AROUND_LOOPS = '''
+kernels.k.source = """
+kernel void narrow(global uint *y, global const uint *x, int n, int m) {
+  int i = get_global_id(0);
+  if (n & 1) {
+    if (x[n] > 3) { y[i] += 7; return; }
+    for (int k = 0; k < m; k++) y[i] = y[i] * 3 + x[k];
+  }
+  y[i] += 1;
+}
+"""
+buffers.x = { dtype = "uint32", shape = 8, fill = "i" }
+buffers.y = { dtype = "uint32", shape = 8, fill = 1, output = true }
+tasks = [
+  { kernel = "narrow", args = { n = 3, m = 2 }, global = 4, local = 1 },
+  { kernel = "narrow", args = { n = 5, m = 2 }, global = 4, local = 1 },
+  { kernel = "narrow", args = { n = 2, m = 2 }, global = 4, local = 1 },
+]
+'''
+AFTER_THE_BRANCHES = [(1 * 3 + 0) * 3 + 1 + 1 + 7 + 1] * 4 + [1] * 4
+
+
+def test_branches_around_a_loop_with_no_barrier(tmp_path, choices):
+    for choice in choices:
+        assert run_spec(tmp_path, BRANCHES_AROUND_LOOPS, device=choice)["y"].tolist() == AFTER_THE_BRANCHES
+
+
+def test_what_pocl_miscompiled_earlier_is_not_taken_from_its_cache(tmp_path, find_device, monkeypatch):
+    pocl = choice_of(find_device("is PoCL 7", lambda device: device.pocl_release >= 7))
+    spec = BRANCHES_AROUND_LOOPS.replace("narrow", "cached")
+    monkeypatch.setenv("POCL_FORCE_PARALLEL_OUTER_LOOP", "1")
+    run_spec(tmp_path, spec, device=pocl)
+    monkeypatch.delenv("POCL_FORCE_PARALLEL_OUTER_LOOP")
+    assert run_spec(tmp_path, spec, device=pocl)["y"].tolist() == AFTER_THE_BRANCHES
+
+
 CLAMPED = '''
 kernels.k.source = """
 kernel void mark(global int *d, int w, int h) {{

@@ -89,7 +89,7 @@ class LoopWriter:
     def _take_seat(self) -> Seat:
         setup = self._interface.setup
         if self._plan.graph.targets[self._loop.operation.origin.device].is_pocl_cpu:
-            setup.barrier()  # with none, PoCL may run a lone work-item twice if its loop has several exits
+            setup.barrier()  # with none, PoCL may add its own to the loops if the user lets it, and miscompile them
         lane = setup.declare("lane", query("local_id", ULONG).to(UINT))
         ticket, present = number(0, UINT), number(1, UINT)
         if self._team.groups > 1:

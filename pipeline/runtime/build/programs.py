@@ -171,9 +171,9 @@ def _code_and_options(program: Program, device: Device) -> tuple[str | bytes, li
         headers = _headers(program.source)
         preamble, options = workarounds.preamble_and_options(program, device, _whole_text(program.source, headers))
         text = "\n".join([*preamble, _source_text(program.source, headers, device)])
-        return text, [*quiet, *_include_options(program.source), *options]
+        return text, [*quiet, *workarounds.setting_options(device), *_include_options(program.source), *options]
     if program.spirv:
-        return _spirv(program.spirv, device), list(program.options)
+        return _spirv(program.spirv, device), [*workarounds.setting_options(device), *program.options]
     if program.binary:
         return _binary(program.binary, device), list(program.options)
     offered = builtin_kernels(device)

@@ -24,13 +24,22 @@ _RELAXED_MATHS = re.compile(r"-cl-(fast-relaxed-math|unsafe-math-optimizations|n
 _MAY_HAVE_BARRIER = re.compile(r"barrier|work_group_(?!size)|wait_group_events")
 _CONTRACTION_ON = re.compile(r"FP_CONTRACT\s+(ON|DEFAULT)")
 _FIRST_POCL_WITH_BAD_LOOPS = 7
+_ADDS_BARRIERS = "POCL_FORCE_PARALLEL_OUTER_LOOP"
+# PoCL's usual way to run a group miscompiles some loops with barriers. It takes that way for any kernel without them,
+# whatever the method, and would add barriers of its own to that kernel's loops.
+_POCL_SETTINGS = {"POCL_WORK_GROUP_METHOD": "cbs", _ADDS_BARRIERS: "0"}
 
 
 def driver_settings(device: Device) -> dict[str, str]:
     """Environment variables that the device's compiler needs, and that the user has not set."""
-    # PoCL's usual way to run a group miscompiles a loop with barriers and a `break`.
-    needed = {"POCL_WORK_GROUP_METHOD": "cbs"} if device.pocl_release >= _FIRST_POCL_WITH_BAD_LOOPS else {}
+    needed = _POCL_SETTINGS if device.pocl_release >= _FIRST_POCL_WITH_BAD_LOOPS else {}
     return {name: value for name, value in needed.items() if name not in os.environ}
+
+
+def setting_options(device: Device) -> list[str]:
+    """Build options that stand for a setting which the driver's cache ignores, lest it give code made without it."""
+    is_set = device.pocl_release >= _FIRST_POCL_WITH_BAD_LOOPS and os.environ.get(_ADDS_BARRIERS) == "0"
+    return ["-DPIPELINE_NO_ADDED_BARRIERS"] if is_set else []
 
 
 def preamble_and_options(program: Program, device: Device, whole_text: str) -> tuple[list[str], list[str]]:
