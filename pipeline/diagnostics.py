@@ -131,6 +131,12 @@ class SpecError(PipelineError):
     """The spec, a kernel, an input or an argument is wrong. Nothing has run."""
 
 
+class TooLarge(SpecError):
+    """The graph does not fit on its device as a whole. `needed` is the bytes that would do, if that is known."""
+
+    needed: int | None = None
+
+
 class RunError(PipelineError):
     """A run failed."""
 

@@ -18,13 +18,14 @@ _LONGEST_VALUE = 60
 class PlanDisplay:
     """What would run, and why. It prints as `pipeline plan` does, and shows as a picture in a notebook."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, tiling: str | None = None) -> None:
+        """With `tiling`, the text of a tiled run, `plan` is that of one tile."""
+        self._plan, self._tiling = plan, tiling
 
     def __repr__(self) -> str:
         from pipeline.report.plans import plan_text
 
-        return plan_text(self._plan, whole=True)
+        return self._tiling or plan_text(self._plan, whole=True)
 
     def _repr_svg_(self) -> str:
         from pipeline.report.diagrams.diagram import make_diagram

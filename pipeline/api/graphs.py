@@ -94,6 +94,12 @@ class Graphs:
         self._note(outcome)
         return outcome.complete()
 
+    def graph_with_steps(self, call: Call) -> Graph:
+        """For a tiled run."""
+        return resolve_on(
+            self.machine, self.path, replace(self._request_for(call), keeps_steps=True), self.tuned
+        ).complete()
+
     def varying_graph(self, call: Call, varying: frozenset[str]) -> Graph | None:
         """One for any values of these params, if there is one."""
         outcome = resolve_tuned(self.machine, self.path, replace(self._request_for(call), varying=varying), self.tuned)

@@ -33,12 +33,20 @@ def _as_input(name: str, value: Any, lazily: bool) -> Any:
         isinstance(size, int) for size in getattr(value, "shape", [None])
     )
     try:
-        array = value if lazily and is_described else np.asarray(value)
+        array = (
+            value if lazily and is_described and not isinstance(value, np.ndarray | np.generic) else np.asarray(value)
+        )
     except (ValueError, TypeError):
         array = np.empty(0, object)
     if array.dtype.kind not in "biufcV":
         raise SpecError(f'the input "{name}" is not an array of numbers\n  help: pass a NumPy array, or a path')
     return array
+
+
+def read_whole(given: Mapping[str, Any]) -> Mapping[str, Any]:
+    """With what `as_inputs` has left unread as NumPy arrays."""
+    unread = [name for name, value in given.items() if not isinstance(value, np.ndarray | DataPath)]
+    return {**given, **as_inputs({name: given[name] for name in unread})} if unread else given
 
 
 def described(given: Mapping[str, Any]) -> dict[str, str | DataPath | Header]:

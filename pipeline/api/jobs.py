@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pipeline.api.graphs import Call, Graphs
-from pipeline.api.inputs import described, file_headers, plan_key
+from pipeline.api.inputs import described, file_headers, plan_key, read_whole
 from pipeline.api.progress import progress_in_a_notebook
 from pipeline.api.run_params import find_varying, params_key, steers_users_kernels, variables_of
 from pipeline.diagnostics import PipelineError
@@ -17,6 +17,9 @@ from pipeline.engine.position import position_of
 from pipeline.ir import operations as op
 from pipeline.ir.graph import Graph
 from pipeline.planner import Options
+
+if TYPE_CHECKING:
+    from pipeline.tiles.planning.plans import TiledPlan
 
 _PLANS_KEPT = 4  # each holds device memory for one set of input shapes
 
@@ -62,7 +65,24 @@ class Jobs:
             check_outputs_writable(job.graph)
         variables = variables_of(call.params, planned.varying) if planned.varying else None
         with progress_in_a_notebook(partial(position_of, job)):
-            return job.graph, job.run(call.inputs, to_host, variables).outputs
+            return job.graph, job.run(read_whole(call.inputs), to_host, variables).outputs
+
+    def tiled_plan(self, call: Call) -> TiledPlan:
+        from pipeline.tiles.opening import tiled_plan
+
+        self.latest_inputs = described(call.inputs)
+        return tiled_plan(self._graphs.graph_with_steps(call), self._options, call.inputs)
+
+    def run_tiled(self, call: Call, save: bool) -> dict[str, Any]:
+        from pipeline.api.tiled import run_tiled
+        from pipeline.tiles.opening import held_whole
+
+        plan = self.tiled_plan(call)
+        self._graphs.tell(f"note: {note}" for note in held_whole(plan))
+        if save:
+            check_outputs_writable(plan.graph)
+        self._plans.clear()  # the tiles may need all of the device
+        return run_tiled(plan, self._graphs.machine, call.inputs, save)
 
     def _planned(self, call: Call, may_vary: bool) -> _Planned:
         kinds = params_key(call.params) if call.params else None

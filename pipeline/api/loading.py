@@ -16,6 +16,7 @@ from pipeline.frontend.resolve import Request, resolve
 from pipeline.frontend.resolve.context.spec_files import standard_specs
 from pipeline.frontend.spec.inline import InlineSpec, spec_data
 from pipeline.planner import Options
+from pipeline.support.amounts import memory_limit_of
 
 if TYPE_CHECKING:
     import pyopencl
@@ -48,6 +49,7 @@ def load(
     base: Folder = None,
     device: str | Sequence[str] | None = None,
     queue: pyopencl.CommandQueue | None = None,
+    memory_limit: int | str | None = None,
     serial: bool = False,
     fuse: bool = True,
     fold: bool = True,
@@ -62,8 +64,9 @@ def load(
 
     `path` is a .toml file, "std:" and the name of a library step, or a dict with a spec's keys. A dict's paths are
     relative to `base`, or else to the working folder. `params` replaces the spec's params, and `device` takes what
-    `--device` does. With `queue`, the pipeline works in that queue's context. The other arguments switch
-    optimisations off; the outputs stay the same.
+    `--device` does. With `queue`, the pipeline works in that queue's context. `memory_limit`, in bytes or
+    as "2GiB", lowers the device memory that a run may take; data that does not fit is worked on in tiles. The other
+    arguments switch optimisations off; the outputs stay the same.
 
     Raises SpecError for a mistake in the spec. Its warnings are issued as SpecWarning.
     """
@@ -73,7 +76,9 @@ def load(
     if not all(isinstance(choice, str) for choice in choices):
         raise SpecError('device must be text, such as "gpu" or "0:1"\n  help: for a pyopencl device, pass queue=')
     options = Options(overlap=not serial, fuse=fuse, fold=fold and not serial, reuse=reuse, prune=prune, repeated=True)
-    return Pipeline(*_opened(path, base, params), choices, queue, options, tuned)
+    return Pipeline(
+        *_opened(path, base, params), choices, queue, options, tuned, memory_limit_of(memory_limit, "memory_limit")
+    )
 
 
 def loads(text: str, *, base: Folder = None, **options: Any) -> Pipeline:

@@ -14,7 +14,7 @@ from pipeline.api.display import PlanDisplay, SpecDisplay
 from pipeline.api.inputs import as_inputs, plan_key
 from pipeline.api.progress import progress_in_a_notebook
 from pipeline.api.run_params import as_params
-from pipeline.diagnostics import PipelineError, SpecError
+from pipeline.diagnostics import PipelineError, SpecError, TooLarge
 from pipeline.frontend.resolve import Request
 from pipeline.planner import Options
 
@@ -38,6 +38,7 @@ class Pipeline:
         queue: pyopencl.CommandQueue | None,
         options: Options,
         tuned: bool,
+        memory_limit: int | None = None,
     ) -> None:
         # Imported here, so that `check` works where pyopencl does not.
         from pipeline.api.graphs import Graphs
@@ -45,7 +46,7 @@ class Pipeline:
         from pipeline.runtime.machine import OpenCLMachine
 
         self._options = options
-        self._machine = OpenCLMachine(choices, queue)
+        self._machine = OpenCLMachine(choices, queue, memory_limit=memory_limit)
         self._graphs = Graphs(path.absolute(), request, self._machine, tuned)
         self._jobs = Jobs(self._graphs, options)
         self._lock = threading.RLock()
@@ -67,6 +68,9 @@ class Pipeline:
         With `save`, the outputs that have paths are written too. With `to_host=False` they stay on the device, as
         pyopencl arrays.
 
+        Data that does not fit on the device is worked on in tiles, and inputs such as h5py, Zarr and Dask arrays are
+        then read by region. With `save`, its large outputs come back as arrays that read their files when sliced.
+
         Raises SpecError if the inputs or params do not suit the spec, and RunError if the run fails.
         """
         from pipeline.engine.job import save_outputs
@@ -75,7 +79,13 @@ class Pipeline:
             self._follow_edits()
             if self._graphs.is_batch:
                 return self._run_batch(as_inputs({} if inputs is None else inputs), as_params(params), outputs, save)
-            graph, results = self._jobs.run(self._call(inputs, params, outputs), to_host, will_save=save)
+            call = self._call(inputs, params, outputs)
+            try:
+                graph, results = self._jobs.run(call, to_host, will_save=save)
+            except TooLarge:
+                if not to_host:
+                    raise
+                return self._jobs.run_tiled(call, save)
             if save:
                 save_outputs(graph, results if to_host else {name: array.get() for name, array in results.items()})
             return results
@@ -113,10 +123,16 @@ class Pipeline:
 
         with self._turn():
             self._follow_edits()
-            call = self._call(inputs, params, outputs, lazily=True)
+            call = self._call(inputs, params, outputs)
             if inputs is None:
                 call = call._replace(inputs=self._jobs.latest_inputs)
-            return PlanDisplay(make_plan(self._graphs.graph_for(call), self._options))
+            try:
+                return PlanDisplay(make_plan(self._graphs.graph_for(call), self._options))
+            except TooLarge:
+                from pipeline.tiles.describing import tiles_text
+
+                tiled = self._jobs.tiled_plan(call)
+                return PlanDisplay(tiled.busiest_plan(), tiles_text(tiled))
 
     def close(self) -> None:
         """Free the device's memory. Arrays that `run` returned stay valid."""
@@ -157,9 +173,8 @@ class Pipeline:
         inputs: Mapping[str, Any] | None,
         params: Mapping[str, Any] | None = None,
         outputs: Iterable[str] | None = None,
-        lazily: bool = False,
     ) -> Call:
-        given = as_inputs({} if inputs is None else inputs, lazily)
+        given = as_inputs({} if inputs is None else inputs, lazily=True)
         return self._graphs.call(given, as_params(params), None if outputs is None else _names(outputs))
 
     def _run_batch(self, given: dict[str, Any], params: dict[str, Any], outputs: object, save: bool) -> dict[str, Any]:

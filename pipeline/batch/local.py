@@ -12,7 +12,7 @@ from typing import Any
 from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.files.stacks import StackWriters
 from pipeline.batch.items.runner import ItemRunner
-from pipeline.batch.running import DeviceWork
+from pipeline.engine.effort import DeviceWork
 from pipeline.engine.flow import ItemOutcome
 from pipeline.engine.job import Job
 from pipeline.engine.stages import Engine
@@ -25,13 +25,14 @@ from pipeline.runtime.machine import OpenCLMachine
 EVERY_DEVICE = "all"
 
 
-def machines_for(choices: Sequence[str]) -> list[OpenCLMachine]:
+def machines_for(choices: Sequence[str], memory_limit: int | None = None) -> list[OpenCLMachine]:
     """A machine for each default device among the `--device` values. The spec's other devices are shared."""
     defaults = [choice for choice in choices if DEFAULT_DEVICE in parse_choices([choice])]
     others = [choice for choice in choices if choice not in defaults]
     if any(parse_choices([choice])[DEFAULT_DEVICE].lower() == EVERY_DEVICE for choice in defaults):
         defaults = [device.address for device in every_working()]
-    return [OpenCLMachine([*others, choice]) for choice in defaults] or [OpenCLMachine(others)]
+    chosen = [[*others, choice] for choice in defaults] or [others]
+    return [OpenCLMachine(each, memory_limit=memory_limit) for each in chosen]
 
 
 class LocalCrew:

@@ -22,44 +22,19 @@ from pipeline.batch.resume.checkpoints import Checkpoints
 from pipeline.batch.resume.journal import Journal, item_key
 from pipeline.batch.resume.rewrites import Rewrites
 from pipeline.diagnostics import PipelineError, Problem
+from pipeline.engine.effort import DeviceWork
 from pipeline.engine.errors import problems_at
 from pipeline.engine.flow import ItemOutcome
 from pipeline.formats import DataPath, Storage
 from pipeline.frontend.resolve import Machine, NominalMachine
 from pipeline.frontend.resolve.batch.earlier_results import list_results
 from pipeline.frontend.resolve.batch.files import variants
-from pipeline.ir.batch import Item, StageSpan
+from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
 from pipeline.planner.transforms.sweeps import swept_keys
 from pipeline.runtime.memory.held import on_host
 from pipeline.support.dtypes import Array
 from pipeline.support.temporaries import remove_leftovers
-
-
-@dataclass
-class DeviceWork:
-    """What the devices did, added up."""
-
-    devices: Counter[str] = field(default_factory=Counter)  # items, by device
-    stages: dict[str, float] = field(default_factory=dict)  # the seconds that each would take alone
-    launches: int = 0
-    to_device: int = 0
-    to_host: int = 0
-    device_bytes: int = 0
-    plans: int = 0
-    build_seconds: float = 0.0
-    spans: list[StageSpan] = field(default_factory=list)
-
-    def add(self, other: DeviceWork) -> None:
-        self.devices.update(other.devices)
-        self.stages = {name: self.stages.get(name, 0) + seconds for name, seconds in other.stages.items()}
-        self.launches += other.launches
-        self.to_device += other.to_device
-        self.to_host += other.to_host
-        self.plans += other.plans
-        self.spans += other.spans
-        self.device_bytes = max(self.device_bytes, other.device_bytes)
-        self.build_seconds = max(self.build_seconds, other.build_seconds)
 
 
 class Crew(Protocol):

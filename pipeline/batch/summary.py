@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from pipeline.batch.running import DeviceWork, ItemCounts
+from pipeline.batch.running import ItemCounts
 from pipeline.diagnostics import PipelineError, listing
+from pipeline.engine.effort import DeviceWork
 from pipeline.ir.batch import Batch
 from pipeline.report.diagnostics import short_path
 from pipeline.report.runs import array_text, counted, json_values, seconds_text
@@ -33,17 +34,13 @@ def printed_outputs(tally: ItemCounts) -> list[str]:
     return [array_text(name, array, whole=True) for name, array in tally.printed.items()]
 
 
-def _limit(effort: DeviceWork) -> str | None:
-    return max(effort.stages, key=effort.stages.__getitem__) if effort.devices.total() else None
-
-
 def batch_text(tally: ItemCounts, effort: DeviceWork, files: dict[str, list[str]]) -> str:
     lines = [f"ran {tally.done:,} of {counted(tally.total, 'item')} in {seconds_text(tally.seconds)}"]
     if tally.done:
         lines[0] += f" ({tally.done / tally.seconds:,.1f} a second; {counted(effort.plans, 'plan')})"
         lines += [f"  {count:,} on {device}" for device, count in effort.devices.items()]
         stages = ", ".join(f"{name} {seconds_text(seconds)}" for name, seconds in effort.stages.items())
-        lines.append(f"  {_limit(effort)} limits the rate ({stages})")
+        lines.append(f"  {effort.limit} limits the rate ({stages})")
     for paths in () if tally.failures else filter(None, files.values()):
         others = f" to {short_path(paths[-1])} ({len(paths):,} files)" if len(paths) > 1 else ""
         lines.append(f"results: {short_path(paths[0])}{others}")
@@ -64,10 +61,11 @@ def batch_json(tally: ItemCounts, effort: DeviceWork, files: dict[str, list[str]
         "launches": effort.launches,
         "transfers": {"to_device": effort.to_device, "to_host": effort.to_host},
         "device_bytes": effort.device_bytes,
+        "tiles": 1,
         "seconds": {"build": effort.build_seconds, "run": tally.seconds - effort.build_seconds, **effort.stages},
         "outputs": outputs | {name: json_values(array) for name, array in tally.printed.items()},
         "items": {"total": tally.total, "done": tally.done, "kept": tally.kept, "by_device": dict(effort.devices)},
         "plans": effort.plans,
-        "limited_by": _limit(effort),
+        "limited_by": effort.limit,
         "failures": [{"item": dict(item), "message": cause(error)} for item, error in tally.failures],
     }

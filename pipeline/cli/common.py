@@ -37,6 +37,12 @@ NoFuse = Annotated[bool, typer.Option("--no-fuse", help="Launch each kernel and 
 NoFold = Annotated[bool, typer.Option("--no-fold", help="Launch every pass of a loop from the host.")]
 NoReuse = Annotated[bool, typer.Option("--no-reuse", help="Give each buffer its own memory.")]
 NoPrune = Annotated[bool, typer.Option("--no-prune", help="Keep unneeded compute statements and zero fills.")]
+MemoryLimit = Annotated[
+    str | None,
+    typer.Option(
+        "--memory-limit", metavar="SIZE", help="Take no more of a device, such as 2GiB; work in tiles if need be."
+    ),
+]
 NoTuning = Annotated[bool, typer.Option("--no-tuning", help="Ignore the spec's tuning file.")]
 
 

@@ -123,6 +123,7 @@ class FlowLimits:
 
     depth: int = 1  # bundles being loaded, and as many being stored
     width: int = 1  # items in a bundle
+    storing: int | None = None  # bundles being stored, if not `depth`
 
 
 class Flow:
@@ -169,7 +170,7 @@ class _FlowRun:
                     break
                 loaded.extend(loading.popleft().result())
             self._store.start(self._computed(loaded))
-            while storing and (storing[0].done() or len(storing) > self._limits.depth):
+            while storing and (storing[0].done() or len(storing) > (self._limits.storing or self._limits.depth)):
                 yield from self._told(storing.popleft().result())
         while storing:
             yield from self._told(storing.popleft().result())

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
 
-from pipeline.diagnostics import Place
+from pipeline.diagnostics import Note, Place
 from pipeline.expr.values import Late, Size, Value
 from pipeline.ir.arrays import Statement
 from pipeline.ir.kernels import Access, Kernel
@@ -100,6 +101,8 @@ class Sampler:
 
 
 Argument: TypeAlias = Memory | ByValue | Scratch | Null | Sampler
+# As a task states it: for arguments by name, how far they are read along each axis. One number serves every axis.
+Halo: TypeAlias = tuple[tuple[str, int | tuple[int, ...]], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +133,7 @@ class Launch(Operation):
     statements: tuple[str, ...] = ()  # the compute statements that a generated kernel carries out
     tuned_local: tuple[int, ...] | None = None  # preferred where the range leaves local out
     parts: tuple[Launch, ...] = ()  # the launches that a fused kernel stands for
+    halo: Halo | None = None
 
     @property
     def values(self) -> list[Value]:
@@ -203,6 +207,7 @@ class HostCall(Operation):
     buffers: tuple[tuple[str, Memory], ...]
     values: tuple[tuple[str, Value], ...]
     on_device: bool
+    halo: Halo | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -246,6 +251,28 @@ class Unresolved(Operation):
 
     reads: tuple[str, ...]
     writes: tuple[str, ...]
+
+
+class Neighbourhood(NamedTuple):
+    """What an element of a step's `dst` depends on along one axis of `src`."""
+
+    reach: Value  # to either side
+    wraps: bool = False
+    period: Value = 1  # it rounds alike only in arrays that start a multiple of this apart
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class StepUse(Operation):
+    """A library step that is kept as one, so that a tiled run can lower it for the shape of a tile."""
+
+    spec: Path
+    params: tuple[tuple[str, Value], ...]
+    inputs: tuple[tuple[str, View], ...]
+    outputs: tuple[tuple[str, View], ...]
+    # For each axis of `src`, with None where all of it is needed; or the name of what joins the tiles' results.
+    tiling: tuple[Neighbourhood | None, ...] | str
+    chain: tuple[Path, ...] = ()  # the specs on the way here
+    notes: tuple[Note, ...] = ()
 
 
 def is_pure(operation: Operation) -> bool:

@@ -79,6 +79,16 @@ def _rewritten(operation: op.Operation, view: Callable[[View], View], value: Cal
                 buffers=tuple((name, op.Memory(view(old.view), old.access)) for name, old in buffers),
                 values=tuple((name, value(old)) for name, old in given),
             )
+        case op.StepUse(params=params, inputs=inputs, outputs=outputs, tiling=tiling):
+            if not isinstance(tiling, str):
+                tiling = tuple(old and old._replace(reach=value(old.reach), period=value(old.period)) for old in tiling)
+            return replace(
+                operation,
+                params=tuple((name, value(old)) for name, old in params),
+                inputs=tuple((name, view(old)) for name, old in inputs),
+                outputs=tuple((name, view(old)) for name, old in outputs),
+                tiling=tiling,
+            )
         case op.Loop():
             until = operation.until and replace(operation.until, every=value(operation.until.every))
             return replace(operation, values=value(operation.values), until=until)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 DEFAULT_DEVICE = "default"
 
@@ -38,6 +38,11 @@ class Target:
     is_pocl_cpu: bool = False  # it miscompiles some long loops with barriers
     cuts_loops_short: bool = False  # as llvmpipe does
     added_options: str = ""  # what the environment adds to the options of every build
+
+    def within(self, memory_limit: int | None) -> Target:
+        if memory_limit is None or memory_limit >= self.global_mem_size:
+            return self
+        return replace(self, global_mem_size=memory_limit, max_allocation=min(self.max_allocation, memory_limit))
 
 
 @dataclass(frozen=True, slots=True)

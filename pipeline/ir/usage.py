@@ -46,6 +46,8 @@ def uses(operation: op.Operation) -> list[Use]:
             return mapped_ranges(operation)
         case op.Loop(body=body):
             return list({use._replace(fills=False): None for inner in body for use in uses(inner)})
+        case op.StepUse(inputs=inputs, outputs=outputs):
+            return [*(_read(view) for _, view in inputs), *(_written(view) for _, view in outputs)]
         case op.Unresolved(reads=reads, writes=writes):
             return [Use(name, 0, EVERYTHING, name in reads, name in writes) for name in dict.fromkeys(reads + writes)]
     raise AssertionError(operation)
@@ -115,6 +117,8 @@ def host_values(operation: op.Operation) -> Iterator[Value]:
         case op.HostCall(buffers=buffers, values=values):
             yield from (size for _, memory in buffers for size in memory.view.sizes)
             yield from (value for _, value in values)
+        case op.StepUse(params=params):
+            yield from (value for _, value in params)
         case op.Loop(values=passes, until=until):
             yield passes
             if until:

@@ -16,7 +16,7 @@ from pipeline.planner.draft import Draft
 from pipeline.planner.folding import fold_loops
 from pipeline.planner.fusion import fuse_kernels
 from pipeline.planner.options import Options
-from pipeline.planner.schedule.capacity import check_buffer_sizes, overflow, refuse_overflow
+from pipeline.planner.schedule.capacity import check_buffer_sizes, overflow, refuse_kept_steps, refuse_overflow
 from pipeline.planner.schedule.commands import make_commands
 from pipeline.planner.schedule.geometry import size_launches
 from pipeline.planner.schedule.lookahead import look_ahead
@@ -92,8 +92,9 @@ _RETRY_FROM = [one.run for one in PASSES].index(keep_constants)
 def make_plan(graph: Graph, options: Options, after_pass: PassObserver | None = None) -> Plan:
     """`after_pass` first sees the graph as it is given, under the name "resolve".
 
-    Raises SpecError if the graph does not fit on its devices.
+    Raises TooLarge if the graph does not fit on its devices.
     """
+    refuse_kept_steps(graph)
     with no_garbage_collection():
         asked, options = options, options.overridden(graph.overrides)
         draft = Draft.of(graph, options).changed(graph.operations, decisions=_tuned_decisions(asked, options))

@@ -38,6 +38,7 @@ def run_json(record: RunRecord) -> dict[str, Any]:
         "launches": record.launches,
         "transfers": {"to_device": record.to_device, "to_host": record.to_host},
         "device_bytes": record.plan.device_bytes,
+        "tiles": 1,
         "seconds": {"build": record.build_seconds, "run": record.run_seconds, "save": record.save_seconds},
         "outputs": {
             name: short_path(str(output.path)) if output.path else json_values(record.outputs[name].tolist())

@@ -47,8 +47,13 @@ class OpenCLMachine:
     """
 
     def __init__(
-        self, choices: Iterable[str] = (), queue: cl.CommandQueue | None = None, launching: bool = True
+        self,
+        choices: Iterable[str] = (),
+        queue: cl.CommandQueue | None = None,
+        launching: bool = True,
+        memory_limit: int | None = None,
     ) -> None:
+        self.memory_limit = memory_limit  # in bytes, for each device
         self.choices = parse_choices(choices)
         self.queue = queue
         # On Intel's runtime a queue does not keep its context usable once the caller drops that.
@@ -69,7 +74,7 @@ class OpenCLMachine:
                 self.devices[name] = self._first_working(candidates(name, wanted, self.choices, fault_of))
             self._transfers.clear()  # a further device may change the others' context
             os.environ.update(driver_settings(self.devices[name]))
-        target = self.devices[name].target
+        target = self.devices[name].target.within(self.memory_limit)
         return replace(target, max_work_group_size=self.group_limits[name]) if name in self.group_limits else target
 
     def _first_working(self, devices: list[Device]) -> Device:

@@ -7,6 +7,7 @@ from math import prod
 
 from pipeline.expr.values import Value, fold
 from pipeline.frontend.resolve.library.builder import StepBuilder
+from pipeline.ir.operations import Neighbourhood
 
 _MODES = ("reflect", "constant", "nearest", "mirror", "wrap")  # numbered as in edges.cl
 _SYNONYMS = {"grid-mirror": "reflect", "grid-constant": "constant", "grid-wrap": "wrap"}
@@ -80,6 +81,22 @@ def reach_before(step: StepBuilder, sizes: Sequence[Value]) -> tuple[Value, ...]
         "origin must be whole, and from -(size // 2) to (size - 1) // 2 for a window of that size",
     )
     return tuple(step.value("int(size // 2 + by)", size=size, by=origin) for size, origin in pairs)
+
+
+def neighbourhoods(sizes: Sequence[Value], before: Sequence[Value], modes: Sequence[Value]) -> list[Neighbourhood]:
+    """At an edge a window is folded back, so each side counts as far as the longer one."""
+    return [
+        Neighbourhood(fold("max", one, other), mode == _MODES.index("wrap"))
+        for one, other, mode in zip(before, mirrored(sizes, before), modes, strict=True)
+    ]
+
+
+def along_one_axis(step: StepBuilder, needed: Neighbourhood | None) -> list[Neighbourhood | None]:
+    """For a step that works along its param `axis`."""
+    ndim, axis = len(step.shape("src")), step.value("axis")
+    if not isinstance(axis, int):
+        return [None] * ndim
+    return [needed if number == axis % ndim else Neighbourhood(0) for number in range(ndim)]
 
 
 def mirrored(sizes: Sequence[Value], before: Sequence[Value]) -> tuple[Value, ...]:

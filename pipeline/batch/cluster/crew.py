@@ -14,10 +14,10 @@ from pipeline.batch import worker
 from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.cluster.chunks import Chunk
 from pipeline.batch.files.stacks import StackWriters
-from pipeline.batch.running import DeviceWork
 from pipeline.batch.worker.marks import TaskProgress
 from pipeline.batch.worker.parcel import ShippedBatch, pack
 from pipeline.diagnostics import PipelineError, RunError, SpecError
+from pipeline.engine.effort import DeviceWork
 from pipeline.engine.flow import ItemOutcome
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph

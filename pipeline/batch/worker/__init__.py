@@ -23,10 +23,10 @@ from typing import NamedTuple
 
 from pipeline.batch.files.stacks import StackWriters
 from pipeline.batch.local import LocalCrew, machines_for
-from pipeline.batch.running import DeviceWork
 from pipeline.batch.worker.marks import TaskProgress
 from pipeline.batch.worker.parcel import ShippedBatch
 from pipeline.diagnostics import PipelineError, RunError
+from pipeline.engine.effort import DeviceWork
 from pipeline.engine.flow import ItemOutcome
 from pipeline.ir.batch import Item
 from pipeline.support.notices import sent_to

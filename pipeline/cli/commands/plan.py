@@ -11,10 +11,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pipeline.cli import common
+from pipeline.diagnostics import TooLarge
 
 if TYPE_CHECKING:
     from pipeline.frontend.resolve import Outcome, Request
+    from pipeline.ir.graph import Graph
     from pipeline.ir.plan import Plan
+    from pipeline.planner import Options
 
 
 class PlanFormat(StrEnum):
@@ -37,6 +40,7 @@ def command(
     no_reuse: common.NoReuse = False,
     no_prune: common.NoPrune = False,
     no_tuning: common.NoTuning = False,
+    memory_limit: common.MemoryLimit = None,
     dump_passes: Annotated[
         Path | None, typer.Option("--dump-passes", metavar="DIR", help="Write the graph and kernels after each pass.")
     ] = None,
@@ -46,14 +50,23 @@ def command(
     Example: pipeline plan specs/heat.toml --set n=4096 --format svg > heat.svg
     """
     from pipeline.cli.pass_dumps import PassDump
+    from pipeline.frontend.resolve import resolve
     from pipeline.planner import make_plan
+    from pipeline.support.amounts import memory_limit_of
 
-    outcome = _resolve_for_any_device(spec, common.request_from(sets, inputs), devices or [], tuned=not no_tuning)
+    request, limit = common.request_from(sets, inputs), memory_limit_of(memory_limit, "--memory-limit")
+    outcome, request = _resolve_for_any_device(spec, request, devices or [], not no_tuning, limit)
     graph = outcome.complete()
     common.tell_diagnostics(outcome.warnings)
     options = common.options_from(serial, no_fuse, no_fold, no_reuse, no_prune)
     dump = PassDump(dump_passes) if dump_passes else None
-    plan = make_plan(graph, options, dump)
+    try:
+        plan = make_plan(graph, options, dump)
+    except TooLarge:
+        if outcome.batch:
+            raise
+        _print_tiled(resolve(spec, replace(request, keeps_steps=True)).complete(), options, shown_as)
+        return
     if dump:
         dump.beyond_planning(plan, options, outcome.batch)
     if shown_as in (PlanFormat.TEXT, PlanFormat.JSON):
@@ -66,10 +79,28 @@ def _print_plan(plan: Plan, shown_as: PlanFormat) -> None:
     from pipeline.report import plans
 
     if shown_as is PlanFormat.JSON:
-        common.print_json(plans.plan_json(plan))
+        common.print_json(plans.plan_json(plan) | {"tiles": 1})
     else:
-        text, encoding = plans.plan_text(plan, whole=not sys.stdout.isatty()), sys.stdout.encoding
-        print(text.encode(encoding, "backslashreplace").decode(encoding))
+        _print_text(plans.plan_text(plan, whole=not sys.stdout.isatty()))
+
+
+def _print_tiled(graph: Graph, options: Options, shown_as: PlanFormat) -> None:
+    """A picture is of one tile, in the sweep that has the most tasks."""
+    from pipeline.report import plans
+    from pipeline.tiles.describing import tiles_json, tiles_text
+    from pipeline.tiles.opening import tiled_plan
+
+    tiled = tiled_plan(graph, options, {})
+    if shown_as is PlanFormat.JSON:
+        common.print_json(plans.plan_json(tiled.busiest_plan()) | tiles_json(tiled))
+    elif shown_as is PlanFormat.TEXT:
+        _print_text(tiles_text(tiled, whole=not sys.stdout.isatty()))
+    else:
+        _print_picture(tiled.busiest_plan(), shown_as)
+
+
+def _print_text(text: str) -> None:
+    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
 
 
 def _print_picture(plan: Plan, shown_as: PlanFormat) -> None:
@@ -82,8 +113,10 @@ def _print_picture(plan: Plan, shown_as: PlanFormat) -> None:
     sys.stdout.buffer.write(draw(make_diagram(plan)).encode() + b"\n")
 
 
-def _resolve_for_any_device(spec: Path, request: Request, devices: list[str], tuned: bool) -> Outcome:
-    """For this machine's devices if it has them, and else for a nominal one."""
+def _resolve_for_any_device(
+    spec: Path, request: Request, devices: list[str], tuned: bool, memory_limit: int | None
+) -> tuple[Outcome, Request]:
+    """For this machine's devices if it has them, and else for a nominal one. The request then has that machine."""
     from pipeline.frontend.resolve import NominalMachine, resolve
 
     try:
@@ -92,10 +125,12 @@ def _resolve_for_any_device(spec: Path, request: Request, devices: list[str], tu
     except ImportError as error:
         reason = f"pyopencl cannot be imported ({error})"
     else:
-        outcome = resolve_tuned(OpenCLMachine(devices, launching=False), spec, request, tuned)
+        machine = OpenCLMachine(devices, launching=False, memory_limit=memory_limit)
+        outcome = resolve_tuned(machine, spec, request, tuned)
         lacking = [error for error in outcome.errors if error.code in ("no-runtime", "no-device")]
         if not lacking or devices:
-            return outcome
+            return outcome, replace(request, machine=machine)
         reason = lacking[0].message
     common.tell(f"note: {reason}, so this plan is for a nominal device")
-    return resolve(spec, replace(request, machine=NominalMachine()))
+    request = replace(request, machine=NominalMachine(memory_limit))
+    return resolve(spec, request), request

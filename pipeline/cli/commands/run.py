@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pipeline.cli import common
-from pipeline.diagnostics import SpecError
+from pipeline.diagnostics import SpecError, TooLarge
 
 if TYPE_CHECKING:
     from pipeline.report.runs import RunRecord
@@ -34,6 +34,7 @@ def command(
     no_reuse: common.NoReuse = False,
     no_prune: common.NoPrune = False,
     no_tuning: common.NoTuning = False,
+    memory_limit: common.MemoryLimit = None,
     depfile: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a make rule for the outputs.")] = None,
     trace: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a timeline that Perfetto opens.")] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page about the run.")] = None,
@@ -54,14 +55,17 @@ def command(
     """
     from pipeline.batch import is_batch
     from pipeline.cli.running.progress import progress_of
+    from pipeline.cli.running.wishes import RunWishes
     from pipeline.engine.job import Job, check_outputs_writable, resolve_on, save_outputs, tuning_path
     from pipeline.report.runs import RunRecord
     from pipeline.runtime.machine import OpenCLMachine
+    from pipeline.support.amounts import memory_limit_of
 
     request = replace(common.request_from(sets, inputs, outputs, out_dir), needs_inputs=True)
     options = common.options_from(serial, no_fuse, no_fold, no_reuse, no_prune)
+    limit = memory_limit_of(memory_limit, "--memory-limit")
     with ExitStack() as stack:
-        machine, job_type = OpenCLMachine(devices or ()), Job
+        machine, job_type = OpenCLMachine(devices or (), memory_limit=limit), Job
         if sanitize:
             from pipeline.cli.running.sanitizing import SanitizedJob
             from pipeline.runtime.sanitizer.simulator import simulator
@@ -72,25 +76,26 @@ def command(
 
             on_device = replace(request, machine=machine)
             trace, report, depfile = (path and side_file(spec, on_device, path) for path in (trace, report, depfile))
+        simulated = machine if sanitize else None
+        wishes = RunWishes(
+            resume,
+            keep_going,
+            workers,
+            scheduler,
+            as_json,
+            depfile,
+            simulated,
+            job_type,
+            not no_tuning,
+            trace,
+            report,
+            limit,
+        )
         if is_batch(spec):
             from pipeline.cli.guard.responder import advise
-            from pipeline.cli.running.batches import BatchOptions, run_batch
+            from pipeline.cli.running.batches import run_batch
 
             advise("note: the items that were finished are kept, and --resume goes on from there")
-            simulated = machine if sanitize else None
-            wishes = BatchOptions(
-                resume,
-                keep_going,
-                workers,
-                scheduler,
-                as_json,
-                depfile,
-                simulated,
-                job_type,
-                not no_tuning,
-                trace,
-                report,
-            )
             run_batch(spec, request, devices or (), options, wishes)
             return
         outcome = resolve_on(machine, spec, request, tuned=not no_tuning)
@@ -110,7 +115,13 @@ def command(
             from pipeline.cli.running.recording import Recording
 
             recording = Recording(trace, report)
-        job = job_type(graph, machine, options, recording.watcher if recording else None)
+        try:
+            job = job_type(graph, machine, options, recording.watcher if recording else None)
+        except TooLarge:
+            from pipeline.cli.running.tiled import run_tiled
+
+            run_tiled(spec, request, machine, options, wishes)
+            return
         for warning in job.plan.warnings:
             common.tell(f"note: {warning}")
         with progress_of(job):

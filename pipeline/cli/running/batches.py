@@ -5,11 +5,9 @@
 
 from __future__ import annotations
 
-import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 import typer
@@ -20,9 +18,11 @@ from pipeline.batch.local import LocalCrew, machines_for
 from pipeline.batch.opening import open_batch
 from pipeline.batch.running import Crew, ItemCounts, batch_run
 from pipeline.cli import common
+from pipeline.cli.running.progress import counted_progress
+from pipeline.cli.running.wishes import RunWishes
 from pipeline.cli.side_files import check_side_files
 from pipeline.diagnostics import SpecError
-from pipeline.engine.job import Job, tuning_path
+from pipeline.engine.job import tuning_path
 from pipeline.formats import DataPath
 from pipeline.frontend.resolve import NominalMachine, Request
 from pipeline.ir.batch import label
@@ -33,25 +33,10 @@ from pipeline.runtime.machine import OpenCLMachine
 _FAILURES_SHOWN = 20
 
 
-@dataclass(frozen=True)
-class BatchOptions:
-    resume: bool = False
-    keep_going: bool = False
-    workers: int | None = None
-    scheduler: str | None = None
-    as_json: bool = False
-    depfile: Path | None = None
-    machine: OpenCLMachine | None = None  # in place of those that --device chooses
-    job_type: type[Job] = Job
-    tuned: bool = True
-    trace: Path | None = None
-    report: Path | None = None
-
-
-def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Options, wishes: BatchOptions) -> None:
+def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Options, wishes: RunWishes) -> None:
     if wishes.workers and wishes.scheduler:
         raise SpecError("both --workers and --scheduler are given\n  help: keep one; a scheduler has its own workers")
-    machines = [wishes.machine] if wishes.machine else machines_for(devices)
+    machines = [wishes.machine] if wishes.machine else machines_for(devices, wishes.memory_limit)
     # The machine that submits to a cluster need not have a device.
     judge = NominalMachine() if wishes.scheduler else machines[0]
     assignment, graph, warnings = open_batch(spec, request, judge, wishes.keep_going, wishes.tuned)
@@ -68,8 +53,8 @@ def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Opt
         if wishes.resume:
             common.tell(summary.resume_text(run.tally))
         crew = _crew(stack, run.accounts, graph, machines, devices, options, wishes)
-        with _progress(run.tally) as on_item:
-            tally = run.run(crew, wishes.keep_going, on_item)
+        with counted_progress("items", run.tally.total, run.tally.kept) as advance:
+            tally = run.run(crew, wishes.keep_going, lambda now: advance(now.kept + now.done + len(now.failures)))
         effort = crew.effort()
     if wishes.depfile and not tally.failures:
         from pipeline.cli.running.depfile import write_rules
@@ -103,7 +88,7 @@ def _crew(
     machines: list[OpenCLMachine],
     devices: Sequence[str],
     options: Options,
-    wishes: BatchOptions,
+    wishes: RunWishes,
 ) -> Crew:
     assignment = accounts.assignment
     on_cluster = bool(wishes.workers or wishes.scheduler) and wishes.machine is None
@@ -130,29 +115,3 @@ def _tell_failures(tally: ItemCounts) -> None:
             common.tell(f"error: {error}")
     for item, error in tally.failures[_FAILURES_SHOWN:]:
         common.tell(f"failed: {label(item)}: {summary.cause(error).splitlines()[0]}")
-
-
-@contextmanager
-def _progress(tally: ItemCounts) -> Iterator[Callable[[ItemCounts], None]]:
-    if not sys.stderr.isatty():
-        yield lambda tally: None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = (
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TextColumn("items, {task.fields[rate]:.1f} a second,"),
-        progress.TimeRemainingColumn(),
-        progress.TextColumn("left"),
-    )
-    started = time.perf_counter()
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("", total=tally.total, completed=tally.kept, rate=0.0)
-
-        def on_item(tally: ItemCounts) -> None:
-            handled = tally.done + len(tally.failures)
-            bar.update(task, completed=tally.kept + handled, rate=handled / (time.perf_counter() - started))
-
-        yield on_item

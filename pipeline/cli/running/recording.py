@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from pipeline.batch.running import DeviceWork
 from pipeline.diagnostics import Problem, RunError
+from pipeline.engine.effort import DeviceWork
 from pipeline.engine.job import Job
 from pipeline.report.profiles.figures import Figures
 from pipeline.report.profiles.page import page_html

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -32,8 +31,7 @@ from pipeline.frontend.spec.loading import LoadedSpec
 from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir import operations as op
 from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
-
-_MEMORY = re.compile(r"\s*(\d{1,20}(?:\.\d+)?)\s*([KMGT])(i?)B\s*", re.IGNORECASE)
+from pipeline.support.amounts import bytes_in
 
 
 def open_scope(resolution: Resolution, loaded: LoadedSpec, caller: Caller) -> Scope:
@@ -184,8 +182,8 @@ def _device_filter(scope: Scope, model: models.DeviceTable, place: SpecPlace) ->
         return None if raw is None else or_none(evaluate_text(scope, raw, place / key))
 
     memory = model.min_memory
-    if isinstance(memory, str) and (match := _MEMORY.fullmatch(memory)):
-        memory = int(float(match[1]) * (1024 if match[3] else 1000) ** (1 + "KMGT".index(match[2].upper())))
+    if isinstance(memory, str) and (nbytes := bytes_in(memory)) is not None:
+        memory = nbytes
     return DeviceFilter(
         model.type,
         text("name"),

@@ -34,8 +34,11 @@ class Machine(Protocol):
 class NominalMachine:
     """Stands in for a device, where a plan is only to be shown."""
 
+    def __init__(self, memory_limit: int | None = None) -> None:
+        self.memory_limit = memory_limit
+
     def target(self, name: str, wanted: DeviceFilter) -> Target:
-        return Target()
+        return Target().within(self.memory_limit)
 
     def compile(self, program: Program, device: str, parsed: ProgramInfo) -> None:
         return None
@@ -60,6 +63,7 @@ class Request:
     proves: bool = False  # also rehearse launches, search every pass of each loop, and give `Outcome.coverage`
     inline: InlineSpec | None = None  # stands in for the spec's file
     varying: frozenset[str] = frozenset()  # those of `params` whose numbers each run gives anew
+    keeps_steps: bool = False  # for a tiled run: each library step that can work on tiles is one `StepUse`
     wanted: tuple[str, ...] | None = None  # the buffers to give back, in place of the spec's outputs
 
 

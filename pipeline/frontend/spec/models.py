@@ -14,7 +14,7 @@ TASK_KINDS: dict[str, tuple[str, ...]] = {
     "compute": (),
     "swap": (),
     "let": (),
-    "python": ("args", "writes", "on_device"),
+    "python": ("args", "writes", "on_device", "halo"),
     "use": ("args",),
     "for": ("body", "until", "every", "must_converge"),
 }
@@ -131,6 +131,7 @@ class TaskTable(Table):
     let: dict[str, Param] | None = _key("Host variables to set, in order, for later tasks.")
 
     python: str | None = _key('A function to call: "steps.py:name" or "package.module:name".')
+    halo: dict[str, Any] | None = _key("For a run in tiles: how far from an output element each buffer is read.")
     writes: Texts = _key("The arguments that the function writes. The others are read-only.")
     on_device: bool = _key("Pass pyopencl arrays instead of mapped NumPy arrays.", False)
 

@@ -5,13 +5,25 @@ from __future__ import annotations
 from collections import Counter
 from itertools import accumulate
 
-from pipeline.diagnostics import Problem, SpecError, listing, size_text
+from pipeline.diagnostics import Problem, TooLarge, listing, size_text
 from pipeline.ir import operations as op
+from pipeline.ir.graph import Graph
 from pipeline.ir.plan import Plan
 from pipeline.ir.target import Target
 from pipeline.ir.usage import uses
 from pipeline.planner.analysis.lifetimes import lifetimes
 from pipeline.planner.draft import Draft
+from pipeline.support.limits import STEP_ELEMENTS
+
+_TILES = "`pipeline run` and `Pipeline.run` work on such data in tiles; for anything else, use smaller data"
+
+
+def refuse_kept_steps(graph: Graph) -> None:
+    """The resolver keeps a library step as one if its kernels cannot index so many elements."""
+    for use in (each for each in op.flatten(graph.operations) if isinstance(each, op.StepUse)):
+        name, view = max(use.inputs, key=lambda pair: pair[1].span[1])
+        message = f"std:{use.origin.step} takes up to {STEP_ELEMENTS:,} elements at once, but {name} has {view.size:,}"
+        raise TooLarge([Problem("limit", message, _TILES).at(use.origin.place)])
 
 
 def check_buffer_sizes(draft: Draft) -> Draft:
@@ -27,7 +39,7 @@ def check_buffer_sizes(draft: Draft) -> Draft:
                 remedy = "make it smaller, use a narrower dtype, or choose another device"
                 problems[buffer.name] = Problem("device-memory", message, remedy).at(buffer.place)
     if problems:
-        raise SpecError(problems.values())
+        raise TooLarge(problems.values())
     return draft
 
 
@@ -63,4 +75,6 @@ def refuse_overflow(plan: Plan) -> None:
         + listing(f"{buffer.name} ({size_text(buffer.nbytes)})" for buffer in live)
     )
     problem = Problem("device-memory", message, "make them smaller, use narrower dtypes, or choose another device")
-    raise SpecError([problem.at(operations[peak].origin.place)])
+    error = TooLarge([problem.at(operations[peak].origin.place)])
+    error.needed = needed
+    raise error

@@ -202,12 +202,15 @@ class RandomFeed(Feed):
         self.key = self.random = random
 
     def _fill(self, host: Array) -> None:
-        draw: Any = getattr(np.random.default_rng(self.random.seed), self.random.distribution)
+        self.draw(np.random.default_rng(self.random.seed), host)
+
+    def draw(self, generator: np.random.Generator, host: Array) -> None:
+        draw: Any = getattr(generator, self.random.distribution)
         if host.dtype.kind == "c":
-            host.real, host.imag = draw(*self.random.arguments, (2, *self.shape))
+            host.real, host.imag = draw(*self.random.arguments, (2, *host.shape))
             return
         beyond_int64 = self.random.distribution == "integers" and self.random.arguments[1] > 1 << 63
-        host[...] = draw(*self.random.arguments, self.shape, **({"dtype": np.uint64} if beyond_int64 else {}))
+        host[...] = draw(*self.random.arguments, host.shape, **({"dtype": np.uint64} if beyond_int64 else {}))
 
 
 class TabulatedFeed(Feed):

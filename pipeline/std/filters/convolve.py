@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.std.rules import ceil_div, group_size, require_1_to_5_dimensions
-from pipeline.std.windows import mirrored, mode_number, passes_over, reach_before, require_short_loops, window_args
+from pipeline.std.windows import (
+    mirrored,
+    mode_number,
+    neighbourhoods,
+    passes_over,
+    reach_before,
+    require_short_loops,
+    window_args,
+)
 
 
 def build(step: StepBuilder) -> None:
@@ -17,7 +25,9 @@ def build(step: StepBuilder) -> None:
 
     shape, box = step.shape("src"), step.shape("weights")
     require_short_loops(step, passes_over(box))
-    window = window_args(shape, box, mirrored(box, reach_before(step, box)))
+    before = mirrored(box, reach_before(step, box))
+    step.is_local(neighbourhoods(box, before, [mode] * len(box)))
+    window = window_args(shape, box, before)
     planes, height, width, _ = window["shape"]
     strips, items = planes * ceil_div(height, 4) * width, group_size(step, 256)
     files = ["elements.cl", "edges.cl", "planes.cl", "convolve.cl"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.std.rules import require_1_to_5_dimensions
 from pipeline.std.strips import launch_strips
-from pipeline.std.windows import mode_numbers
+from pipeline.std.windows import mode_numbers, neighbourhoods
 
 _ROWS = 4  # that a work-item makes
 _LEFT_OUT = -1  # in place of an axis' mode
@@ -17,6 +17,8 @@ def build(step: StepBuilder) -> None:
     axes = _axes(step, len(shape))
     chosen = dict(zip(axes, mode_numbers(step, len(axes)), strict=True))
     modes = [chosen.get(axis, _LEFT_OUT) for axis in range(-5, 0)]
+    reaches = [int(axis in chosen) for axis in range(-len(shape), 0)]
+    step.is_local(neighbourhoods([2 * reach + 1 for reach in reaches], reaches, modes[-len(shape) :]))
 
     files = ["elements.cl", "edges.cl", "strips.cl", "laplace.cl"]
     types = {"SRC": "{src.dtype}", "DST": "{dst.dtype}", "IS_MASK": "{dst.dtype == 'bool'}"}

@@ -7,7 +7,15 @@ from typing import Any
 
 from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.std.rules import ceil_div, group_size, require_1_to_5_dimensions
-from pipeline.std.windows import box_sizes, mode_number, passes_over, reach_before, require_short_loops, window_args
+from pipeline.std.windows import (
+    box_sizes,
+    mode_number,
+    neighbourhoods,
+    passes_over,
+    reach_before,
+    require_short_loops,
+    window_args,
+)
 from pipeline.support.dtypes import builtin_types
 
 _LARGEST_SMALL_BOX = 49  # elements; a kernel is built for each such box
@@ -22,7 +30,9 @@ def build(step: StepBuilder) -> None:
     step.require(prod(sizes) < 2**31, "size makes a box of too many elements")
     key_bits = 8 * builtin_types()[step.constant("src.dtype")].itemsize  # each look at least halves their range
     require_short_loops(step, (key_bits + 1) * passes_over(sizes))
-    window = window_args(shape, sizes, reach_before(step, sizes))
+    before = reach_before(step, sizes)
+    step.is_local(neighbourhoods(sizes, before, [mode] * len(sizes)))
+    window = window_args(shape, sizes, before)
     box = window.pop("box")
     is_small = prod(sizes) <= _LARGEST_SMALL_BOX
     fixed: dict[str, Any] = dict(zip(("BOX_Z", "BOX_Y", "BOX_X"), box if is_small else (1, 1, 1), strict=False))

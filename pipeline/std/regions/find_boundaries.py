@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pipeline.frontend.resolve.library.builder import StepBuilder
+from pipeline.ir.operations import Neighbourhood
 from pipeline.std.grids import launch_on_grid, require_connectivity, require_value_of_src
 from pipeline.std.rules import in_3_dimensions, require_1_to_3_dimensions
 from pipeline.support.limits import STEP_ELEMENTS
@@ -19,6 +20,7 @@ def build(step: StepBuilder) -> None:
     step.program("boundaries", ["elements.cl", "grid.cl", "find_boundaries.cl"], SRC="{src.dtype}")
     if mode != "subpixel":
         step.buffer("dst", like="src")
+        step.is_local([Neighbourhood(1)] * len(step.shape("src")))
         launch_on_grid(step, "find_boundaries", "dst", mode=_MODES.index(mode))
         return
     shape = tuple(max(0, 2 * length - 1) for length in step.shape("src"))

@@ -282,6 +282,9 @@ class ArrayBinder(CallBinder):
         return True
 
     def _spare_like(self, target: View) -> View:
+        fixed = tuple(size for size in target.shape if isinstance(size, int))
+        if fixed and fixed == target.shape:
+            return self.scope.resolution.draft.temporary("spare", target.element, fixed, self.place)
         itemsize = target.element.itemsize
         most = target.size if isinstance(target.size, int) else (target.span[1] - target.span[0]) // itemsize
         spare = self.scope.resolution.draft.temporary("spare", target.element, (most,), self.place)

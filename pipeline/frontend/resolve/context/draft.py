@@ -13,7 +13,9 @@ from pipeline.support.dtypes import ElementType, Shape
 
 
 class GraphDraft:
-    def __init__(self) -> None:
+    def __init__(self, mark: str = "") -> None:
+        """`mark` sets its names apart from those of another draft."""
+        self._mark = mark
         self.buffers: dict[str, Buffer] = {}
         self.programs: dict[str, Program] = {}
         self.data: dict[str, Data] = {}
@@ -33,11 +35,11 @@ class GraphDraft:
 
     def fresh(self, role: VariableRole) -> str:
         """A variable's name that no spec can hold."""
-        name = f"${role}{next(self._numbers)}"
+        name = f"${role}{self._mark}{next(self._numbers)}"
         self.variable_roles[name] = role
         return name
 
     def temporary(self, role: BufferRole, element: ElementType, shape: Shape, place: Place) -> View:
-        buffer = Buffer(f"${role}{next(self._numbers)}", element, shape, place, role=role)
+        buffer = Buffer(f"${role}{self._mark}{next(self._numbers)}", element, shape, place, role=role)
         self.buffers[buffer.name] = buffer
         return buffer.view

@@ -17,6 +17,7 @@ from pipeline.frontend.resolve.context.samples import INNER, Sample
 from pipeline.frontend.resolve.context.spec_files import is_standard
 from pipeline.frontend.spec.loading import LoadedSpec
 from pipeline.frontend.spec.positions import SpecPlace
+from pipeline.ir.operations import Neighbourhood
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.ir.views import View
 
@@ -33,6 +34,7 @@ class Caller:
     inputs: Mapping[str, View] | None = None
     is_unbuilt: bool = False  # it is a library step whose function was given too little to build its tasks
     scope: Scope | None = None  # the caller's own
+    kept: tuple[Neighbourhood | None, ...] | str | None = None  # the `tiling` of a library step that is kept as one
 
 
 class Scope:

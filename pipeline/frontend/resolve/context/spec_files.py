@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
+from pipeline.frontend.spec import models
 from pipeline.frontend.spec.inline import InlineSpec
 from pipeline.frontend.spec.loading import LoadedSpec, load_spec
 
@@ -41,3 +42,8 @@ class SpecFiles:
         if path not in self._specs:
             self._specs[path] = load_spec(path, self._inline.get(path))
         return self._specs[path]
+
+
+def takes_any_size(spec: models.Spec) -> bool:
+    """Whether a library step, or each of its parts, can work on tiles."""
+    return spec.params.get("_tiles") is True

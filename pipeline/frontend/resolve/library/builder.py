@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pipeline.expr.values import UNKNOWN, Late, Value, fold, is_list, items_of
@@ -11,6 +11,7 @@ from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.spec_files import STANDARD_LIBRARY
 from pipeline.frontend.resolve.context.unknown import Undetermined, known
 from pipeline.frontend.resolve.values.evaluation import evaluate, known_now
+from pipeline.ir.operations import Neighbourhood
 from pipeline.ir.target import Target
 from pipeline.support.dtypes import Shape
 
@@ -34,6 +35,7 @@ class StepBuilder:
         }
         self.late_values: dict[str, Value] = {}  # by the private params that stand for them in the tables
         self.is_refused = False
+        self.tiling: tuple[Neighbourhood | None, ...] | str | None = None
 
     # Reading
 
@@ -90,6 +92,14 @@ class StepBuilder:
     def ensure(self, condition: str, message: str) -> None:
         """As an entry of `_ensures`: the device tests it after the last task."""
         self.tables["params"]["_ensures"].append([condition, {"text": message}])
+
+    def is_local(self, axes: Iterable[Neighbourhood | None]) -> None:
+        """Say that dst can be made tile by tile: for each axis, what it needs of src, or None for all."""
+        self.tiling = tuple(axes)
+
+    def is_joined_by(self, joiner: str) -> None:
+        """Say that the step can work on tiles, whose results this entry of `tiles.measures.JOINERS` joins."""
+        self.tiling = joiner
 
     def program(self, name: str, files: Sequence[str], options: str = "", **defines: str | int) -> None:
         """Each file lies beside the step's spec, or else in `std/headers/`."""

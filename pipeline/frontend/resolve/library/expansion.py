@@ -10,7 +10,7 @@ from pathlib import Path
 from pipeline.expr.values import UNKNOWN
 from pipeline.frontend.resolve.context.scope import Caller, Scope
 from pipeline.frontend.resolve.context.spec_files import STANDARD_LIBRARY, library_file
-from pipeline.frontend.resolve.library.arguments import check_given_inputs
+from pipeline.frontend.resolve.library.arguments import check_given_inputs, is_given_too_much
 from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.frontend.spec import models
 from pipeline.frontend.spec.loading import LoadedSpec
@@ -51,6 +51,10 @@ def expand(scope: Scope, module: Path) -> tuple[LoadedSpec, Caller]:
     is_unbuilt = scope.findings.attempt(step.place, build) is UNKNOWN
     if is_unbuilt:
         _leave_unbuilt(scope, step)
+    is_kept = step.tiling is not None and not is_unbuilt
+    is_kept = is_kept and (scope.resolution.request.keeps_steps or is_given_too_much(scope))
+    if is_kept:
+        _leave_only_the_interface(spec, step)
     added = models.Spec.model_validate(step.tables)
     left_out = [name for name in optional_inputs(spec) if not step.is_given(name)]
     buffers = {name: model for name, model in spec.buffers.items() if name not in left_out} | added.buffers
@@ -63,7 +67,13 @@ def expand(scope: Scope, module: Path) -> tuple[LoadedSpec, Caller]:
         "tasks": added.tasks,
     }
     caller = replace(scope.caller, params={**(scope.caller.params or {}), **step.late_values}, is_unbuilt=is_unbuilt)
+    caller = replace(caller, kept=step.tiling if is_kept else None)
     return replace(scope.loaded, spec=spec.model_copy(update=whole)), caller
+
+
+def _leave_only_the_interface(spec: models.Spec, step: StepBuilder) -> None:
+    step.tables["tasks"], step.tables["params"]["_ensures"] = [], []
+    step.tables["buffers"] = {name: keys for name, keys in step.tables["buffers"].items() if name in spec.buffers}
 
 
 def _conditions(spec: models.Spec, added: models.Spec, name: str) -> object:

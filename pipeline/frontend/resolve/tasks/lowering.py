@@ -34,6 +34,10 @@ _RACES = {"race", "data-race"}  # `check`'s name and the sanitizer's for one mis
 
 def lower_tasks(scope: Scope, tasks: Sequence[models.TaskTable], place: SpecPlace, parent: op.Origin) -> list[Task]:
     """`parent` holds what the tasks inherit from their loop, or from the task that uses their spec."""
+    if scope.caller.kept is not None:
+        from pipeline.frontend.resolve.tasks.kept_steps import kept_task
+
+        return [kept_task(scope, parent)]
     resolution = scope.resolution
     resolution.budget.count_tasks(len(tasks), place)
     listed = TaskList(scope, tasks, place)

@@ -62,7 +62,7 @@ def open_use(scope: Scope, task: models.TaskTable, origin: op.Origin, place: Spe
     params |= {param: UNKNOWN if element is UNKNOWN else str(element) for param, element in types.values()}
     if is_standard(loaded.path):
         arrays = {name: view for name, view in declared.items() if spec.buffers[name].rows is None}  # not tables
-        check_standard_buffers(scope, str(task.use), inputs | arrays, place / "args")
+        check_standard_buffers(scope, str(task.use), spec, inputs | arrays, place / "args")
         for name in types.keys() - declared.keys():
             check_standard_type(scope, str(task.use), args[name], types[name][1], place / "args" / name)
         if scope.findings.dormant and not any(_is_new(scope, args[name]) for name in args if name in spec.buffers):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from pipeline.expr.values import fold
 from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.std.rules import group_size, lines_along
+from pipeline.std.windows import along_one_axis, neighbourhoods
 
 # From so many taps, along the last axis and along any other, a mean is taken block by block.
 _WIDE_ON_CPU = (16, 16)
@@ -22,6 +24,8 @@ def build(step: StepBuilder) -> None:
         step.program("correlate", [*files, "wide_mean.cl"], **types, IS_MEAN=1)
         row, column = _WIDE_ON_CPU if step.target.is_cpu else _WIDE_ON_GPU
         is_wide = step.value(f"taps >= ({row} if stride == 1 else {column})", **sizes)
+    (needed,) = neighbourhoods([step.value("taps")], [step.value("before")], [step.value("mode")])
+    step.is_local(along_one_axis(step, needed._replace(period=fold("if", is_wide, step.value("taps"), 1))))
     if is_wide is not False:
         step.buffer("ends", like="src", dtype="real")
         step.task(

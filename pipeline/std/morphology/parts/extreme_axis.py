@@ -5,6 +5,7 @@ from __future__ import annotations
 from pipeline.expr.values import fold
 from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.std.rules import WIDE, group_size, has_little_local_memory, lines_along
+from pipeline.std.windows import along_one_axis, neighbourhoods
 
 
 def build(step: StepBuilder) -> None:
@@ -14,6 +15,8 @@ def build(step: StepBuilder) -> None:
     files = ["elements.cl", "edges.cl", "extreme.cl"]
     step.program("extreme", files, SRC="{src.dtype}", DST="{src.dtype}", ITEMS=items, TILE=tile)
     is_tiled = stride == 1 and length >= 64 and step.value(f"size <= {tile // 2}")
+    (needed,) = neighbourhoods([step.value("size")], [step.value("before")], [step.value("mode")])
+    step.is_local(along_one_axis(step, needed))
     step.task(
         kernel="extreme_rows",
         when=is_tiled,

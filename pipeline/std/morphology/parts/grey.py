@@ -13,6 +13,8 @@ from pipeline.std.windows import (
     box_sizes,
     mirrored,
     mode_number,
+    mode_numbers,
+    neighbourhoods,
     reach_before,
     require_each,
     require_short_loops,
@@ -39,6 +41,9 @@ def add_passes(step: StepBuilder, *passes: tuple[str, str, str]) -> None:
     for _, _, target in passes:
         if target != "dst":
             step.buffer(target, like="src")
+
+    axes = neighbourhoods(sizes, reach_before(step, sizes), mode_numbers(step))
+    step.is_local(axis._replace(reach=fold("*", axis.reach, len(passes))) for axis in axes)
 
     if _is_separable(step, kind, sizes):
         for name, source, target in passes:

@@ -1,0 +1,11 @@
+"""Library steps that measure a whole array, from the parts that its tiles give."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from pipeline.ir import operations as op
+from pipeline.tiles.cuttable import Cuttable, Surroundings
+
+# By the name that a step gives to `is_joined_by`. Each may raise CannotCut.
+JOINERS: dict[str, Callable[[op.StepUse, Surroundings], Cuttable]] = {}

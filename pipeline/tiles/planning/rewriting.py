@@ -1,0 +1,89 @@
+"""Other ways to write an operation, which are easier to cut."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import cast
+
+from pipeline.expr.values import Apply, ElementRead, Value
+from pipeline.ir import operations as op
+from pipeline.ir.arrays import ArrayExpr, Host, Map, Position, Statement, ViewRead, with_leaves
+from pipeline.ir.graph import Buffer
+from pipeline.ir.views import View
+from pipeline.support.dtypes import ElementType, Numeric, Shape
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class StoredView(op.Copy):
+    """The target is a view of the source, which the host reads from wherever that is stored."""
+
+
+class Rewriter:
+    """It adds its temporaries to `buffers`."""
+
+    def __init__(self, buffers: dict[str, Buffer]) -> None:
+        self._buffers = buffers
+
+    def with_own_total(self, operation: op.Operation) -> list[op.Operation]:
+        """A reduction as `CutReduction` wants it, and then what takes its result to the target."""
+        if not isinstance(operation, op.Compute) or not (statement := operation.statements[0]).reduction:
+            return [operation]
+        target = statement.target
+        scalar = "int64" if statement.reduction.startswith("arg") else statement.value.scalar
+        if statement.axes is not None and not target.fixed:
+            return [operation]
+        if target == self._buffers[target.buffer].view and target.element == Numeric(scalar) and target.shape:
+            return [operation]
+        total = self._temporary(Numeric(scalar), (1,) if statement.axes is None else target.shape, operation)
+        read: ArrayExpr = ViewRead(total if target.shape else replace(total, shape=(), strides=()))
+        value = read if target.scalar == scalar else Map("cast", (read,), target.scalar)
+        return [
+            replace(operation, statements=(replace(statement, target=total),)),
+            op.Compute(operation.origin, target.shape, (Statement(target, value, statement.text),)),
+        ]
+
+    def with_stored_views(self, operation: op.Operation, wanted: Callable[[View], bool]) -> list[op.Operation]:
+        """The operation, after a `StoredView` for each view or element that it reads and that is `wanted`."""
+        copies: dict[View, StoredView] = {}
+
+        def stored(view: View) -> View:
+            if type(view) is not View or not view.fixed or view == self._buffers[view.buffer].view or not wanted(view):
+                return view
+            if view not in copies:
+                shape = tuple(size if stride else 1 for size, stride in zip(view.shape, view.strides, strict=True))
+                source = replace(view, shape=shape) if shape else replace(view, shape=(1,), strides=(0,))
+                target = self._temporary(view.element, source.shape, operation)
+                copies[view] = StoredView(replace(operation.origin, when=True), source, target)
+            target = copies[view].target
+            return target if view.shape else replace(target, shape=(), strides=())
+
+        def leaf(old: ViewRead | Host | Position) -> ArrayExpr:
+            return ViewRead(stored(old.view)) if isinstance(old, ViewRead) else old
+
+        def element(old: Value) -> Value:
+            if isinstance(old, ElementRead):
+                view = stored(View(old.buffer, Numeric(old.scalar), (), (), old.offset, old.span))
+                return ElementRead(view.buffer, old.scalar, view.offset, view.span)
+            return Apply(old.operation, tuple(map(element, old.operands))) if isinstance(old, Apply) else old
+
+        def argument(old: op.Argument) -> op.Argument:
+            is_read = isinstance(old, op.Memory) and old.access == "read" and not old.from_start
+            return op.Memory(stored(old.view), "read") if isinstance(old, op.Memory) and is_read else old
+
+        match operation:
+            case op.Compute(statements=(statement,)):
+                changed = replace(statement, value=with_leaves(statement.value, leaf))
+                operation = replace(operation, statements=(changed,))
+            case op.Let(assignments=assignments):
+                operation = replace(operation, assignments=tuple((name, element(old)) for name, old in assignments))
+            case op.Launch(arguments=arguments):
+                operation = replace(operation, arguments=tuple(map(argument, arguments)))
+            case op.HostCall(buffers=given):
+                operation = replace(operation, buffers=tuple((n, cast(op.Memory, argument(old))) for n, old in given))
+        return [*copies.values(), operation]
+
+    def _temporary(self, element: ElementType, shape: tuple[object, ...], operation: op.Operation) -> View:
+        name = f"$stored{len(self._buffers)}"
+        self._buffers[name] = Buffer(name, element, cast(Shape, shape), operation.origin.place, role="value")
+        return self._buffers[name].view
