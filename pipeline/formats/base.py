@@ -13,7 +13,7 @@ from pipeline.diagnostics import Problem, did_you_mean, listing, those_of
 from pipeline.formats.calibration import UNCALIBRATED, Calibration
 from pipeline.formats.convert import convert_into
 from pipeline.formats.cutting import Box as Box
-from pipeline.formats.cutting import whole_box
+from pipeline.formats.cutting import Sliceable, long_axes, whole_box
 from pipeline.support.dtypes import Array, DType, Shape
 from pipeline.support.files import publish
 
@@ -122,17 +122,9 @@ class OutputArray(NamedTuple):
     columns: Sequence[str] = ()
     storage: Storage = PLAIN
 
-
-class Sliceable(Protocol):
-    """An array that need not be in memory."""
-
     @property
-    def dtype(self) -> DType: ...
-
-    @property
-    def shape(self) -> Shape: ...
-
-    def __getitem__(self, box: Box, /) -> Array: ...
+    def by_slabs(self) -> SlabOutput:
+        return SlabOutput(self.path, self.array, self.storage)
 
 
 class SlabOutput(NamedTuple):
@@ -203,12 +195,20 @@ class Format(ABC):
         """Make the empty `file` what `write` would make of zeros, without writing those. Returns their offset."""
         return self.create_stack(path, file, header).offset
 
+    def complete(self, file: Path, array: Sliceable) -> None:
+        """Add to such a file, which now holds `array`, whatever its header says of the values."""
+        return
+
+    def replaces_all(self, path: DataPath, storage: Storage) -> bool:
+        """Whether nothing of the file that is at `path` would be kept."""
+        return not (self.has_members and path.file.exists())
+
     def extent(self, path: DataPath, wanted: Header | None = None) -> Extent | None:
         """Where the array lies, if it lies there as plain bytes. Raw files hold whatever is `wanted`."""
         return None
 
     def fits(self, found: Shape, wanted: Shape) -> bool:
-        return [size for size in found if size != 1] == [size for size in wanted if size != 1]
+        return long_axes(found) == long_axes(wanted)
 
     def read_into(self, path: DataPath, out: Array) -> None:
         """Fill `out`, whose shape fits, from a file that has no plain extent."""
@@ -245,15 +245,6 @@ class Format(ABC):
 
     def publish_stack(self, path: DataPath, partial: Path) -> None:
         publish(partial, path.file)
-
-
-def chunk_shape(shape: Shape, itemsize: int, most_bytes: int) -> Shape:
-    """Blocks in the last three axes, which suit slices along any of them."""
-    chunks = [max(1, size) if axis >= len(shape) - 3 else 1 for axis, size in enumerate(shape)]
-    while math.prod(chunks) * itemsize > max(most_bytes, itemsize):
-        longest = chunks.index(max(chunks))
-        chunks[longest] = -(-chunks[longest] // 2)
-    return tuple(chunks)
 
 
 def unreadable(path: DataPath, cause: str, remedy: str = "") -> Problem:

@@ -15,6 +15,7 @@ from typing import IO, Any, cast
 import numpy as np
 
 from pipeline.formats.extents import write_extent
+from pipeline.support.files import write_errors
 
 
 @contextmanager
@@ -22,6 +23,13 @@ def drafting(file: Path) -> Iterator[IO[bytes]]:
     """Yield `file`, open for update. What is written is held back until the block has succeeded."""
     with io.FileIO(file, "r+") as real, _Draft(real) as draft:
         yield cast(IO[bytes], draft)
+        draft.commit()
+
+
+def write_out(draft: IO[bytes], path: Path) -> None:
+    """Free the memory of a large draft, between two of the library's writes. A failure is one to write `path`."""
+    assert isinstance(draft, _Draft)
+    with write_errors(path):
         draft.commit()
 
 
@@ -69,3 +77,4 @@ class _Draft(io.RawIOBase):
             write_extent(self._real, offset, np.frombuffer(content, np.uint8))
         if os.path.isfile(self._real.name):  # a device has no length to set
             self._real.truncate(self._length)
+        self._writes.clear()

@@ -25,6 +25,7 @@ from pipeline.formats.base import (
     check_numbers,
     unreadable,
 )
+from pipeline.formats.cutting import Sliceable, slabs_of
 from pipeline.formats.extents import read_extent, write_elements
 from pipeline.support.dtypes import Array, DType, Shape
 
@@ -107,10 +108,11 @@ def header_of(extent: Extent, transposed: bool) -> Header:
     return Header.of(extent.dtype, extent.shape[::-1] if transposed else extent.shape)
 
 
-def write_array(file: IO[bytes], array: Array) -> None:
+def write_array(file: IO[bytes], array: Sliceable) -> None:
     dtype = describable(array.dtype)
     file.write(header_bytes(dtype, array.shape))
-    write_elements(file, array.astype(dtype, copy=False))
+    for _, slab in slabs_of(array):
+        write_elements(file, slab.astype(dtype, copy=False))
 
 
 def describable(dtype: DType) -> DType:

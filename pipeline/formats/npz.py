@@ -20,6 +20,7 @@ from pipeline.formats.base import (
     Format,
     Header,
     OutputArray,
+    SlabOutput,
     choose_member,
 )
 from pipeline.support.dtypes import Array, DType
@@ -41,6 +42,9 @@ class Npz(Format):
             return data
 
     def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
+        self.write_by_slabs(temporary, [output.by_slabs for output in outputs])
+
+    def write_by_slabs(self, temporary: Path, outputs: Sequence[SlabOutput]) -> None:
         arrays = {f"{output.path.member or DEFAULT_MEMBER}.npy": output for output in outputs}
         earlier = outputs[0].path.file
         with zipfile.ZipFile(temporary, "w") as archive:
@@ -59,11 +63,15 @@ class Npz(Format):
 def _open_member(path: DataPath) -> Iterator[tuple[IO[bytes], int]]:
     """The member, and the most bytes that it can hold."""
     with zipfile.ZipFile(path.file) as archive:
-        names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
-        entry = archive.getinfo(f"{choose_member(path, names)}.npy")
+        entry = member_entry(path, archive)
         ratio = 1 if entry.compress_type == zipfile.ZIP_STORED else DEFLATE_BEST_RATIO
         with archive.open(entry) as member:
             yield member, min(entry.file_size, path.file.stat().st_size * ratio)
+
+
+def member_entry(path: DataPath, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
+    names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+    return archive.getinfo(f"{choose_member(path, names)}.npy")
 
 
 def _keep_others(earlier: Path, archive: zipfile.ZipFile, replaced: set[str]) -> None:

@@ -106,7 +106,11 @@ def open_array(path: DataPath) -> OpenArray:
     """Open any file that says its shape, to read boxes of it. They come in the file's own type and byte order."""
     with reading(path) as file_format:
         extent = file_format.extent(path)
-        opened = _mapped(path, extent) if extent else file_format.open_array(path)
+        return guarded(path, _mapped(path, extent) if extent else file_format.open_array(path))
+
+
+def guarded(path: DataPath, opened: OpenArray) -> OpenArray:
+    """The same array, but whatever goes wrong in a read is a problem with `path`."""
 
     def read_box(box: Box) -> Array:
         with read_errors(path):

@@ -26,7 +26,7 @@ class SliceFolder(Format):
         self._reading = reading
 
     def probe(self, path: DataPath, wanted: DType | None = None) -> Header:
-        files = _files(path)
+        files = slice_files(path)
         first = self._header(files[0])
         if gap := first_gap([file.file for file in files]):
             message = f"{path}: the numbers skip from {gap[0]} to {gap[1]}, which become neighbours"
@@ -41,7 +41,7 @@ class SliceFolder(Format):
         return self.open_array(path).read((slice(None),))
 
     def read_into(self, path: DataPath, out: Array) -> None:
-        files = _files(path)
+        files = slice_files(path)
         first = self._header(files[0])
         if not out.flags.c_contiguous or out.size != len(files) * np.prod(first.shape):
             super().read_into(path, out)
@@ -50,7 +50,7 @@ class SliceFolder(Format):
             convert_into(self._slice(file, files[0], first), part, str(file))
 
     def open_array(self, path: DataPath) -> OpenArray:
-        files = _files(path)
+        files = slice_files(path)
         first = self._header(files[0])
 
         def read(box: Box) -> Array:
@@ -63,7 +63,7 @@ class SliceFolder(Format):
         return OpenArray(read, chunks=(1, *first.shape))
 
     def files_behind(self, path: DataPath) -> Iterable[Path]:
-        files = _files(path)
+        files = slice_files(path)
         return [each for file in files for each in (file.file, *format_of(file).files_behind(file))]
 
     def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
@@ -79,18 +79,21 @@ class SliceFolder(Format):
     def _slice(self, file: DataPath, first_file: DataPath, first: Header) -> Array:
         with self._reading(file) as file_format:
             data = file_format.read(file)
-        found = Header.of(data.dtype, data.shape)
-        if (found.dtype, found.shape) != (first.dtype, first.shape):
-            raise Problem(
-                "input-shape",
-                f"the slices differ: {file} holds {found.dtype} {list(found.shape)}, "
-                f"but {first_file} holds {first.dtype} {list(first.shape)}",
-                "move that file away, or narrow the wildcard",
-            )
+        check_alike(file, Header.of(data.dtype, data.shape), first_file, first)
         return data
 
 
-def _files(path: DataPath) -> list[DataPath]:
+def check_alike(file: DataPath, found: Header, first_file: DataPath, first: Header) -> None:
+    if (found.dtype, found.shape) != (first.dtype, first.shape):
+        raise Problem(
+            "input-shape",
+            f"the slices differ: {file} holds {found.dtype} {list(found.shape)}, "
+            f"but {first_file} holds {first.dtype} {list(first.shape)}",
+            "move that file away, or narrow the wildcard",
+        )
+
+
+def slice_files(path: DataPath) -> list[DataPath]:
     if files := matching_files(path.file):
         return [DataPath(file, path.member) for file in files]
     message = f'no file matches "{os.path.abspath(path.file)}"'

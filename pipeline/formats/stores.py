@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -12,6 +13,9 @@ from pipeline.diagnostics import Problem
 from pipeline.formats.base import DataPath
 
 METADATA_FILES = ("zarr.json", ".zarray", ".zgroup", ".zattrs")
+_CHUNK_KEY = re.compile(r"(c|\d+)([./]\d+)*")
+# What a file browser leaves, and zarr when it is killed.
+_LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|.*\.[0-9a-f]{32}\.partial")
 
 
 class ZarrNode(NamedTuple):
@@ -90,6 +94,24 @@ def _levels(folder: Path) -> list[Path]:
         return []
 
 
+def _strangers(folder: Path) -> Iterator[Path]:
+    """Files that are neither metadata nor chunks, of this node or of one within it."""
+    try:
+        node = node_at(folder)
+    except ValueError:
+        node = None
+    for parent, children, names in os.walk(folder):
+        key = Path(parent).relative_to(folder).as_posix()
+        for name in sorted(names):
+            is_chunk = node and node.is_array and _CHUNK_KEY.fullmatch(f"{key}/{name}".removeprefix("./"))
+            if not (is_chunk or name in (*METADATA_FILES, ".zmetadata") or _LITTER.fullmatch(name)):
+                yield Path(parent, name)
+        if not (node and node.is_array):
+            for child in (folder / name for name in sorted(children)):
+                yield from () if child.is_symlink() else _strangers(child)
+            return
+
+
 def check_replaceable(path: DataPath) -> None:
     """Refuse to write over anything but an array or an image, or into anything but a group."""
     folders = member_folders(path)
@@ -111,6 +133,8 @@ def check_replaceable(path: DataPath) -> None:
         elif folder == folders[-1] and not node.is_array and not node.multiscales:
             cause = "it is a group, whose members would be lost"
             remedy = f'name a member of it, as in "{path}{"/" if path.member else "::"}data"'
+        elif folder == folders[-1] and (stranger := next(_strangers(folder), None)):
+            cause = f"{stranger} is no part of the Zarr data, and would be lost"
         else:
             continue
         raise Problem("output-write", f"cannot write {path}: {cause}", remedy)

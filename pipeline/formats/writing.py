@@ -19,6 +19,7 @@ from pipeline.formats.base import (
     Header,
     OutputArray,
     PendingOutput,
+    SlabOutput,
     Storage,
 )
 from pipeline.formats.convert import convert_into
@@ -92,8 +93,8 @@ class Saving:
             wanted = storage.get(path, PLAIN) if storage else PLAIN
             check_storable(path, array.dtype, array.shape, wanted)
             sharers = by_file.setdefault(os.path.realpath(path.file) if len(outputs) > 1 else "", [])
-            if sharers and any(_member(other.path) == _member(path) for other in sharers):
-                raise Problem("output-write", f"two outputs are written to {path}", "give each its own path")
+            if sharers:
+                check_apart(path, [other.path for other in sharers])
             sharers.append(
                 OutputArray(path, _as_type(array, array.dtype, path), columns.get(path, ()) if columns else (), wanted)
             )
@@ -110,6 +111,16 @@ class Saving:
         """Take on an output that the caller writes."""
         self._files.append(output)
 
+    def take_back(self, file: Path) -> list[SlabOutput]:
+        """The members written for `file` so far, which the caller is to write again with its own."""
+        members = []
+        for pending in list(self._files):
+            if isinstance(pending, MemberFile) and os.path.realpath(pending.path) == os.path.realpath(file):
+                members += pending.members()
+                self._files.remove(pending)
+                pending.discard()
+        return members
+
     def _write_folders(self, outputs: list[OutputArray]) -> None:
         for output in outputs:
             file_format = format_of(output.path)
@@ -122,7 +133,7 @@ class Saving:
         path, array, _, storage = outputs[0]
         file_format = format_of(path)
         content = self._templates.content(file_format, array, storage) if self._templates else None
-        file = _MemberFile(outputs) if file_format.has_members else Replacement(path.text)
+        file = MemberFile([each.by_slabs for each in outputs]) if file_format.has_members else Replacement(path.text)
         self._files.append(file)
         file.create(content)
         if content is None:
@@ -150,31 +161,34 @@ class Saving:
             file.discard()
 
 
-class _MemberFile(Replacement):
+class MemberFile(Replacement):
     """Another run may add a member between this one's copy of the file and its rename, as under `make -j`."""
 
-    def __init__(self, outputs: Sequence[OutputArray]) -> None:
-        self._members = [output.path for output in outputs]
-        self._storage = [output.storage for output in outputs]
-        self._copied = file_version(self._members[0].file)
-        super().__init__(self._members[0].text)
+    def __init__(self, outputs: Sequence[SlabOutput]) -> None:
+        # The caller may use an array in memory for something else by then, so that is read back.
+        self._outputs = [
+            (path, None if isinstance(array, np.ndarray) else array, storage) for path, array, storage in outputs
+        ]
+        self._first = outputs[0].path
+        self._copied = file_version(self._first.file)
+        super().__init__(self._first.text)
+
+    def members(self) -> list[SlabOutput]:
+        def read_back(path: DataPath) -> Array:
+            return format_of(path).read(DataPath(self.temporary, path.member or DEFAULT_MEMBER))
+
+        return [SlabOutput(path, array or read_back(path), storage) for path, array, storage in self._outputs]
 
     def rename(self) -> None:
         if self.is_stream:
             return
-        file, file_format = self._members[0].file, format_of(self._members[0])
+        file = self._first.file
         with locked(lock_for(file)):
             if file_version(file) == self._copied:
                 super().rename()
                 return
-            ours = [
-                OutputArray(
-                    path, file_format.read(DataPath(self.temporary, path.member or DEFAULT_MEMBER)), (), storage
-                )
-                for path, storage in zip(self._members, self._storage, strict=True)
-            ]
             with replacing(file) as temporary:
-                file_format.write(temporary, ours)
+                format_of(self._first).write_by_slabs(temporary, self.members())
 
 
 class StackWriter:
@@ -241,6 +255,12 @@ class StackWriter:
         if not np.can_cast(stored, wanted, "equiv") and (stored.name, wanted.name) != ("uint8", "bool"):
             raise mismatch
         return extent
+
+
+def check_apart(path: DataPath, sharers: Sequence[DataPath]) -> None:
+    """Refuse an output that is the same member as another output in its file."""
+    if any(_member(other) == _member(path) for other in sharers):
+        raise Problem("output-write", f"two outputs are written to {path}", "give each its own path")
 
 
 def _member(path: DataPath) -> str:

@@ -110,6 +110,7 @@ class Replacement:
             self._mode = _mode(self._target)
         self.temporary = path if self.is_stream else temporary_beside(self._target)
         self._is_pending = not self.is_stream
+        self._adopted: str | None = None
 
     def create(self, content: Content | None = None) -> None:
         """Make the file: empty, or with all its content, which the disk starts on at once."""
@@ -133,6 +134,24 @@ class Replacement:
         finally:
             os.close(descriptor)
 
+    def adopt(self, finished: Path) -> None:
+        """In place of `create`: take a finished file, which keeps its own name too if the file system has links."""
+        self.create()
+        if not self.is_stream:
+            self._adopted = os.fspath(finished)
+            os.unlink(self.temporary)
+            try:
+                os.link(finished, self.temporary)
+                return
+            except OSError as error:
+                if error.errno != errno.EXDEV:
+                    self.temporary = self._adopted
+                    return
+        import shutil
+
+        with finished.open("rb") as source, open(self.temporary, "wb") as target:
+            shutil.copyfileobj(source, target)
+
     def flush(self) -> None:
         if self._is_pending:
             flush_to_disk(self.temporary)
@@ -140,11 +159,13 @@ class Replacement:
     def rename(self) -> None:
         if self._is_pending:
             _rename(self.temporary, self._target, self._mode)
+            if self._adopted:
+                self.discard()  # a rename leaves both names if they are of one file
             self._is_pending = False
 
     def discard(self) -> None:
         """Remove the file, unless it has been renamed."""
-        if self._is_pending:
+        if self._is_pending and self.temporary != self._adopted:
             with suppress(OSError):
                 os.unlink(self.temporary)
 

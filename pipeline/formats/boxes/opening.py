@@ -10,19 +10,27 @@ import numpy as np
 
 from pipeline.diagnostics import Problem
 from pipeline.formats.base import DataPath, Header, OpenArray
-from pipeline.formats.boxes import mapped
+from pipeline.formats.boxes import mapped, packed
 from pipeline.formats.boxes.plain import PlainBoxes
 from pipeline.formats.boxes.readers import PIECE_BYTES, BoxReader, Decoded, Deferred, Reshaped
+from pipeline.formats.boxes.slices import Slices
 from pipeline.formats.convert import convert_into
-from pipeline.formats.cutting import Box, corner_of, part_of, pieces, sizes_of, slab_shape, whole_box
-from pipeline.formats.reading import check_shape, known_header, open_array, read, read_into, reading, slice_axis
+from pipeline.formats.cutting import Box, corner_of, long_axes, part_of, pieces, sizes_of, slab_shape, whole_box
+from pipeline.formats.reading import (
+    check_shape,
+    guarded,
+    known_header,
+    read,
+    read_errors,
+    read_into,
+    reading,
+    slice_axis,
+)
 from pipeline.formats.registry import family_of
 from pipeline.formats.wildcards import has_wildcard
 from pipeline.support.dtypes import Array, DType, Shape
 
 _HELD_WHOLE = {"pictures": "a picture", "tables": "a text table"}
-# A caller's array may have threads of its own, and a high cost for each slicing, as Dask's has.
-_CALLERS_PIECE_BYTES = 64 << 20
 
 
 def open_boxes(path: DataPath, dtype: DType, shape: Shape, index: int | None = None, axis: int = 0) -> BoxReader:
@@ -32,7 +40,7 @@ def open_boxes(path: DataPath, dtype: DType, shape: Shape, index: int | None = N
         check_shape(path, known_header(path, wanted.dtype).shape, wanted.shape)
         return Deferred(lambda _: _held_as(path, wanted), wanted.shape)
     with ExitStack() as on_failure:
-        reader = open_file(path, wanted if index is None else None)
+        reader, _ = open_file(path, wanted if index is None else None)
         on_failure.callback(reader.close)
         found = reader.shape
         if index is not None:
@@ -41,7 +49,7 @@ def open_boxes(path: DataPath, dtype: DType, shape: Shape, index: int | None = N
                 raise Problem("input-shape", f"{path} has no slice {index}", f"it has {found[axis]} along axis {axis}")
             found = found[:axis] + found[axis + 1 :]
         check_shape(path, found, wanted.shape)
-        if _long_axes(found) != _long_axes(wanted.shape):  # a table's column fills any shape of its size
+        if long_axes(found) != long_axes(wanted.shape):  # a table's column fills any shape of its size
             whole = np.empty(found, wanted.dtype)
             Reshaped(reader, found, index, axis).read_into(whole_box(found), whole)
             return _InMemory(whole.reshape(wanted.shape), str(path))
@@ -49,15 +57,27 @@ def open_boxes(path: DataPath, dtype: DType, shape: Shape, index: int | None = N
     return reader if reader.shape == wanted.shape and index is None else Reshaped(reader, wanted.shape, index, axis)
 
 
-def open_file(path: DataPath, wanted: Header | None = None) -> BoxReader:
+def open_file(path: DataPath, wanted: Header | None = None, is_threaded: bool = True) -> tuple[BoxReader, Header]:
     """A reader in the file's own shape. A raw file holds whatever is `wanted`."""
     with reading(path) as file_format:
         if extent := file_format.extent(path, wanted):
-            return PlainBoxes(path, path.file, extent)
-    header = known_header(path)
-    if check_by_boxes(path, is_output=False):
-        return Deferred(lambda _: _InMemory(read(path), str(path)), header.shape)
-    return Decoded(open_array(path), header, str(path))
+            return PlainBoxes(path, path.file, extent), extent.header
+    header, family = known_header(path), family_of(path)
+    if has_wildcard(path):
+        return Slices(path, lambda file, is_alone: open_file(file, None, is_alone)), header
+    if family in _HELD_WHOLE:
+        return Deferred(lambda _: _InMemory(read(path), str(path)), header.shape), header
+    with read_errors(path):
+        if family == "npy":
+            return packed.open_npy(path, is_threaded), header
+        if family == "npz":
+            return packed.open_npz(path, is_threaded), header
+        if family == "nifti":
+            from pipeline.formats.boxes.nifti import open_nifti
+
+            return open_nifti(path, header, is_threaded), header
+        opened = guarded(path, file_format.open_array(path))
+    return Decoded(opened, header, str(path), is_threaded), header
 
 
 def _held_as(path: DataPath, wanted: Header) -> BoxReader:
@@ -81,7 +101,7 @@ def check_by_boxes(path: DataPath, is_output: bool) -> str | None:
 def array_boxes(array: Any, dtype: DType, shape: Shape, name: str) -> BoxReader:
     """A reader for anything with a shape, a dtype and slicing. `name` is the buffer's."""
     origin, found = f'the array for "{name}"', tuple(map(int, array.shape))
-    if _long_axes(found) != _long_axes(shape):
+    if long_axes(found) != long_axes(shape):
         message = f"{origin} has shape {list(found)}, but {list(shape)} is needed"
         raise Problem("input-shape", message, "change the data or the buffer's shape so that they agree")
     if isinstance(array, np.ndarray):
@@ -97,11 +117,11 @@ def array_boxes(array: Any, dtype: DType, shape: Shape, name: str) -> BoxReader:
             raise Problem("input-format", message, "check that its file is open and whole") from error
 
     opened, header = OpenArray(read_box, chunks=_chunks_of(array)), Header(np.dtype(array.dtype), found)
-    return Reshaped(Decoded(opened, header, origin, _CALLERS_PIECE_BYTES, is_threaded=False), tuple(shape))
+    return Reshaped(_CallersArray(opened, header, origin, is_threaded=False), tuple(shape))
 
 
-def _long_axes(shape: Shape) -> list[int]:
-    return [size for size in shape if size != 1]
+class _CallersArray(Decoded):
+    piece_bytes = 64 << 20  # it may have a high cost for each slicing, and threads of its own, as Dask's has
 
 
 def _chunks_of(array: Any) -> Shape | None:

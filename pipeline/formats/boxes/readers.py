@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
 from pipeline.diagnostics import Problem
@@ -72,22 +72,23 @@ class Reshaped(BoxReader):
 class Decoded(BoxReader):
     """An array that a library gives. A box is taken in pieces of whole chunks, on several threads."""
 
-    def __init__(
-        self, array: OpenArray, header: Header, origin: str, piece_bytes: int = PIECE_BYTES, is_threaded: bool = True
-    ) -> None:
+    piece_bytes = PIECE_BYTES
+
+    def __init__(self, array: OpenArray, header: Header, origin: str, is_threaded: bool = True) -> None:
         self.shape, self.chunks = header.shape, array.chunks
         self._array = array
         self._itemsize = header.dtype.itemsize
         self._origin = origin
-        self._piece_bytes = piece_bytes
         self._crew = Crew(is_threaded)
 
     def _fill(self, box: Box, out: Array) -> None:
         def take(piece: Box) -> None:
             convert_into(self._array.read(piece), part_of(out, piece, box), self._origin, None, corner_of(piece))
 
-        step = slab_shape(sizes_of(box), self._itemsize, self._piece_bytes, self.chunks)
-        self._crew.do(take, pieces(box, step, self.chunks))
+        self._crew.do(take, self._pieces(box))
+
+    def _pieces(self, box: Box) -> Iterator[Box]:
+        return pieces(box, slab_shape(sizes_of(box), self._itemsize, self.piece_bytes, self.chunks), self.chunks)
 
     def close(self) -> None:
         self._crew.close()

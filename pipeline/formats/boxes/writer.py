@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.diagnostics import Problem
 from pipeline.formats.base import DataPath, Header, Storage
-from pipeline.formats.boxes.partials import OpenPartial, partial_for
+from pipeline.formats.boxes.partials import partial_for
 from pipeline.formats.boxes.readers import BoxReader, check_box
 from pipeline.formats.cutting import Box, sizes_of
 from pipeline.formats.writing import check_storable
@@ -33,13 +33,13 @@ class BoxWriter(BoxReader):
         header = Header.of(np.dtype(dtype), shape, storage.calibration)
         check_storable(path, header.dtype, header.shape, storage)
         self.path, self.storage, self.partial = path, storage, partial
-        self.dtype, self.shape = header.dtype, header.shape
+        self.header, self.dtype, self.shape = header, header.dtype, header.shape
         self._label = partial.with_name(f"{partial.name}.json")
         with write_errors(path.file):
             self.form = partial_for(path, header, storage, tuple(map(int, grain)), partial)
             purpose = repr((path.file.name, path.member, header.dtype, header.shape, storage, self.form.description))
             self._offset = self._earlier_offset(purpose) if reopen else self._create(purpose)
-            self._open = self.form.open(self._offset)
+            self._open = self.form.open(self._offset, "r+")
         self.chunks = self._open.chunks
 
     def _create(self, purpose: str) -> int:
@@ -79,12 +79,9 @@ class BoxWriter(BoxReader):
     def __getitem__(self, box: Box) -> Array:
         """A box of what has been written, even after `close`."""
         out = np.zeros(sizes_of(box), self.dtype)
-        with write_errors(self.path.file), closing(self.reopened()) as partial:
+        with write_errors(self.path.file), closing(self.form.open(self._offset, "r")) as partial:
             partial.read_into(box, out)
         return out
-
-    def reopened(self) -> OpenPartial:
-        return self.form.open(self._offset)
 
     def flush(self) -> None:
         """Put the boxes written so far on disk, even after `close`."""

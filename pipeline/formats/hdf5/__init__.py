@@ -21,6 +21,7 @@ from pipeline.formats.base import (
     Header,
     OpenArray,
     OutputArray,
+    SlabOutput,
     Storage,
     check_length,
     check_numbers,
@@ -29,9 +30,11 @@ from pipeline.formats.base import (
 )
 from pipeline.formats.calibration import UNCALIBRATED, Calibration
 from pipeline.formats.convert import convert_into
-from pipeline.formats.drafts import drafting
+from pipeline.formats.cutting import slabs_of
 from pipeline.formats.extents import map_extent, write_extent
-from pipeline.formats.hdf5.filters import check_available, compressed_settings
+from pipeline.formats.hdf5.deflated import DeflatedChunks
+from pipeline.formats.hdf5.filters import check_available
+from pipeline.formats.hdf5.members import holds_only, lay_out
 from pipeline.formats.hdf5.sources import Sources
 from pipeline.formats.npy import describable
 from pipeline.support.dtypes import Array, DType, Shape
@@ -66,6 +69,8 @@ class _Opened(NamedTuple):
 def _part_name(box: Box) -> str:
     if not box:
         return "it"
+    if any(part != slice(None) for part in box[:-1]):
+        return f"the part that starts at {[part.start or 0 for part in box]}"
     first, last = box[-1].start, box[-1].stop - 1
     return f"slice {first}" if first == last else f"slices {first} to {last}"
 
@@ -97,7 +102,8 @@ class Hdf5(Format):
     def open_array(self, path: DataPath) -> OpenArray:
         closing = ExitStack()
         opened = closing.enter_context(_open_dataset(path))
-        return OpenArray(opened.read, closing.close, opened.dataset.chunks)
+        deflated = DeflatedChunks.of(opened.dataset)
+        return OpenArray(deflated.read if deflated else opened.read, closing.close, opened.dataset.chunks)
 
     def check_storage(self, path: DataPath, shape: Shape, storage: Storage) -> None:
         check_available(path, storage.compression)
@@ -107,17 +113,32 @@ class Hdf5(Format):
             return Sources(file, _member(path, file)).files
 
     def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
+        self.write_by_slabs(temporary, [output.by_slabs for output in outputs])
+
+    def write_by_slabs(self, temporary: Path, outputs: Sequence[SlabOutput]) -> None:
         if (earlier := outputs[0].path.file).is_file():
             shutil.copyfile(earlier, temporary)
-        extents = _lay_out(temporary, outputs)
+        extents = lay_out(temporary, outputs)
         with temporary.open("rb+", buffering=0) as plain:
             for output, extent in zip(outputs, extents, strict=True):
                 if extent:
-                    write_extent(plain, extent.offset, output.array.astype(extent.dtype, copy=False))
+                    for first, slab in slabs_of(output.array):
+                        offset = extent.offset + first * extent.dtype.itemsize
+                        write_extent(plain, offset, slab.astype(extent.dtype, copy=False))
+
+    def is_plain(self, dtype: DType, storage: Storage) -> bool:
+        return storage.compression in (None, "none")
+
+    def stored_dtype(self, dtype: DType) -> DType:
+        return describable(dtype)
+
+    def replaces_all(self, path: DataPath, storage: Storage) -> bool:
+        return not path.file.exists() or holds_only(path, is_filter_kept=storage.compression is None)
 
     def create_stack(self, path: DataPath, partial: Path, header: Header) -> Extent:
         # As slices never touch the file's structure, a kill cannot damage it.
-        (extent,) = _lay_out(partial, [OutputArray(path, np.broadcast_to(np.zeros((), header.dtype), header.shape))])
+        zeros = np.broadcast_to(np.zeros((), header.dtype), header.shape)
+        (extent,) = lay_out(partial, [SlabOutput(path, zeros, Storage(header.calibration))])
         assert extent is not None, "a new file has no compression to keep"
         return extent
 
@@ -194,65 +215,6 @@ def _dataset_names(file: h5py.File) -> list[str]:
     file.visititems_links(links.__setitem__)
     outside = [name for name, link in links.items() if isinstance(link, h5py.ExternalLink)]
     return [f"/{name}" for name in outside if not isinstance(file.get(name), h5py.Group)]
-
-
-def _lay_out(temporary: Path, members: Sequence[OutputArray]) -> list[Extent | None]:
-    """Make room for the members in `temporary`, which is empty or a copy of the file that they go into.
-
-    A compressed member is written at once, and has no extent.
-    """
-    is_copy = temporary.stat().st_size > 0
-    with drafting(temporary) as draft:
-        try:
-            if is_copy:
-                with h5py.File(temporary, "r", locking=False) as file:
-                    for member in members:
-                        _check_replaceable(file, member.path)
-            with h5py.File(draft, "r+" if is_copy else "w") as file:
-                return [_allocate(file, member) for member in members]
-        except (OSError, RuntimeError, ValueError, TypeError, KeyError) as error:
-            raise Problem(
-                "output-write",
-                f"cannot write {members[0][0]}: {error}",
-                "if the file is damaged, delete it; otherwise check the member's name",
-            ) from error
-
-
-def _check_replaceable(file: h5py.File, path: DataPath) -> None:
-    name = (path.member or DEFAULT_MEMBER).rstrip("/")
-    group = Sources(file, name.rpartition("/")[0])
-    if group.files or group.faults:
-        raise Problem(
-            "output-write",
-            f"cannot write {path}: its group is a link to another file",
-            "name that file, or a group that this one holds itself",
-        )
-    if isinstance(file.get(name or "/"), h5py.Group):
-        raise Problem(
-            "output-write",
-            f"cannot write {path}: it is a group, whose members would be lost",
-            f'name a dataset in it, as in "{name}/{DEFAULT_MEMBER}"',
-        )
-
-
-def _allocate(file: h5py.File, member: OutputArray) -> Extent | None:
-    name, header = member.path.member or DEFAULT_MEMBER, Header.of(member.array.dtype, member.array.shape)
-    is_own = isinstance(file.get(name, getlink=True), h5py.HardLink)
-    compressed = compressed_settings(header, member.storage.compression, file[name] if is_own else None)
-    if name in file:
-        del file[name]
-    plain = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-    plain.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-    dtype = describable(header.dtype)
-    dataset = file.create_dataset(name, header.shape, dtype, dcpl=compressed or plain, track_times=False)
-    dataset.attrs.update(member.storage.calibration.attributes())
-    if compressed:
-        dataset[...] = member.array.astype(dtype, copy=False)
-        return None
-    if not header.shape:
-        # h5py ignores the settings for a single value, which gets its place only when written.
-        dataset[()] = np.zeros((), dtype)
-    return Extent(int(dataset.id.get_offset()) if dataset.size else 0, dtype, header.shape)
 
 
 FORMAT = Hdf5()

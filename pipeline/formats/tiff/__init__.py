@@ -17,12 +17,14 @@ import numpy as np
 import tifffile
 
 from pipeline.diagnostics import Problem
-from pipeline.formats.base import Box, DataPath, Extent, Format, Header, OpenArray, OutputArray, Storage
+from pipeline.formats.base import Box, DataPath, Extent, Format, Header, OpenArray, OutputArray, SlabOutput, Storage
 from pipeline.formats.calibration import UNCALIBRATED, Calibration, agreed
 from pipeline.formats.drafts import drafting
 from pipeline.formats.extents import read_extent, write_extent
 from pipeline.formats.tiff.descriptions import is_colour, ome_axes, ome_tags, plain_tags, read_calibration
 from pipeline.formats.tiff.pages import Page, is_one_run, own_pictures, planes_described
+from pipeline.formats.tiff.regions import decoded_at_once, read_region
+from pipeline.formats.tiff.strips import write_strips
 from pipeline.support.dtypes import Array, DType, Shape
 from pipeline.support.files import file_version
 
@@ -106,7 +108,6 @@ class _Stack:
 
     def __init__(self, path: DataPath) -> None:
         self._lock = threading.RLock()
-        self._whole: Array | None = None
         self.pages: list[Page] = []
         with ExitStack() as on_failure:
             surveying = _is_surveying.set(True)
@@ -136,24 +137,7 @@ class _Stack:
         return self._read_pages(self.pages).reshape(self.header.shape)
 
     def read_box(self, box: Box) -> Array:
-        indices, rest = range(self.header.shape[0])[box[0]], box[1:]
-        if len(indices) == 1:
-            return self._read_slice(indices[0])[rest][None]
-        out = np.empty(np.broadcast_to(0, self.header.shape)[box].shape, self.header.dtype)
-        for number, index in enumerate(indices):
-            out[number] = self._read_slice(index)[rest]
-        return out
-
-    def _read_slice(self, index: int) -> Array:
-        count, rest = self.header.shape[0], self.header.shape[1:]
-        if len(self.pages) % count == 0:
-            step = len(self.pages) // count
-            return self._read_pages(self.pages[index * step : (index + 1) * step]).reshape(rest)
-        # The slices are parts of a page, and a page is decoded whole.
-        with self._lock:
-            if self._whole is None:
-                self._whole = self.read()
-        return np.asarray(self._whole[index])
+        return read_region(self.pages, self.header, box, self._lock)
 
     def _read_pages(self, pages: Sequence[Page]) -> Array:
         if len(pages) == 1:
@@ -197,7 +181,7 @@ class Tiff(Format):
 
     def open_array(self, path: DataPath) -> OpenArray:
         stack = _Stack(path)
-        return OpenArray(stack.read_box, stack.close, (1, *stack.header.shape[1:]))
+        return OpenArray(stack.read_box, stack.close, decoded_at_once(stack.pages, stack.header))
 
     def check_storable(self, path: DataPath, dtype: DType, shape: Shape) -> None:
         if dtype.names is not None or 0 in shape:
@@ -208,7 +192,7 @@ class Tiff(Format):
         path, array, _, (calibration, compression) = outputs[0]
         array = np.atleast_1d(array)
         is_compressed = compression not in (None, "none")
-        if array.dtype == np.bool_ and self.is_stack_final:
+        if self._is_in_bits(array.dtype):
             with drafting(temporary) as draft:
                 tags: dict[str, Any] = plain_tags(array.shape, calibration) | {
                     "compression": _CODECS.get(str(compression))
@@ -226,6 +210,30 @@ class Tiff(Format):
         with temporary.open("rb+", buffering=0) as file:
             write_extent(file, extent.offset, array.astype(extent.dtype, copy=False))
 
+    def write_by_slabs(self, temporary: Path, outputs: Sequence[SlabOutput]) -> None:
+        path, array, storage = outputs[0]
+        if len(array.shape) < 2:  # one row is one strip
+            super().write_by_slabs(temporary, outputs)
+            return
+        options = self._options(path, Header.of(array.dtype, array.shape, storage.calibration))
+        if self._is_in_bits(array.dtype):
+            options |= {"dtype": array.dtype, "photometric": "minisblack"}
+        write_strips(temporary, outputs[0], options | {"compression": _CODECS.get(str(storage.compression))})
+
+    def _is_in_bits(self, dtype: DType) -> bool:
+        return dtype == np.bool_ and self.is_stack_final
+
+    def is_plain(self, dtype: DType, storage: Storage) -> bool:
+        return storage.compression in (None, "none") and not self._is_in_bits(dtype)
+
+    def stored_dtype(self, dtype: DType) -> DType:
+        # Booleans would be packed into bits, which slices cannot address.
+        return np.dtype(np.uint8) if dtype == np.bool_ else dtype
+
+    def lay_out(self, path: DataPath, file: Path, header: Header) -> int:
+        header = Header(header.dtype, header.shape or (1,), header.calibration)
+        return self._lay_out(file, header, self._options(path, header)).offset
+
     def create_stack(self, path: DataPath, partial: Path, header: Header) -> Extent:
         return self._lay_out(partial, header, Tiff._options(self, path, header))
 
@@ -236,8 +244,7 @@ class Tiff(Format):
         return Extent(place[0], options["dtype"], header.shape)
 
     def _options(self, path: DataPath, header: Header) -> dict[str, Any]:
-        # Booleans would be packed into bits, which slices cannot address.
-        dtype = np.dtype(np.uint8) if header.dtype == np.bool_ else header.dtype
+        dtype = self.stored_dtype(header.dtype)
         return plain_tags(header.shape, header.calibration) | {
             "shape": header.shape if len(header.shape) > 1 else (1, *header.shape),
             "dtype": dtype,

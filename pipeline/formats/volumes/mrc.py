@@ -5,17 +5,20 @@ from __future__ import annotations
 import threading
 import warnings
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mrcfile import utils
+from mrcfile import new_mmap, utils
 from mrcfile.mrcfile import MrcFile
 
 from pipeline.diagnostics import Problem
-from pipeline.formats.base import DataPath, Extent, Format, Header, OutputArray, check_length
+from pipeline.formats.base import Box, DataPath, Extent, Format, Header, OutputArray, Storage, check_length
 from pipeline.formats.calibration import SPACE, UNNAMED, Calibration
+from pipeline.formats.crew import Crew
+from pipeline.formats.cutting import Sliceable, slabs
 from pipeline.formats.extents import read_extent
 from pipeline.support.dtypes import Array, DType, Shape
 
@@ -61,8 +64,44 @@ class Mrc(Format):
         with MrcFile(str(temporary), "w+", overwrite=True) as file:
             with _warnings_lock, warnings.catch_warnings(action="ignore"):  # of NaN, which is the user's to have
                 file.set_data(np.ascontiguousarray(array, _STORED_AS[array.dtype.name]))
-            file.header.label[0] = "pipeline"  # in place of the time of day
-            _describe(file.header, calibration.in_unit("angstrom"), array.ndim)
+            _describe(file.header, calibration, array.ndim)
+
+    def is_plain(self, dtype: DType, storage: Storage) -> bool:
+        return True
+
+    def stored_dtype(self, dtype: DType) -> DType:
+        return np.dtype(_STORED_AS[dtype.name])
+
+    def lay_out(self, path: DataPath, file: Path, header: Header) -> int:
+        mode = utils.mode_from_dtype(self.stored_dtype(header.dtype))
+        with new_mmap(str(file), header.shape, mode, overwrite=True) as made:  # no mapped page is touched
+            _describe(made.header, header.calibration, len(header.shape))
+            return int(made.header.nbytes)
+
+    def complete(self, file: Path, array: Sliceable) -> None:
+        with MrcFile(str(file), header_only=True) as made:
+            header = made.header.copy()
+        with np.errstate(all="ignore"):
+            low, high, mean, header.rms = _statistics(array)
+            if array.dtype.kind != "c":
+                header.dmin, header.dmax, header.dmean = low, high, mean
+        with file.open("rb+") as stream:
+            stream.write(header.tobytes())
+
+
+def _statistics(array: Sliceable) -> tuple[Any, Any, Any, Any]:
+    """The minimum, maximum, mean and standard deviation."""
+    wide = np.result_type(array.dtype, np.float64)
+
+    def of_slab(box: Box) -> tuple[Any, ...]:
+        values = array[box]
+        with np.errstate(all="ignore"):
+            return values.size, values.min(), values.max(), values.mean(dtype=wide), values.var(dtype=wide).real
+
+    with closing(Crew()) as crew, crew.results(of_slab, slabs(array.shape, wide.itemsize)) as results:
+        counts, lows, highs, means, variances = map(np.array, zip(*results, strict=True))
+    mean = np.average(means, weights=counts)
+    return lows.min(), highs.max(), mean, np.sqrt(np.average(variances + abs(means - mean) ** 2, weights=counts))
 
 
 def _calibration(header: Any, ndim: int) -> Calibration:
@@ -79,7 +118,8 @@ def _calibration(header: Any, ndim: int) -> Calibration:
 
 
 def _describe(header: Any, calibration: Calibration, ndim: int) -> None:
-    order = (2, 1, 0)
+    header.label[0] = "pipeline"  # in place of the time of day
+    calibration, order = calibration.in_unit("angstrom"), (2, 1, 0)
     if calibration.placement[:1] == (_PLACEMENT,):
         _, order, *place = calibration.placement
         for field, value in zip(_PLACE_FIELDS, place, strict=True):

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from nibabel.nifti1 import Nifti1Image
@@ -18,6 +18,7 @@ from pipeline.diagnostics import Problem
 from pipeline.formats.base import (
     DEFLATE_BEST_RATIO,
     DataPath,
+    Extent,
     Format,
     Header,
     OpenArray,
@@ -67,8 +68,9 @@ class Nifti(Format):
         return OpenArray(image.dataobj.__getitem__, opened.close, (*image.shape[:-1], 1))
 
     @contextmanager
-    def _open(self, path: DataPath) -> Iterator[tuple[Any, Any]]:
-        with gzip.open(path.file) if self._is_gzipped else path.file.open("rb") as stream:
+    def _open(self, path: DataPath, file: Path | None = None) -> Iterator[tuple[Any, Any]]:
+        file = file or path.file
+        with gzip.open(file) if self._is_gzipped else file.open("rb") as stream:
             start = stream.read(4)
             sizes = {int.from_bytes(start, "little"), int.from_bytes(start, "big")} & _IMAGE_OF_HEADER_BYTES.keys()
             if not sizes:
@@ -77,7 +79,7 @@ class Nifti(Format):
             kind = _IMAGE_OF_HEADER_BYTES[sizes.pop()]
             image = kind.from_file_map(kind.make_file_map({"image": stream}), mmap=False)
             needed = image.dataobj.offset + math.prod(image.shape) * image.dataobj.dtype.itemsize
-            check_length(path, needed, path.file.stat().st_size * (DEFLATE_BEST_RATIO if self._is_gzipped else 1))
+            check_length(path, needed, file.stat().st_size * (DEFLATE_BEST_RATIO if self._is_gzipped else 1))
             yield image, stream
 
     def check_storable(self, path: DataPath, dtype: DType, shape: Shape) -> None:
@@ -86,17 +88,44 @@ class Nifti(Format):
             raise Problem("output-format", f"{path} cannot hold {held}", "write a .npy or .h5 file")
 
     def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
-        array = np.atleast_1d(outputs[0].array)
-        array = array.astype(_WIDENED.get(array.dtype.name, array.dtype), copy=False)
-        kind: Any = Nifti1Image if max(array.shape) <= _LONGEST_IN_VERSION_1 else Nifti2Image
-        image = kind(array, None, dtype=array.dtype)
-        _describe(image.header, outputs[0].storage.calibration, array.ndim)
-        with (
-            temporary.open("wb") as file,
-            # With no name and no time, the same array gives the same bytes.
-            gzip.GzipFile("", "wb", 1, file, mtime=0) if self._is_gzipped else nullcontext(file) as stream,
-        ):
+        array = outputs[0].array
+        image = _image(array.astype(self.stored_dtype(array.dtype), copy=False), outputs[0].storage.calibration)
+        with temporary.open("wb") as file, gzipped(file) if self._is_gzipped else nullcontext(file) as stream:
             image.to_stream(stream)
+
+    def stored_dtype(self, dtype: DType) -> DType:
+        return np.dtype(_WIDENED.get(dtype.name, dtype))
+
+    def lay_out(self, path: DataPath, file: Path, header: Header) -> int:
+        """The file is in Fortran order, and not compressed."""
+        zeros = np.broadcast_to(np.zeros((), self.stored_dtype(header.dtype)), header.shape)
+        image = _image(zeros, header.calibration)
+        image.update_header()
+        image.header.set_slope_inter(1, 0)
+        with file.open("wb") as stream:
+            image.header.write_to(stream)
+            offset = int(image.header.get_data_offset())
+            stream.truncate(offset + zeros.nbytes)
+        return offset
+
+    def unscaled_extent(self, path: DataPath, file: Path) -> Extent | None:
+        """Where the transpose of `path` lies in `file`, its plain form, unless it has a slope or an intercept."""
+        with self._open(path, file) as (image, _):
+            data = image.dataobj
+            return Extent(data.offset, data.dtype, data.shape[::-1]) if (data.slope, data.inter) == (1, 0) else None
+
+
+def gzipped(file: IO[bytes]) -> gzip.GzipFile:
+    # With no name and no time, the same array gives the same bytes.
+    return gzip.GzipFile("", "wb", 1, file, mtime=0)
+
+
+def _image(array: Array, calibration: Calibration) -> Any:
+    array = np.atleast_1d(array)
+    kind: Any = Nifti1Image if max(array.shape) <= _LONGEST_IN_VERSION_1 else Nifti2Image
+    image = kind(array, None, dtype=array.dtype)
+    _describe(image.header, calibration, array.ndim)
+    return image
 
 
 def _calibration(header: Any, ndim: int) -> Calibration:

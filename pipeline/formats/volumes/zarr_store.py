@@ -12,7 +12,8 @@ import numpy as np
 import zarr
 
 from pipeline.diagnostics import Problem
-from pipeline.formats.base import DataPath, Format, Header, OpenArray, OutputArray, Storage, chunk_shape
+from pipeline.formats.base import DataPath, Format, Header, OpenArray, OutputArray, Storage
+from pipeline.formats.cutting import chunk_shape
 from pipeline.formats.stores import check_replaceable, member_folders, node_at, store_files
 from pipeline.formats.volumes import ngff
 from pipeline.formats.volumes.zarr_reading import check_chunks, find_array
@@ -21,9 +22,9 @@ from pipeline.support.folders import flush_folder, replace_folder
 from pipeline.support.locks import lock_for, locked
 from pipeline.support.temporaries import temporary_name
 
-_CHUNK_BYTES = 4 << 20
+CHUNK_BYTES = 4 << 20
 # With a checksum, a flipped bit is an error and not another value. In Zarr 2, some readers refuse zstd with one.
-_CODECS: dict[tuple[int, str], Any] = {
+CODECS: dict[tuple[int, str], Any] = {
     (3, "zstd"): {"name": "zstd", "configuration": {"level": 1, "checksum": True}},
     (3, "deflate"): {"name": "gzip", "configuration": {"level": 4}},
     (2, "zstd"): {"id": "zstd", "level": 1},
@@ -62,29 +63,43 @@ class Zarr(Format):
     def write(self, temporary: Path, outputs: Sequence[OutputArray]) -> None:
         """`temporary` is an empty folder, for one array or image."""
         ((path, array, _, storage),) = outputs
-        version, calibration = _version(path), storage.calibration
-        attributes, names = calibration.attributes(), None
-        if _is_ome(path):
-            axes = ngff.image_axes(path, calibration, array.ndim)
-            attributes = ngff.image_attributes(axes, calibration, version, _is_labels(path))
-            zarr.create_group(temporary, zarr_format=version, attributes=attributes)
-            temporary, attributes, names = temporary / ngff.FULL_SIZE, {}, list(axes.lower())
-        stored = zarr.create_array(
-            temporary,
-            shape=array.shape,
-            dtype=array.dtype,
-            chunks=chunk_shape(array.shape, array.itemsize, _CHUNK_BYTES),
-            compressors=_CODECS.get((version, storage.compression or "zstd")),
-            zarr_format=version,
-            attributes=attributes,
-            chunk_key_encoding={"name": "v2" if version == 2 else "default", "separator": "/"},
-            dimension_names=names if version == 3 else None,
-            config={"write_empty_chunks": True},
-        )
-        stored[...] = array
+        header = Header(array.dtype, array.shape, storage.calibration)
+        create_array(temporary, path, header, storage.compression, usual_chunks(header))[...] = array
 
     def pending_folder(self, path: DataPath) -> PendingNode:
         return PendingNode(path)
+
+
+def usual_chunks(header: Header) -> Shape:
+    return chunk_shape(header.shape, header.dtype.itemsize, CHUNK_BYTES)
+
+
+def array_folder(path: DataPath, node: Path) -> Path:
+    """Where the array of an output is, within the folder of its array or image."""
+    return node / ngff.FULL_SIZE if _is_ome(path) else node
+
+
+def create_array(node: Path, path: DataPath, header: Header, compression: str | None, chunks: Shape) -> Any:
+    """Write all the metadata of the output `path` in the empty folder `node`."""
+    version, calibration = version_of(path), header.calibration
+    attributes, names = calibration.attributes(), None
+    if _is_ome(path):
+        axes = ngff.image_axes(path, calibration, len(header.shape))
+        attributes = ngff.image_attributes(axes, calibration, version, _is_labels(path))
+        zarr.create_group(node, zarr_format=version, attributes=attributes)
+        attributes, names = {}, list(axes.lower())
+    return zarr.create_array(
+        array_folder(path, node),
+        shape=header.shape,
+        dtype=header.dtype,
+        chunks=chunks,
+        compressors=CODECS.get((version, compression or "zstd")),
+        zarr_format=version,
+        attributes=attributes,
+        chunk_key_encoding={"name": "v2" if version == 2 else "default", "separator": "/"},
+        dimension_names=names if version == 3 else None,
+        config={"write_empty_chunks": True},
+    )
 
 
 class PendingNode:
@@ -108,7 +123,7 @@ class PendingNode:
             check_replaceable(self._wanted)
             for group in groups:
                 if node_at(group) is None:
-                    zarr.create_group(group, zarr_format=_version(self._real))
+                    zarr.create_group(group, zarr_format=version_of(self._real))
             replace_folder(self.temporary, Path(os.path.realpath(own)))
             if _is_labels(self._wanted) and (node := node_at(own.parent)):
                 listed = ngff.with_labels_listed(node.attributes, own.name, node.version)
@@ -131,7 +146,7 @@ def _is_labels(path: DataPath) -> bool:
     return _is_ome(path) and member_folders(path)[-1].parent.name == "labels" and len(member_folders(path)) > 2
 
 
-def _version(path: DataPath) -> Literal[2, 3]:
+def version_of(path: DataPath) -> Literal[2, 3]:
     """A store that is there keeps its version."""
     node = node_at(path.file)
     return node.version if node else 3

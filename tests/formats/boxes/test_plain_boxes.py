@@ -1,39 +1,21 @@
 """Boxes of plain files, against NumPy's slicing."""
 
+import errno
 import os
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
+from formats.boxes.boxing import finish, random_box, strided, written
 
 from pipeline.diagnostics import Problem
-from pipeline.formats import DataPath, Saving, Storage, save
-from pipeline.formats.boxes import BoxWriter, mapped, open_boxes, plain, publish
-from pipeline.formats.cutting import pieces, sizes_of, whole_box
+from pipeline.formats import DataPath, read, save
+from pipeline.formats.boxes import mapped, open_boxes, plain
+from pipeline.formats.cutting import sizes_of, whole_box
 
 RECORD = np.dtype({"names": ["a", "b"], "formats": ["u1", ("f4", (3,))], "offsets": [0, 16], "itemsize": 32})
-
-
-def random_box(rng, shape):
-    ends = [(0, size) if rng.random() < 0.4 else sorted(rng.integers(0, size + 1, 2).tolist()) for size in shape]
-    return tuple(slice(*pair) for pair in ends)
-
-
-def strided(shape, dtype):
-    return np.zeros([size + 1 for size in shape], dtype)[(*whole_box(shape), ...)]
-
-
-def finish(*writers):
-    saving = Saving()
-    try:
-        publish(writers, saving)
-        saving.flush()
-        saving.rename()
-    finally:
-        saving.discard()
 
 
 @pytest.fixture(params=["disk", "memory"])
@@ -77,16 +59,30 @@ def test_boxes_give_the_bytes_of_a_whole_write(folder, name):
         for part in [data[field] for field in dtype.names] if dtype.names else [data]:
             part[...] = rng.integers(0, 3, part.shape)
         grain = tuple(rng.integers(1, 9, len(shape)).tolist())
-        with closing(BoxWriter(path, dtype, shape, Storage(), grain, folder / "work" / "a", False)) as writer:
-            boxes = list(pieces(whole_box(shape), grain))
-            with ThreadPoolExecutor(3) as pool:
-                list(pool.map(writer.write, boxes, [data[(*box, ...)] for box in boxes]))
-            box = random_box(rng, shape)
-            writer.read_into(box, out := strided(sizes_of(box), dtype))
-            assert np.array_equal(out, data[box])
-        finish(writer)
+        finish(written(path, data, grain))
         save([(whole, data)])
         assert path.file.read_bytes() == whole.file.read_bytes()
+
+
+@pytest.mark.parametrize("folder", ["memory"], indirect=True)
+def test_pages_that_cannot_be_had_are_not_touched(folder, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    path, data = DataPath(folder / "a.npy"), np.ones((4, 6), "u1")
+    monkeypatch.setattr(mapped, "_advise", lambda *_: False)
+    monkeypatch.setattr(plain, "_write_at", full)
+    with pytest.raises(Problem, match=r"cannot write .*a.npy: No space left"):
+        written(path, data, (4, 3))
+    assert not np.load(folder / "work" / "a").any()
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.h5", "a.npz"])
+def test_a_union_is_stored_field_after_field(tmp_path, name):
+    union = np.dtype({"names": ["bits", "value"], "formats": ["u4", "f4"], "offsets": [0, 0], "itemsize": 8})
+    data = np.arange(24, dtype="u8").view(union).reshape(4, 6)
+    finish(written(path := DataPath(tmp_path / name), data, (3, 4)))
+    assert read(path).tolist() == data.tolist()
 
 
 def test_a_run_of_bytes_takes_one_call_and_short_rows_are_joined(tmp_path, monkeypatch):
