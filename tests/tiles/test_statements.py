@@ -79,7 +79,10 @@ def test_a_counted_loop_takes_several_passes_on_each_visit(tiled):
     next = { like = "u" }
     [[tasks]]
     for = "t in range(25)"
-    body = [{ compute = "next[1:-1, 1:-1] = (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + t) % 1000" }, { swap = ["u", "next"] }]
+    body = [
+      { compute = "next[1:-1, 1:-1] = (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + t) % 1000" },
+      { swap = ["u", "next"] },
+    ]
     """
     start = np.random.default_rng(0).integers(0, 1000, (300, 200)).astype("int32")
     u, other = start.copy(), np.zeros_like(start)
