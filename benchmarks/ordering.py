@@ -18,6 +18,10 @@ def _floats(*shape: int) -> np.ndarray:
     return np.random.default_rng(0).standard_normal(shape, np.float32)
 
 
+def _doubles(size: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(size)
+
+
 def _integers(top: int, size: int, dtype: str = "int32") -> np.ndarray:
     return np.random.default_rng(0).integers(0, top, size, dtype)
 
@@ -123,12 +127,14 @@ CASES = {
     "cumsum_rows": partial(_statement, "cumsum(a, axis=1)", lambda size: {"a": _steps(size // 500, 500)}, 2**26),
     "cumsum_columns": partial(_statement, "cumsum(a, axis=0)", lambda size: {"a": _steps(size // 4096, 4096)}, 2**26),
     "sort": partial(_statement, "sort(a)", lambda size: {"a": _floats(size)}, 2**24, target=0.7),
+    "sort_doubles": partial(_statement, "sort(a)", lambda size: {"a": _doubles(size)}, 2**24),
     "sort_16": partial(_statement, "sort(a, axis=1)", partial(_lines, 16), 2**24, target=1),
     "sort_2000": partial(_statement, "sort(a, axis=1)", partial(_lines, 2000), 2**24),
     "argsort": partial(
         _statement, "argsort(a)", lambda size: {"a": _floats(size)}, 2**24, peer="argsort(a, kind='stable')"
     ),
     "median_frames": partial(_statement, "median(a, axis=0)", lambda size: {"a": _floats(15, size // 16)}, 2**24),
+    "median": partial(_statement, "median(a)", lambda size: {"a": _doubles(size)}, 2**24),
     "percentile": partial(_statement, "percentile(a, 99.5)", lambda size: {"a": _floats(size)}, 2**24, atol=1e-4),
     "bincount": partial(_statement, "bincount(a, minlength=65536)", lambda size: {"a": _labels(size)["a"]}, 2**26),
     "bincount_weights": partial(_statement, "bincount(a, w, 65536)", _labels, 2**24, atol=1e-6),

@@ -137,6 +137,15 @@ def test_sorting_types(agree, short, long):
     agree([f"{function}({dtype}_{size})" for function, dtype, size in calls], **arrays)
 
 
+def test_a_cpu_sorts_wide_keys_by_buckets(agree):
+    generator = np.random.default_rng(0)
+    ladder = (2 ** generator.integers(0, 63, 70001) + generator.integers(0, 3, 70001)).view("float64")  # many levels
+    arrays = {"rows": noise((37, 257), "float64"), "columns": noise((2, 66001, 2), "float64"), "ladder": ladder}
+    arrays |= {"bell": generator.normal(size=140009), "level": np.ones(66000), "falling": -np.arange(66000.0)}
+    given = ["rows", "columns, 1", "columns[:, :999], 1", "ladder", "ladder[:9001]", "bell", "level", "falling"]
+    agree([f"{function}({one})" for function in ("sort", "argsort") for one in given], **arrays)
+
+
 def test_sort_keeps_both_zeros(agree):
     a = np.float32([0, -0.0, 1, -0.0, 0])
     assert np.signbit(agree(["sort(a)"], a=a)[0]).sum() == 2
@@ -168,8 +177,37 @@ def test_medians_and_percentiles(agree):
     )
 
 
-def test_a_percentile_may_follow_a_loop(tmp_path):
-    a = noise((5, 9), "uint16")
+@pytest.mark.parametrize(("device", "dtype"), [("cpu", "float64"), ("gpu", "float32"), ("small gpu", "int16")])
+def test_medians_and_percentiles_of_long_rows(agree, dtype):
+    """Each asks for as many places as the others, so that one build serves."""
+    generator = np.random.default_rng(0)
+    a = generator.normal(0, 1000, (4, 2, 9001)).astype(dtype)
+    a[1], a[2] = 7, generator.choice([-1, 0, 1], (2, 9001))
+    spoilt = noise((3, 4100), dtype)
+    spoilt[1:] = np.where(np.isnan(spoilt[1:]), 3, spoilt[1:])
+    agree(
+        [
+            "median(a)",
+            "median(a, axis=(1, 2), keepdims=True)",
+            "median(a, axis=(0, 2))",
+            "median(a[0, 0, 1:].reshape(-1, 1), axis=0)",
+            "median(a[:0, :, 1:], axis=2)",
+            "median(spoilt, axis=1)",
+            *(f"percentile(a, {q}, axis=-1)" for q in (0, 0.013, 99.999, 100)),
+            "percentile(spoilt, [80, 3], 1, method='nearest')",
+        ],
+        a=a,
+        spoilt=spoilt,
+    )
+
+
+def test_the_most_places_that_are_selected_and_one_more(agree):
+    agree(["percentile(a, [50, 0, 99.9, 50.01])", "percentile(a, [1, 2, 3, 4, 5])"], a=noise(140009, "uint8"))
+
+
+@pytest.mark.parametrize("length", [9, 4099])
+def test_a_percentile_may_follow_a_loop(tmp_path, length):
+    a = noise((5, length), "uint16")
     text = """
         [buffers]
         a = { input = true }

@@ -1,12 +1,6 @@
 // Short lines are sorted whole by a bitonic network, as if padded to 2^length_bits elements. Each merge begins by
 // comparing mirror images, so that every comparison puts the lesser element first.
 
-#if PLACES
-#define RESULT uint
-#else
-#define RESULT SRC
-#endif
-
 #if FEW_THREADS
 
 #define LANES 8

@@ -4,15 +4,31 @@
 // With PLACES, the first pass has no `from`, and the last has no `dst`.
 
 #define DIGITS 256
+
+#if BY_SPLITTERS
+// For buckets.cl, an element's digit is the number of its line's splitters that it reaches.
+uint bucket_of(rank ranked, global const rank *tree)
+{
+    size_t node = 1;
+#pragma unroll
+    for (int level = 1; level < DIGITS; level *= 2)
+        node = 2 * node + (tree[node] <= ranked);
+    return node - DIGITS;
+}
+#define DIGIT(ranked) bucket_of(ranked, splitters + line * DIGITS)
+#define DIGIT_PARAMETER global const rank *restrict splitters
+#else
 #define DIGIT(ranked) ((uint)((ranked) >> shift) & (DIGITS - 1))
+#define DIGIT_PARAMETER int shift
+#endif
 
 #define COUNT_PARAMETERS                                                                                               \
     global const SRC *restrict src, global uint *restrict counts, int lines, int length, int tiles, int span,          \
-        int src_stride, int shift
+        int src_stride, DIGIT_PARAMETER
 #define SCATTER_PARAMETERS                                                                                             \
     global const SRC *restrict src, global const uint *restrict from, global const uint *restrict ends,                \
         global SRC *restrict dst, global uint *restrict places, int lines, int length, int tiles, int span,            \
-        int src_stride, int dst_stride, int shift, int is_first, int is_last
+        int src_stride, int dst_stride, DIGIT_PARAMETER, int is_first, int is_last
 
 // Neighbouring work-groups take neighbouring lines, which share cache lines if they are columns.
 #define FIND_TILE                                                                                                      \

@@ -4,6 +4,12 @@
 typedef RANK rank; // a key, widened to 32 bits at least
 #define LAST_RANK ((rank)-1)
 
+#if PLACES
+#define RESULT uint
+#else
+#define RESULT SRC
+#endif
+
 rank rank_of(SRC value)
 {
     key ordered = key_of(value);

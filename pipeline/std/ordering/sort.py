@@ -1,4 +1,7 @@
-"""The tasks of `std:sort`. Short lines go through a sorting network, and long ones through a radix sort."""
+"""The tasks of `std:sort`. Short lines go through a sorting network, and long ones through a radix sort.
+
+A CPU sorts keys of 8 bytes by buckets instead.
+"""
 
 from __future__ import annotations
 
@@ -16,10 +19,17 @@ _DIGITS = 256
 _CPU_NETWORK_BYTES = 256 << 10  # on the stack of a thread
 _CPU_LANES = 8
 _CPU_SPAN = 2**16  # the fewest elements that are worth a thread
+_CPU_WIDE_NETWORK = 256  # the longest for keys of 8 bytes
+_CPU_JOBS_A_UNIT = 4
+_CPU_SAMPLES = 8 * _DIGITS  # of a line that is parted into buckets
 
 
 def build(step: StepBuilder) -> None:
     add_sort(step, gives_places=False)
+
+
+def key_bytes(step: StepBuilder) -> int:
+    return _BYTES[step.constant("src.dtype").removeprefix("u")]
 
 
 def add_sort(step: StepBuilder, gives_places: bool, folder: str = "") -> None:
@@ -27,17 +37,17 @@ def add_sort(step: StepBuilder, gives_places: bool, folder: str = "") -> None:
     lines = lines_of(step)
     if not lines.size:
         return
-    itemsize = _BYTES[step.constant("src.dtype").removeprefix("u")]
+    itemsize = key_bytes(step)
     tile_bytes = max(4, itemsize) + 2 * gives_places  # for each element
 
-    def program(name: str, **sizes: int) -> None:
-        files = ["elements.cl", "keys.cl", f"{folder}sort.cl", f"{folder}{name}.cl"]
+    def program(*names: str, **sizes: int) -> None:
+        files = ["elements.cl", "keys.cl", *(f"{folder}{name}.cl" for name in ("sort", *names))]
         types = {"SRC": "{src.dtype}", "DST": "{src.dtype}", "RANK": "ulong" if itemsize == 8 else "uint"}
-        step.program(name, files, "", **types, PLACES=gives_places, FEW_THREADS=has_few_threads(step), **sizes)
+        step.program(names[-1], files, "", **types, PLACES=gives_places, FEW_THREADS=has_few_threads(step), **sizes)
 
     if has_few_threads(step):
         items, each = 1, 1
-        longest = _CPU_NETWORK_BYTES // (_CPU_LANES * max(4, itemsize) * (1 + gives_places))
+        longest = _CPU_WIDE_NETWORK if itemsize == 8 else _CPU_NETWORK_BYTES // (_CPU_LANES * 4 * (1 + gives_places))
     else:
         room = min(_LOCAL_BYTES, step.target.local_mem_size // (2 if has_little_local_memory(step) else 1))
         items = group_size(step, _ITEMS if room >= _LOCAL_BYTES else _ITEMS // 2)
@@ -47,10 +57,16 @@ def add_sort(step: StepBuilder, gives_places: bool, folder: str = "") -> None:
     if lines.length <= longest:
         program("network", ITEMS=items, TILE=longest)
         _add_network(step, lines, longest)
+        return
+    if has_few_threads(step):
+        step.keep_apart()
+    if has_few_threads(step) and itemsize == 8:
+        program("radix", "buckets", BY_SPLITTERS=1, SAMPLES=_CPU_SAMPLES)
+        (_add_lines if lines.length <= _CPU_SPAN else _add_buckets)(step, lines, gives_places)
     else:
-        program("radix", ITEMS=items, EACH=each)
+        program("radix", ITEMS=items, EACH=each, BY_SPLITTERS=0)
         _add_passes(
-            step, lines, itemsize, _cpu_span(step, lines) if has_few_threads(step) else items * each, gives_places
+            step, lines, itemsize, cpu_span(step, lines.size) if has_few_threads(step) else items * each, gives_places
         )
 
 
@@ -66,16 +82,70 @@ def _add_network(step: StepBuilder, lines: Lines, longest: int) -> None:
     step.task(name="sort", kernel=kernel, args=args, groups=ceil_div(lines.count, together), access={"dst": "write"})
 
 
-def _cpu_span(step: StepBuilder, lines: Lines) -> int:
-    return max(_CPU_SPAN, ceil_div(lines.size, 4 * step.target.compute_units))
+def cpu_span(step: StepBuilder, size: int) -> int:
+    """A work-item's share of so many elements."""
+    return max(_CPU_SPAN, ceil_div(size, _CPU_JOBS_A_UNIT * step.target.compute_units))
+
+
+def _room(step: StepBuilder, size: int, gives_places: bool) -> dict[str, object]:
+    """The buffers in which buckets.cl sorts, as arguments."""
+    types = {"ranks": "{src.dtype}", "spare_ranks": "uint64"}  # radix_scatter puts values in the first
+    types |= dict.fromkeys(("places", "spare_places") if gives_places else (), "uint32")
+    for name, dtype in types.items():
+        step.buffer(name, dtype=dtype, shape=size)
+    return {"places": NULL, "spare_places": NULL} | {name: name for name in types}
+
+
+def _written(args: dict[str, object], *names: str) -> dict[str, str]:
+    return {name: "write" for name in names if args.get(name) is not NULL}
+
+
+def _add_lines(step: StepBuilder, lines: Lines, gives_places: bool) -> None:
+    share = ceil_div(lines.count, _CPU_JOBS_A_UNIT * step.target.compute_units)
+    groups = ceil_div(lines.count, share)
+    room = _room(step, groups * lines.length, gives_places)
+    args = room | {"lines": lines.count, "length": lines.length, "stride": lines.stride, "share": share}
+    step.task(name="sort", kernel="sort_lines", args=args, groups=groups, access=_written(args, "dst", *room))
+
+
+def _add_buckets(step: StepBuilder, lines: Lines, gives_places: bool) -> None:
+    span, room = cpu_span(step, lines.size), _room(step, lines.size, gives_places)
+    tiles, along = _declare_counts(step, lines, span), {"length": lines.length, "stride": lines.stride}
+    step.buffer("splitters", dtype="uint64", shape=[lines.count, _DIGITS])
+    step.buffer("sampled", like="splitters", shape=[lines.count, 2, _CPU_SAMPLES])
+    access = {"sampled": "write", "splitters": "write"}
+    step.task(name="sample", kernel="choose_splitters", args=along, groups=lines.count, access=access)
+    args = {"src": "src", "src_stride": lines.stride}
+    moves = {"dst": "ranks", "places": room["places"], "from": NULL, "dst_stride": 1, "is_first": 1, "is_last": 0}
+    _add_pass(step, 0, lines, span, args, moves)
+    args, access = room | along | {"tiles": tiles}, _written(room, "dst", "spare_ranks", "spare_places")
+    step.task(name="sort", kernel="sort_buckets", args=args, groups=lines.count * _DIGITS, access=access)
+
+
+def _declare_counts(step: StepBuilder, lines: Lines, span: int) -> int:
+    """Gives the number of tiles in a line."""
+    tiles = ceil_div(lines.length, span)
+    step.buffer("counts", dtype="uint32", shape=[lines.count, _DIGITS * tiles])
+    step.buffer("ends", like="counts")
+    return tiles
+
+
+def _add_pass(
+    step: StepBuilder, number: int, lines: Lines, span: int, reads: dict[str, object], moves: dict[str, object]
+) -> None:
+    """`reads` are arguments of both kernels, and `moves` are those that only the scatter has."""
+    tiles = ceil_div(lines.length, span)
+    groups = lines.count * tiles
+    args = reads | {"lines": lines.count, "length": lines.length, "tiles": tiles, "span": span}
+    step.task(name=f"count{number}", kernel="radix_count", args=args, groups=groups, access={"counts": "write"})
+    step.task(name=f"ends{number}", use="std:cumsum", args={"src": "counts", "dst": "ends", "axis": 1})
+    access = _written(moves, "dst", "places")
+    step.task(name=f"scatter{number}", kernel="radix_scatter", args=args | moves, groups=groups, access=access)
 
 
 def _add_passes(step: StepBuilder, lines: Lines, passes: int, span: int, gives_places: bool) -> None:
     """Between passes the lines lie one after another, in dst and a spare buffer by turns."""
-    tiles = ceil_div(lines.length, span)
-    groups = lines.count * tiles
-    step.buffer("counts", dtype="uint32", shape=[lines.count, _DIGITS * tiles])
-    step.buffer("ends", like="counts")
+    _declare_counts(step, lines, span)
     results, values = ("dst", "spare"), ("even_values", "odd_values")
     for name in results[1:passes]:
         step.buffer(name, like="dst")
@@ -87,13 +157,8 @@ def _add_passes(step: StepBuilder, lines: Lines, passes: int, span: int, gives_p
         is_first, is_last = number == 0, number == passes - 1
         result = results[(passes - 1 - number) % 2]
         target = result if not gives_places else NULL if is_last else values[number % 2]
-        written = {"dst": target, "places": result if gives_places else NULL}
-        args = {"src": source, "lines": lines.count, "length": lines.length, "tiles": tiles, "span": span}
-        args |= {"src_stride": lines.stride if is_first else 1, "shift": 8 * number}
-        step.task(name=f"count{number}", kernel="radix_count", args=args, groups=groups, access={"counts": "write"})
-        step.task(name=f"ends{number}", use="std:cumsum", args={"src": "counts", "dst": "ends", "axis": 1})
-        args |= written | {"from": earlier, "dst_stride": lines.stride if is_last else 1}
-        args |= {"is_first": int(is_first), "is_last": int(is_last)}
-        access = {name: "write" for name, buffer in written.items() if buffer is not NULL}
-        step.task(name=f"scatter{number}", kernel="radix_scatter", args=args, groups=groups, access=access)
-        source, earlier = target, written["places"]
+        reads = {"src": source, "src_stride": lines.stride if is_first else 1, "shift": 8 * number}
+        moves = {"dst": target, "places": result if gives_places else NULL, "from": earlier}
+        moves |= {"dst_stride": lines.stride if is_last else 1, "is_first": int(is_first), "is_last": int(is_last)}
+        _add_pass(step, number, lines, span, reads, moves)
+        source, earlier = target, moves["places"]

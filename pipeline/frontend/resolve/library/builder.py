@@ -101,6 +101,10 @@ class StepBuilder:
         """Say that the step can work on tiles, whose results this entry of `tiles.measures.JOINERS` joins."""
         self.tiling = joiner
 
+    def keep_apart(self) -> None:
+        """As `_apart = true` in the step's spec."""
+        self.tables["params"]["_apart"] = True
+
     def program(self, name: str, files: Sequence[str], options: str = "", **defines: str | int) -> None:
         """Each file lies beside the step's spec, or else in `std/headers/`."""
         paths = [
