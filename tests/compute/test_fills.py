@@ -174,3 +174,11 @@ def test_a_list_can_be_indexed_by_the_position(tmp_path, fill):
 @pytest.mark.parametrize("fill", ["[5, 6][i == 1]", "[5, 6][i:]"])
 def test_the_position_is_no_mask_and_no_bound(tmp_path, fill):
     assert [found.code for found in pipeline.check(write_spec(tmp_path, spec_of(fill, "int32", 2)))] == ["index-kind"]
+
+
+def test_large_buffers_start_as_zeros_on_every_run():
+    buffers = {"odd": {"dtype": "uint8", "shape": 2**22 + 3}, "wide": {"dtype": "float64", "shape": [3, 2**18 + 1]}}
+    tasks = [{"compute": "odd[1:] = odd[1:] + 1; wide[1:] = wide[1:] - 1; r = sum(odd); s = sum(wide)"}]
+    with pipeline.load({"buffers": buffers | {"r": {"output": True}, "s": {"output": True}}, "tasks": tasks}) as loaded:
+        for _ in range(3):
+            assert [total.item() for total in loaded.run().values()] == [2**22 + 2, -2 * (2**18 + 1)]

@@ -310,3 +310,19 @@ def test_after_holds_through_a_task_that_does_nothing(tmp_path, between):
 def test_a_driver_that_cannot_overlap_launches_gets_one_ordered_lane(tmp_path):
     plan = plan_of(tmp_path, independent_chains(8), Target(concurrent_launches=False))
     assert [lane.in_order for lane in plan.lanes] == [True]
+
+
+@pytest.mark.parametrize(
+    ("is_intel_cpu", "repeated", "n", "by_the_driver"),
+    [
+        (True, True, 2**20, False),
+        (True, True, 2**10, True),
+        (True, False, 2**20, True),
+        (True, False, 2**25, False),
+        (False, True, 2**25, True),
+    ],
+)
+def test_a_kernel_writes_large_zeros_on_intels_runtime(tmp_path, is_intel_cpu, repeated, n, by_the_driver):
+    spec = spec_of([launch("odd", "a", "r")]) | {"params": {"n": n}}
+    plan = plan_of(tmp_path, spec, Target(is_cpu=True, is_intel_cpu=is_intel_cpu), repeated=repeated)
+    assert (zeroed(plan), len(steps_of(plan, op.Launch))) == (({"r"}, 1) if by_the_driver else (set(), 2))
