@@ -118,11 +118,11 @@ def test_a_box_reaches_a_box_and_nothing_else(tmp_path, context, small_chunks, s
             continue
         handle = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=expected)
         region, path = Region.of_box(handle, buffer_of(device_shape), device_box), tmp_path / f"{number}.npy"
-        np.save(path, host.astype(">i8") if source == "converted file" else host)
-        whole = buffer_of(host_shape)
-        feed = ArrayFeed(whole, host) if source == "array" else FileFeed(whole, DataPath(path))
+        part, buffer = np.asarray(host[host_box]), buffer_of(tuple(sizes))
+        np.save(path, part.astype(">i8") if source == "converted file" else part)
+        feed = ArrayFeed(buffer, part) if source == "array" else FileFeed(buffer, DataPath(path))
 
-        mover.upload(feed.cut(host_box), region)
+        mover.upload(feed, region)
         expected[device_box], arrived = host[host_box], np.empty_like(expected)
         with mover.queue() as queue:
             cl.enqueue_copy(queue, arrived, handle)
@@ -138,20 +138,20 @@ def test_a_box_of_padded_vectors(context):
     whole, box = buffer_of((4, 5), lanes=3), (slice(1, 3), slice(2, 5))
     host, out = np.arange(60, dtype=np.int32).reshape(4, 5, 3), np.empty((2, 3, 4), np.int32)
     region = Region.of_box(cl.Buffer(context, cl.mem_flags.READ_WRITE, whole.nbytes), whole, box)
-    discrete(context).upload(ArrayFeed(whole, host).cut(box), region)
+    discrete(context).upload(ArrayFeed(buffer_of((2, 3), lanes=3), host[box]), region)
     discrete(context).download(region, out)
     assert_array_equal(out[..., :3], host[box])
 
 
-def test_only_the_box_of_a_file_is_read(tmp_path):
-    host, path = np.arange(100, dtype=np.int32).reshape(10, 10), tmp_path / "a.npy"
+def test_a_file_that_shrinks_while_it_is_read_is_an_error(tmp_path):
+    host, path = np.arange(100, dtype=np.int32), tmp_path / "a.npy"
     np.save(path, host)
-    feed = FileFeed(buffer_of(host.shape), DataPath(path))
-    top, bottom = (feed.cut((rows, slice(2, 4))) for rows in (slice(0, 5), slice(5, 10)))
-    path.write_bytes(path.read_bytes()[:-200])
-    assert_array_equal(top.as_array(), host[:5, 2:4])
+    feed, half = FileFeed(buffer_of(host.shape), DataPath(path)).in_parts(), np.empty(200, np.uint8)
+    path.write_bytes(path.read_bytes()[:-100])
+    feed.read_part(40, half)
+    assert_array_equal(half.view(np.int32), host[10:60])
     with pytest.raises(Problem, match="cut short"):
-        bottom.as_array()
+        feed.read_part(200, half)
 
 
 @pytest.mark.parametrize("box", [(slice(0, 5),), (slice(-1, 2),), (slice(0, 4, 2),), ()])

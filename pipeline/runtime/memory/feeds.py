@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,6 @@ from pipeline import formats
 from pipeline.diagnostics import Problem
 from pipeline.formats import DataPath, Extent, StackReader
 from pipeline.ir.graph import Buffer, Data, Random, Tabulated, Values
-from pipeline.runtime.memory.regions import Box, Region, box_shape
 from pipeline.support.dtypes import Array, Numeric, as_bytes, host_layout, host_view, stored_layout
 from pipeline.support.files import file_version
 
@@ -60,17 +57,6 @@ class Feed:
         self._fill(array)
         return array
 
-    def cut(self, box: Box) -> Feed:
-        """A feed for a box of the buffer. Data that cannot be read in parts is read whole, once for all its boxes."""
-        return ArrayFeed(self._buffer_of(box), np.asarray(self._whole[box]))
-
-    @cached_property
-    def _whole(self) -> Array:
-        return self.as_array()
-
-    def _buffer_of(self, box: Box) -> Buffer:
-        return replace(self.buffer, shape=box_shape(self.buffer.shape, box))
-
     def in_parts(self) -> Feed:
         if self.has_parts():
             return self
@@ -82,7 +68,7 @@ class Feed:
 class ArrayFeed(Feed):
     def __init__(self, buffer: Buffer, array: Array, key: object = None) -> None:
         super().__init__(buffer)
-        self._whole = self.array = array.reshape(self.shape)
+        self.array = array.reshape(self.shape)
         self.key = key
 
     def has_parts(self) -> bool:
@@ -120,48 +106,21 @@ class FileFeed(Feed):
 
     def read_part(self, offset: int, out: Array) -> None:
         assert self._start is not None
-        _read_file(self.path, Region(self.path.file, self._start, self.buffer.nbytes), offset, out)
-
-    def cut(self, box: Box) -> Feed:
-        if self._start is None and not self.has_parts():
-            return super().cut(box)
-        assert self._start is not None
-        return FileBoxFeed(
-            self._buffer_of(box), self.path, Region.of_box(self.path.file, self.buffer, box, self._start)
-        )
+        _read_file(self.path, self._start + offset, out)
 
     def _fill(self, host: Array) -> None:
         formats.read_into(self.path, host, self.extent)
 
 
-class FileBoxFeed(Feed):
-    """A box of a file that holds just the device's bytes. No other part of the file is read."""
-
-    def __init__(self, buffer: Buffer, path: DataPath, region: Region) -> None:
-        super().__init__(buffer)
-        self.path = path
-        self.region = region
-
-    def has_parts(self) -> bool:
-        return True
-
-    def read_part(self, offset: int, out: Array) -> None:
-        _read_file(self.path, self.region, offset, out)
-
-    def _fill(self, host: Array) -> None:
-        self.read_part(0, as_bytes(host))
-
-
-def _read_file(path: DataPath, region: Region, start: int, out: Array) -> None:
+def _read_file(path: DataPath, offset: int, out: Array) -> None:
     try:
-        with open(region.memory, "rb", buffering=0) as file:
+        with open(path.file, "rb", buffering=0) as file:
+            file.seek(offset)
             rest = out.data
-            for offset, nbytes in region.ranges(start, start + out.size):
-                file.seek(offset)
-                while nbytes and (count := file.readinto(rest[:nbytes])):
-                    rest, nbytes = rest[count:], nbytes - count
-                if nbytes:
-                    raise Problem("input-format", f"{path} was cut short while it was being read", "run again")
+            while rest and (count := file.readinto(rest)):
+                rest = rest[count:]
+            if rest:
+                raise Problem("input-format", f"{path} was cut short while it was being read", "run again")
     except OSError as error:
         raise Problem("input-format", f"cannot read {path}: {error.strerror}", "check the file") from None
 

@@ -1,4 +1,4 @@
-"""The bytes that a transfer touches: one range of a device buffer or a file, or the rows of a box in it."""
+"""The bytes that a transfer touches: one range of a device buffer, or the rows of a box in it."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Axis(NamedTuple):
 class Region(NamedTuple):
     """Rows of `row_bytes`, one for each index of `axes`. On the host's side of a transfer, they have no gaps."""
 
-    memory: Any  # a device buffer, or the path of a file
+    memory: Any  # a device buffer
     offset: int
     row_bytes: int
     axes: tuple[Axis, ...] = ()  # the outermost first; none for a single range
@@ -69,17 +69,6 @@ class Region(NamedTuple):
                 taken = min(step, size - first)
                 axes = (Axis(taken, stride), *inner) if taken > 1 else inner
                 yield from Region(self.memory, self.offset + first * stride, self.row_bytes, axes).chunks(most)
-
-    def ranges(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
-        """The offset and length of each range that holds the region's own bytes from `start` to `stop`."""
-        while start < stop:
-            row, column = divmod(start, self.row_bytes)
-            offset, nbytes = self.offset + column, min(stop - start, self.row_bytes - column)
-            for size, stride in reversed(self.axes):
-                row, index = divmod(row, size)
-                offset += index * stride
-            yield offset, nbytes
-            start += nbytes
 
 
 def box_shape(shape: Shape, box: Box) -> Shape:
