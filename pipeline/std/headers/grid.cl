@@ -25,13 +25,28 @@ int own_index(int4 grid)
     return ((int)get_global_id(2) * grid.y + (int)get_global_id(1)) * grid.x + (int)get_global_id(0);
 }
 
-// The index of the element that a step leads to, or -1 beyond the edge.
-int neighbour_of(int4 grid, int x, int y, int z, int step)
+bool stays_inside(int4 grid, int x, int y, int z, int step)
 {
     int dx = STEPS[step][0], dy = STEPS[step][1], dz = STEPS[step][2];
     uint width = grid.x, height = grid.y, depth = grid.z;
-    bool is_inside = ((uint)(x + dx) < width) & ((uint)(y + dy) < height) & ((uint)(z + dz) < depth);
-    return is_inside ? (z * grid.y + y) * grid.x + x + ((dz * grid.y + dy) * grid.x + dx) : -1;
+    return ((uint)(x + dx) < width) & ((uint)(y + dy) < height) & ((uint)(z + dz) < depth);
+}
+
+// A CPU reads src[own + step_offset(...)] as a vector, but must gather src[neighbour(...)].
+int step_offset(int4 grid, int step)
+{
+    return (STEPS[step][2] * grid.y + STEPS[step][1]) * grid.x + STEPS[step][0];
+}
+
+bool has_neighbour(int4 grid, int step)
+{
+    return stays_inside(grid, get_global_id(0), get_global_id(1), get_global_id(2), step);
+}
+
+// The index of the element that a step leads to, or -1 beyond the edge.
+int neighbour_of(int4 grid, int x, int y, int z, int step)
+{
+    return stays_inside(grid, x, y, z, step) ? (z * grid.y + y) * grid.x + x + step_offset(grid, step) : -1;
 }
 
 int neighbour(int4 grid, int step)

@@ -23,8 +23,10 @@ kernel void join_plateaus(global const SRC *restrict src, volatile global int *p
         bool is_shared = STEPS[step][0] <= 0 && abs(STEPS[step][1]) + abs(STEPS[step][2]) < connectivity;
         if (step == STEP_LEFT || (continues && is_shared))
             continue;
-        int other = neighbour(grid, step);
-        if (other < 0 || src[other] != value)
+        if (!has_neighbour(grid, step))
+            continue;
+        int other = own + step_offset(grid, step);
+        if (src[other] != value)
             continue;
         // Two runs that lie side by side are joined once, where they first meet.
         if (continues && step != STEP_RIGHT && (int)get_global_id(0) + STEPS[step][0] > 0 && src[other - 1] == value)

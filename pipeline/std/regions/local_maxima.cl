@@ -7,10 +7,8 @@ kernel void seed_maxima(global const SRC *restrict src, global const SRC *restri
     SRC value = src[own];
     // The least value is no maximum even where there is no other. It is often most of the array.
     bool is_drained = value == least[0] || IS_NAN(value) || is_near_edge(grid, rim);
-    for (int step = first_step(grid); step < end_of_steps(grid, connectivity) && !is_drained; step++) {
-        int other = neighbour(grid, step);
-        is_drained = other >= 0 && src[other] > value;
-    }
+    for (int step = first_step(grid); step < end_of_steps(grid, connectivity) && !is_drained; step++)
+        is_drained = has_neighbour(grid, step) && src[own + step_offset(grid, step)] > value;
     parents[own] = first_parent(src, own, is_drained);
 }
 
