@@ -96,7 +96,7 @@ class TileDraft:
         self.download(part_name(self.task, key), view, counted)
 
     def take_given(self, key: str, element: ElementType, shape: Shape) -> View:
-        """A buffer that starts with what the task's `given` has for the tile, and then zeros."""
+        """A buffer that starts with what the task's `given` has for the tile. Only those rows are sent or set."""
         view = self.temporary(element, shape, zeroed=False)
         self.upload(part_name(self.task, key), view)
         return view

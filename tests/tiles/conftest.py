@@ -36,6 +36,12 @@ class Tiled:
 
 
 @pytest.fixture
+def cubic_tiles(monkeypatch):
+    """Small arrays are otherwise cut along as few axes as will do, since short rows are slow to read."""
+    monkeypatch.setattr("pipeline.tiles.planning.sizing._RUN_BYTES", 0)
+
+
+@pytest.fixture
 def tiled():
     def run(text, inputs, limit, **options):
         result = Tiled(text, inputs, limit, **options)

@@ -6,12 +6,13 @@ from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.std.rules import ceil_div, group_size, in_3_dimensions, require_1_to_3_dimensions
 
 # The greatest label that each narrow type holds exactly.
-_MOST_LABELS = {"bool": 1, "char": 127, "uchar": 255, "short": 2**15 - 1, "ushort": 2**16 - 1, "float": 2**24 - 1}
+MOST_LABELS = {"bool": 1, "char": 127, "uchar": 255, "short": 2**15 - 1, "ushort": 2**16 - 1, "float": 2**24 - 1}
 
 
 def build(step: StepBuilder) -> None:
     require_1_to_3_dimensions(step)
     step.require(step.value("1 <= connectivity <= src.ndim"), "connectivity must be from 1 to {src.ndim}")
+    step.is_joined_by("label")
 
     depth, height, width = in_3_dimensions(step.shape("src"))
     lines, items = depth * height, group_size(step, 256)
@@ -34,7 +35,7 @@ def build(step: StepBuilder) -> None:
     launch("number", sizes, groups)
     launch("unpack", sizes, ceil_div(lines * ceil_div(width, 128) * 32, items), local=items, access={"dst": "write"})
 
-    most = _MOST_LABELS.get(step.constant("dst.dtype"))
+    most = MOST_LABELS.get(step.constant("dst.dtype"))
     if most and ceil_div(lines * width, 2) > most:
         step.ensure(
             f"count[0] <= {most}",

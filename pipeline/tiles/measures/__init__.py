@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from pipeline.ir import operations as op
 from pipeline.tiles.cuttable import Cuttable, Surroundings
+from pipeline.tiles.measures.labels import CutLabel
 
 # By the name that a step gives to `is_joined_by`. Each may raise CannotCut.
-JOINERS: dict[str, Callable[[op.StepUse, Surroundings], Cuttable]] = {}
+JOINERS: dict[str, Callable[[op.StepUse, Surroundings], Cuttable]] = {"label": CutLabel}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from pipeline.diagnostics import Note, Problem, TooLarge, size_text
 from pipeline.ir import operations as op
-from pipeline.ir.graph import Graph
+from pipeline.ir.graph import Graph, Input
 from pipeline.ir.plan import Plan
 from pipeline.ir.usage import uses
 from pipeline.planner import Options, make_plan
@@ -138,6 +138,8 @@ def _in_flight(stage: Stage, work: TileGraph, plan: Plan) -> int:
             elif version := work.loads.get(operation.data):
                 is_cut = any(version.buffer in cut.axes for cut in stage.cuts)
                 nbytes += own * ((IN_FLIGHT if is_cut else 1) - slot.constant)  # a constant slot is lent its memory
+            elif isinstance(work.graph.data[operation.data], Input):
+                nbytes += own * (IN_FLIGHT - slot.constant)
     return nbytes
 
 

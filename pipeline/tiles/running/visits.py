@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Generator, Iterable
+from dataclasses import replace
 from typing import Any
 
 from pipeline.engine.effort import DeviceWork
@@ -18,10 +19,10 @@ from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.runtime.execute.executor import HeldOutputs
 from pipeline.runtime.execute.state import Counts
 from pipeline.runtime.machine import OpenCLMachine
-from pipeline.runtime.memory.feeds import Feed
+from pipeline.runtime.memory.feeds import ArrayFeed, Feed
 from pipeline.runtime.memory.held import HeldArray, on_host
 from pipeline.runtime.memory.transfers import transfer_errors
-from pipeline.support.dtypes import host_layout
+from pipeline.support.dtypes import Array, host_layout
 from pipeline.tiles.cuts import Tile
 from pipeline.tiles.drafts import part_name
 from pipeline.tiles.planning.sizing import IN_FLIGHT
@@ -85,9 +86,15 @@ class VisitRunner:
             assert node.cuttable is not None
             for key, array in node.cuttable.given(visit, tile.first_with(node.buffers)).items():
                 if buffer := self._buffers.get(name := part_name(node.number, key)):
-                    reader = PaddedReader(host_layout(buffer.element, buffer.shape)[1], array)
-                    inputs[name] = WindowFeed(buffer, reader, list(map(range, buffer.shape)))
+                    inputs[name] = self._given(buffer, array)
         return inputs | self._shared
+
+    def _given(self, buffer: Buffer, array: Array) -> Feed | HeldArray:
+        """A table has room for the worst case, and is mostly far shorter."""
+        if self._holds and array.size:
+            return self._uploaded(ArrayFeed(replace(buffer, shape=(len(array), *buffer.shape[1:])), array), buffer)
+        reader = PaddedReader(host_layout(buffer.element, buffer.shape)[1], array)
+        return WindowFeed(buffer, reader, list(map(range, buffer.shape)))
 
     def _loaded(self, name: str, tile: Tile) -> Feed | HeldArray:
         version, buffer = self._work.loads[name], self._buffers[name]
@@ -100,7 +107,7 @@ class VisitRunner:
         pool = self._machine.buffer_pool
         held = HeldArray(pool.allocate(DEFAULT_DEVICE, buffer.nbytes), buffer, pool, DEFAULT_DEVICE)
         with transfer_errors():
-            pool.transfers(DEFAULT_DEVICE).upload(feed, held.region)
+            pool.transfers(DEFAULT_DEVICE).upload(feed, held.region._replace(row_bytes=feed.buffer.nbytes))
         self._counts.moved(to_device=1)
         return held
 
