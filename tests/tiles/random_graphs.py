@@ -32,9 +32,9 @@ class RandomSpec:
         kinds = [self.pointwise, self.shifted, self.shifted, self.layers, self.filter, self.filter, self.swap]
         kinds += [] if depth else [self.centred, self.strided, self.loop, self.measured, self.let]
         tasks = pick.choice(kinds)(index)
-        if self.variables and len(tasks) == 1 and "when" not in tasks[0] and pick.random() < 0.3:
-            if not tasks[0].startswith("let") and "small" not in tasks[0]:
-                tasks = [f'when = "{pick.choice(self.variables)} % 2", {tasks[0]}']
+        is_guarded = self.variables and len(tasks) == 1 and "when" not in tasks[0] and pick.random() < 0.3
+        if is_guarded and not tasks[0].startswith("let") and "small" not in tasks[0]:
+            tasks = [f'when = "{pick.choice(self.variables)} % 2", {tasks[0]}']
         return [f"{{ {task} }}" for task in tasks]
 
     def buffers(self, count):
