@@ -36,6 +36,7 @@ GROUPS = (
     "imaging",
     "objects",
     "batches",
+    "tiles",
     "experiments",
     "files",
     "tooling",

@@ -1,4 +1,4 @@
-"""python -m benchmarks.scale: time and peak memory of `pipeline run`, at a size and at ten times that size."""
+"""python -m benchmarks.scale [CASE ...]: time and peak memory of `pipeline run`, at a size and at ten times that."""
 
 from __future__ import annotations
 
@@ -12,7 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.batches import SPEC
+from benchmarks.tiles import LABELS
 
+LIMIT = ["--memory-limit", "256MiB"]
 BUMP = 'kernels.k.source = "kernel void bump(global int *x) { x[0] += 1; }"\n'
 
 
@@ -40,21 +42,31 @@ def batch(folder: Path, count: int) -> str:
     return SPEC
 
 
+def volume(folder: Path, count: int) -> str:
+    """It is run with a memory limit."""
+    plane = np.zeros((1024, 1024), "float32")
+    plane[100:200, ::50] = 1000
+    np.save(folder / "volume.npy", np.broadcast_to(plane, (count, 1024, 1024)))
+    return LABELS
+
+
 def main() -> None:
     cases = {
         "loop passes": (loop, 100_000),
         "frames": (batch, 50),
+        "planes": (volume, 128),
         "joined tasks": (join, 4_000),
         "chained tasks": (chain, 10_000),
     }
-    for name, (write, size) in cases.items():
+    for name in sys.argv[1:] or cases:
+        write, size = cases[name]
         for count in (size, 10 * size):
             with tempfile.TemporaryDirectory() as folder:
                 spec = Path(folder, "spec.toml")
                 spec.write_text(write(Path(folder), count))
                 started = time.perf_counter()
                 child = subprocess.Popen(
-                    [sys.executable, "-m", "pipeline", "run", spec, "--json"],
+                    [sys.executable, "-m", "pipeline", "run", spec, "--json", *LIMIT * (write is volume)],
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                 )
