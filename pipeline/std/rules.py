@@ -39,6 +39,11 @@ def group_size(step: StepBuilder, most: int) -> int:
     return 1 << (min(most, limit).bit_length() - 1)
 
 
+def count_type(size: int) -> str:
+    """For counts of so many elements. Only the host counts in 64 bits, as it adds up tiles."""
+    return "uint32" if size < 2**32 else "int64"
+
+
 def in_3_dimensions(shape: Shape) -> Shape:
     return (1,) * (3 - len(shape)) + shape
 

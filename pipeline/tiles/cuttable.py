@@ -64,6 +64,7 @@ class Cuttable(ABC):
     limit: str = ""  # why it has no more directions, as for CannotCut
     scratch: float = 0.0  # device memory that it needs besides its buffers, in bytes for each element of the largest
     effort: float = 1.0  # how many times it goes over its buffers, roughly
+    host_only: frozenset[str] = frozenset()  # results that are joined along every direction, and that no tile holds
     has_effects: bool = False  # it must run once for each tile, even if nothing reads its results
 
     def __init__(self, operation: op.Operation) -> None:

@@ -79,10 +79,19 @@ class TileDraft:
         self.add(*self._steps.lower(replace(use, inputs=inputs, outputs=outputs))[0])
 
     def use_step(
-        self, step: str, inputs: Mapping[str, View], params: Mapping[str, Value], outputs: tuple[str, ...]
+        self,
+        step: str,
+        inputs: Mapping[str, View],
+        params: Mapping[str, Value],
+        outputs: tuple[str, ...],
+        within: op.StepUse | None = None,
     ) -> dict[str, View]:
-        """Add a library step, such as "label" or "objects/parts/otsu_bins", and give the buffers of its outputs."""
+        """Add a library step, such as "label" or "objects/parts/otsu_bins", and give the buffers of its outputs.
+
+        It fails as a part of the step that it is `within`.
+        """
         use = op.StepUse(self.origin, library_file(step, ".toml"), tuple(params.items()), tuple(inputs.items()), (), ())
+        use = replace(use, chain=(*within.chain, within.spec), notes=within.notes) if within else use
         operations, views = self._steps.lower(use, outputs)
         self.add(*operations)
         self._buffers |= {view.buffer: self._steps.draft.buffers[view.buffer] for view in views.values()}

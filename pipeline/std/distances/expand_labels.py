@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from pipeline.expr.values import Value
 from pipeline.frontend.resolve.library.builder import StepBuilder
+from pipeline.ir.operations import Neighbourhood
 from pipeline.std.distances.nearest import are_units, element_sizes, search_each_axis
 from pipeline.std.rules import require_1_to_3_dimensions
 
@@ -12,8 +14,22 @@ def build(step: StepBuilder) -> None:
     step.require(step.value("distance >= 0"), "distance must be 0 or more")
     sizes = element_sizes(step, "spacing")
     reach = step.value("distance")
+    if _has_ties_apart_from_rounding(step, sizes):
+        lengths = zip(sizes, step.shape("src"), strict=True)
+        reaches = (step.value("int(min(distance / size * 1.000001, n))", size=size, n=n) for size, n in lengths)
+        step.is_local(map(Neighbourhood, reaches))
     if are_units(sizes):
         # The greatest whole number whose root, as it is rounded, is within the distance.
         square = step.value("int(min(distance, 2**31) ** 2)")
         reach = step.value("n + 1 if sqrt(n + 1) <= distance else n - 1 if sqrt(n) > distance else n", n=square)
     search_each_axis(step, sizes, {"DST": "{src.dtype}", "CARRIES_LABELS": 1}, {"reach": reach})
+
+
+def _has_ties_apart_from_rounding(step: StepBuilder, sizes: tuple[Value, ...]) -> bool:
+    """Whether one step outweighs the rounding of any cost. Which label wins then depends on nothing far away."""
+    if are_units(sizes):
+        return True
+    if not all(isinstance(size, int | float) for size in sizes):
+        return False
+    longest = sum((size * length) ** 2 for size, length in zip(sizes, step.shape("src"), strict=True))
+    return bool(longest < min(sizes) ** 2 * 2 ** (48 if step.target.has_double else 19))

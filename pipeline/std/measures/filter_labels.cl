@@ -39,3 +39,15 @@ kernel void renumber(global const SRC *restrict src, global const uint *restrict
     uint label = label_at(src, get_global_id(0));
     dst[get_global_id(0)] = label ? numbers[rank_of(words, ranks, room, label)] : 0;
 }
+
+kernel void list_labels(global const SRC *restrict src, global const uint *restrict words,
+                        global const uint *restrict ranks, global const int *restrict found,
+                        volatile global uint *labels, global int *restrict count, int room)
+{
+    int at = get_global_id(0);
+    uint label = label_at(src, at);
+    if (at == 0)
+        count[0] = found[LEVELS];
+    if (label && (at == 0 || src[at - 1] != src[at]))
+        POKE(labels + rank_of(words, ranks, room, label), label);
+}

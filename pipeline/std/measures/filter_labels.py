@@ -15,6 +15,7 @@ def build(step: StepBuilder) -> None:
     require_labels(step, "src")
     most = step.value("inf if max_area == [] else max_area")
     step.require(step.value("min_area <= most", most=most), "min_area must be a number, and no more than max_area")
+    step.is_joined_by("filter_labels")
     limits = {
         "least": step.value("ceil(clip(min_area, 0, 2**31 - 1))"),
         "most": step.value("floor(clip(most, 0, 2**31 - 1))", most=most),

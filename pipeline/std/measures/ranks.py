@@ -15,7 +15,7 @@ SPAN = 8
 
 _LEVELS = 3  # as in ranks.cl
 _GREATEST = {"char": 2**7 - 1, "uchar": 2**8 - 1, "short": 2**15 - 1, "ushort": 2**16 - 1, "int": 2**31 - 1}
-_HEADERS = ["elements.cl", "shared_words.cl", "sum_before.cl", "ranks.cl"]
+_HEADERS = ["elements.cl", "shared_words.cl", "sum_before.cl"]
 
 
 def most_labels(step: StepBuilder) -> int:
@@ -32,15 +32,15 @@ def strips_of(step: StepBuilder) -> list[int]:
     return [width, ceil_div(height, STRIP), depth]
 
 
-def rank_labels(step: StepBuilder, files: list[str], **defines: str | int) -> dict[str, int]:
+def rank_labels(step: StepBuilder, files: list[str], folder: str = "", **defines: str | int) -> dict[str, int]:
     """Declares the program, with the step's own `files`. Gives the argument that its kernels need for `rank_of`.
 
-    Afterwards `found[3]` is the number of labels.
+    `folder` leads from the step's spec to this module's. Afterwards `found[3]` is the number of labels.
     """
     size, items, greatest = prod(step.shape("src")), group_size(step, 256), _greatest_label(step)
     top, room = (greatest >> 5 * _LEVELS) + 1, max(1, min(size, (greatest >> 5) + 1, max(2**20, size // 16)))
     defines |= {"SRC": "{src.dtype}", "ITEMS": items, "STRIP": STRIP, "SPAN": SPAN, "TOP_WORDS": top}
-    step.program("measure", _HEADERS + files, "", **defines)
+    step.program("measure", _HEADERS + [folder + file for file in ("ranks.cl", *files)], "", **defines)
     step.buffer("words", dtype="uint32", shape=top + (_LEVELS - 1) * room)
     step.buffer("ranks", like="words")
     step.buffer("found", dtype="int32", shape=_LEVELS + 1)

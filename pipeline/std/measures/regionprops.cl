@@ -1,9 +1,16 @@
+// In place of a centroid, a tile gives the exact sum of the coordinates.
+#ifdef OF_A_TILE
+typedef long centre;
+#else
+typedef wide centre;
+#endif
+
 // A row of the table.
 typedef struct {
     long label, area;
-    wide centroid_0, centroid_1;
+    centre centroid_0, centroid_1;
 #if NDIM == 3
-    wide centroid_2;
+    centre centroid_2;
 #endif
     long bbox_0, bbox_1, bbox_2, bbox_3;
 #if NDIM == 3
@@ -120,9 +127,14 @@ void write_intensities(global Region *region, global const Tally *tally, global 
 
 #endif
 
-wide centroid(global const Tally *tally, int axis)
+centre centroid(global const Tally *tally, int axis)
 {
-    return (wide)upsample(tally->places[axis][1], tally->places[axis][0]) / tally->area;
+    centre sum = upsample(tally->places[axis][1], tally->places[axis][0]);
+#ifdef OF_A_TILE
+    return sum;
+#else
+    return sum / tally->area;
+#endif
 }
 
 kernel void write_table(global const Tally *restrict tallies, global const int *restrict count,

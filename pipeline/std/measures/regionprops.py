@@ -19,8 +19,13 @@ def build(step: StepBuilder) -> None:
         require_shape_of_src(step, "intensity")
     rows = min(most_labels(step), max(2**20, prod(shape) // 64) if asked == () else asked)
 
+    is_of_a_tile = step.constant("_of_a_tile")
+    if not is_of_a_tile:
+        step.is_joined_by("regionprops")
+
     types = {"INTENSITY": "{intensity.dtype}"} if has_intensity else {}
-    sizes = rank_labels(step, ["tallies.cl", "regionprops.cl"], NDIM=len(shape), **types) | {"rows": rows}
+    types |= {"OF_A_TILE": "1"} if is_of_a_tile else {}
+    sizes = rank_labels(step, ["tallies.cl", "regionprops.cl"], "", NDIM=len(shape), **types) | {"rows": rows}
     step.buffer("tallies", dtype="Tally", shape=rows)
     step.buffer("dst", dtype="Region", shape=rows)
     written = {"tallies": "write", "count": "write"}
@@ -32,4 +37,5 @@ def build(step: StepBuilder) -> None:
             step.task(name=name, **task)
     step.task(kernel="write_table", **{"global": rows}, access={"dst": "write"})
     if rows < most_labels(step):
-        step.ensure(f"found[3] <= {rows}", f"src has more labels than the table's {rows} rows; raise max_rows")
+        holder = "one tile of src has more labels than its" if is_of_a_tile else "src has more labels than the table's"
+        step.ensure(f"found[3] <= {rows}", f"{holder} {rows} rows; raise max_rows")

@@ -4,22 +4,32 @@ from __future__ import annotations
 
 from pipeline.expr.values import Value, fold
 from pipeline.frontend.resolve.library.builder import StepBuilder
-from pipeline.std.rules import FLOATS, group_size
+from pipeline.std.rules import FLOATS, count_type, group_size
 
+REAL = "{'float' if src.dtype == 'float' else 'double'}"
 _BAD_RANGE = "range must be [low, high], finite and in that order"
 
 
 def build(step: StepBuilder) -> None:
-    items = group_size(step, 256)
-    real = "{'float' if src.dtype == 'float' else 'double'}"
-    step.program("histogram", ["elements.cl", "histogram.cl"], SRC="{src.dtype}", DST=real, ITEMS=items)
+    declare_program(step, "histogram.cl")
     step.require(step.value("bins >= 1"), "bins must be 1 or more")
     low, high = _limits(step)
+    has_no_range = fold("==", step.length(step.value("range")), 0)
+    measured = step.value("has_no_range and src.size > 0", has_no_range=has_no_range)
+    add_counts(step, "counting/bins.toml", measured, low, high)
+    step.task(name="widen", compute="dst = counts")
 
-    measured = step.value("range == [] and src.size > 0")
+
+def declare_program(step: StepBuilder, file: str) -> None:
+    step.program("histogram", ["elements.cl", file], SRC="{src.dtype}", DST=REAL, ITEMS=group_size(step, 256))
+
+
+def add_counts(step: StepBuilder, counting: str, measured: Value, low: Value, high: Value) -> None:
+    """Make `edges` and `counts`, and if the range is `measured` also `least` and `most`. `counting` is a path."""
+    items = group_size(step, 256)
     step.buffer("least", like="src", shape=1)
     step.buffer("most", like="least")
-    step.buffer("counts", dtype="uint32", shape="bins")
+    step.buffer("counts", dtype=count_type(step.constant("src.size")), shape="bins")
     step.task(name="range", when=measured, compute="least = min(src)\nmost = max(src)\n")
     step.task(
         name="edges",
@@ -29,10 +39,7 @@ def build(step: StepBuilder) -> None:
         local=items,
         access={"edges": "write"},
     )
-    step.task(
-        name="count", kernel="histogram_count", args={"size": "src.size"}, groups=f"ceil_div(src.size, {items * 128})"
-    )
-    step.task(name="widen", compute="dst = counts")
+    step.task(name="count", use=counting, args={"src": "src", "edges": "edges", "dst": "counts"})
     if step.value("src.dtype") in FLOATS:
         _ensure_finite_range(step, measured)
 

@@ -22,6 +22,7 @@ def build(step: StepBuilder) -> None:
         step.require(shortest == 0 or step.value(f"buffer_size < {shortest}"), message)
         declare_forest(step, "clear_border")
         border = {"layers": "int(buffer_size) + 1"}
+    step.is_joined_by("clear_border")
     step.buffer("clears_zeros", dtype="int32", shape=1)
     launch_on_grid(step, "seed_objects", "parents", None, **border)
     launch_on_grid(step, "join_plateaus", connectivity="src.ndim")

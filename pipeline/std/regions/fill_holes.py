@@ -11,6 +11,7 @@ from pipeline.std.rules import require_1_to_3_dimensions
 def build(step: StepBuilder) -> None:
     require_1_to_3_dimensions(step)
     require_connectivity(step)
+    step.is_joined_by("fill_holes")
     declare_forest(step, "fill_holes")
     launch_on_grid(step, "seed_holes", "parents")
     launch_on_grid(step, "join_plateaus")

@@ -14,7 +14,7 @@ from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
 
-from pipeline.expr.values import ElementRead, Value, add, fold
+from pipeline.expr.values import Value, add, fold
 from pipeline.ir.arrays import ArrayExpr, ViewRead
 from pipeline.ir.views import View
 from pipeline.support.dtypes import Array, Numeric, Shape
@@ -22,9 +22,15 @@ from pipeline.tiles.cuts import Tile
 from pipeline.tiles.cuttable import Cuts, Piece, Visit
 from pipeline.tiles.drafts import TileDraft
 from pipeline.tiles.measures.forests import least_connected
-from pipeline.tiles.measures.joined_steps import JoinedStep, assign, cast_to, corner_of, looked_up
-
-_UNSTEADY = "src came out differently when a tile of it was made again; make it in a run of its own"
+from pipeline.tiles.measures.joined_steps import (
+    UNSTEADY,
+    JoinedStep,
+    assign,
+    cast_to,
+    corner_of,
+    first_element,
+    looked_up,
+)
 
 
 class Fragments(NamedTuple):
@@ -71,6 +77,10 @@ class CutComponents(JoinedStep):
         found = draft.use_step("label", {"src": members}, {"connectivity": connectivity}, ("dst", "count"))
         return Fragments(found["dst"], found["count"], (cast(int, members.size) + 1) // 2)
 
+    @property
+    def connectivity(self) -> Value:
+        return self.params.get("connectivity", 1)
+
     def visits(self, cuts: Cuts) -> int:
         return 2
 
@@ -92,7 +102,7 @@ class CutComponents(JoinedStep):
         value = self.members(ViewRead(block))
         members = draft.temporary(Numeric(value.scalar), self.block_shape(cuts))
         assign(draft, corner_of(members, block.shape), value)
-        fragments = self.labelled(draft, members, self.params.get("connectivity", 1))
+        fragments = self.labelled(draft, members, self.connectivity)
         if draft.visit == 0:
             draft.give_part("measured", self.measured(draft, cuts, fragments), first_element(fragments.total))
             for axis, cut in self.by_axis(cuts).items():
@@ -126,7 +136,7 @@ class CutComponents(JoinedStep):
             yield Piece("starts", seams.starts)
             yield from self.entries(visit, seams)
         elif [visit.parts(tile)["count"][0] for tile in visit.tiles] != np.diff(visit.notes["starts"]).tolist():
-            raise self.failure(_UNSTEADY)
+            raise self.failure(UNSTEADY)
 
     def _seams(self, visit: Visit) -> Seams:
         starts = np.cumsum([0, *(len(visit.parts(tile)["measured"]) for tile in visit.tiles)])
@@ -147,7 +157,7 @@ class CutComponents(JoinedStep):
                     after = places[tuple(index + (n == cut.number) for n, index in enumerate(tile.indices))]
                     own, theirs = visit.parts(tile)[f"high{axis}"], visit.parts(visit.tiles[after])[f"low{axis}"]
                     if len(own) != len(theirs):
-                        raise self.failure(_UNSTEADY)
+                        raise self.failure(UNSTEADY)
                     keys = np.sort(own.astype("int64") << 32 | theirs)
                     keys = keys[np.diff(keys, prepend=0) != 0]
                     yield np.stack([(keys >> 32) + (starts[place] - 1), (keys & 0xFFFFFFFF) + (starts[after] - 1)])
@@ -156,10 +166,6 @@ class CutComponents(JoinedStep):
 def maxima(draft: TileDraft, fragments: Fragments, values: View | None) -> View:
     inputs = {"src": fragments.labels} | ({"values": values} if values else {})
     return draft.use_step("objects/parts/label_maxima", inputs, {"labels": fragments.most}, ("dst",))["dst"]
-
-
-def first_element(view: View) -> ElementRead:
-    return ElementRead(view.buffer, view.scalar, 0, (0, view.element.itemsize))
 
 
 def _layer_of(view: View, axis: int, index: int) -> View:

@@ -15,9 +15,7 @@ from pipeline.tiles.cuts import Tile
 from pipeline.tiles.cuttable import Cuts, Piece, Visit
 from pipeline.tiles.drafts import TileDraft
 from pipeline.tiles.measures.components import CutComponents, Fragments, Seams, maxima
-from pipeline.tiles.measures.joined_steps import compared
-
-_MOST_COUNTED = 2**31 - 1
+from pipeline.tiles.measures.joined_steps import MOST_COUNTED, compared
 
 
 class CutLabel(CutComponents):
@@ -41,7 +39,7 @@ class CutLabel(CutComponents):
 
     def _check(self, count: int) -> None:
         dtype = Numeric(self.outputs["dst"].scalar).dtype_name
-        if count > _MOST_COUNTED:
+        if count > MOST_COUNTED:
             raise self.failure(f"there are {count:,} components, more than a count of int32 can hold")
         if count > (most := MOST_LABELS.get(dtype, count)):
             message = f"there are more components than the {most} that a dst of {dtype} can number"

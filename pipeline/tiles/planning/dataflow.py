@@ -94,7 +94,8 @@ def dataflow_of(operations: Iterable[tuple[op.Operation, Cuttable | None]], buff
             source = Loaded(operation.data) if isinstance(operation, op.Upload) else None
             flow.sources |= dict.fromkeys(written.values(), source)
         else:
-            names = tuple(dict.fromkeys(use.buffer for use in used))
+            absent = cuttable.host_only if cuttable else ()
+            names = tuple(dict.fromkeys(use.buffer for use in used if use.buffer not in absent))
             variables = frozenset(variables_read(operation)), frozenset(variables_written(operation))
             flow.nodes.append(Node(number, operation, cuttable, names, reads, tuple(written.values()), *variables))
     return flow

@@ -61,6 +61,7 @@ class Sizer:
             _Transfer(buffers[name], {n: self._shared[n].axes[name] for n in along[name]}, is_read, chunks)
             for versions, is_read in ((loads, True), (goals, False))
             for name, _ in versions
+            if name in along
             for chunks in [room.chunks.get(name) if is_read else None]
         ]
         self._work: Counter[Along] = Counter()

@@ -79,7 +79,7 @@ def _blamed(inner: Scope, place: SpecPlace) -> tuple[str, str, SpecPlace | Locat
     chain = [*inner.caller.chain, inner.loaded.path]
     first = next((depth for depth, path in enumerate(chain) if is_standard(path)), None)
     if not first:
-        return inner.loaded.path.name, "change its params or inputs", place
+        return chain[-1 if first is None else 0].name, "change its params or inputs", place
     step = chain[first].stem
     at = place if first == len(chain) - 1 else inner.caller.notes[-first].location
     return f"std:{step}", f"see `pipeline std {step}`", at

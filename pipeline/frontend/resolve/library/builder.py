@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from math import prod
 from typing import Any
 
 from pipeline.expr.values import UNKNOWN, Late, Value, fold, is_list, items_of
 from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.frontend.resolve.context.spec_files import STANDARD_LIBRARY
 from pipeline.frontend.resolve.context.unknown import Undetermined, known
+from pipeline.frontend.resolve.values.buffer_views import view_of
 from pipeline.frontend.resolve.values.evaluation import evaluate, known_now
 from pipeline.ir.operations import Neighbourhood
 from pipeline.ir.target import Target
 from pipeline.support.dtypes import Shape
+from pipeline.support.limits import STEP_ELEMENTS
 
 _HEADERS = STANDARD_LIBRARY / "headers"
 
@@ -61,6 +64,13 @@ class StepBuilder:
         """Whether there is data for an input that the spec lists in `_optional`. If not, the buffer does not exist."""
         scope = self._scope
         return name in (scope.resolution.request.inputs if scope.is_root else scope.caller.inputs or {})
+
+    def may_be_cut(self, buffer: str) -> bool:
+        """Whether the run is a tiled one, and the buffer takes too much of the device to be sure of staying whole."""
+        size, target = prod(self.shape(buffer)), self.target
+        nbytes = size * view_of(self._scope, buffer).element.itemsize
+        is_large = nbytes > min(target.global_mem_size // 16, target.max_allocation)
+        return size > STEP_ELEMENTS or (is_large and self._scope.resolution.request.keeps_steps)
 
     def length(self, value: Value) -> Value:
         """How many items a value has. A number has none."""

@@ -13,7 +13,7 @@ real centre_of(global const real *edges, int bin, real scale)
 }
 
 // Running sums over the bins: upwards in the first row, and downwards in the second.
-kernel void otsu_sums(global const long *restrict counts, global const real *restrict edges,
+kernel void otsu_sums(global const COUNT *restrict counts, global const real *restrict edges,
                       global float *restrict sizes, global real *restrict moments, int bins)
 {
     int row = get_global_id(0);
@@ -22,7 +22,7 @@ kernel void otsu_sums(global const long *restrict counts, global const real *res
 #pragma unroll 8
     for (int step = 0; step < bins; step++) {
         int bin = row ? bins - 1 - step : step;
-        float count = (int)counts[bin];
+        float count = counts[bin];
         sizes[row * bins + bin] = size += count;
         moments[row * bins + bin] = moment += count * centre_of(edges, bin, scale);
     }
@@ -30,7 +30,7 @@ kernel void otsu_sums(global const long *restrict counts, global const real *res
 
 __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
 kernel void otsu_bins(global const float *sizes, global const real *moments, global const real *edges,
-                      global const SRC *src, global real *dst, int bins)
+                      global const SRC *most, global real *dst, int bins)
 {
     local wide variances[ITEMS];
     local int cuts[ITEMS];
@@ -52,6 +52,6 @@ kernel void otsu_bins(global const float *sizes, global const real *moments, glo
     // Constant data has no cut, and none of it may be above the threshold.
     if (item == 0) {
         real scale = scale_of(edges, bins);
-        dst[0] = cut < 0 ? (real)src[0] : ldexp(centre_of(edges, max(cut, 0), scale), -ilogb(scale));
+        dst[0] = cut < 0 ? (real)most[0] : ldexp(centre_of(edges, max(cut, 0), scale), -ilogb(scale));
     }
 }

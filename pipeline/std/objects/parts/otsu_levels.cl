@@ -1,38 +1,8 @@
 // Otsu's threshold of integers, where every value is a level of its own. A level is kept as its distance from the least.
 
-#define ELEMENTS_AN_ITEM 128
-#define LOCAL_LEVELS 4096
-
 ulong level_of(SRC value, SRC least)
 {
     return (ulong)value - (ulong)least;
-}
-
-// A work-group counts its share in local memory where the levels fit.
-__attribute__((reqd_work_group_size(ITEMS, 1, 1)))
-kernel void otsu_count(global const SRC *restrict src, global const SRC *restrict least,
-                       global const SRC *restrict most, global uint *counts, int size)
-{
-    local uint tally[LOCAL_LEVELS];
-    int item = get_local_id(0), levels = level_of(most[0], least[0]) + 1;
-    int local_levels = levels <= LOCAL_LEVELS ? levels : 0;
-    for (int level = item; level < local_levels; level += ITEMS)
-        tally[level] = 0;
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    int start = get_group_id(0) * ITEMS * ELEMENTS_AN_ITEM;
-    int stop = min(size, start + ITEMS * ELEMENTS_AN_ITEM);
-    for (int at = start + item; at < stop; at += ITEMS) {
-        int level = level_of(src[at], least[0]);
-        if (local_levels)
-            atomic_inc(tally + level);
-        else
-            atomic_inc(counts + level);
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int level = item; level < local_levels; level += ITEMS)
-        if (tally[level])
-            atomic_add(counts + level, tally[level]);
 }
 
 // How many elements there are (x), and the sums of the low (y) and high (z) halves of their levels. None can overflow.
@@ -63,7 +33,7 @@ int separates(DST threshold, SRC value, SRC next)
 #define COUNT(entry) (is_sorted ? 1 : counts[entry])
 
 __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
-kernel void otsu_levels(global const uint *counts, global const SRC *sorted, global const SRC *least,
+kernel void otsu_levels(global const TALLY *counts, global const SRC *sorted, global const SRC *least,
                         global const SRC *most, global DST *dst, global int *fits, int size, int is_sorted)
 {
     local Sums shares[ITEMS];

@@ -14,6 +14,7 @@ _CPU_SPAN = 2**16  # the fewest elements that are worth a thread
 
 
 def build(step: StepBuilder) -> None:
+    step.is_joined_by("sums")
     if has_few_threads(step):
         add_tables(step, is_weighted=False)
         return

@@ -8,6 +8,7 @@ from pipeline.std.rules import has_few_threads
 
 
 def build(step: StepBuilder) -> None:
+    step.is_joined_by("sums")
     if has_few_threads(step):
         add_tables(step, is_weighted=True)
         return

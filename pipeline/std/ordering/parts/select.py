@@ -20,15 +20,13 @@ def build(step: StepBuilder) -> None:
     step.buffer("dst", shape=[lines, len(places)])
     if not lines:
         return
-    items = 1 if has_few_threads(step) else group_size(step, _ITEMS)
-    types = {"SRC": "{src.dtype}", "DST": "{src.dtype}", "RANK": "ulong" if passes == 8 else "uint"}
-    sizes = {"WANTED": len(places), "ITEMS": items, "FEW_THREADS": has_few_threads(step)}
-    step.program("select", ["elements.cl", "keys.cl", "select.cl"], "", **types, **sizes)
+    if lines == 1:
+        step.is_joined_by("select")
+    span = declare_selection(step, len(places), lines * length)
     step.buffer("counts", dtype="uint32", shape=[lines, len(places), _DIGITS])
-    step.buffer("prefixes", dtype=types["RANK"], shape=[lines, len(places)])
+    step.buffer("prefixes", dtype="ulong" if passes == 8 else "uint", shape=[lines, len(places)])
     step.buffer("remainders", like="prefixes", dtype="uint32")
 
-    span = cpu_span(step, lines * length) if has_few_threads(step) else items * _EACH
     tiles = ceil_div(length, span)
     for number in range(passes):
         shift = 8 * (passes - 1 - number)
@@ -37,3 +35,12 @@ def build(step: StepBuilder) -> None:
         args = {"places": (places * _MOST_PLACES)[:_MOST_PLACES], "shift": shift, "dst": NULL if shift else "dst"}
         access = {} if shift else {"dst": "write"}
         step.task(name=f"narrow{number}", kernel="select_narrow", args=args, groups=lines, access=access)
+
+
+def declare_selection(step: StepBuilder, wanted: int, size: int) -> int:
+    """The program. Gives how many elements a work-group counts."""
+    items = 1 if has_few_threads(step) else group_size(step, _ITEMS)
+    types = {"SRC": "{src.dtype}", "DST": "{src.dtype}", "RANK": "ulong" if key_bytes(step) == 8 else "uint"}
+    sizes = {"WANTED": wanted, "ITEMS": items, "FEW_THREADS": has_few_threads(step)}
+    step.program("select", ["elements.cl", "keys.cl", "select.cl"], "", **types, **sizes)
+    return cpu_span(step, size) if has_few_threads(step) else items * _EACH

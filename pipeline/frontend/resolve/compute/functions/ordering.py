@@ -88,7 +88,8 @@ def bincount(binder: ArrayBinder, x: Any, weights: Any = None, minlength: Any = 
     src = binder.contiguous(array)
     _check_values(binder, binder.array(src), bins if length is None else None)
     if weights is None:
-        (counts,) = use_step(binder, "bincount", "ordering/parts/bincount", {"src": src}, {"length": bins})
+        counting = {"length": bins, "_type": "uint32" if shape[0] < 2**32 else "int64"}
+        (counts,) = use_step(binder, "bincount", "ordering/parts/bincount", {"src": src}, counting)
         return cast(binder.array(counts), "int64")
     weighing = binder.array(weights)
     if fixed_shape(weighing, "bincount") != shape:

@@ -1,0 +1,1 @@
+"""What the steps that measure objects do on one tile."""

@@ -1,0 +1,1 @@
+"""The parts of `histogram` and `otsu` that count elements. Their tiles' counts add up."""
