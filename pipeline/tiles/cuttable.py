@@ -62,6 +62,7 @@ class Cuttable(ABC):
 
     directions: Sequence[Direction]
     limit: str = ""  # why it has no more directions, as for CannotCut
+    remedy: str = ""  # for that limit
     scratch: float = 0.0  # device memory that it needs besides its buffers, in bytes for each element of the largest
     effort: float = 1.0  # how many times it goes over its buffers, roughly
     host_only: frozenset[str] = frozenset()  # results that are joined along every direction, and that no tile holds

@@ -10,7 +10,7 @@ from pipeline.frontend.spec.fields import Arguments, Number, Numbers, Param, Pat
 
 # Each kind of task, with the keys that only it takes.
 TASK_KINDS: dict[str, tuple[str, ...]] = {
-    "kernel": ("args", "global", "groups", "local", "offset", "access"),
+    "kernel": ("args", "global", "groups", "local", "offset", "access", "halo"),
     "compute": (),
     "swap": (),
     "let": (),

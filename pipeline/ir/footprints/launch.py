@@ -32,6 +32,21 @@ class Overrun(NamedTuple):
     location: Location
 
 
+class ShapedParameter(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    itemsize: int
+
+
+class FarRead(NamedTuple):
+    """`work_item` reads so many indices from its own element."""
+
+    distance: int
+    axis: int
+    work_item: tuple[int, ...]
+    location: Location | None
+
+
 class BoundMemory(NamedTuple):
     """What a pointer or image parameter is given. None stands for what only the run knows."""
 

@@ -7,7 +7,15 @@ import pickle
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar, cast
 
-from pipeline.ir.footprints.launch import BoundLaunch, Doubt, KernelLaunch, KernelMistake, LateLaunch
+from pipeline.ir.footprints.launch import (
+    BoundLaunch,
+    Doubt,
+    FarRead,
+    KernelLaunch,
+    KernelMistake,
+    LateLaunch,
+    ShapedParameter,
+)
 from pipeline.ir.kernels import Kernel
 from pipeline.support import cache
 
@@ -36,6 +44,17 @@ def doubts_of(launches: Sequence[LateLaunch], storages: Sequence[str]) -> dict[s
         return doubts_about(launches, storages)
 
     return _answer(KernelLaunch(launches[0].kernel, {}, ()), [storages, *(each[1:] for each in launches)], work_out)
+
+
+def far_read_of(
+    launch: KernelLaunch, source: ShapedParameter, result: ShapedParameter, halos: Mapping[int, int]
+) -> FarRead | None:
+    def work_out() -> FarRead | None:
+        from pipeline.ir.footprints.stated_halos import far_read
+
+        return far_read(launch, source, result, halos)
+
+    return _answer(launch, (source, result, halos), work_out) if launch.kernel.footprint else None
 
 
 def overwrites(

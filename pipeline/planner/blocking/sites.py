@@ -33,6 +33,10 @@ def site_at(location: Location | None) -> int | None:
     return location.line if location and location.file == _LABEL else None
 
 
+def site_label(site: int) -> Location:
+    return Location(_LABEL, site)
+
+
 def sites_of(body: KernelBody) -> Sites:
     """A helper is copied for each call, since each may reach another neighbour."""
     written = {function.name: function for function in body.module.functions}
@@ -53,7 +57,7 @@ def sites_of(body: KernelBody) -> Sites:
                     return variables.get(node)
                 case ir.Element(_, ir.Expr(Pointer(_, "global" | "generic"))):
                     elements.append(node)
-                    return replace(node, location=Location(_LABEL, len(elements) - 1))
+                    return replace(node, location=site_label(len(elements) - 1))
                 case ir.FunctionCall(_, callee):
                     copy(written[callee], fresh := names.fresh(callee), (*callers, function.name))
                     return replace(node, name=fresh)

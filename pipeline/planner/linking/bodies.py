@@ -44,8 +44,8 @@ class KernelBody:
         return next(function for function in self.module.functions if function.name == self.name)
 
 
-def body_of(program: Program, kernel: str, target: Target) -> KernelBody:
-    """Raises Refusal."""
+def body_of(program: Program, kernel: str, target: Target, stays_alone: bool = False) -> KernelBody:
+    """With `stays_alone`, no other code will share its kernel, and no loop go round it. Raises Refusal."""
     if program.source is None:
         raise Refusal(f"{kernel} has no source")
     if program.is_kept_apart:
@@ -62,7 +62,7 @@ def body_of(program: Program, kernel: str, target: Target) -> KernelBody:
         raise Refusal(f"{kernel} is built with relaxed maths, whose rounding on a CPU depends on the code around it")
     if target.is_intel_cpu and not program.generated:
         body = _as_intel_builds_it(body, program.source, target)
-        if carried := contracted_accumulation(body.module):
+        if not stays_alone and (carried := contracted_accumulation(body.module)):
             reason = f"{kernel} adds up floats in a loop, in an order that Intel's compiler would change"
             raise Refusal(reason, carried.location)
     return body

@@ -120,7 +120,7 @@ class _Chooser:
             elif sizing and cuttable.directions:
                 ways.append((1, [(operation, cuttable)]))
             elif cuttable.limit and self._lacks_a_direction(cuttable):
-                cause = CannotCut(cuttable.limit)
+                cause = CannotCut(cuttable.limit, remedy=cuttable.remedy)
         except CannotCut as error:
             cause = error
         largest = max(self.buffers[use.buffer].nbytes for use in uses(operation))
@@ -130,6 +130,6 @@ class _Chooser:
 
     def _lacks_a_direction(self, cuttable: Cuttable) -> bool:
         cut = {member for direction in cuttable.directions for member in direction.axes.items()}
-        large = (self.buffers[use.buffer] for use in uses(cuttable.operation))
-        largest = max(large, key=lambda buffer: buffer.nbytes)
-        return any((largest.name, axis) not in cut for axis, length in enumerate(largest.shape) if length > 1)
+        used = [self.buffers[use.buffer] for use in uses(cuttable.operation)]
+        large = [max(used, key=lambda buffer: buffer.nbytes), *filter(self._room.is_large, used)]
+        return any((each.name, axis) not in cut for each in large for axis, size in enumerate(each.shape) if size > 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -67,4 +68,9 @@ def lower_python(scope: Scope, task: models.TaskTable, origin: op.Origin, place:
     buffers = tuple((name, op.Memory(view, "update" if name in written else "read")) for name, view in views.items())
     values = tuple((name, value) for name, value in given.items() if name not in views)
     call = op.HostCall(origin, function, buffers, values, task.on_device)
+    if task.halo is not None:
+        from pipeline.frontend.resolve.tasks.halos import stated_halo  # few tasks have one
+
+        arrays = views | {name: bound for name, bound in given.items() if bound is UNKNOWN}
+        call = replace(call, halo=stated_halo(scope, task.halo, arrays, place / "halo"))
     return after_checks(scope.resolution.draft, call)

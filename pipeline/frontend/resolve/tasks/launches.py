@@ -47,6 +47,16 @@ def lower_launch(scope: Scope, task: models.TaskTable, origin: op.Origin, place:
     _check_restrict(scope, launch, given)
     proved = _with_whole_writes(launch, task.access or {})
     _check_reversed(scope, proved, task.access or {}, place / "global")
+    if task.halo is not None:
+        from pipeline.frontend.resolve.tasks.halos import check_halo, stated_halo  # few tasks have one
+
+        memories = {name: memory for name, (_, memory) in _memories(proved).items()}
+        views = {
+            each.name: UNKNOWN for each, given in zip(kernel.parameters, arguments, strict=True) if given is UNKNOWN
+        }
+        views |= {name: memory.view for name, memory in memories.items()}
+        proved = replace(proved, halo=stated_halo(scope, task.halo, views, place / "halo"))
+        check_halo(scope, proved, memories, place / "halo")
     return [proved]
 
 

@@ -39,6 +39,7 @@ class SymbolTable:
         self.axes = axes
         self.budget = budget
         self.late_sizes: dict[int, tuple[Affine, Affine]] = {}  # an axis's offset and size, if `axes` only bounds them
+        self.ids = [Affine.of(axis) for axis in range(AXES)]  # a question may write them in coordinates of its own
         # Gives the cases of an unknown of which more can be told, and else None.
         self.follow: Callable[[Variable, Cell], list[tuple[Cell, Affine]] | None] = lambda variable, cell: None
         self.derivations: dict[int, Derivation] = {}

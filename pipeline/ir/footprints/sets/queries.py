@@ -12,10 +12,10 @@ _FACTORS = ("local_size", "group_id", "num_groups")
 def answer(query: Query, axis: int, cell: Cell) -> Affine:
     offset, size, local = cell.symbols.axes[axis]
     start, extent = cell.symbols.late_sizes.get(axis) or (Affine(offset), Affine(size))
-    position = Affine.of(axis).minus(start)
+    position = cell.symbols.ids[axis].minus(start)
     match query:
         case "global_id":
-            return Affine.of(axis)
+            return cell.symbols.ids[axis]
         case "global_size":
             return extent
         case "global_offset":
@@ -42,5 +42,6 @@ def group_product(left: Affine, right: Affine, cell: Cell) -> Affine | None:
         if {left, right} == {size, count}:
             return answer("global_size", axis, cell)
         if {left, right} == {size, group}:
-            return Affine.of(axis).minus(answer("global_offset", axis, cell)).minus(answer("local_id", axis, cell))
+            position = cell.symbols.ids[axis].minus(answer("global_offset", axis, cell))
+            return position.minus(answer("local_id", axis, cell))
     return None

@@ -1,0 +1,135 @@
+"""Users' kernels on tiles, against NumPy and SciPy."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import ndimage
+from support import ROOT
+
+import pipeline
+
+pytestmark = pytest.mark.filterwarnings("ignore::pipeline.SpecWarning")
+
+ORDINARY = Path(__file__).with_name("ordinary.cl")
+VOLUME = np.random.default_rng(0).integers(0, 100, (30, 31, 33), "int32")
+PICTURE = VOLUME.ravel()[: 96 * 120].reshape(96, 120)
+COUNT = 'count = { dtype = "int32", shape = [1], fill = 5, output = true }'
+EACH = 'global = ["w", "h"]'
+
+
+def spec(tasks, src=PICTURE, shape="src.shape", more="", file=ORDINARY):
+    sizes = ", ".join(f"{name} = {size}" for name, size in zip("whd", src.shape[::-1], strict=False))
+    return f"""
+        kernels.own.file = {json.dumps(str(file))}
+        params = {{ n = {src.size}, {sizes} }}
+        tasks = [{tasks}]
+        [buffers]
+        src.input = true
+        dst = {{ dtype = "{src.dtype}", shape = {json.dumps(shape)}, output = true }}
+        {more}
+    """
+
+
+def sobel(picture):
+    return ndimage.sobel(picture, 0, mode="nearest")
+
+
+def life(cells):
+    alive = ndimage.convolve(cells & 1, np.ones((3, 3), "int32"), mode="wrap")
+    return ((alive == 3) | ((alive == 4) & (cells & 1 == 1))).astype("int32")
+
+
+def mirrored_difference(volume):
+    padded = np.pad(volume, 2, "reflect")
+    return padded[:-4, 2:-2, 2:-2] - padded[2:-2, 3:-1, 1:-3]
+
+
+def true_ids(picture):
+    y, x = np.indices(picture.shape)
+    return (x + 3 * y + 5 * 92 + 7 * ((y - 4) // 4) + 11 * (y % 4) + 13 * 23 + 17 * 8 + 19 * 4 + 23 * 2) * (y >= 4)
+
+
+def counts(values):
+    return np.bincount(values.ravel(), minlength=100)
+
+
+CROSS = [[0, 1, 0], [1, 0, 1], [0, 1, 0]]
+# The task's keys, its input, the reference, and the fewest axes that must be cut.
+STYLES = {
+    "ids": ('global = ["w", "h - 4"], offset = [0, 4], local = [8, 4]', PICTURE, true_ids, 2),
+    "sobel": ("global = [128, 112]", PICTURE, sobel, 2),
+    "life": (EACH, PICTURE, life, 2),
+    "flat_volume": ('global = "round_up(n, 64)"', VOLUME, mirrored_difference, 3),
+    "local_tile": (
+        "global = [120, 96], local = [8, 8]",
+        PICTURE[:-1, :-3],
+        lambda a: ndimage.correlate(a, CROSS, mode="nearest"),
+        2,
+    ),
+    "vectors": ('global = "n // 4"', PICTURE, lambda a: a.reshape(-1, 4)[:, ::-1].reshape(a.shape), 1),
+    "running_rows": ('global = "h"', PICTURE, lambda a: a.cumsum(1), 1),
+    "running_columns": ('global = "w"', PICTURE, lambda a: a.cumsum(0), 1),
+    "turn": (EACH, PICTURE, np.transpose, 1),
+    "brightness": ('global = "n // 3"', PICTURE.reshape(96, 40, 3), lambda a: a.sum(2), 1),
+    "histogram": ('global = "n"', PICTURE, counts, 1),
+    "row_sums": ('global = "h"', PICTURE, lambda a: a.sum(1), 1),
+}
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_ordinary_kernels(tiled, cubic_tiles, style):
+    keys, src, reference, axes = STYLES[style]
+    expected = reference(src)
+    text = spec(f'{{ kernel = "{style.split()[0]}", {keys} }}', src, expected.shape)
+    result = tiled(text, {"src": src}, src.nbytes // 5)
+    np.testing.assert_array_equal(result["dst"], expected)
+    assert result.plan.count("  cut  ") >= axes, result.plan
+
+
+def test_halos_add_up_over_the_passes_of_a_loop(tiled):
+    plate = np.random.default_rng(0).random((200, 200), "float32")
+    body = '{ kernel = "diffuse", global = ["w", "h"], args = { n = "w" } }, { swap = ["src", "dst"] }'
+    text = spec(f'{{ for = "step in range(5)", body = [{body}] }}', plate, file=ROOT / "kernels" / "heat.cl")
+    result = tiled(text, {"src": plate}, "250KiB")
+    result.assert_same_as_whole()
+    for _ in range(4):  # dst is left with the last pass but one
+        plate[1:-1, 1:-1] = 0.2 * (plate + ndimage.correlate(plate, CROSS))[1:-1, 1:-1]
+    np.testing.assert_allclose(result["dst"], plate, rtol=1e-5)
+    assert result.sweeps == 1 and "a halo of 4 before and 4 after" in result.plan
+
+
+def test_a_work_item_that_two_tiles_run_is_counted_once(tiled):
+    tasks = """
+        { kernel = "rises", global = ["w", "h - 1"], offset = [0, 1], args = { dst = "rising" } },
+        { kernel = "sobel", global = ["w", "h"], args = { src = "rising" } }"""
+    result = tiled(spec(tasks, more=f'rising.like = "src"\n{COUNT}'), {"src": PICTURE}, "60KiB")
+    rising = np.diff(PICTURE, axis=0, prepend=100) > 0
+    np.testing.assert_array_equal(result["dst"], sobel(rising.astype("int32")))
+    assert result["count"][0] == 5 + rising.sum() and result.sweeps == 1
+
+
+def test_views_of_rows_and_of_planes(tiled):
+    args = 'src = "src[z, 1:-4]", dst = "dst[2 - z, 5:]", h = "h - 5"'
+    task = f'{{ kernel = "sobel", global = ["w", "h - 5"], args = {{ {args} }} }}'
+    volume = PICTURE.reshape(3, 96, 40)
+    result = tiled(spec(f'{{ for = "z in range(3)", body = [{task}] }}', volume), {"src": volume}, "40KiB")
+    np.testing.assert_array_equal(result["dst"][::-1, 5:], [sobel(plane[1:-4]) for plane in volume])
+    assert not result["dst"][:, :5].any()
+
+
+@pytest.mark.parametrize(
+    ("kernel", "keys", "reason"),
+    [
+        ("scatter", 'global = "n"', r'where scatter writes "dst" is known only during the run \(ordinary.cl:\d+\)'),
+        ("compact", 'global = "n"', 'where compact writes "dst" is known only during the run'),
+        ("smear", 'global = "n - 1"', '(?s)reads elements of "dst" that other work-items may write.*another buffer'),
+        ("look_up", 'global = "n"', r'(?s)where look_up reads "src" is known only.*halo = \{ src = 2 \}'),
+    ],
+)
+def test_what_is_not_proved_is_refused_before_the_run(kernel, keys, reason):
+    text = spec(f'{{ name = "mine", kernel = "{kernel}", {keys} }}', more=COUNT)
+    with pipeline.loads(text, memory_limit="30KiB") as loaded, pytest.raises(pipeline.SpecError, match=reason) as error:
+        loaded.plan({"src": PICTURE})
+    assert 'the task "mine"' in str(error.value) and "of device memory would do" in str(error.value)
