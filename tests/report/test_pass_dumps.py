@@ -40,7 +40,7 @@ def test_each_file_shows_what_its_pass_did(tmp_path):
     (kernel,) = re.findall(r"kernel (compute_\w+)", after(files, "generate_kernels.txt"))
     assert f"kernel void {kernel}(" in after(files, "generate_kernels.cl")
     assert "2: Download c, lane 0, waits [1]" in after(files, "look_ahead.txt")
-    assert "1: lane 0, after [0]" in after(files, "make_commands.txt")
+    assert "\n  1: lane 0" in after(files, "make_commands.txt")
     assert re.search(r"1: up\+twice\n +global \[\d+\], local \[\d+\]", after(files, "size_launches.txt"))
 
 

@@ -119,6 +119,10 @@ class Device:
         added = [os.environ.get(name, "") for name, is_read in drivers.items() if is_read]
         return " ".join([options_added_by_pyopencl(), *added]).strip()
 
+    @property
+    def has_out_of_order(self) -> bool:
+        return bool(self.handle.queue_properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE)
+
     @cached_property
     def target(self) -> Target:
         handle = self.handle
@@ -130,7 +134,8 @@ class Device:
             is_cpu=self.type in ("cpu", "simulator"),
             is_simulator=self.is_simulator,
             shares_host_memory=self.type in ("cpu", "simulator") or bool(self.ask("host_unified_memory")),
-            out_of_order=bool(handle.queue_properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE),
+            # Intel's CPU runtime can hang in the wait for such a queue, while other threads make transfers.
+            out_of_order=self.has_out_of_order and not self.is_intel_cpu,
             # Distributions' builds of an older PoCL abort if one kernel runs over two ranges at once.
             concurrent_launches=self.is_pocl_wheel or not 0 < self.pocl_release < 6,
             compute_units=handle.max_compute_units,

@@ -29,7 +29,7 @@ def device_facts(device: Device) -> dict[str, Any]:
         "shares_host_memory": target.shares_host_memory,
         "max_work_group_size": target.max_work_group_size,
         "max_work_item_sizes": list(target.max_work_item_sizes),
-        "out_of_order": target.out_of_order,
+        "out_of_order": device.has_out_of_order,
         "images": bool(handle.image_support),
         "compiler": bool(handle.compiler_available),
         "linker": bool(device.ask("linker_available")),

@@ -85,7 +85,7 @@ class State:
         return cl.CommandQueue(self.machine.context(device), self.machine.devices[device].handle)
 
     def host_queue(self, device: str) -> cl.CommandQueue:
-        """An in-order queue for small transfers. On Intel's CPU runtime, a map on an idle lane can hang."""
+        """An in-order queue for small transfers, which need not wait for all that is on a lane."""
         if device not in self._host_queues:
             self._host_queues[device] = self.new_queue(device)
         return self._host_queues[device]
