@@ -19,6 +19,7 @@ from pipeline.support.dtypes import Array, DType, Shape
 from pipeline.tiles.planning.plans import TiledPlan
 from pipeline.tiles.running.crews import OneDevice
 from pipeline.tiles.running.folders import passing_folders
+from pipeline.tiles.running.headway import Headway
 from pipeline.tiles.running.outputs import deliver, output_shapes
 from pipeline.tiles.running.stores import Stores
 from pipeline.tiles.running.sweeping import Sweeping
@@ -64,10 +65,10 @@ def run_tiled(plan: TiledPlan, machine: OpenCLMachine, inputs: Mapping[str, Any]
             passing_folders(paths) as folders,
             closing(Stores(plan, inputs, paths, folders, in_memory=True)) as stores,
         ):
-            sweeping = Sweeping(stores)
-            with progress_in_a_notebook(lambda: ("tiles", sweeping.tally.done, sweeping.tally.total)):
-                sweeping.run(OneDevice(stores, machine))
-            shapes = output_shapes(stores, sweeping.variables)
+            headway = Headway(plan)
+            with progress_in_a_notebook(lambda: ("tiles", headway.tiles_done, headway.tiles_in_all)):
+                Sweeping(stores, headway).run(OneDevice(stores, machine))
+            shapes = output_shapes(stores, headway.variables)
             arrays = deliver(stores, shapes)
             dtypes = {download.output: stores.layout(version)[0] for download, version in plan.flow.outputs}
     except MemoryError:

@@ -89,9 +89,11 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
                 tell_diagnostics(error.diagnostics)
             else:
                 tell(f"error: {error}")
+            for note in getattr(error, "__notes__", ()):
+                tell(note)
             raise typer.Exit(WRONG if isinstance(error, SpecError) else FAILED) from None
-        except KeyboardInterrupt:
-            tell("interrupted")
+        except KeyboardInterrupt as interrupt:
+            tell("\n".join(["interrupted", *getattr(interrupt, "__notes__", ())]))
             raise typer.Exit(INTERRUPTED) from None
 
     return run

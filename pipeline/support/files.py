@@ -104,7 +104,7 @@ class Replacement:
         self.path = self._target = path
         self._mode = _mode(path, follow_links=False)
         is_plain = self._mode is None or stat.S_ISREG(self._mode)
-        self.is_stream = not is_plain and _is_stream(Path(path))
+        self.is_stream = not is_plain and is_stream(Path(path))
         if not is_plain and not self.is_stream:
             self._target = os.fspath(_target(Path(path)))
             self._mode = _mode(self._target)
@@ -211,7 +211,7 @@ def _rename(finished: str | Path, target: str, earlier_mode: int | None) -> None
 def check_writable(path: Path, is_folder: bool = False) -> None:
     """Raise now what `replacing(path)` would raise after the work is done. Makes no folder."""
     with write_errors(path):
-        if _is_stream(path):
+        if is_stream(path):
             return
         target = _target(path, is_folder)
         folder = next(parent for parent in target.parents if parent.exists())
@@ -239,6 +239,6 @@ def _target(path: Path, is_folder: bool = False) -> Path:
     return target
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """Whether `path` is a pipe or something like /dev/null, which a rename would destroy."""
     return path.exists() and not path.is_file() and not path.is_dir()

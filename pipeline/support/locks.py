@@ -28,10 +28,15 @@ def locked(lock: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[N
 
 
 def _acquire(lock: Path, on_wait: Callable[[], None]) -> int:
-    lock.parent.mkdir(parents=True, exist_ok=True)
     while True:
+        lock.parent.mkdir(parents=True, exist_ok=True)
         with ExitStack() as unless_won:
-            descriptor = os.open(lock, os.O_WRONLY | os.O_CREAT, 0o666)
+            try:
+                descriptor = os.open(lock, os.O_WRONLY | os.O_CREAT, 0o666)
+            except FileNotFoundError:
+                if lock.parent.exists():
+                    raise
+                continue  # the holder before has just removed the folder too
             unless_won.callback(os.close, descriptor)
             _wait_for(descriptor, on_wait)
             # The holder before removes the file as it ends, and a third may have made it anew.

@@ -100,10 +100,7 @@ def test_a_failed_run_has_status_1_and_leaves_earlier_outputs_whole(run, tmp_pat
         (["--device", "abacus"], 'no device matches "abacus"'),
         (["--timeout", "0"], "above 0"),
         (["--fast"], "--fast"),
-        (["--resume"], "--resume is for batches"),
         (["--keep-going"], "--keep-going is for batches"),
-        (["--workers", "1"], "--workers is for batches"),
-        (["--scheduler", "inproc://unused"], "--scheduler is for batches"),
     ],
 )
 def test_a_wrong_command_line_has_status_2(run, tmp_path, arguments, words):

@@ -14,7 +14,8 @@ from typing import Any
 
 from pipeline.batch.files.accounts import Accounts
 from pipeline.batch.resume.rewrites import Entry, Rewrites
-from pipeline.batch.resume.stamps import Stamps, first_change, source_digests, values_digest
+from pipeline.batch.resume.stamps import Stamps
+from pipeline.engine.stamps import first_change, source_digests, values_digest
 from pipeline.expr.values import Late
 from pipeline.formats import DataPath
 from pipeline.frontend.resolve.context.spec_files import is_standard

@@ -18,8 +18,9 @@ from pipeline.batch.files.accounts import Accounts
 from pipeline.batch.resume.first_records import FirstRecord
 from pipeline.batch.resume.partials import Partials
 from pipeline.batch.resume.rewrites import Entry, Rewrites
-from pipeline.batch.resume.stamps import OWN_PLAN, Stamps, first_change, member_digest, output_stamp
+from pipeline.batch.resume.stamps import OWN_PLAN, Stamps, member_digest, output_stamp
 from pipeline.diagnostics import Problem
+from pipeline.engine.stamps import first_change
 from pipeline.formats import DataPath
 from pipeline.frontend.resolve.batch.earlier_results import parsed_line, record_path
 from pipeline.ir.batch import Item

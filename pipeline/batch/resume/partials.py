@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.batch.files.stacks import partial_path, reopen
-from pipeline.batch.resume.stamps import name_from
+from pipeline.engine.stamps import name_from
 from pipeline.formats import DataPath
 from pipeline.support.files import replacing, write_errors
 

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
-import os
 import zlib
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -18,6 +15,7 @@ from pipeline.batch.files.accounts import Accounts
 from pipeline.batch.files.real_files import RealFiles
 from pipeline.batch.resume.rewrites import Rewrites
 from pipeline.diagnostics import Problem
+from pipeline.engine.stamps import account_stamps, files_digest, name_from, values_digest
 from pipeline.formats import DataPath
 from pipeline.formats.registry import is_store
 from pipeline.ir.account import Account
@@ -80,28 +78,15 @@ class Stamps:
         return self._folder_name(folder) + (f"{name}::{path.member.strip('/')}" if path.member else name)
 
     def _of_plan(self, plan: Account) -> dict[str, Any]:
-        parts: dict[str, Any] = source_digests(plan.sources, self._assignment.spec)
-        parts |= {f"the param {name}": setting for name, setting in plan.settings.items()}
-        return parts | {f"the input {name}": self._input(path) for name, path in plan.inputs.items()}
+        return account_stamps(plan, self._assignment.spec, self._input)
 
     def _input(self, path: DataPath) -> list[Any]:
         own = [self.name(path), self._rewrites.original_stamp(path)]
         return [*own, self._behind(path)] if self._accounts.behind(path) else own
 
     def _stamp_behind(self, path: DataPath) -> str:
-        # A folder's time says nothing that the list of its files does not, and a copy changes it.
-        files = (DataPath(file) for file in self._accounts.behind(path) if not file.is_dir())
-        return _digest(ascii([(self.name(file), self._rewrites.original_stamp(file)) for file in files]).encode())
-
-
-def source_digests(files: Iterable[Path], spec: Path) -> dict[str, str]:
-    """Files of one name share a digest."""
-    digests: dict[str, str] = {}
-    for file in files:
-        with suppress(OSError):
-            name = "the spec" if file == spec else file.name
-            digests[name] = _digest(digests.get(name, "").encode() + file.read_bytes())
-    return digests
+        files = self._accounts.behind(path)
+        return files_digest(files, lambda file: (self.name(file), self._rewrites.original_stamp(file)))
 
 
 def output_stamp(path: DataPath) -> list[int] | None:
@@ -122,21 +107,3 @@ def member_digest(path: DataPath) -> str | None:
 
 def array_digest(array: Array) -> str:
     return f"{array.dtype.str} {array.shape} {zlib.crc32(as_bytes(np.ascontiguousarray(array)).data):08x}"
-
-
-def values_digest(values: Iterable[Any]) -> str:
-    return _digest(repr(list(values)).encode())
-
-
-def first_change(earlier: dict[str, Any], now: dict[str, Any]) -> str | None:
-    return next((f"{name} changed" for name in now | earlier if earlier.get(name) != now.get(name)), None)
-
-
-def name_from(home: Path, folder: str) -> str:
-    with suppress(ValueError):  # on another drive
-        folder = os.path.relpath(folder, home)
-    return "" if folder == os.curdir else os.path.join(folder, "").replace(os.sep, "/")
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()

@@ -1,5 +1,6 @@
 """`pipeline run`. Its annotations are not postponed, since typer would evaluate them several times over."""
 
+import os
 import sys
 import time
 from contextlib import ExitStack
@@ -42,11 +43,13 @@ def command(
         bool, typer.Option("--sanitize", help="Check every memory access, on a slow simulator: use small sizes.")
     ] = False,
     timeout: common.Timeout = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Skip the items of a batch that are done.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Skip the items or tiles that are done.")] = False,
     keep_going: Annotated[bool, typer.Option("--keep-going", help="Go on after an item of a batch fails.")] = False,
-    workers: Annotated[int | None, typer.Option(metavar="N", min=1, help="Share a batch among N processes.")] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Share items or tiles among N processes.")
+    ] = None,
     scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Share a batch among the workers of a Dask scheduler.")
+        str | None, typer.Option(metavar="ADDRESS", help="Share them among the workers of a Dask scheduler.")
     ] = None,
 ) -> None:
     """Run a spec, and write its outputs.
@@ -57,6 +60,7 @@ def command(
     from pipeline.cli.running.progress import progress_of
     from pipeline.cli.running.wishes import RunWishes
     from pipeline.engine.job import Job, check_outputs_writable, resolve_on, save_outputs, tuning_path
+    from pipeline.engine.unfinished import unfinished_folder
     from pipeline.report.runs import RunRecord
     from pipeline.runtime.machine import OpenCLMachine
     from pipeline.support.amounts import memory_limit_of
@@ -99,8 +103,8 @@ def command(
             run_batch(spec, request, devices or (), options, wishes)
             return
         outcome = resolve_on(machine, spec, request, tuned=not no_tuning)
-        for_batches = {"resume": resume, "keep-going": keep_going, "workers": workers, "scheduler": scheduler}
-        _refuse(f"is for batches, and {spec} has no [batch]", **for_batches)
+        if keep_going:
+            raise SpecError(f"--keep-going is for batches, and {spec} has no [batch]\n  help: leave --keep-going out")
         common.tell_diagnostics(outcome.warnings)
         graph, compiling = outcome.complete(), machine.build_seconds
         check_outputs_writable(graph)
@@ -122,6 +126,13 @@ def command(
 
             run_tiled(spec, request, machine, options, wishes)
             return
+        for_tiles = {"--resume": resume, "--workers": workers, "--scheduler": scheduler}
+        if idle := [option for option, value in for_tiles.items() if value]:
+            common.tell(f"note: the data fits on the device, so there are no tiles for {' or '.join(idle)}")
+        if any(os.path.isdir(unfinished_folder(output.path)) for output in graph.outputs.values() if output.path):
+            from pipeline.cli.running.tiled import discard_earlier_tiles
+
+            discard_earlier_tiles(spec, graph, resume)
         for warning in job.plan.warnings:
             common.tell(f"note: {warning}")
         with progress_of(job):
@@ -139,12 +150,6 @@ def command(
     _show(record, as_json)
     if sanitize:
         common.tell("the sanitizer found nothing wrong")
-
-
-def _refuse(reason: str, **options: object) -> None:
-    for name, value in options.items():
-        if value not in (None, False):
-            raise SpecError(f"--{name} {reason}\n  help: leave --{name} out")
 
 
 def _show(record: "RunRecord", as_json: bool) -> None:

@@ -61,7 +61,7 @@ class Keeper:
         settle_ledger(self._ledger)
         self._restore_terminal()
         status = self._explain(timed_out)
-        if "advice" in self._told:
+        if self._told.get("advice"):
             _say(self._told["advice"])
         return status
 

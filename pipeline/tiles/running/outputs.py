@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any
 
@@ -30,7 +30,9 @@ def output_shapes(stores: Stores, variables: Variables) -> dict[str, Shape]:
     return shapes
 
 
-def deliver(stores: Stores, shapes: Mapping[str, Shape]) -> dict[str, Array]:
+def deliver(
+    stores: Stores, shapes: Mapping[str, Shape], before_renaming: Callable[[], None] = lambda: None
+) -> dict[str, Array]:
     """Give the outputs that are held as arrays. Files appear together: if one fails, none replaces an earlier one."""
     graph, arrays, writers = stores.plan.graph, {}, []
     with problems_at(graph.place):
@@ -56,6 +58,7 @@ def deliver(stores: Stores, shapes: Mapping[str, Shape]) -> dict[str, Array]:
             )
             publish(writers, saving)
             saving.flush()
+            before_renaming()
             saving.rename()
         finally:
             saving.discard()

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,12 +17,13 @@ from pipeline.formats.cutting import sizes_of, slabs
 from pipeline.ir.graph import Buffer, Random
 from pipeline.runtime.memory.feeds import RandomFeed, feed_for
 from pipeline.support.dtypes import Array, Shape, host_layout
-from pipeline.support.files import write_errors
+from pipeline.support.files import flush_to_disk, write_errors
 from pipeline.tiles.cuts import core_shape
 from pipeline.tiles.inputs import open_input
 from pipeline.tiles.planning.dataflow import Loaded, Version, Viewed
 from pipeline.tiles.planning.plans import TiledPlan
-from pipeline.tiles.running.folders import WorkFolders
+from pipeline.tiles.running.folders import DiskNeed, WorkFolders
+from pipeline.tiles.running.headway import Headway
 from pipeline.tiles.running.readers import PaddedReader, ViewReader
 
 
@@ -60,6 +62,7 @@ class Stores:
         self._lock = threading.RLock()
         self._readers: dict[Version, BoxReader] = {}
         self._writers: dict[Version, BoxWriter] = {}
+        self._unflushed: list[Path] = []
         self.arrays: dict[Version, Array] = {}
         self._grains = {
             version: host_layout(buffer.element, core_shape(buffer.name, buffer.shape, stage.cuts))[1]
@@ -118,8 +121,17 @@ class Stores:
 
     def keep_start(self, version: Version, array: Array) -> None:
         """In place of `create`: contents that are this array and then zeros."""
-        with write_errors(self.file(version)):
-            np.save(self._start_file(version), array)
+        self.save(self._start_file(version), array)
+
+    def save(self, file: Path, array: Array) -> None:
+        """A file of its own, among the temporary ones."""
+        with write_errors(file):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            with file.open("wb") as opened:
+                # Given a real file, NumPy would not say why a write has failed.
+                np.lib.format.write_array(SimpleNamespace(write=opened.write), np.asarray(array), allow_pickle=False)
+        with self._lock:
+            self._unflushed.append(file)
 
     def _start_file(self, version: Version) -> Path:
         return self.file(version).with_suffix(".start.npy")
@@ -134,7 +146,7 @@ class Stores:
         graph, (dtype, shape) = self.plan.graph, self.layout(version)
         if version in self.arrays:
             return array_boxes(self.arrays[version], dtype, shape, version.buffer)
-        if version not in self.plan.flow.sources or self.is_drawn(version):
+        if self.is_own(version):
             if self._start_file(version).exists():
                 return PaddedReader(shape, np.load(self._start_file(version), mmap_mode="r"))
             return self.file_writer(version)
@@ -145,6 +157,10 @@ class Stores:
                 reader = open_input(graph, key, self._inputs.get(key))
                 return reader or PaddedReader(shape, feed_for(self.buffer(version), graph.data[key], None).as_array())
         return PaddedReader(shape)
+
+    def is_own(self, version: Version) -> bool:
+        """Whether the run itself writes its file."""
+        return version not in self.plan.flow.sources or self.is_drawn(version)
 
     def is_drawn(self, version: Version) -> bool:
         """Whether it is a large buffer of random numbers. They come in one order, so they are stored first."""
@@ -176,8 +192,24 @@ class Stores:
                         file.unlink()
 
     def flush(self) -> None:
-        for writer in list(self._writers.values()):
+        """Put all that this process has written on disk."""
+        with self._lock:
+            writers, files, self._unflushed = list(self._writers.values()), self._unflushed, []
+        for writer in writers:
             writer.flush()
+        for file in files:
+            with write_errors(file), suppress(FileNotFoundError):  # its stage is over
+                flush_to_disk(file)
+
+    def open_written(self, headway: Headway) -> None:
+        """Raises Problem unless all is there that an earlier run has written, and that is still needed."""
+        stages, last = self.plan.stages, self.last_reads()
+        begun = headway.visits[: headway.finished + bool(headway.tiles)]
+        written = {goal for number, visit in begun for goal in stages[number].stored_on(visit)}
+        written.update(*(stage.joined for stage in stages[: headway.stage]))
+        written.update(filter(self.is_drawn, last if headway.has_drawn else ()))
+        for version in (version for version in written if last.get(version, -1) >= headway.stage):
+            self.reader(version)
 
     def last_reads(self) -> dict[Version, int]:
         """For stored contents, the last stage that needs them. Outputs last beyond every stage."""
@@ -185,18 +217,21 @@ class Stores:
         last = {flow.stored_as(each): n for n, stage in enumerate(stages) for each in stage.group.loads}
         return last | {flow.stored_as(version): len(stages) for _, version in flow.outputs}
 
-    def disk_needs(self) -> Iterator[tuple[Path, int]]:
-        """Folders, each with the most that a run from the start puts there. What the host joins is not foreseen."""
+    def disk_needs(self, stage: int) -> Iterator[DiskNeed]:
+        """The most that the stages from this one on put in each folder. What the host joins is not foreseen."""
         stages, last = self.plan.stages, self.last_reads()
         made = {goal: n for n, stage in enumerate(stages) for goal in stage.group.goals if goal not in stage.joined}
         made |= dict.fromkeys(filter(self.is_drawn, last), 0)
         spans = [(n, last[each], self.buffer(each).nbytes) for each, n in made.items() if each not in self.direct]
-        held = (sum(nbytes for first, end, nbytes in spans if first <= n <= end) for n in range(len(stages) + 1))
-        yield self.folders.temporary, max(held)
+        held = (sum(size for first, end, size in spans if first <= n <= end) for n in range(stage, len(stages) + 1))
+        yield DiskNeed(self.folders.temporary, max(held))
         for download, version in self.plan.flow.outputs:
-            if (path := self.paths.get(download.output)) and not download.rows:
-                storage = self.plan.graph.outputs[download.output].storage
-                yield self.folders.partials[download.output].parent, disk_bytes(path, *self.layout(version), storage)
+            name = download.output
+            if (path := self.paths.get(name)) and not download.rows:
+                grain = self._grains[version] if self.direct.get(version) == name else None
+                is_alone = sum(other.file == path.file for other in self.paths.values()) == 1
+                nbytes = disk_bytes(path, *self.layout(version), self.plan.graph.outputs[name].storage, grain, is_alone)
+                yield DiskNeed(self.folders.partials[name].parent, nbytes)
 
     def close(self) -> None:
         for opened in (*self._readers.values(), *self._writers.values()):

@@ -33,7 +33,7 @@ from pipeline.tiles.running.windows import WindowFeed, write_core
 
 
 def parts_of(stores: Stores, stage: int) -> Parts:
-    return Parts(stores.plan.stages[stage], stores.folders.temporary / f"stage{stage}")
+    return Parts(stores.plan.stages[stage], stores.folders.temporary / f"stage{stage}", stores.save)
 
 
 class VisitRunner:

@@ -1,0 +1,1 @@
+"""What lets a tiled run go on after it was cut short."""
