@@ -64,7 +64,9 @@ def test_bincount_leaves_out_what_fills_up_the_last_tiles(tiled):
 
 
 def test_percentiles_are_found_a_byte_at_each_visit(tiled):
-    inputs = {"a": VOLUME, "b": (VOLUME * 100).astype("int16")}
-    result = tiled(computed(["middle = median(a)", "ends = percentile(b, [0, 1, 99.5, 100])"], inputs), inputs, "80KiB")
+    inputs = {"a": VOLUME, "b": np.tile((VOLUME * 100).astype("int16"), (3, 1, 1, 1)).cumsum(0, "int16")}
+    statements = ["middle = median(a)", "ends = percentile(b, [0, 1, 30, 99.5, 100], axis=(1, 2, 3))"]
+    result = tiled(computed(statements, inputs), inputs, "150KiB")
     assert result["middle"] == np.median(VOLUME)
-    np.testing.assert_allclose(result["ends"], np.percentile(inputs["b"], [0, 1, 99.5, 100]), rtol=1e-14)
+    expected = np.percentile(inputs["b"], [0, 1, 30, 99.5, 100], axis=(1, 2, 3))
+    np.testing.assert_allclose(result["ends"], expected, rtol=1e-14)

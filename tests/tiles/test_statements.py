@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import pipeline
+
 A = np.random.default_rng(0).integers(-50, 50, (23, 31, 37)).astype("float32")
 FLAT = np.random.default_rng(1).integers(1, 9, (31, 37)).astype("float32")
 
@@ -57,6 +59,21 @@ def test_a_reduction_along_an_axis_that_stays_whole_needs_no_second_sweep(tiled)
 def test_steps_flips_and_reshapings_are_read_from_where_the_buffer_is_stored(tiled):
     expressions = ["(a * 2)[::2, ::-3, 1::2]", "a + a[::-1, ::-1, ::-1]", "ravel(a)[5:-5] + 1", "a - a[3, 4, 5]"]
     check(tiled, expressions, {"a": A}, "60KiB")
+
+
+def test_the_host_rolls_pads_joins_and_repeats_along_axes_that_are_cut(tiled):
+    expressions = [
+        "roll(a * 2, (3, -4, 5), (0, 1, 2)) + roll(a, 1000)",
+        "pad(a, 3, constant_values=7) + pad(a[::-1], 3, 'reflect') + pad(a, 3, 'edge')",
+        "concatenate([repeat(a, 2, axis=2), pad(a, ((30, 0), (0, 0), (0, 37)), 'wrap')])",
+    ]
+    check(tiled, expressions, {"a": A}, "100KiB")
+
+
+def test_an_index_that_comes_from_data_is_refused_along_a_cut():
+    loaded = pipeline.loads(spec("b = ravel(a)[int32(a)]", "b"), memory_limit="60KiB")
+    with loaded, pytest.raises(pipeline.SpecError, match="takes elements from far away"):
+        loaded.plan({"a": A})
 
 
 def test_positions_are_true_and_edge_layers_are_set_once(tiled):

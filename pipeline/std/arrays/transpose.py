@@ -18,6 +18,9 @@ def build(step: StepBuilder) -> None:
     shape = [source[axis] for axis in axes]
     strides = [prod(source[axis + 1 :]) for axis in axes]
     step.buffer("dst", shape=shape[added:])
+    if step.may_be_cut("src"):
+        step.task(compute=f"dst = transpose(src, {_axes(step, ndim)})")
+        return
 
     items = group_size(step, 256)
     step.program(

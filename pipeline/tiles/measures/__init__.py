@@ -7,10 +7,11 @@ from collections.abc import Callable
 from pipeline.ir import operations as op
 from pipeline.tiles.cuttable import Cuttable, Surroundings
 from pipeline.tiles.measures.borders import CutClearBorder, CutFillHoles
-from pipeline.tiles.measures.counts import CutCounts, CutSelection, CutSums
+from pipeline.tiles.measures.counts import CutCounts, CutSums
 from pipeline.tiles.measures.filtering import CutFilterLabels
 from pipeline.tiles.measures.labels import CutLabel
 from pipeline.tiles.measures.regions import CutRegionprops
+from pipeline.tiles.measures.selection import CutSelection
 
 # By the name that a step gives to `is_joined_by`. Each may raise CannotCut.
 JOINERS: dict[str, Callable[[op.StepUse, Surroundings], Cuttable]] = {

@@ -26,7 +26,7 @@ class JoinedStep(Cuttable):
 
     alike: ClassVar[tuple[str, ...]] = ()  # the step's other inputs that have the shape of src
     filled: ClassVar[tuple[str, ...]] = ()  # its outputs that have that shape, which the last visit fills
-    ignores_shape: ClassVar[bool] = False  # so src may be a whole buffer in another shape
+    ignores_shape = False  # so src may be a whole buffer in another shape
     overlap: ClassVar[int] = 0  # how many layers beyond its core a tile reads
 
     def __init__(self, use: op.StepUse, around: Surroundings) -> None:

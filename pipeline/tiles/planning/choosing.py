@@ -95,7 +95,8 @@ class _Chooser:
             operation, lambda view: self._room.is_large(self.buffers[view.buffer])
         )
         stored: Chosen = [(view, None) for view in views]
-        ways = direct + [(cost + 1, stored + chosen) for cost, chosen in (self._ways(other)[0] if views else [])]
+        indirect, cause = self._ways(other) if views else ([], cause)
+        ways = direct + [(cost + 1, stored + chosen) for cost, chosen in indirect]
         if not ways:
             raise DoesNotFit(operation, cause, self.whole_bytes(operation))
         return min(ways, key=lambda way: way[0])[1]

@@ -12,6 +12,7 @@ from pipeline.ir.arrays import ArrayExpr, Host, Map, Position, Statement, ViewRe
 from pipeline.ir.graph import Buffer
 from pipeline.ir.views import View
 from pipeline.support.dtypes import ElementType, Numeric, Shape
+from pipeline.tiles.tasks.gathers import GatheredView, with_gathers_replaced
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -58,6 +59,13 @@ class Rewriter:
             target = copies[view].target
             return target if view.shape else replace(target, shape=(), strides=())
 
+        def gathered(view: GatheredView) -> View | None:
+            if not wanted(view):
+                return None
+            target = self._temporary(view.element, view.shape, operation)
+            copies[target] = StoredView(replace(operation.origin, when=True), view, target)
+            return target
+
         def leaf(old: ViewRead | Host | Position) -> ArrayExpr:
             return ViewRead(stored(old.view)) if isinstance(old, ViewRead) else old
 
@@ -72,9 +80,11 @@ class Rewriter:
             return op.Memory(stored(old.view), "read") if isinstance(old, op.Memory) and is_read else old
 
         match operation:
-            case op.Compute(statements=(statement,)):
-                changed = replace(statement, value=with_leaves(statement.value, leaf))
-                operation = replace(operation, statements=(changed,))
+            case op.Compute(shape=shape, statements=(statement,)):
+                value = with_gathers_replaced(with_leaves(statement.value, leaf), shape, gathered)
+                operation = replace(operation, statements=(replace(statement, value=value),))
+            case op.StepUse(inputs=inputs):
+                operation = replace(operation, inputs=tuple((name, stored(view)) for name, view in inputs))
             case op.Let(assignments=assignments):
                 operation = replace(operation, assignments=tuple((name, element(old)) for name, old in assignments))
             case op.Launch(arguments=arguments):

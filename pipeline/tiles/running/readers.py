@@ -44,6 +44,10 @@ class ViewReader(BoxReader):
         box, sizes = box[: len(strides)], sizes_of(box[: len(strides)])
         offset = cast(int, self._view.offset) + sum(part.start * step for part, step in zip(box, strides, strict=True))
         around, view = _box_around(replace(self._view, shape=sizes, offset=offset), self._buffer)
+        part = replace(self._buffer, shape=sizes_of(around)).view
+        if (view.element, view.shape) == (part.element, part.shape) and view.contiguous and len(box) == out.ndim:
+            self._inner.read_into(around, out)
+            return
         if prod(sizes_of(around)) * self._buffer.element.itemsize > SLAB_BYTES and prod(sizes) > 1:
             axis = max(range(len(sizes)), key=lambda axis: abs(strides[axis]) * (sizes[axis] > 1))
             middle = box[axis].start + sizes[axis] // 2

@@ -23,8 +23,10 @@ from pipeline.tiles.inputs import open_input
 from pipeline.tiles.planning.dataflow import Loaded, Version, Viewed
 from pipeline.tiles.planning.plans import TiledPlan
 from pipeline.tiles.running.folders import DiskNeed, WorkFolders
+from pipeline.tiles.running.gathers import GatherReader
 from pipeline.tiles.running.headway import Headway
 from pipeline.tiles.running.readers import PaddedReader, ViewReader
+from pipeline.tiles.tasks.gathers import GatheredView
 
 
 class Writer(Protocol):
@@ -151,6 +153,8 @@ class Stores:
                 return PaddedReader(shape, np.load(self._start_file(version), mmap_mode="r"))
             return self.file_writer(version)
         match self.plan.flow.sources[version]:
+            case Viewed(base, GatheredView() as view):
+                return GatherReader(self.reader(base), self.buffer(base), view)
             case Viewed(base, view):
                 return ViewReader(self.reader(base), self.buffer(base), view)
             case Loaded(key):

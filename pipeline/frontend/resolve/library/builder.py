@@ -65,9 +65,9 @@ class StepBuilder:
         scope = self._scope
         return name in (scope.resolution.request.inputs if scope.is_root else scope.caller.inputs or {})
 
-    def may_be_cut(self, buffer: str) -> bool:
-        """Whether the run is a tiled one, and the buffer takes too much of the device to be sure of staying whole."""
-        size, target = prod(self.shape(buffer)), self.target
+    def may_be_cut(self, buffer: str, parts: int = 1) -> bool:
+        """Whether the run is a tiled one, and the buffer, or each of so many parts, is too large to be sure to fit."""
+        size, target = prod(self.shape(buffer)) // parts, self.target
         nbytes = size * view_of(self._scope, buffer).element.itemsize
         is_large = nbytes > min(target.global_mem_size // 16, target.max_allocation)
         return size > STEP_ELEMENTS or (is_large and self._scope.resolution.request.keeps_steps)

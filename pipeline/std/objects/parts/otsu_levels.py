@@ -23,15 +23,14 @@ def build(step: StepBuilder) -> None:
     step.task(name="choose", let={"is_sorted": not is_narrow and f"most[0] - least[0] >= {levels}"})
     counted = {"src": "src", "least": "least", "most": "most", "dst": "counts", "room": levels}
     threshold = {"name": "threshold", "kernel": "otsu_levels", "groups": 1, "access": {"dst": "write", "fits": "write"}}
+    step.task(name="count", use="../counting/levels.toml", args=counted)
     if is_narrow or step.may_be_cut("src"):
-        step.task(name="count", use="../counting/levels.toml", args=counted)
         step.task(**threshold, when=is_narrow or "not is_sorted", args={"sorted": NULL, "size": 0})
         if not is_narrow:
             message = f"src is too large to sort, and its values span {levels:,} or more; convert it to float32 first"
             step.ensure("not is_sorted", message)
     else:
         step.buffer("sorted", like="src", shape=size)
-        step.task(name="count", use="../counting/levels.toml", when="not is_sorted", args=counted)
         step.task(name="sort", use="std:sort", when="is_sorted", args={"src": "src", "dst": "sorted", "axis": []})
         step.task(**threshold, args={"size": size})
     is_exact = target == source or (target == "float" and is_narrow) or (target == "double" and source not in WIDE)

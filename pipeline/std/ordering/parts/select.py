@@ -5,6 +5,7 @@ from __future__ import annotations
 from pipeline.expr.values import items_of
 from pipeline.frontend.resolve.context.unknown import known
 from pipeline.frontend.resolve.library.builder import StepBuilder
+from pipeline.ir.operations import Neighbourhood
 from pipeline.std.ordering.sort import cpu_span, key_bytes
 from pipeline.std.rules import NULL, ceil_div, group_size, has_few_threads
 
@@ -20,8 +21,10 @@ def build(step: StepBuilder) -> None:
     step.buffer("dst", shape=[lines, len(places)])
     if not lines:
         return
-    if lines == 1:
+    if lines == 1 or step.may_be_cut("src", parts=lines):
         step.is_joined_by("select")
+    else:
+        step.is_local([Neighbourhood(0), None])
     span = declare_selection(step, len(places), lines * length)
     step.buffer("counts", dtype="uint32", shape=[lines, len(places), _DIGITS])
     step.buffer("prefixes", dtype="ulong" if passes == 8 else "uint", shape=[lines, len(places)])

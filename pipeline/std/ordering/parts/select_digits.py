@@ -8,7 +8,7 @@ from pipeline.std.rules import ceil_div
 
 
 def build(step: StepBuilder) -> None:
-    size = step.constant("src.size")
-    span = declare_selection(step, step.constant("prefixes.size"), size)
-    args = {"counts": "dst", "length": "size", "tiles": ceil_div(size, span), "span": span}
-    step.task(kernel="select_count", args=args, groups=ceil_div(size, span))
+    size, (lines, wanted) = step.constant("src.size"), step.shape("prefixes")
+    span = declare_selection(step, wanted, size)
+    tiles = ceil_div(size // lines, span)
+    step.task(kernel="select_count", args={"counts": "dst", "tiles": tiles, "span": span}, groups=lines * tiles)

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 from pipeline.diagnostics import Problem
 from pipeline.expr.values import Late, Value, fold, is_list, items_of, multiply
 from pipeline.frontend.resolve.compute.functions.arguments import axes_of, fixed_shape, flag, one_of
+from pipeline.frontend.resolve.compute.functions.joining import concatenate
 from pipeline.frontend.resolve.compute.functions.ordering import along_lines
 from pipeline.frontend.resolve.compute.promotion import ArrayValue, cast, elementwise, is_float
 from pipeline.frontend.resolve.compute.steps import reshaped, step_scalar, use_step
 from pipeline.ir.views import View
+from pipeline.support.limits import STEP_ELEMENTS
 
 if TYPE_CHECKING:
     from pipeline.frontend.resolve.compute.statements import ArrayBinder
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 _PICKING = {"lower": "floor", "higher": "ceil", "nearest": "round"}  # the methods that give one of the values
 _METHODS = ("linear", "midpoint", *_PICKING)
 _SHORTEST_SELECTED = 4097  # a shorter line is sorted in one launch
-_MOST_SELECTED = 8  # places in a line, as in std/ordering/parts/select.py
+_MOST_SELECTED = 8  # places at once, as in std/ordering/parts/select.py
 
 
 @dataclass(frozen=True)
@@ -65,10 +67,10 @@ class _Lines:
     def ranked(self, places: Sequence[Value]) -> _Ranked:
         places = [*places, self.length - 1] if is_float(self.array.scalar) else places
         before, after = self.merged[: self.axis], self.merged[self.axis + 1 :]
-        if self.length >= _SHORTEST_SELECTED and prod(after) == 1 and len(places) <= _MOST_SELECTED:
+        may_be_cut = self.binder.scope.resolution.request.keeps_steps or self.length > STEP_ELEMENTS  # a sort cannot be
+        if self.length >= _SHORTEST_SELECTED and prod(after) == 1 and (len(places) <= _MOST_SELECTED or may_be_cut):
             src = self.binder.contiguous(self.array, step_scalar(self.array.scalar))
-            inputs, params = {"src": reshaped(src, (prod(before), self.length))}, {"places": fold("list", *places)}
-            (selected,) = use_step(self.binder, self.function, "ordering/parts/select", inputs, params)
+            selected = self._selected(reshaped(src, (prod(before), self.length)), places)
             held, places = reshaped(selected, (*before, len(places), *after)), range(len(places))
         else:
             held = along_lines(self.binder, self.function, "sort", self.array, self.merged, self.axis)
@@ -78,6 +80,15 @@ class _Lines:
             strides.insert(number, 0)
         assert isinstance(stride, int)
         return _Ranked(self.binder, replace(held, shape=self.shape, strides=tuple(strides)), stride, places)
+
+    def _selected(self, src: View, places: Sequence[Value]) -> View:
+        """It has a column for each place."""
+        if len(places) <= _MOST_SELECTED:
+            params = {"places": fold("list", *places)}
+            return use_step(self.binder, self.function, "ordering/parts/select", {"src": src}, params)[0]
+        starts = range(0, len(places), _MOST_SELECTED)
+        parts = [self._selected(src, places[start : start + _MOST_SELECTED]) for start in starts]
+        return self.binder.stored(concatenate(self.binder, parts, 1))
 
 
 def _lines(binder: ArrayBinder, function: str, array: ArrayValue, axis: Any, keepdims: Any) -> _Lines:
