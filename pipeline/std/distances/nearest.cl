@@ -7,9 +7,6 @@
 
 #pragma OPENCL FP_CONTRACT OFF
 
-// How many candidates on each side are loaded before the next test of whether to go on.
-#define PROBES 2
-
 typedef COST cost;
 
 #if IS_WHOLE
@@ -40,29 +37,28 @@ cost squared(int steps, wide size)
 #endif
 }
 
-// The first pass reads src, and the others the costs of the pass before.
-cost cost_at(global const SRC *src, global const cost *costs, bool is_first, int index)
-{
-    return is_first ? (IS_FEATURE(src[index]) ? 0 : FAR) : costs[index];
-}
-
 // The best place from `low` to `high`, and the lowest of equal ones. It looks outwards from `at`.
-Choice search(global const SRC *src, global const cost *costs, bool is_first, GridLine line, int at, int low, int high,
-              wide size)
+Choice search(global const cost *costs, GridLine line, int at, int low, int high, wide size)
 {
-    int start = line_start(line, line.length), centre = clamp(at, low, high), gap = abs(at - centre);
-    Choice best = {centre, cost_at(src, costs, is_first, start + centre * line.stride) + squared(gap, size)};
-    int behind = centre - low, ahead = high - centre;
-    for (int away = 1; away <= max(behind, ahead) && squared(gap + away, size) <= best.total; away += PROBES) {
+    costs += line_start(line, line.length);
+    int centre = clamp(at, low, high);
+    Choice best = {centre, costs[centre * line.stride] + squared(at - centre, size)};
+    for (int next = centre - 1; next >= low && squared(at - next, size) <= best.total; next -= PROBES) {
 #pragma unroll
         for (int probe = 0; probe < PROBES; probe++) {
-            int left = centre - min(away + probe, behind), right = centre + min(away + probe, ahead);
-            cost on_left = cost_at(src, costs, is_first, start + left * line.stride) + squared(at - left, size);
-            cost on_right = cost_at(src, costs, is_first, start + right * line.stride) + squared(at - right, size);
-            best.place = on_left < best.total || (on_left == best.total && left < best.place) ? left : best.place;
-            best.total = on_left < best.total ? on_left : best.total;
-            best.place = on_right < best.total ? right : best.place;
-            best.total = on_right < best.total ? on_right : best.total;
+            int place = max(next - probe, low);
+            cost total = costs[place * line.stride] + squared(at - place, size);
+            best.place = total <= best.total ? place : best.place;
+            best.total = total <= best.total ? total : best.total;
+        }
+    }
+    for (int done = centre; done < high && squared(done + 1 - at, size) < best.total; done += PROBES) {
+#pragma unroll
+        for (int probe = 1; probe <= PROBES; probe++) {
+            int place = min(done + probe, high);
+            cost total = costs[place * line.stride] + squared(place - at, size);
+            best.place = total < best.total ? place : best.place;
+            best.total = total < best.total ? total : best.total;
         }
     }
     best.place = best.total < FAR ? best.place : -1;
@@ -76,8 +72,7 @@ int anchor_index(GridLine line, int at)
 }
 
 // As `search`, between the choices of the anchors that are `span` apart.
-Choice search_between(global const SRC *src, global const cost *costs, bool is_first, global const int *anchors,
-                      GridLine line, int at, uint span, wide size)
+Choice search_between(global const cost *costs, global const int *anchors, GridLine line, int at, uint span, wide size)
 {
     int before = at & -span, low = anchors[anchor_index(line, before)];
     if (low < 0) {
@@ -87,31 +82,20 @@ Choice search_between(global const SRC *src, global const cost *costs, bool is_f
     bool has_next = before + span < (uint)line.length && at != before;
     int high = has_next ? anchors[anchor_index(line, before + span)] : at == before ? low : line.length - 1;
     // Rounding can put two choices that all but tie out of order.
-    return search(src, costs, is_first, line, at, min(low, high), max(low, high), size);
+    return search(costs, line, at, min(low, high), max(low, high), size);
 }
 
 // The level whose anchors are 2^bits apart. The top one has a single anchor.
-void place_anchor(global const SRC *src, global const cost *costs, bool is_first, global int *anchors, int4 grid,
-                  int axis, int bits, wide size)
+kernel void anchor(global const cost *restrict costs, global int *anchors, int4 grid, int axis, int bits, wide size)
 {
     GridLine line = own_line(grid, axis);
     int at = line.place << min(bits, 30);
     if (1L << bits >= line.length) {
-        anchors[anchor_index(line, 0)] = search(src, costs, is_first, line, 0, 0, line.length - 1, size).place;
+        anchors[anchor_index(line, 0)] = search(costs, line, 0, 0, line.length - 1, size).place;
     } else if (line.place % (1 << LEVEL_BITS)) {
         uint span = 1u << min(bits + LEVEL_BITS, 31);
-        anchors[anchor_index(line, at)] = search_between(src, costs, is_first, anchors, line, at, span, size).place;
+        anchors[anchor_index(line, at)] = search_between(costs, anchors, line, at, span, size).place;
     }
-}
-
-kernel void anchor_first(global const SRC *restrict src, global int *anchors, int4 grid, int axis, int bits, wide size)
-{
-    place_anchor(src, 0, true, anchors, grid, axis, bits, size);
-}
-
-kernel void anchor(global const cost *restrict costs, global int *anchors, int4 grid, int axis, int bits, wide size)
-{
-    place_anchor(0, costs, false, anchors, grid, axis, bits, size);
 }
 
 SRC label_of(global const SRC *labels, GridLine line, Choice choice)
@@ -119,12 +103,64 @@ SRC label_of(global const SRC *labels, GridLine line, Choice choice)
     return choice.place < 0 ? 0 : labels[line_start(line, line.length) + choice.place * line.stride];
 }
 
-kernel void search_first(global const SRC *restrict src, global const int *restrict anchors,
-                         global cost *restrict new_costs, WITH_LABELS(global SRC *restrict new_labels, ) int4 grid,
+// The first pass only looks for the nearest feature of each line. A word has a bit for each of 32 elements.
+
+int word_index(GridLine line, int word)
+{
+    return line_start(line, (line.length - 1) / 32 + 1) + word * line.stride;
+}
+
+kernel void mark_features(global const SRC *restrict src, global uint *restrict words, int4 grid, int axis)
+{
+    GridLine line = own_line(grid, axis);
+    int first = 32 * line.place, last = min(31, line.length - 1 - first);
+    src += line_start(line, line.length) + first * line.stride;
+    uint word = 0;
+#pragma unroll 8
+    for (int bit = 0; bit < 32; bit++)
+        word |= (uint)IS_FEATURE(src[min(bit, last) * line.stride]) << min(bit, last);
+    words[word_index(line, line.place)] = word;
+}
+
+// The place of a word's last and first feature, or `otherwise` if it has none.
+int last_feature(uint bits, int word, int otherwise)
+{
+    return bits ? 32 * word + (31 - (int)clz(bits)) : otherwise;
+}
+
+int first_feature(uint bits, int word, int otherwise)
+{
+    return last_feature(bits & -bits, word, otherwise);
+}
+
+// For each word, the nearest feature in the words before it and in those after it, or -1.
+kernel void link_words(global const uint *restrict words, global int *restrict befores, global int *restrict afters,
+                       int4 grid, int axis)
+{
+    GridLine line = own_line(grid, axis);
+    int last = (line.length - 1) / 32, before = -1, after = -1;
+#pragma unroll 4
+    for (int word = 0; word <= last; word++) {
+        int rising = word_index(line, word), falling = word_index(line, last - word);
+        befores[rising] = before;
+        afters[falling] = after;
+        before = last_feature(words[rising], word, before);
+        after = first_feature(words[falling], last - word, after);
+    }
+}
+
+kernel void search_first(global const uint *restrict words, global const int *restrict befores,
+                         global const int *restrict afters, global cost *restrict new_costs,
+                         WITH_LABELS(global const SRC *restrict src, global SRC *restrict new_labels, ) int4 grid,
                          int axis, wide size)
 {
     GridLine line = own_line(grid, axis);
-    Choice best = search_between(src, 0, true, anchors, line, line.place, 1 << LEVEL_BITS, size);
+    int at = line.place, word = at / 32, index = word_index(line, word);
+    uint from_here = ~0u << at % 32, bits = words[index];
+    int before = last_feature(bits & ~from_here, word, befores[index]);
+    int after = first_feature(bits & from_here, word, afters[index]);
+    int place = after < 0 || (before >= 0 && at - before <= after - at) ? before : after;
+    Choice best = {place, place < 0 ? FAR : squared(at - place, size)};
     new_costs[own_index(grid)] = best.total;
     WITH_LABELS(new_labels[own_index(grid)] = label_of(src, line, best);)
 }
@@ -135,7 +171,7 @@ kernel void search_middle(global const cost *restrict costs, global const int *r
                           int axis, wide size)
 {
     GridLine line = own_line(grid, axis);
-    Choice best = search_between(0, costs, false, anchors, line, line.place, 1 << LEVEL_BITS, size);
+    Choice best = search_between(costs, anchors, line, line.place, 1 << LEVEL_BITS, size);
     new_costs[own_index(grid)] = best.total;
     WITH_LABELS(new_labels[own_index(grid)] = label_of(labels, line, best);)
 }
@@ -156,7 +192,7 @@ kernel void search_last(global const cost *restrict costs, global const int *res
                         limit reach)
 {
     GridLine line = own_line(grid, axis);
-    Choice best = search_between(0, costs, false, anchors, line, line.place, 1 << LEVEL_BITS, size);
+    Choice best = search_between(costs, anchors, line, line.place, 1 << LEVEL_BITS, size);
     dst[own_index(grid)] = IS_WITHIN(best.total, reach) ? label_of(labels, line, best) : 0;
 }
 
@@ -174,7 +210,7 @@ kernel void search_last(global const cost *restrict costs, global const int *res
                         int4 grid, int axis, wide size, wide depth_size, wide height_size)
 {
     GridLine line = own_line(grid, axis);
-    Choice best = search_between(0, costs, false, anchors, line, line.place, 1 << LEVEL_BITS, size);
+    Choice best = search_between(costs, anchors, line, line.place, 1 << LEVEL_BITS, size);
     wide total = best.place < 0 ? cost_with_no_feature(grid, depth_size, height_size, size) : best.total;
     dst[own_index(grid)] = sqrt(total);
 }
