@@ -118,6 +118,18 @@ kernel void radix_count(COUNT_PARAMETERS)
         counts[slot + digit * tiles] = found[digit];
 }
 
+// The element that is `at` in the ordered tile.
+#define WRITE_OUT(ranked, at)                                                                                          \
+    {                                                                                                                  \
+        int to = start + (at + moves[DIGIT(ranked)]) * dst_stride;                                                     \
+        if (!PLACES || !is_last)                                                                                       \
+            dst[to] = value_of(ranked);                                                                                \
+        if (PLACES)                                                                                                    \
+            places[to] = is_first ? first + origins[at] : from[line * length + first + origins[at]];                   \
+    }
+
+#if !BY_VOTES
+
 // `tallies` is a table [8, ITEMS] of pairs of 16-bit counts. Each count becomes the sum of those before it, where all the
 // low halves come before the high ones. `sums` has room for each work-item, and then for each RUN of them.
 void add_up_tallies(local uint8 *tallies, local uint *sums)
@@ -221,14 +233,10 @@ kernel void radix_scatter(SCATTER_PARAMETERS)
 #pragma unroll
     for (int k = 0; k < EACH; k++) {
         int at = k * ITEMS + item;
-        if (at < count) {
-            int to = start + (at + moves[DIGIT(own[k])]) * dst_stride;
-            if (!PLACES || !is_last)
-                dst[to] = value_of(own[k]);
-            if (PLACES)
-                places[to] = is_first ? first + origins[at] : from[line * length + first + origins[at]];
-        }
+        if (at < count)
+            WRITE_OUT(own[k], at);
     }
 }
 
+#endif
 #endif

@@ -64,7 +64,8 @@ def add_sort(step: StepBuilder, gives_places: bool, folder: str = "") -> None:
         program("radix", "buckets", BY_SPLITTERS=1, SAMPLES=_CPU_SAMPLES)
         (_add_lines if lines.length <= _CPU_SPAN else _add_buckets)(step, lines, gives_places)
     else:
-        program("radix", ITEMS=items, EACH=each, BY_SPLITTERS=0)
+        by_votes = step.target.has_ptx and items == _DIGITS
+        program("radix", *["radix_votes"] * by_votes, ITEMS=items, EACH=each, BY_SPLITTERS=0, BY_VOTES=by_votes)
         _add_passes(
             step, lines, itemsize, cpu_span(step, lines.size) if has_few_threads(step) else items * each, gives_places
         )
