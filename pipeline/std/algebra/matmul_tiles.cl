@@ -61,10 +61,11 @@ kernel void matmul_tiles(global const SRC *restrict src, global const OTHER *res
         other_slabs[buffer][other_k][lane] = next_other;
         barrier(CLK_LOCAL_MEM_FENCE);
 
-        // The next slab is on its way while this one is multiplied. The last is read twice, which saves a branch.
-        int ahead = start + SLAB < depth ? start + SLAB : start;
-        next_src = along_depth(src, ahead + src_k, depth);
-        next_other = along_columns(other, ahead + other_k, other_column, depth, columns);
+        // The next slab is on its way while this one is multiplied. Without the branch, NVIDIA is a seventh slower.
+        if (start + SLAB < depth) {
+            next_src = along_depth(src, start + SLAB + src_k, depth);
+            next_other = along_columns(other, start + SLAB + other_k, other_column, depth, columns);
+        }
 #pragma unroll
         for (int k = 0; k < SLAB; k++) {
             DST4 upper = src_slabs[buffer][k][y], lower = src_slabs[buffer][k][y + 4];

@@ -10,7 +10,7 @@ from pipeline.ir.target import Target
 
 LARGEST_PRIME = 31  # that has a butterfly of its own
 
-_GROUP_RADIX = 16
+_GROUP_RADIX, _SHORT_RADIX = 16, 4
 _GROUP_ITEMS = 256
 _ROW_GROUP_ITEMS = 128  # enough where each line is contiguous
 _GROUP_TILE_BYTES = 32 << 10
@@ -73,8 +73,10 @@ class Tiling:
     def radices(self, length: int) -> tuple[int, ...]:
         if self._in_vectors:
             return factors(length, _VECTOR_RADIX)
+        # Work-items that each had a whole line would load far apart.
+        most = _GROUP_RADIX if length > _GROUP_RADIX else _SHORT_RADIX
         # The first stage writes at a stride of its radix. These two kinds keep clear of bank conflicts.
-        return tuple(sorted(factors(length, _GROUP_RADIX), key=lambda radix: (radix != 16, radix % 2 == 0)))
+        return tuple(sorted(factors(length, most), key=lambda radix: (radix != 16, radix % 2 == 0)))
 
     def tile(self, length: int, loads_across: bool, stores_across: bool) -> GroupTile | VectorTile:
         if self._in_vectors:
