@@ -30,6 +30,8 @@ from pipeline.runtime.machine import OpenCLMachine
 
 ROOT = Path(__file__).parent.parent
 PRODUCT = "pipeline"
+# A GPU takes about 0.15 ms to turn from one library to another, so a short run is timed straight after one of its own.
+_SHORT_SECONDS = 0.05
 
 
 @dataclass
@@ -160,6 +162,8 @@ def measure(case: Case) -> dict[str, list[float]]:
     for _ in range(case.repeats):
         for name, contender in present.items():
             if len(times[name]) < (contender.repeats or case.repeats):
+                if times[name] and times[name][-1] < _SHORT_SECONDS:
+                    _timed(contender)
                 times[name].append(_timed(contender)[0])
     return times
 
