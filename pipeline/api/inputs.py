@@ -14,6 +14,8 @@ from pipeline.formats import DataPath, Header
 from pipeline.ir.graph import Graph, is_device_array
 from pipeline.support.notices import notify
 
+_AT_HAND = (np.ndarray, DataPath)
+
 
 def as_inputs(inputs: Mapping[str, Any], lazily: bool = False) -> dict[str, Any]:
     """Paths and arrays. `lazily` leaves unread what knows its type and shape, as a dataset in a file does."""
@@ -45,7 +47,7 @@ def _as_input(name: str, value: Any, lazily: bool) -> Any:
 
 def read_whole(given: Mapping[str, Any]) -> Mapping[str, Any]:
     """With what `as_inputs` has left unread as NumPy arrays."""
-    unread = [name for name, value in given.items() if not isinstance(value, np.ndarray | DataPath)]
+    unread = [name for name, value in given.items() if not (is_device_array(value) or isinstance(value, _AT_HAND))]
     return {**given, **as_inputs({name: given[name] for name in unread})} if unread else given
 
 

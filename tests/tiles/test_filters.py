@@ -1,7 +1,10 @@
 """Library steps on tiles, against SciPy."""
 
 import numpy as np
+import pytest
 from scipy import ndimage
+
+import pipeline
 
 VOLUME = np.random.default_rng(0).integers(0, 4000, (41, 50, 67)).astype("uint16")
 
@@ -48,3 +51,20 @@ def test_blurs_have_the_bits_of_a_whole_run(tiled):
     result.assert_same_as_whole()
     expected = ndimage.uniform_filter(ndimage.gaussian_filter(volume, 1.5), [17, 1, 3])
     np.testing.assert_allclose(result["b"], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_long_runs_of_a_file_go_in_chunks_that_end_within_them(tmp_path, monkeypatch, in_memory):
+    monkeypatch.setattr("pipeline.runtime.memory.chunks.CHUNK_BYTES", 100_000)
+    monkeypatch.setattr("pipeline.runtime.memory.transfers.CHUNK_BYTES", 100_000)
+    monkeypatch.setattr("pipeline.formats.boxes.mapped.is_in_memory", lambda file: in_memory)
+    volume = np.random.default_rng(0).integers(0, 1000, (5, 700, 301), "int32")
+    np.save(tmp_path / "volume.npy", volume)
+    spec = {
+        "buffers": {"src": {"input": "volume.npy"}, "dst": {"output": "peaks.npy"}},
+        "tasks": [{"use": "std:maximum", "args": {"src": "src", "dst": "dst", "size": 5}}],
+    }
+    with pipeline.load(spec, base=tmp_path, memory_limit="8MiB") as loaded:
+        assert "axis 1 in" in repr(loaded.plan())
+        loaded.run(save=True)
+    np.testing.assert_array_equal(np.load(tmp_path / "peaks.npy"), ndimage.maximum_filter(volume, 5))

@@ -11,7 +11,7 @@ import ctypes
 import mmap
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from io import FileIO
 from pathlib import Path
@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.formats.base import Extent
-from pipeline.formats.boxes.runs import WIDEST_GAP, Runs
+from pipeline.formats.boxes.runs import WIDEST_GAP, Runs, Span
 from pipeline.formats.cutting import Box, part_of
 from pipeline.support.dtypes import Array
 
@@ -42,11 +42,8 @@ def is_in_memory(file: Path) -> bool:
 def write(file: FileIO, extent: Extent, box: Box, array: Array, as_stored: Callable[[Array, Box], Array]) -> bool:
     """False if the pages cannot be had. A plain write then does the work, or says what is wrong."""
     whole = Runs(extent, box, WIDEST_GAP)
-    first = whole.start - whole.start % mmap.ALLOCATIONGRANULARITY
-    try:
-        # It is unmapped when the last array on it goes.
-        pages = np.frombuffer(mmap.mmap(file.fileno(), whole.stop - first, offset=first), np.uint8)
-    except (OSError, ValueError):
+    first = whole.start
+    if (pages := _pages(file, first, whole.stop)) is None:
         return False
     address = pages.ctypes.data - first
     # NumPy would copy a record's fields, and leave its padding.
@@ -59,6 +56,29 @@ def write(file: FileIO, extent: Extent, box: Box, array: Array, as_stored: Calla
         np.copyto(target, as_stored(part_of(array, block, box), block).view(dtype))
         _advise(address + runs.start, runs.stop - runs.start, _DONT_NEED)
     return True
+
+
+def write_spans(file: FileIO, spans: Sequence[Span]) -> bool:
+    """As `write`, for a few megabytes in the file's order."""
+    first, stop = spans[0][0], spans[-1][0] + spans[-1][1].size
+    if (pages := _pages(file, first, stop)) is None:
+        return False
+    address = pages.ctypes.data - first
+    for offset, data in spans:
+        if not _advise(address + offset, data.size, _POPULATE_WRITE):
+            return False
+        pages[offset - first :][: data.size] = data
+    _advise(address + first, stop - first, _DONT_NEED)  # or unmapping would do it, and hold up every other map
+    return True
+
+
+def _pages(file: FileIO, start: int, stop: int) -> Array | None:
+    """They are unmapped when the last array on them goes."""
+    spare = start % mmap.ALLOCATIONGRANULARITY
+    try:
+        return np.frombuffer(mmap.mmap(file.fileno(), stop - start + spare, offset=start - spare), np.uint8)[spare:]
+    except (OSError, ValueError):
+        return None
 
 
 def let_go(array: Array) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import FileIO
 from pathlib import Path
@@ -14,17 +14,17 @@ import numpy as np
 
 from pipeline.formats.base import DataPath, Extent, check_length, unreadable
 from pipeline.formats.boxes import mapped
-from pipeline.formats.boxes.readers import PIECE_BYTES, BoxReader
-from pipeline.formats.boxes.runs import WIDEST_GAP, Runs
+from pipeline.formats.boxes.readers import PIECE_BYTES, BoxReader, FlatBox
+from pipeline.formats.boxes.runs import WIDEST_GAP, Runs, Span
 from pipeline.formats.convert import convert_into
-from pipeline.formats.cutting import Box, corner_of, part_of, whole_box
+from pipeline.formats.cutting import Box, corner_of, part_of, sizes_of, whole_box
 from pipeline.formats.extents import SharedFile
-from pipeline.support.dtypes import Array, as_bytes
+from pipeline.support.dtypes import Array, DType, as_bytes
 from pipeline.support.files import LONGEST_WRITE, flush_to_disk, write_errors
 
 _HAS_POSITIONED_CALLS = hasattr(os, "preadv")
 _SHORT_RUN = 16 << 10
-_LEAST_MAPPED_RUN = 64 << 10
+_LONG_RUN = 64 << 10
 
 
 class PlainBoxes(BoxReader):
@@ -52,14 +52,16 @@ class PlainBoxes(BoxReader):
 
     def _read_runs(self, file: FileIO, runs: Runs, out: Array, pitch: int) -> None:
         content = as_bytes(out).data
+        for number, offset in enumerate(runs.offsets()):
+            self._read_run(file, content[number * pitch : number * pitch + runs.length], offset)
+
+    def _read_run(self, file: FileIO, rest: memoryview, offset: int) -> None:
         try:
-            for number, offset in enumerate(runs.offsets()):
-                rest = content[number * pitch : number * pitch + runs.length]
-                while rest:
-                    count = _read_at(file, rest, offset)
-                    if not count:
-                        check_length(self._path, self._extent.end, min(offset, os.fstat(file.fileno()).st_size))
-                    rest, offset = rest[count:], offset + count
+            while rest:
+                count = _read_at(file, rest, offset)
+                if not count:
+                    check_length(self._path, self._extent.end, min(offset, os.fstat(file.fileno()).st_size))
+                rest, offset = rest[count:], offset + count
         except OSError as error:
             raise unreadable(self._path, error.strerror or str(error), "check the file and its disk") from error
 
@@ -77,7 +79,7 @@ class PlainBoxes(BoxReader):
                     self._turn.release()
 
     def _write_mapped(self, file: FileIO, box: Box, array: Array) -> bool:
-        if not self._can_map or Runs(self._extent, box, WIDEST_GAP).length < _LEAST_MAPPED_RUN:
+        if not self._can_map or Runs(self._extent, box, WIDEST_GAP).length < _LONG_RUN:
             return False
         return mapped.write(file, self._extent, box, array, self._as_stored)
 
@@ -87,10 +89,29 @@ class PlainBoxes(BoxReader):
             runs = Runs(self._extent, block)
             content = as_bytes(np.ascontiguousarray(self._as_stored(part_of(array, block, box), block))).data
             for number, offset in enumerate(runs.offsets()):
-                rest = content[number * runs.length : (number + 1) * runs.length]
-                while rest:
-                    count = _write_at(file, rest, offset)
-                    rest, offset = rest[count:], offset + count
+                _write_run(file, content[number * runs.length : (number + 1) * runs.length], offset)
+
+    def flat(self, box: Box, dtype: DType) -> FlatBox | None:
+        if dtype != self._extent.dtype or dtype.names or 0 in sizes_of(box):
+            return None
+        runs = Runs(self._extent, box)
+        return _LongRuns(self, runs) if runs.length >= _LONG_RUN else None
+
+    def read_spans(self, spans: Sequence[Span]) -> None:
+        with self._handle() as file:
+            for offset, out in spans:
+                self._read_run(file, out.data, offset)
+
+    def write_spans(self, spans: Sequence[Span]) -> None:
+        with write_errors(self._path.file), self._handle() as file:
+            has_turn = self._turn.acquire(blocking=False)
+            try:
+                if has_turn or not (self._can_map and mapped.write_spans(file, spans)):
+                    for offset, data in spans:
+                        _write_run(file, data.data, offset)
+            finally:
+                if has_turn:
+                    self._turn.release()
 
     def _is_stored(self, array: Array) -> bool:
         return array.dtype == self._extent.dtype and array.dtype.names is None
@@ -116,6 +137,31 @@ class PlainBoxes(BoxReader):
 
     def close(self) -> None:
         self._file.close()
+
+
+class _LongRuns:
+    def __init__(self, file: PlainBoxes, runs: Runs) -> None:
+        self._file, self._length, self._starts = file, runs.length, list(runs.offsets())
+
+    def read(self, offset: int, out: Array) -> None:
+        self._file.read_spans(self._spans(offset, out))
+
+    def write(self, offset: int, data: Array) -> None:
+        self._file.write_spans(self._spans(offset, data))
+
+    def _spans(self, offset: int, rest: Array) -> list[Span]:
+        spans = []
+        number, skipped = divmod(offset, self._length)
+        while rest.size:
+            spans.append((self._starts[number] + skipped, rest[: self._length - skipped]))
+            number, skipped, rest = number + 1, 0, rest[self._length - skipped :]
+        return spans
+
+
+def _write_run(file: FileIO, rest: memoryview, offset: int) -> None:
+    while rest:
+        count = _write_at(file, rest, offset)
+        rest, offset = rest[count:], offset + count
 
 
 def _read_at(file: FileIO, out: memoryview, offset: int) -> int:

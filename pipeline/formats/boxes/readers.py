@@ -6,15 +6,24 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from typing import Protocol
 
 from pipeline.diagnostics import Problem
 from pipeline.formats.base import Header, OpenArray
 from pipeline.formats.convert import convert_into
 from pipeline.formats.crew import Crew
 from pipeline.formats.cutting import Box, SameElements, corner_of, part_of, pieces, sizes_of, slab_shape
-from pipeline.support.dtypes import Array, Shape
+from pipeline.support.dtypes import Array, DType, Shape
 
 PIECE_BYTES = 2 << 20
+
+
+class FlatBox(Protocol):
+    """A box as one row of bytes, in C order. A part of that costs the interpreter far less than a box of its own."""
+
+    def read(self, offset: int, out: Array) -> None: ...
+
+    def write(self, offset: int, data: Array) -> None: ...
 
 
 class BoxReader(ABC):
@@ -31,6 +40,10 @@ class BoxReader(ABC):
         check_box(box, self.shape, out)
         if out.size:
             self._fill(box, out)
+
+    def flat(self, box: Box, dtype: DType) -> FlatBox | None:
+        """None unless the box lies in a file as long runs of `dtype`."""
+        return None
 
     @abstractmethod
     def _fill(self, box: Box, out: Array) -> None: ...

@@ -5,9 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from itertools import product
+from typing import TypeAlias
 
 from pipeline.formats.base import Extent
 from pipeline.formats.cutting import Box, pieces, sizes_of, slab_shape
+from pipeline.support.dtypes import Array
+
+Span: TypeAlias = tuple[int, Array]  # bytes, after their place in a file
 
 # To pass over this many bytes costs about as much as another system call, with its wait for the interpreter.
 WIDEST_GAP = 32 << 10

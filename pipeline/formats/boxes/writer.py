@@ -12,7 +12,8 @@ import numpy as np
 from pipeline.diagnostics import Problem
 from pipeline.formats.base import DataPath, Header, Storage
 from pipeline.formats.boxes.partials import partial_for
-from pipeline.formats.boxes.readers import BoxReader, check_box
+from pipeline.formats.boxes.plain import PlainBoxes
+from pipeline.formats.boxes.readers import BoxReader, FlatBox, check_box
 from pipeline.formats.cutting import Box, sizes_of
 from pipeline.formats.writing import check_storable
 from pipeline.support.dtypes import Array, DType, Shape
@@ -72,6 +73,9 @@ class BoxWriter(BoxReader):
         check_box(box, self.shape, array)
         if array.size:
             self._open.write(box, array)
+
+    def flat(self, box: Box, dtype: DType) -> FlatBox | None:
+        return self._open.flat(box, dtype) if isinstance(self._open, PlainBoxes) else None
 
     def _fill(self, box: Box, out: Array) -> None:
         self._open.read_into(box, out)

@@ -20,7 +20,8 @@ Chunks: TypeAlias = Iterator[tuple[slice, Region]]
 
 @cache
 def _copiers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(2 * COPY_THREADS, "pipeline-copy")
+    """Enough for two tiles on their way to the device, and one on its way back."""
+    return ThreadPoolExecutor(3 * COPY_THREADS, "pipeline-copy")
 
 
 def in_chunks(region: Region, work: Callable[[Chunks], None], threads: int = COPY_THREADS) -> None:

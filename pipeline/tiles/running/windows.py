@@ -9,7 +9,7 @@ from math import prod
 
 import numpy as np
 
-from pipeline.formats.boxes import Box, BoxReader
+from pipeline.formats.boxes import Box, BoxReader, BoxWriter, FlatBox
 from pipeline.formats.cutting import part_of, sizes_of
 from pipeline.ir.graph import Buffer
 from pipeline.runtime.memory.chunks import Chunks, in_chunks
@@ -28,11 +28,19 @@ class WindowFeed(Feed):
         super().__init__(buffer)
         self._reader = reader
         self._window = [*window, *map(range, self.shape[len(window) :])]
+        is_inside = all(
+            0 <= own.start <= own.stop <= size for own, size in zip(self._window, reader.shape, strict=True)
+        )
+        box = tuple(slice(own.start, own.stop) for own in self._window)
+        self._flat = reader.flat(box, self.dtype) if is_inside else None
 
     def has_parts(self) -> bool:
         return self._reader.chunks is None and not self.padded
 
     def read_part(self, offset: int, out: Array) -> None:
+        if self._flat:
+            self._flat.read(offset, out)
+            return
         for box, part in _boxes_in(self.shape, offset // self.dtype.itemsize, out.view(self.dtype)):
             self._read([whole[own] for whole, own in zip(self._window, box, strict=True)], part)
 
@@ -84,8 +92,16 @@ def write_core(result: HeldArray | Array, within: Box, writer: Writer, box: Box)
         if writer.chunks:
             transfers.download(region, core := np.empty(shape, dtype))
             _write(writer, box, core)
+        elif isinstance(writer, BoxWriter) and (flat := writer.flat(_with_lanes(box, shape), dtype)):
+            in_chunks(region, partial(_write_flat, result, flat))
         else:
             in_chunks(region, partial(_write_chunks, result, writer, box))
+
+
+def _write_flat(result: HeldArray, flat: FlatBox, chunks: Chunks) -> None:
+    for place, part in chunks:
+        with result.pool.transfers(result.device).reading(part) as data:
+            flat.write(place.start, data)
 
 
 def _write_chunks(result: HeldArray, writer: Writer, box: Box, chunks: Chunks) -> None:
@@ -100,4 +116,8 @@ def _write_chunks(result: HeldArray, writer: Writer, box: Box, chunks: Chunks) -
 
 
 def _write(writer: Writer, box: Box, core: Array) -> None:
-    writer.write((*box, *(slice(0, lanes) for lanes in core.shape[len(box) :])), core)
+    writer.write(_with_lanes(box, core.shape), core)
+
+
+def _with_lanes(box: Box, shape: Shape) -> Box:
+    return (*box, *(slice(0, lanes) for lanes in shape[len(box) :]))

@@ -25,7 +25,7 @@ def folder(request, tmp_path, monkeypatch):
         return
     if not (os.access("/dev/shm", os.W_OK) and mapped.is_in_memory(Path("/dev/shm"))):
         pytest.skip("no file system in memory")
-    monkeypatch.setattr(plain, "_LEAST_MAPPED_RUN", 0)
+    monkeypatch.setattr(plain, "_LONG_RUN", 0)
     monkeypatch.setattr(mapped, "WINDOW_BYTES", 300)
     with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
         yield Path(name)
