@@ -46,7 +46,7 @@ def off_the_gpu(monkeypatch):
         monkeypatch.setenv("PIPELINE_DEVICE", "cpu")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def on_a_device_that_folds():
     from pipeline.ir.target import DEFAULT_DEVICE, DeviceFilter
     from pipeline.runtime.machine import OpenCLMachine

@@ -10,7 +10,7 @@ from pipeline.ir import operations as op
 from pipeline.ir.graph import Buffer
 from pipeline.tiles.planning.dataflow import Dataflow, Node, Version
 from pipeline.tiles.planning.room import Room
-from pipeline.tiles.planning.sizing import Cores, Sizer, device_cost
+from pipeline.tiles.planning.sizing import Cores, Sizer, Sizing, device_cost
 
 # Another sweep costs a write and a read of everything. That is worth it only to spare about as much work done twice.
 _BEARABLE_ON_GPU, _BEARABLE_ON_CPU = 2.0, 1.5
@@ -40,8 +40,13 @@ def whole_bytes(nodes: Collection[Node], buffers: Mapping[str, Buffer]) -> int:
 def arranged(flow: Dataflow, buffers: Mapping[str, Buffer], room: Room, memory: float) -> list[Group]:
     """Each task that is to be cut must fit in `memory` by itself."""
     arranger = _Arranger(flow, buffers, room, memory)
-    for node in flow.nodes:
-        (arranger.add_cut if node.cuttable else arranger.add_whole)(node)
+    done = 0
+    while done < len(flow.nodes):
+        following = flow.nodes[done : done + arranger.stride]
+        if not arranger.takes_together(following):
+            for node in following:
+                (arranger.add_cut if node.cuttable else arranger.add_whole)(node)
+        done += len(following)
     arranger.close_sweep()
     arranger.close_sweep()
     return _with_goals(arranger.groups, flow)
@@ -92,6 +97,28 @@ class _Arranger:
         self._stored = {flow.stored_as(version) for _, version in flow.outputs}  # whatever is recomputed
         self._set_at: dict[str, int] = {}  # the latest task to set each variable
 
+    @property
+    def stride(self) -> int:
+        """How many tasks to try at once. Each try looks at the whole sweep, which an unrolled loop makes long."""
+        return max(1, min(len(self._sweep) // 4, _MOST_IN_A_SWEEP - len(self._sweep)))
+
+    def takes_together(self, nodes: Sequence[Node]) -> bool:
+        """Add them to the open sweep, if they need nothing from outside it and do not raise what is bearable."""
+        at_hand = {version for each in (*self._sweep, *nodes) for version in each.writes}
+        at_hand.update(version for each in self._sweep for version in each.reads)
+        if len(nodes) < 2 or any(
+            not node.cuttable or not at_hand.issuperset(node.reads) or self._waits_for(node, self._after)
+            for node in nodes
+        ):
+            return False
+        if any(self._flow.stored_as(version) != version for node in nodes for version in node.reads):
+            return False
+        sizing = self._sizing([*self._sweep, *nodes], nodes[-1])
+        if sizing is None or sizing.repetition > self._bearable:
+            return False
+        self._sweep, self._cores = [*self._sweep, *nodes], sizing.cores
+        return True
+
     def add_whole(self, node: Node) -> None:
         (self._after if self._waits_for(node, [*self._sweep, *self._after]) else self._before).append(node)
         self._stored.update(map(self._flow.stored_as, node.reads))
@@ -139,14 +166,15 @@ class _Arranger:
                 return True
         return False
 
-    def _is_bearable(self, nodes: list[Node], newest: Node) -> bool:
+    def _sizing(self, nodes: list[Node], newest: Node) -> Sizing | None:
         made = (version for node in nodes for version in node.writes)
         goals = [each for each in made if each in self._stored or self._last_readers.get(each, 0) > newest.number]
         sizer = Sizer(nodes, loads_of(nodes, self._flow), goals, self._buffers, self._room)
         sizing = sizer.again(self._cores, self._memory)
-        if sizing is None or sizing.repetition > self._bearable:
-            sizing = sizer.best(self._memory)
-        if sizing is None:
+        return sizer.best(self._memory) if sizing is None or sizing.repetition > self._bearable else sizing
+
+    def _is_bearable(self, nodes: list[Node], newest: Node) -> bool:
+        if (sizing := self._sizing(nodes, newest)) is None:
             return len(nodes) == 1
         if sizing.repetition > self._bearable:
             # A halo that is wide by itself is no reason to part with the tasks around it.
