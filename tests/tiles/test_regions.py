@@ -88,3 +88,19 @@ def test_labels_expand_across_tiles_with_their_ties(tiled):
     labels = (random.integers(1, 200, (131, 150)) * (random.random((131, 150)) < 0.02)).astype("uint8")
     result = tiled(spec("expand_labels", distance=5), {"src": labels}, "50KiB")
     np.testing.assert_array_equal(result["dst"], segmentation.expand_labels(labels, 5), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("step", "args", "refusal"),
+    [
+        ("expand_labels", "spacing = [1, 1e-9]", "with this spacing it cannot run in tiles"),
+        ("watershed", 'markers = "src"', "takes up to 2,146,435,072 elements"),
+    ],
+)
+def test_what_is_not_cut_refuses_more_elements_than_it_can_index(step, args, refusal):
+    text = f"""
+    buffers = {{ src = {{ dtype = "uint8", shape = [70000, 70000], fill = 1 }}, dst.output = true }}
+    tasks = [{{ use = "std:{step}", args = {{ src = "src", dst = "dst", {args} }} }}]
+    """
+    with pytest.raises(pipeline.SpecError, match=refusal), pipeline.loads(text) as loaded:
+        loaded.plan()

@@ -7,6 +7,7 @@ from pipeline.frontend.resolve.library.builder import StepBuilder
 from pipeline.ir.operations import Neighbourhood
 from pipeline.std.distances.nearest import are_units, element_sizes, search_each_axis
 from pipeline.std.rules import require_1_to_3_dimensions
+from pipeline.support.limits import STEP_ELEMENTS
 
 
 def build(step: StepBuilder) -> None:
@@ -18,6 +19,9 @@ def build(step: StepBuilder) -> None:
         lengths = zip(sizes, step.shape("src"), strict=True)
         reaches = (step.value("int(min(distance / size * 1.000001, n))", size=size, n=n) for size, n in lengths)
         step.is_local(map(Neighbourhood, reaches))
+    else:
+        message = f"with this spacing it cannot run in tiles, so src may have up to {STEP_ELEMENTS:,} elements"
+        step.require(step.value(f"src.size <= {STEP_ELEMENTS}"), message)
     if are_units(sizes):
         # The greatest whole number whose root, as it is rounded, is within the distance.
         square = step.value("int(min(distance, 2**31) ** 2)")

@@ -34,7 +34,8 @@ class CutStatement(Cuttable):
         super().__init__(compute)
         (self.statement,) = compute.statements
         if not all(isinstance(size, int) for size in compute.shape):
-            raise CannotCut("its shape is known only during the run")
+            remedy = "take the whole array, with where(...); or, for a table, lower max_rows"
+            raise CannotCut("its shape is known only during the run", remedy=remedy)
         self.shape = cast(Shape, compute.shape)
         self._buffers = buffers
         self._reads = list(dict.fromkeys(loaded_views(self.statement.value)))
