@@ -17,7 +17,7 @@ from pipeline.formats.cutting import sizes_of
 from pipeline.runtime.machine import OpenCLMachine
 from pipeline.support.dtypes import Array, DType, Shape
 from pipeline.tiles.planning.plans import TiledPlan
-from pipeline.tiles.running.crews import OneDevice
+from pipeline.tiles.running.crews import Devices, Member
 from pipeline.tiles.running.folders import passing_folders
 from pipeline.tiles.running.headway import Headway
 from pipeline.tiles.running.outputs import deliver, output_shapes
@@ -67,7 +67,7 @@ def run_tiled(plan: TiledPlan, machine: OpenCLMachine, inputs: Mapping[str, Any]
         ):
             headway = Headway(plan)
             with progress_in_a_notebook(lambda: ("tiles", headway.tiles_done, headway.tiles_in_all)):
-                Sweeping(stores, headway).run(OneDevice(stores, machine))
+                Sweeping(stores, headway).run(Devices(stores, [Member(machine, plan)]))
             shapes = output_shapes(stores, headway.variables)
             arrays = deliver(stores, shapes)
             dtypes = {download.output: stores.layout(version)[0] for download, version in plan.flow.outputs}

@@ -33,7 +33,13 @@ class DeviceWork:
         self.device_bytes = max(self.device_bytes, other.device_bytes)
         self.build_seconds = max(self.build_seconds, other.build_seconds)
 
+    def add_later(self, other: DeviceWork) -> None:
+        """Work that followed this, so that its builds did not overlap these."""
+        built = self.build_seconds
+        self.add(other)
+        self.build_seconds = built + other.build_seconds
+
     @property
     def limit(self) -> str | None:
         """The slowest stage."""
-        return max(self.stages, key=self.stages.__getitem__) if self.devices.total() else None
+        return max(self.stages, key=self.stages.__getitem__) if self.devices.total() or self.spans else None

@@ -18,6 +18,10 @@ from pipeline.tiles.planning.room import Room
 
 def tiled_plan(graph: Graph, options: Options, inputs: Mapping[str, Any]) -> TiledPlan:
     """For a graph resolved with `keeps_steps`. `inputs` are the caller's arrays and paths. Raises SpecError."""
+    return plan_tiles(graph, options, room_for(graph, inputs))
+
+
+def room_for(graph: Graph, inputs: Mapping[str, Any]) -> Room:
     room = Room.of(graph, {})
     chunks: dict[str, Shape] = {}
     for name in (name for name in graph.data if name in graph.buffers and room.is_large(graph.buffers[name])):
@@ -31,7 +35,7 @@ def tiled_plan(graph: Graph, options: Options, inputs: Mapping[str, Any]) -> Til
         assert reader is not None
         with closing(reader):
             chunks |= {name: reader.chunks} if reader.chunks else {}
-    return plan_tiles(graph, options, room._replace(chunks=chunks))
+    return room._replace(chunks=chunks)
 
 
 def held_whole(plan: TiledPlan) -> list[str]:

@@ -10,11 +10,12 @@ import tifffile
 from batches import CARRY, GATHER, assert_cleaned, cleaned, make_batch, trail_of
 from support import write_spec
 
-from pipeline.batch.local import LocalCrew, machines_for
+from pipeline.batch.local import LocalCrew
 from pipeline.batch.opening import open_batch
 from pipeline.batch.resume.journal import Journal
 from pipeline.batch.running import batch_run
 from pipeline.engine import flow, stages
+from pipeline.engine.machines import machines_for
 from pipeline.frontend.resolve import Request
 from pipeline.planner import Options
 from pipeline.runtime.memory import held

@@ -13,17 +13,18 @@ from typing import Any
 from pipeline.batch import worker
 from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.cluster.chunks import Chunk
+from pipeline.batch.cluster.results import Reports, result_of
 from pipeline.batch.files.stacks import StackWriters
 from pipeline.batch.worker.marks import TaskProgress
 from pipeline.batch.worker.parcel import ShippedBatch, pack
-from pipeline.diagnostics import PipelineError, RunError, SpecError
+from pipeline.batch.worker.stations import ChunkResult
+from pipeline.diagnostics import RunError, SpecError
 from pipeline.engine.effort import DeviceWork
 from pipeline.engine.flow import ItemOutcome
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
 from pipeline.planner import Options
 from pipeline.support.dtypes import host_layout
-from pipeline.support.notices import notify
 from pipeline.support.temporaries import scratch_folder
 
 _CHUNKS_A_WORKER = 8
@@ -83,17 +84,19 @@ async def _knock(dask: Any, address: str) -> None:
 
 class ClusterCrew:
     def __init__(
-        self, client: Any, assignment: Assignment, graph: Graph, options: Options, choices: tuple[str, ...]
+        self,
+        client: Any,
+        assignment: Assignment,
+        graph: Graph,
+        options: Options,
+        choices: tuple[str, ...],
+        memory_limit: int | None = None,
     ) -> None:
         self._client = client
         self._assignment = assignment
         self._graph = graph
-        self._parcel = pack(assignment, graph, options, choices)
-        self._efforts: dict[str, DeviceWork] = {}
-        self._told: set[str] = set()
-
-    def worker_count(self) -> int:
-        return len(self._client.nthreads())
+        self._parcel = pack(assignment, graph, options, choices, memory_limit)
+        self._reports = Reports()
 
     def run(
         self, items: Iterable[Item], writers: StackWriters, states: dict[StateKey, Any], keep_going: bool
@@ -101,24 +104,18 @@ class ClusterCrew:
         waiting = list(items)
         self._create_stacks(waiting, writers)
         size = max(
-            1, min(_LARGEST_CHUNK, len(waiting) // (_CHUNKS_A_WORKER * (self.worker_count() or _WORKERS_TO_COME)))
+            1,
+            min(
+                _LARGEST_CHUNK, len(waiting) // (_CHUNKS_A_WORKER * (len(self._client.nthreads()) or _WORKERS_TO_COME))
+            ),
         )
         with contextlib.closing(_Tasks(self._client, self._parcel, keep_going)) as tasks:
             for start in range(0, len(waiting), size):
                 tasks.submit(Chunk(self._assignment, start, waiting[start : start + size]))
-            for results in tasks.results(self._note):
+            for results in tasks.results(self._reports.add):
                 yield from results
                 if not keep_going and any(done.error for done in results):
                     return
-
-    def _note(self, result: worker.ChunkResult) -> None:
-        for text in result.warnings:
-            if (headline := text.partition("\n")[0]) not in self._told:  # several workers may find the same
-                self._told.add(headline)
-                notify(text)
-        earlier = self._efforts.get(result.worker)
-        if earlier is None or earlier.devices.total() <= result.effort.devices.total():
-            self._efforts[result.worker] = result.effort
 
     def _create_stacks(self, items: list[Item], writers: StackWriters) -> None:
         """Workers write their slices into files that must be there already."""
@@ -131,10 +128,7 @@ class ClusterCrew:
                     writers.create(stack, dtype, (len(batch.keys[stream.slice].values), *shape))
 
     def effort(self) -> DeviceWork:
-        total = DeviceWork()
-        for effort in self._efforts.values():
-            total.add(effort)
-        return total
+        return self._reports.effort()
 
 
 class _Tasks:
@@ -163,10 +157,10 @@ class _Tasks:
         self._pending[future] = chunk
         self._completed.add(future)
 
-    def results(self, on_result: Callable[[worker.ChunkResult], None]) -> Iterator[list[ItemOutcome]]:
+    def results(self, on_result: Callable[[ChunkResult], None]) -> Iterator[list[ItemOutcome]]:
         unbegun = 0  # tasks in a row that were lost while they waited
         for future in self._completed:
-            chunk, result = self._pending.pop(future), self._result(future)
+            chunk, result = self._pending.pop(future), result_of(future)
             marks = TaskProgress(self._client, future.key)
             is_begun = result is not None or marks.begun.is_set()
             unbegun = 0 if is_begun else unbegun + 1
@@ -182,19 +176,6 @@ class _Tasks:
                 self.submit(chunk)
             else:
                 raise RunError("the workers die before they begin any item\n  help: see the workers' logs")
-
-    def _result(self, future: Any) -> worker.ChunkResult | None:
-        """None if a worker died with the task."""
-        try:
-            result: worker.ChunkResult | PipelineError | None = future.result()
-        except self._dask.KilledWorker:
-            return None
-        except Exception as failure:
-            remedy = "see that every worker has the same release of pipeline"
-            raise RunError(f"the cluster failed: {failure!r}\n  help: {remedy}") from None
-        if isinstance(result, PipelineError):
-            raise result
-        return result
 
     def close(self) -> None:
         with contextlib.suppress(Exception):  # the cluster may be the very thing that failed

@@ -57,28 +57,35 @@ def command(
     Example: pipeline run specs/segment.toml --input photo=cells.png --set sigma=3
     """
     from pipeline.batch import is_batch
+    from pipeline.cli.running.checking import checked_graph
     from pipeline.cli.running.progress import progress_of
     from pipeline.cli.running.wishes import RunWishes
-    from pipeline.engine.job import Job, check_outputs_writable, resolve_on, save_outputs, tuning_path
+    from pipeline.engine.job import Job, resolve_on, save_outputs, tuning_path
+    from pipeline.engine.machines import machines_for, sole_machine
     from pipeline.engine.unfinished import unfinished_folder
     from pipeline.report.runs import RunRecord
-    from pipeline.runtime.machine import OpenCLMachine
     from pipeline.support.amounts import memory_limit_of
 
     request = replace(common.request_from(sets, inputs, outputs, out_dir), needs_inputs=True)
     options = common.options_from(serial, no_fuse, no_fold, no_reuse, no_prune)
     limit = memory_limit_of(memory_limit, "--memory-limit")
+    if workers and scheduler:
+        raise SpecError("both --workers and --scheduler are given\n  help: keep one; a scheduler has its own workers")
     with ExitStack() as stack:
-        machine, job_type = OpenCLMachine(devices or (), memory_limit=limit), Job
+        # A scheduler's workers choose among their own devices, and the simulator must be the only one loaded.
+        machines = machines_for(() if scheduler or sanitize else devices or (), limit)
+        machine, job_type = sole_machine(devices or (), machines), Job
         if sanitize:
             from pipeline.cli.running.sanitizing import SanitizedJob
             from pipeline.runtime.sanitizer.simulator import simulator
 
             machine, job_type = stack.enter_context(simulator()), SanitizedJob
+            machine.memory_limit, machines = limit, [machine]
         if trace or report or depfile:
             from pipeline.cli.side_files import side_file
+            from pipeline.frontend.resolve import NominalMachine
 
-            on_device = replace(request, machine=machine)
+            on_device = replace(request, machine=NominalMachine() if scheduler else machine)
             trace, report, depfile = (path and side_file(spec, on_device, path) for path in (trace, report, depfile))
         simulated = machine if sanitize else None
         wishes = RunWishes(
@@ -102,18 +109,15 @@ def command(
             advise("note: the items that were finished are kept, and --resume goes on from there")
             run_batch(spec, request, devices or (), options, wishes)
             return
-        outcome = resolve_on(machine, spec, request, tuned=not no_tuning)
         if keep_going:
             raise SpecError(f"--keep-going is for batches, and {spec} has no [batch]\n  help: leave --keep-going out")
-        common.tell_diagnostics(outcome.warnings)
-        graph, compiling = outcome.complete(), machine.build_seconds
-        check_outputs_writable(graph)
-        if trace or report or depfile:
-            from pipeline.cli.side_files import check_side_files
-            from pipeline.ir.account import Account
+        if scheduler and not sanitize:
+            from pipeline.cli.running.tiled import run_on_scheduler
 
-            side_files = {"--trace": trace, "--report": report, "--depfile": depfile}
-            check_side_files(side_files, graph, [Account.of(graph)], tuning_path(spec))
+            run_on_scheduler(spec, request, devices or (), options, wishes)
+            return
+        graph = checked_graph(spec, resolve_on(machine, spec, request, tuned=not no_tuning), wishes)
+        compiling = machine.build_seconds
         recording = None
         if trace or report:
             from pipeline.cli.running.recording import Recording
@@ -124,9 +128,9 @@ def command(
         except TooLarge:
             from pipeline.cli.running.tiled import run_tiled
 
-            run_tiled(spec, request, machine, options, wishes)
+            run_tiled(spec, request, machines, options, wishes)
             return
-        for_tiles = {"--resume": resume, "--workers": workers, "--scheduler": scheduler}
+        for_tiles = {"--resume": resume, "--workers": workers, "another --device": len(machines) > 1}
         if idle := [option for option, value in for_tiles.items() if value]:
             common.tell(f"note: the data fits on the device, so there are no tiles for {' or '.join(idle)}")
         if any(os.path.isdir(unfinished_folder(output.path)) for output in graph.outputs.values() if output.path):

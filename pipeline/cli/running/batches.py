@@ -14,15 +14,17 @@ import typer
 
 from pipeline.batch import summary
 from pipeline.batch.files.accounts import Accounts
-from pipeline.batch.local import LocalCrew, machines_for
+from pipeline.batch.local import LocalCrew
 from pipeline.batch.opening import open_batch
 from pipeline.batch.running import Crew, ItemCounts, batch_run
 from pipeline.cli import common
+from pipeline.cli.running.clients import client_for
 from pipeline.cli.running.progress import counted_progress
 from pipeline.cli.running.wishes import RunWishes
 from pipeline.cli.side_files import check_side_files
 from pipeline.diagnostics import SpecError
 from pipeline.engine.job import tuning_path
+from pipeline.engine.machines import machines_for
 from pipeline.formats import DataPath
 from pipeline.frontend.resolve import NominalMachine, Request
 from pipeline.ir.batch import label
@@ -34,8 +36,6 @@ _FAILURES_SHOWN = 20
 
 
 def run_batch(spec: Path, request: Request, devices: Sequence[str], options: Options, wishes: RunWishes) -> None:
-    if wishes.workers and wishes.scheduler:
-        raise SpecError("both --workers and --scheduler are given\n  help: keep one; a scheduler has its own workers")
     machines = [wishes.machine] if wishes.machine else machines_for(devices, wishes.memory_limit)
     # The machine that submits to a cluster need not have a device.
     judge = NominalMachine() if wishes.scheduler else machines[0]
@@ -97,13 +97,12 @@ def _crew(
         machines, on_cluster = machines[:1], False
     if not on_cluster:
         return stack.enter_context(closing(LocalCrew(assignment, machines, options, wishes.job_type)))
-    from pipeline.batch.cluster.crew import ClusterCrew, connect
+    from pipeline.batch.cluster.crew import ClusterCrew
 
-    client = stack.enter_context(connect(wishes.workers, wishes.scheduler))
-    crew = ClusterCrew(client, assignment, replace(graph, files=accounts.spec_files), options, tuple(devices))
-    if not crew.worker_count():
-        common.tell("note: the cluster has no workers yet; waiting for one")
-    return crew
+    client = stack.enter_context(client_for(wishes))
+    return ClusterCrew(
+        client, assignment, replace(graph, files=accounts.spec_files), options, tuple(devices), wishes.memory_limit
+    )
 
 
 def _tell_failures(tally: ItemCounts) -> None:

@@ -33,7 +33,7 @@ class Recording:
 
 
 def write_stages(trace: Path | None, report: Path | None, name: str, summary: str, effort: DeviceWork) -> None:
-    """For a batch, whose rate hangs on its stages more than on any one kernel."""
+    """For a batch or a tiled run, whose rate hangs on its stages more than on any one kernel."""
     if trace:
         _write(trace, json.dumps(stages_trace(effort.spans, effort.stages), separators=(",", ":")))
     if report:

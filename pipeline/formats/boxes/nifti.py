@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import gzip
+import math
 import shutil
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import Any
+
+import nibabel
 
 from pipeline.formats.base import DataPath, Extent, Header
 from pipeline.formats.boxes.fortran import FortranBoxes, InFortranOrder, crosswise, read_together
@@ -29,6 +33,12 @@ def open_nifti(path: DataPath, header: Header, is_threaded: bool) -> BoxReader:
     if format_of(path) is nifti.GZIPPED:
         return Deferred(opener, header.shape, read_together(header))
     return _open_plain(path, path.file, header, is_threaded)
+
+
+def stored_bytes(path: DataPath) -> int:
+    """Of the values before they are scaled."""
+    image: Any = nibabel.load(path.file)
+    return int(math.prod(image.shape) * image.get_data_dtype().itemsize)
 
 
 def _open_plain(path: DataPath, file: Path, header: Header, is_threaded: bool) -> BoxReader:

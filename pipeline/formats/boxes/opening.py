@@ -98,6 +98,20 @@ def check_by_boxes(path: DataPath, is_output: bool) -> str | None:
     return f"{path} is {kind}, which is held whole in host memory"
 
 
+def unpacked_bytes(path: DataPath) -> int:
+    """About how much of the system's temporary folder a reader of the file takes."""
+    family = None if has_wildcard(path) else family_of(path)
+    if family == "npz":
+        with read_errors(path):
+            return packed.deflated_bytes(path)
+    if family == "nifti" and path.file.suffix.lower() == ".gz":
+        from pipeline.formats.boxes.nifti import stored_bytes
+
+        with read_errors(path):
+            return stored_bytes(path)
+    return 0
+
+
 def array_boxes(array: Any, dtype: DType, shape: Shape, name: str) -> BoxReader:
     """A reader for anything with a shape, a dtype and slicing. `name` is the buffer's."""
     origin, found = f'the array for "{name}"', tuple(map(int, array.shape))

@@ -49,6 +49,12 @@ def open_npz(path: DataPath, is_threaded: bool) -> BoxReader:
     return Deferred(opener, header.shape, read_together(header) if is_transposed else None)
 
 
+def deflated_bytes(path: DataPath) -> int:
+    with zipfile.ZipFile(path.file) as archive:
+        entry = npz.member_entry(path, archive)
+    return 0 if entry.compress_type == zipfile.ZIP_STORED else entry.file_size
+
+
 def _plain(path: DataPath, file: Path, extent: Extent, is_transposed: bool, is_threaded: bool) -> BoxReader:
     return FortranBoxes(path, file, extent, "r", is_threaded) if is_transposed else PlainBoxes(path, file, extent)
 

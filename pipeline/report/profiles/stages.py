@@ -1,4 +1,4 @@
-"""The stages of a batch as a trace, and as a page that shows which of them limits the rate."""
+"""The stages of a batch or a tiled run as a trace, and as a page that shows which of them limits the rate."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _COLUMNS = 500  # of the timeline, however many items there are
 _COLOURS = {"reading": "transfer", "computing": "kernel", "writing": "compute"}
 _REMEDIES = {
     "reading": "Keep the inputs on a faster disk, or in a format that needs no decoding, such as .npy.",
-    "computing": "Profile one item by itself, or add devices with --device all or --workers.",
+    "computing": "Profile a run that is small enough to be one piece, or add devices with --device all or --workers.",
     "writing": "Write fewer or smaller outputs, to a faster disk, or in a format that needs no encoding.",
 }
 
@@ -56,7 +56,7 @@ def stages_page(name: str, summary: str, spans: Sequence[StageSpan], stages: Map
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{title}: a batch</title><style>{style}</style></head>
+<title>{title}: stages</title><style>{style}</style></head>
 <body><main><header><h1>{title}</h1><p>{lines}</p></header>
 {"".join(_sections(spans, stages)) if spans else "<section><p>No item ran.</p></section>"}
 </main></body></html>

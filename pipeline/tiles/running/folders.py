@@ -106,19 +106,24 @@ def held_bytes(folder: Path) -> int:
     return total
 
 
-def check_disks(needs: Iterable[DiskNeed]) -> None:
-    first: dict[int, DiskNeed] = {}
+def check_disks(needs: Iterable[DiskNeed], unpacking: int) -> None:
+    """`unpacking` is what the system's temporary folder must hold."""
+    more = [(need.place, max(0, need.nbytes - held_bytes(need.folder))) for need in needs]
+    more += [(Path(tempfile.gettempdir()), unpacking)] if unpacking else []
+    places: dict[int, Path] = {}
     totals: Counter[int] = Counter()
-    for need in needs:
-        with write_errors(need.folder):
-            disk = need.folder.stat().st_dev
-        first.setdefault(disk, need)
-        totals[disk] += max(0, need.nbytes - held_bytes(need.folder))
+    for place, nbytes in more:
+        with write_errors(place):
+            disk = place.stat().st_dev
+        places.setdefault(disk, place)
+        totals[disk] += nbytes
     for disk, needed in totals.items():
-        if needed > (free := shutil.disk_usage(first[disk].folder).free):
+        if needed > (free := shutil.disk_usage(places[disk]).free):
+            unpacks_here = unpacking and more[-1][0].stat().st_dev == disk
             raise Problem(
                 "output-write",
-                f"the outputs and temporary files need {size_text(needed)} more in {first[disk].place}, "
+                f"the outputs and temporary files need {size_text(needed)} more in {places[disk]}, "
                 f"but only {size_text(free)} is free",
-                f"free some space, move the outputs, or set {TEMPORARY_VARIABLE} to a folder on another disk",
+                f"free some space, move the outputs, or set {TEMPORARY_VARIABLE} to a folder on another disk"
+                + (f"; {size_text(unpacking)} is for inputs that are unpacked under TMPDIR" if unpacks_here else ""),
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -12,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from pipeline.formats import DataPath, Storage
-from pipeline.formats.boxes import Box, BoxReader, BoxWriter, array_boxes, check_by_boxes, disk_bytes
+from pipeline.formats.boxes import Box, BoxReader, BoxWriter, array_boxes, check_by_boxes, disk_bytes, unpacked_bytes
 from pipeline.formats.cutting import sizes_of, slabs
 from pipeline.ir.graph import Buffer, Random
 from pipeline.runtime.memory.feeds import RandomFeed, feed_for
@@ -126,12 +127,14 @@ class Stores:
         self.save(self._start_file(version), array)
 
     def save(self, file: Path, array: Array) -> None:
-        """A file of its own, among the temporary ones."""
+        """A file of its own, among the temporary ones. A worker that was given up for dead may save it again."""
+        draft = file.with_suffix(f".{os.urandom(4).hex()}")
         with write_errors(file):
             file.parent.mkdir(parents=True, exist_ok=True)
-            with file.open("wb") as opened:
+            with draft.open("wb") as opened:
                 # Given a real file, NumPy would not say why a write has failed.
                 np.lib.format.write_array(SimpleNamespace(write=opened.write), np.asarray(array), allow_pickle=False)
+            draft.replace(file)
         with self._lock:
             self._unflushed.append(file)
 
@@ -195,6 +198,14 @@ class Stores:
                     with suppress(FileNotFoundError):
                         file.unlink()
 
+    def let_go_of_written(self) -> None:
+        """For a process that does not `create`: the one that does may begin these files anew, or drop them."""
+        with self._lock:
+            for version in [each for each in self._readers if self.is_own(self.plan.flow.stored_as(each))]:
+                self._readers.pop(version).close()
+            while self._writers:
+                self._writers.popitem()[1].close()
+
     def flush(self) -> None:
         """Put all that this process has written on disk."""
         with self._lock:
@@ -236,6 +247,13 @@ class Stores:
                 is_alone = sum(other.file == path.file for other in self.paths.values()) == 1
                 nbytes = disk_bytes(path, *self.layout(version), self.plan.graph.outputs[name].storage, grain, is_alone)
                 yield DiskNeed(self.folders.partials[name].parent, nbytes)
+
+    def unpacking_need(self, stage: int) -> int:
+        """What the compressed inputs of the stages from this one on take in the system's temporary folder."""
+        sources = (self.plan.flow.sources.get(each) for each, last in self.last_reads().items() if last >= stage)
+        own = self.plan.graph.input_paths
+        given = (self._inputs.get(each.data, own.get(each.data)) for each in sources if isinstance(each, Loaded))
+        return sum(unpacked_bytes(path) for path in given if isinstance(path, DataPath))
 
     def close(self) -> None:
         for opened in (*self._readers.values(), *self._writers.values()):

@@ -29,7 +29,7 @@ class Sweeping:
         stores, headway = self._stores, self._headway
         with problems_at(self._plan.graph.place):
             self._drop_unneeded()
-            check_disks(stores.disk_needs(headway.stage))
+            check_disks(stores.disk_needs(headway.stage), stores.unpacking_need(headway.stage))
             if not headway.has_drawn:
                 for version in filter(stores.is_drawn, self._last_reads):
                     stores.draw(version)
@@ -62,6 +62,7 @@ class Sweeping:
                     if stage.cuts:
                         headway.finish_tile(outcome.item.number)
                         on_tile()
+            assert not stage.cuts or len(headway.tiles) == stage.tile_count, "a crew has passed over a tile"
         parts_of(self._stores, number).forget_notes(visit)
         for node in (node for node in stage.nodes_on(visit) if node in stage.joiners):
             with problems_at(node.operation.origin.place):

@@ -13,7 +13,7 @@ from pipeline.engine.errors import problems_at
 from pipeline.engine.flow import Flow, FlowLimits, ItemOutcome, one_by_one
 from pipeline.engine.job import Job
 from pipeline.expr.values import Variables
-from pipeline.ir.graph import Buffer, Graph
+from pipeline.ir.graph import Buffer
 from pipeline.ir.operations import Upload
 from pipeline.ir.target import DEFAULT_DEVICE
 from pipeline.runtime.execute.executor import HeldOutputs
@@ -25,6 +25,7 @@ from pipeline.runtime.memory.transfers import transfer_errors
 from pipeline.support.dtypes import Array, host_layout
 from pipeline.tiles.cuts import Tile
 from pipeline.tiles.drafts import part_name
+from pipeline.tiles.planning.plans import TiledPlan
 from pipeline.tiles.planning.sizing import IN_FLIGHT
 from pipeline.tiles.running.parts import Parts
 from pipeline.tiles.running.readers import PaddedReader
@@ -32,28 +33,28 @@ from pipeline.tiles.running.stores import Stores
 from pipeline.tiles.running.windows import WindowFeed, write_core
 
 
-def parts_of(stores: Stores, stage: int) -> Parts:
-    return Parts(stores.plan.stages[stage], stores.folders.temporary / f"stage{stage}", stores.save)
+def parts_of(stores: Stores, stage: int, plan: TiledPlan | None = None) -> Parts:
+    return Parts((plan or stores.plan).stages[stage], stores.folders.temporary / f"stage{stage}", stores.save)
 
 
 class VisitRunner:
-    """`whole` is the plan's graph, or one that differs only in its device."""
+    """`plan` is the machine's own, and has the outline of the stores' plan."""
 
     def __init__(
         self,
         stores: Stores,
-        whole: Graph,
+        plan: TiledPlan,
         machine: OpenCLMachine,
         stage: int,
         visit: int,
         variables: Variables,
         job_type: type[Job] = Job,
     ) -> None:
-        started, plan = time.perf_counter(), stores.plan
+        started = time.perf_counter()
         self._stores, self._machine, self._numbers = stores, machine, (stage, visit)
-        self._stage, self._parts = plan.stages[stage], parts_of(stores, stage)
+        self._stage, self._parts = plan.stages[stage], parts_of(stores, stage, plan)
         self.variables = variables
-        self._work = self._stage.tile_graph(whole, plan.flow, visit)
+        self._work = self._stage.tile_graph(plan.graph, plan.flow, visit)
         graph = self._work.graph
         self._job = job_type(graph, machine, plan.options_for(self._stage))
         # With several devices, only the plan knows where a buffer goes. The simulator takes only one thread.
@@ -133,7 +134,7 @@ class VisitRunner:
                     shape = self._stores.buffer(version).shape
                     within, box = tile.core_in_window(version.buffer, shape), tile.core_box(version.buffer, shape)
                     write_core(result, within, self._stores.writer(version), box)
-        self._done += 1
+        self._done += bool(self._stage.cuts)
 
     def effort(self) -> DeviceWork:
         """Tiles that are read at once share the same threads, so a stage's time is that in which any was at work."""
