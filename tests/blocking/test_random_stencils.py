@@ -32,7 +32,7 @@ def test_random_stencils(tmp_path, tile_with, monkeypatch, seed):
     if maker.flaw:
         assert "not tiled" in said[0]
         return  # its work-items may race
-    assert "in tiles of" in said[0]
+    assert "in tiles of" in said[0] or "one product twice" in said[0]
     expected = Job(graph, machine, Options(overlap=False, fold=False)).run({}).outputs
     assert all(np.isfinite(array).all() for array in expected.values())
     found = job.run({}).outputs

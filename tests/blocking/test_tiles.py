@@ -157,12 +157,22 @@ def test_a_wave_reads_its_own_element_of_two_passes_before(tmp_path, tile_with):
         ("if (x < w - 1) b[at] = vload2(0, a + at).y;", 'step uses "u" other than by a plain index (spec.toml:5)'),
         ("b[at] = ((global const uchar *)a)[4 * at + 1];", "step casts a pointer (spec.toml:5)"),
         ("b[at] = a[at] + get_local_id(0);", "step asks for its group, and the spec gives no local"),
+        (
+            "if (x < w - 1) b[at] = (a[at] + 0.7f * a[at + 1]) * (1 - a[y * w + min(x + 1, w - 1)] * 0.7f);",
+            "step has one product twice, with its indices written in two ways (spec.toml:5)",
+        ),
         ("barrier(0); b[at] = a[at];", "step has barriers or local memory of its own (spec.toml:5)"),
     ],
 )
 def test_what_is_no_stencil_is_left_alone(tmp_path, code, reason):
     plan = plan_for_a_gpu(write_spec(tmp_path, spec_of(f"{STEP}, {SWAP}", code, 'for = "t in range(5000)"', 256, 256)))
     assert said(plan) == [f"steps: not tiled, since {reason}"]
+
+
+def test_a_product_that_is_written_twice_in_one_way_is_tiled(tmp_path):
+    code = "if (x < w - 1) b[at] = (a[at] + 0.7f * a[at + 1]) * (1 - a[1 + (y * w + x)] * 0.7f);"
+    plan = plan_for_a_gpu(write_spec(tmp_path, spec_of(f"{STEP}, {SWAP}", code, 'for = "t in range(5000)"', 256, 256)))
+    assert "in tiles of" in said(plan)[0]
 
 
 def test_the_cost_decides(tmp_path):

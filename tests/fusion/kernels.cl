@@ -105,3 +105,9 @@ kernel void to_half(global const float *src, global half *dst, int n) { int i = 
 kernel void from_half(global const half *src, global float *dst, int n) { int i = get_global_id(0); if (i < n) dst[i] = vload_half(i, src); }
 kernel void to_byte(global const float *src, global uchar *dst, int n) { int i = get_global_id(0); if (i < n) dst[i] = convert_int_sat(src[i] * 999); }
 kernel void from_byte(global const uchar *src, global float *dst, int n) { int i = get_global_id(0); if (i < n) dst[i] = src[i] * 0.01f; }
+
+LINE(respelt)
+{
+    int i = get_global_id(0);
+    dst[i] = (1 + k * src[i]) * (2 + k * src[min(i, n - 1)]);
+}

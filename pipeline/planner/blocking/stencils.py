@@ -27,6 +27,7 @@ from pipeline.planner.blocking.loops import StencilLoop
 from pipeline.planner.blocking.sites import Sites, site_at, sites_of, transposed
 from pipeline.planner.linking.bodies import KernelBody
 from pipeline.planner.linking.callees import local_variables_of, queries_of
+from pipeline.planner.linking.products import check_products
 from pipeline.planner.linking.refusal import Refusal
 from pipeline.support.dtypes import Numeric
 
@@ -180,7 +181,15 @@ class _Prover:
         reach = boxes.hull(reaches)
         if reach[0][1] - reach[0][0] >= grid[0]:
             raise Refusal(f"{self._name} reaches across the whole of a row")
-        return Stencil(self._launch, self._code, self._traced, grid, shift, boxes.hull(written), reach, uses, sites)
+        stencil = Stencil(self._launch, self._code, self._traced, grid, shift, boxes.hull(written), reach, uses, sites)
+        neighbours = stencil.neighbours(stencil.interior)
+        cells: dict[int | None, tuple[str, Pair]] = {
+            number: (uses[site.position].field, neighbour)
+            for number, site in sites.items()
+            if (neighbour := neighbours[number])
+        }
+        check_products(self._code.body, lambda element: cells.get(site_at(element.location)))
+        return stencil
 
     def _nbytes(self, position: int) -> int:
         return self._loop.fields[self._fields[position]].nbytes

@@ -35,6 +35,7 @@ from pipeline.planner.fusion.unrolling import unrolled
 from pipeline.planner.linking.bodies import KernelBody, body_of
 from pipeline.planner.linking.callees import SIZE_QUERIES, AxisQuery, callee_of, local_variables_of, queries_of
 from pipeline.planner.linking.options import is_float
+from pipeline.planner.linking.products import check_products
 from pipeline.planner.linking.refusal import Refusal
 from pipeline.support.dtypes import Numeric
 
@@ -116,6 +117,12 @@ class TracedStage:
         self.body = KernelBody(stage.name, replace(callee.module, functions=tuple(functions)), self.original.options)
         self.weight = _weight(self.entry, {function.name: function for function in functions})
         self.sites = self._sites(Numeric(f"uint{target.address_bits}"))
+        elements = {
+            site.label: (stage.bindings[site.argument].buffer, inner[0])
+            for site in self.sites
+            if site.type and (inner := site.inner_form(self.box))
+        }
+        check_products(self.body, lambda element: elements.get(label_of(element)))
 
     def answer(self, asked: AxisQuery, ids: Sequence[Proxy], given: Callable[[int], Proxy]) -> Proxy:
         """What the stage's own launch would have told the work-item with these ids."""
