@@ -11,7 +11,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from pipeline.api.display import PlanDisplay, SpecDisplay
-from pipeline.api.inputs import as_inputs, plan_key
+from pipeline.api.inputs import as_inputs, plan_key, read_whole
 from pipeline.api.progress import progress_in_a_notebook
 from pipeline.api.run_params import as_params
 from pipeline.diagnostics import PipelineError, SpecError, TooLarge
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import pyopencl
 
     from pipeline.api.graphs import Call
+    from pipeline.ir.graph import Graph
 
 
 class Pipeline:
@@ -94,6 +95,7 @@ class Pipeline:
         """Run once for each of `inputs`, and yield the outputs in the same order.
 
         Reading, transfers and kernels of neighbouring items overlap. Only a few items are taken ahead.
+        An item that does not fit on the device is worked on in tiles.
         """
         from pipeline.engine.stages import Engine
         from pipeline.engine.streaming import stream
@@ -105,8 +107,16 @@ class Pipeline:
             raise SpecError(f"{graphs.name} has its own [batch]\n  help: use run(save=True), or remove [batch]")
         # The caller's items may come slowly, and none should wait for those after it.
         engine = Engine(self._machine, self._options, bundles=False)
-        items = (graphs.call(as_inputs(item), {}, None).inputs for item in inputs)
-        return stream(engine, items, plan_key, lambda given: graphs.graph_for(graphs.call(given, {}, None)), self._turn)
+        items = (graphs.call(as_inputs(item, lazily=True), {}, None).inputs for item in inputs)
+
+        def graph_for(given: Mapping[str, Any]) -> Graph:
+            return graphs.graph_for(graphs.call(given, {}, None))
+
+        def run_tiled(given: Mapping[str, Any]) -> dict[str, Any]:
+            with self._turn():
+                return self._jobs.run_tiled(graphs.call(given, {}, None), save=False)
+
+        return stream(engine, items, plan_key, graph_for, self._turn, read_whole, run_tiled)
 
     def plan(
         self,

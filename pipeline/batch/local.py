@@ -50,19 +50,20 @@ class LocalCrew:
             stages = {stage.name: stage.seconds for stage in runner.flow.times}
             stages["computing"] -= engine.build_seconds
             counts = engine.counts
-            total.add(
-                DeviceWork(
-                    Counter({name: count} if name else {}),
-                    stages,
-                    counts.launches,
-                    counts.to_device,
-                    counts.to_host,
-                    engine.device_bytes,
-                    engine.plans_made,
-                    engine.build_seconds,
-                    runner.flow.spans,
-                )
+            own = DeviceWork(
+                Counter({name: count} if name else {}),
+                stages,
+                counts.launches,
+                counts.to_device,
+                counts.to_host,
+                engine.device_bytes,
+                engine.plans_made,
+                engine.build_seconds,
+                list(runner.flow.spans),
             )
+            if runner.tiled:
+                own.add_later(runner.tiled.effort)
+            total.add(own)
         return total
 
     def close(self) -> None:

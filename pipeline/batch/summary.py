@@ -39,6 +39,8 @@ def batch_text(tally: ItemCounts, effort: DeviceWork, files: dict[str, list[str]
     if tally.done:
         lines[0] += f" ({tally.done / tally.seconds:,.1f} a second; {counted(effort.plans, 'plan')})"
         lines += [f"  {count:,} on {device}" for device, count in effort.devices.items()]
+        if effort.tiles > 1:
+            lines.append(f"  items that do not fit on the device were cut into up to {effort.tiles:,} tiles")
         stages = ", ".join(f"{name} {seconds_text(seconds)}" for name, seconds in effort.stages.items())
         lines.append(f"  {effort.limit} limits the rate ({stages})")
     for paths in () if tally.failures else filter(None, files.values()):
@@ -61,7 +63,7 @@ def batch_json(tally: ItemCounts, effort: DeviceWork, files: dict[str, list[str]
         "launches": effort.launches,
         "transfers": {"to_device": effort.to_device, "to_host": effort.to_host},
         "device_bytes": effort.device_bytes,
-        "tiles": 1,
+        "tiles": effort.tiles,
         "seconds": {"build": effort.build_seconds, "run": tally.seconds - effort.build_seconds, **effort.stages},
         "outputs": outputs | {name: json_values(array) for name, array in tally.printed.items()},
         "items": {"total": tally.total, "done": tally.done, "kept": tally.kept, "by_device": dict(effort.devices)},

@@ -21,15 +21,17 @@ class DeviceWork:
     plans: int = 0
     build_seconds: float = 0.0
     spans: list[StageSpan] = field(default_factory=list)
+    tiles: int = 1  # the most that an item was cut into
 
     def add(self, other: DeviceWork) -> None:
         self.devices.update(other.devices)
-        self.stages = {name: self.stages.get(name, 0) + seconds for name, seconds in other.stages.items()}
+        self.stages |= {name: self.stages.get(name, 0) + seconds for name, seconds in other.stages.items()}
         self.launches += other.launches
         self.to_device += other.to_device
         self.to_host += other.to_host
         self.plans += other.plans
         self.spans += other.spans
+        self.tiles = max(self.tiles, other.tiles)
         self.device_bytes = max(self.device_bytes, other.device_bytes)
         self.build_seconds = max(self.build_seconds, other.build_seconds)
 

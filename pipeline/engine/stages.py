@@ -20,6 +20,7 @@ from pipeline.engine.errors import error_at, problems_at
 from pipeline.engine.flow import HOST_THREADS, Bundle, FlowLimits, attempt
 from pipeline.engine.job import Job
 from pipeline.engine.plans import PlanCache
+from pipeline.engine.sizes import fits
 from pipeline.expr.values import Variables
 from pipeline.ir.batch import Batch
 from pipeline.ir.graph import Graph
@@ -53,6 +54,7 @@ class Specialization:
     split: HoistedGraph
     sweep: SweepSplit  # of `split.each`
     item_bytes: int  # in and out
+    fits: bool  # if not, the engine cannot run it
 
     @cached_property
     def stays_on_device(self) -> bool:
@@ -61,7 +63,7 @@ class Specialization:
 
     @cached_property
     def is_small(self) -> bool:
-        return self.stays_on_device and self.item_bytes <= _SMALL_BYTES
+        return self.fits and self.stays_on_device and self.item_bytes <= _SMALL_BYTES
 
 
 class Loaded(NamedTuple):
@@ -122,7 +124,7 @@ class Engine:
         self.device_bytes = 0
         self.plans_made = 0
         self.limits = FlowLimits()
-        self._job_type = job_type
+        self.job_type = job_type
         self._bundles = bundles
         self._specializations: OrderedDict[Hashable, Specialization] = OrderedDict()
         self._plans = PlanCache(_too_many_plans)
@@ -138,7 +140,8 @@ class Engine:
                 split = hoist(graph, self.options, changing, self.carried)
                 sweep = share_in_sweeps(split.each, self.options, batch)
                 item_bytes = sum(graph.buffers[name].nbytes for name in {*changing, *graph.outputs})
-                specialization = self._specializations[key] = Specialization(graph, split, sweep, item_bytes)
+                does_fit = fits(graph, split.once, [sweep.rest, *(part.graph for part in sweep.parts)], self.options)
+                specialization = self._specializations[key] = Specialization(graph, split, sweep, item_bytes, does_fit)
                 self._make_room(specialization)
                 if len(self._specializations) > _GRAPHS_KEPT:
                     self._specializations.popitem(last=False)
@@ -215,9 +218,9 @@ class Engine:
         started = time.perf_counter()
         graph, split = specialization.graph, specialization.split
         shared = self._shared(specialization)
-        job = self._job_type(specialization.sweep.rest, self.machine, self.options)
+        job = self.job_type(specialization.sweep.rest, self.machine, self.options)
         parts = specialization.sweep.parts
-        rounds = [_Round(self._job_type(part.graph, self.machine, self.options), part.ignored) for part in parts]
+        rounds = [_Round(self.job_type(part.graph, self.machine, self.options), part.ignored) for part in parts]
         round_bytes = sum(each.job.plan.device_bytes for each in rounds)
         self.plans_made += 1
         self.device_bytes = max(self.device_bytes, job.plan.device_bytes + round_bytes)
@@ -232,7 +235,7 @@ class Engine:
         split = specialization.split
         shared = {name: held for name, (source, held) in self._loaded.items() if split.sources.get(name) == source}
         if len(shared) < len(split.shared):
-            once = self._job_type(split.once_without(shared), self.machine, replace(self.options, repeated=False))
+            once = self.job_type(split.once_without(shared), self.machine, replace(self.options, repeated=False))
             try:
                 shared |= self._run(once, specialization, shared, {})
             finally:
@@ -260,5 +263,6 @@ class Engine:
             return {name: on_host(result) for name, result in results.items()}
 
     def close(self) -> None:
+        """Free the plans. It can go on afterwards."""
         self._loaded.clear()
         self._plans.clear()

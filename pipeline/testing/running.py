@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.batch import is_batch
-from pipeline.diagnostics import Diagnostic, PipelineError, SpecError, counted
+from pipeline.diagnostics import Diagnostic, PipelineError, SpecError, TooLarge, counted
 from pipeline.engine.job import Job, resolve_on
 from pipeline.frontend.resolve import Request
 from pipeline.ir.graph import Graph
@@ -22,9 +22,9 @@ from pipeline.testing.verdicts import Status, Verdict
 _MOST_SHOWN = 20  # a batch may fail in the same way on every item
 
 
-def judge_spec(path: Path, request: Request, devices: Sequence[str] = ()) -> Verdict:
+def judge_spec(path: Path, request: Request, devices: Sequence[str] = (), memory_limit: int | None = None) -> Verdict:
     name, started = short_path(str(path)), time.perf_counter()
-    machine = OpenCLMachine(devices)
+    machine = OpenCLMachine(devices, memory_limit=memory_limit)
     try:
         verdict = _compare_results(name, _results(path, replace(request, needs_inputs=True, testing=True), machine))
     except PipelineError as error:
@@ -41,7 +41,15 @@ def _results(path: Path, request: Request, machine: OpenCLMachine) -> Iterator[t
         yield from each_result(path, request, machine)
         return
     graph = resolve_on(machine, path, request).complete()
-    job = Job(graph, machine, Options())
+    try:
+        job = Job(graph, machine, Options())
+    except TooLarge:
+        from pipeline.tiles.opening import tiled_plan
+        from pipeline.tiles.running.passing import run_in_passing
+
+        graph = resolve_on(machine, path, replace(request, keeps_steps=True)).complete()
+        yield "", graph, run_in_passing(tiled_plan(graph, Options(), {}), machine, {}, {}, spills_near=()).arrays
+        return
     try:
         yield "", graph, job.run({}).outputs
     finally:

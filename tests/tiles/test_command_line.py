@@ -70,6 +70,13 @@ def test_a_task_that_cannot_be_cut_is_refused_with_the_memory_that_would_do(spec
     assert cli_in_process([command, spec.name, "--memory-limit", enough], spec.parent).returncode == 0
 
 
+@pytest.mark.parametrize(("task", "status"), [('compute = "a += 1"', 0), ('python = "f.py:f", args.a = "a"', 2)])
+def test_check_with_a_device_passes_what_can_be_cut(tmp_path, task, status):
+    text = f'buffers.a = {{ dtype = "int32", shape = [4096, 8192, 8192], output = "a.npy" }}\ntasks = [{{ {task} }}]'
+    done = cli_in_process(["check", "--build", write_spec(tmp_path, text, {"f.py": "def f(a): pass"}).name], tmp_path)
+    assert done.returncode == status, done.stderr
+
+
 def test_the_trace_and_the_report_name_the_stage_that_limits_the_rate(spec):
     result = run_here(spec, *LIMIT, "--trace", "t.json", "--report", "r.html")
     trace, page = json.loads((spec.parent / "t.json").read_text()), (spec.parent / "r.html").read_text()

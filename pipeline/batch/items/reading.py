@@ -43,6 +43,8 @@ class ItemReader:
         ]
         specialization = self._specialize(item, paths, tuple(layouts))
         feeds: dict[str, Feed] = {}
+        if not specialization.fits:
+            return Loaded(specialization, feeds)
         for name, path in paths.items():
             buffer, key = specialization.graph.buffers[name], self._streams[name].slice
             found = contents[name][1] if name in contents else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipeline.batch.assignment import Assignment, StateKey
 from pipeline.batch.files.stacks import StackWriters
@@ -15,7 +15,10 @@ from pipeline.engine.flow import Flow, ItemOutcome
 from pipeline.engine.stages import Engine, Loaded
 from pipeline.ir.batch import Item
 from pipeline.ir.graph import Graph
-from pipeline.runtime.memory.held import HeldArray
+from pipeline.runtime.memory.held import HeldArray, on_host
+
+if TYPE_CHECKING:
+    from pipeline.batch.items.tiled import TiledItems
 
 
 class ItemRunner:
@@ -23,6 +26,7 @@ class ItemRunner:
         self.assignment = assignment
         self.engine = engine
         self.states: dict[StateKey, Any] = {}
+        self.tiled: TiledItems | None = None
         self._reader = ItemReader(assignment, engine)
         self._writer = ItemWriter(assignment, engine)
         self.flow = Flow(self._reader.load, self._compute, self._writer.store, assignment.traced)
@@ -40,10 +44,20 @@ class ItemRunner:
             if key in self.states:
                 self._check_state(specialization.graph, key)
                 inputs[key[0]] = self.states[key]
-        results = self.engine.compute(specialization, inputs, dict(item))
+        if specialization.fits:
+            graph, results = specialization.graph, self.engine.compute(specialization, inputs, dict(item))
+        else:
+            graph, results = self._in_tiles(item, inputs)
         states = {key: results[key[0]] for key in keys}
         self.states.update(states)
-        return Computed(specialization.graph, results, states)
+        return Computed(graph, results, states)
+
+    def _in_tiles(self, item: Item, states: dict[str, Any]) -> tuple[Graph, dict[str, Any]]:
+        from pipeline.batch.items.tiled import TiledItems  # most batches have no need of it
+
+        self.tiled = self.tiled or TiledItems(self.assignment, self.engine)
+        arrays = {name: on_host(state) for name, state in states.items()}
+        return self.tiled.run(item, arrays, writes=self._writer.stacks is not None)
 
     def _check_state(self, graph: Graph, key: StateKey) -> None:
         state, buffer = self.states[key], graph.buffers[key[0]]

@@ -21,7 +21,7 @@ from pipeline.support.dtypes import Array
 
 class Computed(NamedTuple):
     graph: Graph
-    results: dict[str, Any]
+    results: dict[str, Any]  # without those that a tiled run has written
     states: Mapping[StateKey, Any]  # of the carried buffers, as this item left them
 
 
@@ -49,13 +49,13 @@ class ItemWriter:
         if self.stacks is None:
             return [attempt(self._copied, before) for before in bundle]
         sound = [before.result for before in bundle if not before.error]
-        results = [computed.results[name] for computed in sound for name in self._names]
+        results = [computed.results[name] for computed in sound for name in self._unwritten(computed)]
         savings: list[Saving] = []
         grown: set[StackWriter] = set()
 
         def write(item: Item, computed: Computed) -> tuple[Written, Saving, Graph]:
             savings.append(saving := Saving(self._templates))
-            own = {name: next(arrays) for name in self._names}
+            own = {name: next(arrays) for name in self._unwritten(computed)}
             self._write(item, computed.graph, own, saving, grown)
             digests = {name: array_digest(own[name]) for name in self._members}
             return Written(computed.states, digests), saving, computed.graph
@@ -76,6 +76,9 @@ class ItemWriter:
             for saving in savings:
                 saving.discard()
 
+    def _unwritten(self, computed: Computed) -> list[str]:
+        return [name for name in self._names if name in computed.results]
+
     def _copied(self, item: Item, computed: Computed) -> Computed:
         return computed._replace(results=self._engine.copied(computed.results, computed.graph.place))
 
@@ -89,6 +92,8 @@ class ItemWriter:
         storage: dict[DataPath, Storage] = {}
         try:
             for name, path in self._assignment.outputs(item).items():
+                if name not in arrays:
+                    continue
                 if key := batch.outputs[name].slice:
                     position, count = self._assignment.position(item, key), len(batch.keys[key].values)
                     grown.add(self.stacks.write(path, position, count, arrays[name]))

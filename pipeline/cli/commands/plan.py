@@ -64,7 +64,7 @@ def command(
         plan = make_plan(graph, options, dump)
     except TooLarge:
         if outcome.batch:
-            raise
+            common.tell("note: this is the plan of the first item; each item that does not fit is cut by itself")
         _print_tiled(resolve(spec, replace(request, keeps_steps=True)).complete(), options, shown_as)
         return
     if dump:

@@ -22,6 +22,7 @@ def command(
     sets: common.Sets = None,
     inputs: common.Inputs = None,
     devices: common.Devices = None,
+    memory_limit: common.MemoryLimit = None,
     timeout: common.Timeout = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the results as JUnit XML.")] = None,
 ) -> None:
@@ -32,11 +33,13 @@ def command(
     from pipeline.cli.guard import responder
     from pipeline.cli.side_files import check_replaceable
     from pipeline.frontend.spec.discovery import find_specs
+    from pipeline.support.amounts import memory_limit_of
     from pipeline.testing.junit import write_junit
     from pipeline.testing.running import judge_spec
     from pipeline.testing.verdicts import Status
 
     request, specs = common.request_from(sets, inputs), find_specs(paths)
+    limit = memory_limit_of(memory_limit, "--memory-limit")
     if junit:
         check_replaceable("--junit", junit, "an XML report", (b"<?xml", b"<testsuite"))
         # If this run is cut short, the last one's results must not stand for it.
@@ -46,7 +49,7 @@ def command(
     verdicts: list[Verdict] = []
     for spec in specs:
         responder.advise(f"while testing {spec}")
-        verdicts.append(judge_spec(spec, request, devices or ()))
+        verdicts.append(judge_spec(spec, request, devices or (), limit))
         _show(verdicts[-1])
     counts = Counter(verdict.status for verdict in verdicts)
     print(", ".join(f"{counts[status]} {status}" for status in Status if counts[status]))

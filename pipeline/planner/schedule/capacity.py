@@ -15,7 +15,7 @@ from pipeline.planner.analysis.lifetimes import lifetimes
 from pipeline.planner.draft import Draft
 from pipeline.support.limits import STEP_ELEMENTS
 
-_TILES = "`pipeline run` and `Pipeline.run` work on such data in tiles; for anything else, use smaller data"
+_TILES = "`run` and `test` work on such data in tiles; for anything else, use smaller data"
 
 
 def refuse_kept_steps(graph: Graph) -> None:

@@ -46,7 +46,7 @@ def deliver(
             elif path and is_large and not check_by_boxes(path, is_output=True):
                 writers.append(_copied(stores, version, name, shapes[name]))
             else:
-                arrays[name] = np.zeros(shapes[name], stores.layout(version)[0])
+                arrays[name] = stores.zeros(shapes[name], stores.layout(version)[0])
                 stores.reader(version).read_into(whole_box(shapes[name]), arrays[name])
         small: dict[str, Any] = {name: path for name, path in stores.paths.items() if name in arrays}
         saving = Saving()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,7 +17,7 @@ from pipeline.formats.boxes import Box, BoxReader, BoxWriter, array_boxes, check
 from pipeline.formats.cutting import sizes_of, slabs
 from pipeline.ir.graph import Buffer, Random
 from pipeline.runtime.memory.feeds import RandomFeed, feed_for
-from pipeline.support.dtypes import Array, Shape, host_layout
+from pipeline.support.dtypes import Array, DType, Shape, host_layout
 from pipeline.support.files import flush_to_disk, write_errors
 from pipeline.tiles.cuts import core_shape
 from pipeline.tiles.inputs import open_input
@@ -49,7 +49,7 @@ class _ArrayWriter:
 class Stores:
     """For any thread. Several processes may each have one for the same folders, if one alone calls `create`.
 
-    `paths` says which outputs go to files. With `in_memory`, the others are gathered in host arrays.
+    `paths` says which outputs go to files. With `zeros`, tiles gather the others in the arrays that it makes.
     """
 
     def __init__(
@@ -58,9 +58,10 @@ class Stores:
         inputs: Mapping[str, Any],
         paths: Mapping[str, DataPath],
         folders: WorkFolders,
-        in_memory: bool = False,
+        zeros: Callable[[Shape, DType], Array] | None = None,
     ) -> None:
         self.plan, self.paths, self.folders = plan, paths, folders
+        self.zeros = zeros or np.zeros
         self._inputs = inputs
         self._lock = threading.RLock()
         self._readers: dict[Version, BoxReader] = {}
@@ -80,7 +81,7 @@ class Stores:
         self.direct: dict[Version, str] = {}
         for download, version in plan.flow.outputs:
             name, path = download.output, paths.get(download.output)
-            if version in by_tiles and not download.rows and (not check_by_boxes(path, True) if path else in_memory):
+            if version in by_tiles and not download.rows and (not check_by_boxes(path, True) if path else zeros):
                 self.direct.setdefault(version, name)
 
     def buffer(self, version: Version) -> Buffer:
@@ -99,7 +100,7 @@ class Stores:
         """Begin the store of a stage's goal."""
         with self._lock:
             if version in self.direct and self.direct[version] not in self.paths:
-                self.arrays[version] = np.zeros(*self.layout(version)[::-1])
+                self.arrays[version] = self.zeros(*self.layout(version)[::-1])
             else:
                 self._writers[version] = self._open_writer(version, reopen=False)
 
