@@ -112,6 +112,13 @@ kernel void halve(global const int *src, global int *dst, int w)
     dst[y * (w / 2) + x] = src[at] + src[at + 1] + src[at + w] + src[at + w + 1];
 }
 
+kernel void twice(global const int *src, global int *dst, int w)
+{
+    int x = get_global_id(0), y = get_global_id(1);
+    for (int n = 0; n < 4; n++)
+        dst[(2 * y + n / 2) * 2 * w + 2 * x + n % 2] = src[y * w + x];
+}
+
 kernel void brightness(global const int *src, global int *dst)
 {
     size_t i = get_global_id(0);
@@ -122,6 +129,15 @@ kernel void brightness(global const int *src, global int *dst)
 kernel void histogram(global const int *src, global int *dst)
 {
     atomic_inc(&dst[src[get_global_id(0)]]);
+}
+
+kernel void boxes(global const int *src, global int *dst, int w)
+{
+    int x = get_global_id(0), y = get_global_id(1);
+    global int *row = dst + 3L * src[y * w + x];
+    atomic_min(row, x);
+    atomic_max(row + 1, y);
+    atomic_inc(row + 2);
 }
 
 kernel void local_histogram(global const int *src, global int *dst, int n)
@@ -202,6 +218,11 @@ kernel void compact(global const int *src, global int *dst, global int *count)
 {
     if (src[get_global_id(0)] > 50)
         dst[atomic_inc(count)] = 1;
+}
+
+kernel void tickets(global int *dst, global int *count)
+{
+    dst[get_global_id(0)] = atomic_inc(count);
 }
 
 kernel void look_up(global const int *src, global int *dst)

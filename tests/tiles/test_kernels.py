@@ -1,6 +1,7 @@
 """Users' kernels on tiles, against NumPy and SciPy."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +56,11 @@ def counts(values):
     return np.bincount(values.ravel(), minlength=100)
 
 
+def boxes(labels):
+    rows = [np.indices(labels.shape)[0][labels == label].max() for label in range(100)]
+    return np.column_stack([np.zeros(100), rows, counts(labels)])
+
+
 CROSS = [[0, 1, 0], [1, 0, 1], [0, 1, 0]]
 # The task's keys, its input, the reference, and the fewest axes that must be cut.
 STYLES = {
@@ -74,6 +80,18 @@ STYLES = {
     "turn": (EACH, PICTURE, np.transpose, 1),
     "brightness": ('global = "n // 3"', PICTURE.reshape(96, 40, 3), lambda a: a.sum(2), 1),
     "histogram": ('global = "n"', PICTURE, counts, 1),
+    "local_histogram": ('global = "round_up(n, 64)", local = 64', PICTURE[:, 1:], counts, 1),
+    "group_sums": (
+        'global = "n", local = 64, args = { scratch = { local = 64 } }',
+        PICTURE,
+        lambda a: a.reshape(-1, 64).sum(1),
+        1,
+    ),
+    "boxes": (EACH, PICTURE, boxes, 1),
+    "grid_stride": ('groups = "auto"', PICTURE, lambda a: a + np.append(a.flat[0], a)[:-1].reshape(a.shape), 1),
+    "own_stretch": ("global = 250", PICTURE, lambda a: a + np.arange(a.size).reshape(a.shape) // 47 * 47, 1),
+    "halve": ("global = [59, 47]", PICTURE[1:, 2:], lambda a: a[:-1].reshape(47, 2, 59, 2).sum((1, 3)), 1),
+    "twice": (EACH, PICTURE, lambda a: a.repeat(2, 0).repeat(2, 1), 1),
     "row_sums": ('global = "h"', PICTURE, lambda a: a.sum(1), 1),
 }
 
@@ -82,8 +100,8 @@ STYLES = {
 def test_ordinary_kernels(tiled, cubic_tiles, style):
     keys, src, reference, axes = STYLES[style]
     expected = reference(src)
-    text = spec(f'{{ kernel = "{style.split()[0]}", {keys} }}', src, expected.shape)
-    result = tiled(text, {"src": src}, src.nbytes // 5)
+    text = spec(f'{{ kernel = "{style}", {keys} }}', src, expected.shape)
+    result = tiled(text, {"src": src}, max(src.nbytes, 4 * expected.size) // 4)
     np.testing.assert_array_equal(result["dst"], expected)
     assert result.plan.count("  cut  ") >= axes, result.plan
 
@@ -119,12 +137,59 @@ def test_views_of_rows_and_of_planes(tiled):
     assert not result["dst"][:, :5].any()
 
 
+def test_a_stencil_in_place_is_cut_if_no_work_item_reads_what_another_writes(tiled):
+    task = '{ kernel = "red_black", global = ["w", "h"], args = { src = "dst" } }'
+    text = spec(f'{{ compute = "dst = src" }}, {{ for = "colour in range(2)", body = [{task}] }}')
+    expected = PICTURE.copy()
+    for colour in range(2):
+        is_set = np.pad(np.indices((94, 118)).sum(0) % 2 == colour, 1)
+        expected[is_set] = ndimage.correlate(expected, CROSS)[is_set] // 4
+    np.testing.assert_array_equal(tiled(text, {"src": PICTURE}, "30KiB")["dst"], expected)
+
+
+@pytest.mark.parametrize("period", [2, 3, 4])
+def test_a_line_in_place_is_refused_just_where_work_items_meet(period):
+    for distance in range(1, 7):
+        code = f"int i = get_global_id(0); if (i % {period} == 1) a[i] += a[i + {distance}];"
+        text = f"""
+            kernels.own.source = "kernel void add(global int *a) {{ {code} }}"
+            buffers.a = {{ dtype = "int32", shape = [9000], fill = 1, output = true }}
+            tasks = [{{ kernel = "add", global = 8990 }}]
+        """
+        meets = distance % period == 0
+        refusal = pytest.raises(pipeline.SpecError, match="other work-items may write") if meets else nullcontext()
+        with refusal, pipeline.loads(text, memory_limit="20KiB") as loaded:
+            assert " tiles of " in repr(loaded.plan())
+
+
+def test_ids_and_indices_go_beyond_the_largest_int(tiled):
+    text = """
+        kernels.own.source = '''
+        kernel void mark(global uchar *a) { size_t i = get_global_id(0); a[i] = i >> 25; }
+        kernel void find(global const uchar *a, global uint *steps) {
+            size_t i = get_global_id(0);
+            if (a[i] != a[i - 1])
+                atomic_add(steps + a[i], i % 1000);
+        }'''
+        buffers.a = { dtype = "uint8", shape = ["2 ** 31 + 4000"] }
+        buffers.steps = { dtype = "uint32", shape = [256], output = true }
+        tasks = [
+            { kernel = "mark", global = 9000, offset = "2 ** 31 - 5000" },
+            { kernel = "find", global = 8999, offset = "2 ** 31 - 4999" },
+        ]
+    """
+    steps = tiled(text, {}, "64MiB")["steps"]
+    assert steps[64] == steps.sum() == 2**31 % 1000
+
+
 @pytest.mark.parametrize(
     ("kernel", "keys", "reason"),
     [
         ("scatter", 'global = "n"', r'where scatter writes "dst" is known only during the run \(ordinary.cl:\d+\)'),
         ("compact", 'global = "n"', 'where compact writes "dst" is known only during the run'),
         ("smear", 'global = "n - 1"', '(?s)reads elements of "dst" that other work-items may write.*another buffer'),
+        ("strided_sum", "global = 64", "(?s)passes of the grid-stride loop.*a work-item for each element"),
+        ("tickets", 'global = "n"', 'share "count" in a way that may hang on their order'),
         ("look_up", 'global = "n"', r'(?s)where look_up reads "src" is known only.*halo = \{ src = 2 \}'),
     ],
 )

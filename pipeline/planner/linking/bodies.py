@@ -45,7 +45,7 @@ class KernelBody:
 
 
 def body_of(program: Program, kernel: str, target: Target, stays_alone: bool = False) -> KernelBody:
-    """With `stays_alone`, no other code will share its kernel, and no loop go round it. Raises Refusal."""
+    """With `stays_alone`, it may round as it would in work-groups of another size. Raises Refusal."""
     if program.source is None:
         raise Refusal(f"{kernel} has no source")
     if program.is_kept_apart:
@@ -57,26 +57,36 @@ def body_of(program: Program, kernel: str, target: Target, stays_alone: bool = F
         raise Refusal(f"only the device's compiler can read {kernel}")
     body = KernelBody(kernel, _with_used_variables(reachable(whole, kernel)), _options(program.source.options))
     for node in walk(body.module):
-        _check(node, body, target)
-    if target.is_cpu and body.options & RELAXED_MATHS:
-        raise Refusal(f"{kernel} is built with relaxed maths, whose rounding on a CPU depends on the code around it")
+        _check(node, body)
     if target.is_intel_cpu and not program.generated:
         body = _as_intel_builds_it(body, program.source, target)
-        if not stays_alone and (carried := contracted_accumulation(body.module)):
-            reason = f"{kernel} adds up floats in a loop, in an order that Intel's compiler would change"
-            raise Refusal(reason, carried.location)
+    if not stays_alone and (refusal := varying_rounding(body, target, program.generated)):
+        raise refusal
     return body
 
 
-def _check(node: ir.Node, body: KernelBody, target: Target) -> None:
+def varying_rounding(body: KernelBody, target: Target, is_generated: bool = False) -> Refusal | None:
+    """Why its results in a CPU's vector code may differ from those outside it."""
+    if not target.is_cpu:
+        return None
+    varies = "whose rounding on a CPU depends on the code around it"
+    for call in find(body.module, ir.BuiltinCall):
+        if _VARIES_ON_A_CPU.match(call.name):
+            return Refusal(f"{body.name} calls {call.name}, {varies}", call.location)
+    if body.options & RELAXED_MATHS:
+        return Refusal(f"{body.name} is built with relaxed maths, {varies}")
+    if target.is_intel_cpu and not is_generated and (carried := contracted_accumulation(body.module)):
+        reason = f"{body.name} adds up floats in a loop, in an order that Intel's compiler would change"
+        return Refusal(reason, carried.location)
+    return None
+
+
+def _check(node: ir.Node, body: KernelBody) -> None:
     match node:
         case ir.Opaque(reason):
             raise Refusal(f"{body.name} has {reason}", node.location)
         case ir.BuiltinCall(_, name) if _TIED_TO_THE_LAUNCH.match(name):
             raise Refusal(f"{body.name} calls {name}", node.location)
-        case ir.BuiltinCall(_, name) if target.is_cpu and _VARIES_ON_A_CPU.match(name):
-            reason = f"{body.name} calls {name}, whose rounding on a CPU depends on the code around it"
-            raise Refusal(reason, node.location)
         case ir.Declare(variable) if variable.space == "global":
             raise Refusal(f'{body.name} uses "{variable.name}", which belongs to its program', node.location)
         case ir.Function(name) if name != body.name:

@@ -40,7 +40,7 @@ class OwnBarriers:
 def queries_of(body: KernelBody) -> tuple[AxisQuery, ...]:
     found: set[AxisQuery] = set()
     for node in find(body.module, ir.WorkItemQuery):
-        axis = _constant(node.axis)
+        axis = constant_axis(node.axis)
         found.update((node.query, each) for each in range(AXES) if axis in (None, each))
     return tuple(sorted(found))
 
@@ -109,7 +109,7 @@ def _declares(statement: ir.Stmt, *spaces: str) -> bool:
     return isinstance(statement, ir.Declare) and statement.variable.space in spaces
 
 
-def _constant(expression: ir.Expr) -> int | None:
+def constant_axis(expression: ir.Expr) -> int | None:
     while isinstance(expression, ir.Convert):
         expression = expression.operand
     is_small = isinstance(expression, ir.Number) and 0 <= expression.value < 128
@@ -118,7 +118,7 @@ def _constant(expression: ir.Expr) -> int | None:
 
 def _answer(node: ir.WorkItemQuery, given: dict[AxisQuery, ir.Variable], kernel: str) -> ir.Expr:
     answer = number(int(node.query in SIZE_QUERIES), node.type)
-    if (axis := _constant(node.axis)) is not None:
+    if (axis := constant_axis(node.axis)) is not None:
         return value(given[node.query, axis]) if axis < AXES else answer.node
     if any(isinstance(each, ir.Assign | ir.Increment | ir.FunctionCall | ir.BuiltinCall) for each in walk(node.axis)):
         raise Refusal(f"{kernel} works out the axis of get_{node.query} with a side effect", node.location)

@@ -18,7 +18,7 @@ from pipeline.ir.kernel.types import Pointer, Record, is_integer, is_vector
 from pipeline.ir.kernels import Kernel
 from pipeline.ir.target import Target
 from pipeline.planner.blocking.sites import site_at, site_label, sites_of
-from pipeline.planner.linking.bodies import KernelBody, body_of
+from pipeline.planner.linking.bodies import KernelBody, body_of, varying_rounding
 from pipeline.planner.linking.callees import local_variables_of
 from pipeline.planner.linking.refusal import Refusal
 from pipeline.tiles.cuttable import CannotCut
@@ -36,6 +36,7 @@ class SitedKernel:
     parameter_at: dict[int, str]  # for each site that touches what one parameter points to, and nothing else
     totals: dict[int, tuple[str, str]]  # the operation and the type of each integer atomic whose result is dropped
     cooperates: bool  # its work-items need the rest of their group
+    needs_full_vectors: bool  # on this CPU, it rounds otherwise in what is left over at the end of a group
 
     @property
     def traced(self) -> KernelAccesses:
@@ -94,7 +95,7 @@ def _sited(program: Program, kernel: Kernel, target: Target, version: str | None
         or bool(local_variables_of(body))
         or any(parameter.kind == "local" for parameter in kernel.parameters)
     )
-    return SitedKernel(body, kernel, sites, parameter_at, totals, cooperates)
+    return SitedKernel(body, kernel, sites, parameter_at, totals, cooperates, bool(varying_rounding(body, target)))
 
 
 def _with_sites(body: KernelBody) -> tuple[KernelBody, list[ir.Expr]]:

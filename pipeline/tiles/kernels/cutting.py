@@ -2,38 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from math import lcm
 
 from pipeline.ir import operations as op
 from pipeline.ir.usage import uses
+from pipeline.support.dtypes import Shape
 from pipeline.tiles.cuts import Direction, Margin, widest
-from pipeline.tiles.cuttable import Cuts, Cuttable, Piece, Surroundings, Visit
+from pipeline.tiles.cuttable import CannotCut, Cuts, Cuttable, Piece, Surroundings, Visit
 from pipeline.tiles.drafts import TileDraft
 from pipeline.tiles.kernels.code import sited_kernel
 from pipeline.tiles.kernels.launching import TileLaunch
 from pipeline.tiles.kernels.limits import AxisLimits
-from pipeline.tiles.kernels.questions import facts_of, with_true_range
+from pipeline.tiles.kernels.questions import LaunchFacts, PlacedArray, facts_of, with_true_range
 from pipeline.tiles.kernels.reaches import Course, can_go_round, survey_of
+from pipeline.tiles.kernels.shapes import shapes_in_step
+from pipeline.tiles.kernels.striding import unstrided
 from pipeline.tiles.kernels.totals import joined_total
+
+
+def _studied(launch: op.Launch, around: Surroundings) -> tuple[op.Launch, LaunchFacts, list[PlacedArray]]:
+    target = around.targets[launch.origin.device]
+    code = sited_kernel(around.programs[launch.program], launch.kernel, target)
+    launch = with_true_range(launch, code, target)
+    facts, placed = facts_of(launch, code, around.buffers)
+    return launch, unstrided(facts), placed
+
+
+def suited_shapes(launch: op.Launch, around: Surroundings, names: Container[str]) -> dict[str, Shape]:
+    try:
+        _, facts, placed = _studied(launch, around)
+    except CannotCut:
+        return {}
+    shapes = shapes_in_step(facts, {number: each for number, each in enumerate(placed) if each.name in names})
+    return {name: shape for name, shape in shapes.items() if shape != around.buffers[name].shape}
 
 
 class CutLaunch(Cuttable):
     def __init__(self, launch: op.Launch, around: Surroundings) -> None:
         super().__init__(launch)
-        target = around.targets[launch.origin.device]
-        code = sited_kernel(around.programs[launch.program], launch.kernel, target)
-        self._launch = with_true_range(launch, code, target)
-        self._facts, self._placed = facts_of(self._launch, code, around.buffers)
+        self._launch, self._facts, self._placed = _studied(launch, around)
         self._survey = survey_of(self._facts)
-        self._totals = {self._placed[number].name: how for number, how in self._survey.totals.items()}
+        self._totals = [self._placed[number].name for number in self._survey.totals]
         self._limits = dict(map(self._along, self._survey.courses))
         self.directions = list(self._limits)
         if self._survey.obstacles:
             if not self.directions:
                 raise self._survey.obstacles[0].with_traceback(None)
             self.limit, self.remedy = self._survey.obstacles[0].reason, self._survey.obstacles[0].remedy
-        self.effort = max(1, len(code.traced.accesses) / 4)
+        self.effort = max(1, len(self._facts.code.traced.accesses) / 4)
 
     def _along(self, course: Course) -> tuple[Direction, AxisLimits]:
         reaches, lengths = {}, {}
@@ -63,5 +80,6 @@ class CutLaunch(Cuttable):
         TileLaunch(draft, self._launch, self._facts, self._survey.ids, along, self._totals).add()
 
     def join(self, visit: Visit) -> Iterator[Piece]:
-        for name, how in self._totals.items():
-            yield Piece(name, joined_total(visit, name, *how))
+        for number, total in self._survey.totals.items():
+            name, skipped = self._placed[number]
+            yield Piece(name, joined_total(visit, name, total, skipped))

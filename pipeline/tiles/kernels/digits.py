@@ -26,14 +26,17 @@ class Digit(NamedTuple):
     scale: int
     values: Span
 
+    def count_in(self, length: int) -> int:
+        """How many of its steps cover so many indices."""
+        return -(-length // self.scale)
+
 
 def digits_of(
     facts: LaunchFacts, array: BoundArray, cases: Sequence[tuple[Cell, Affine]], ids: Sequence[Span]
 ) -> list[Digit]:
     """Outer axes first. `cases` are accesses to the array, and `ids` those of the work-items that write anything."""
     dimensions = [number for number, (first, last) in enumerate(ids) if last - first >= facts.granule(number)]
-    sloped = [(cell, {number: _slope(offset, number, cell) for number in dimensions}) for cell, offset in cases]
-    _, slopes = max(sloped, key=lambda each: (sum(map(bool, each[1].values())), _volume(each[0])), default=(None, {}))
+    slopes = slopes_of(cases, dimensions)
     digits: list[Digit] = []
     for axis in (axis for axis, length in enumerate(array.shape) if length > 1):
         within = [number for number, slope in slopes.items() if 0 < slope < array.stride(axis - 1)]
@@ -44,6 +47,12 @@ def digits_of(
             if digit and (not outer or (digit.period and outer[-1] % digit.period == 0)):
                 digits.append(digit)
     return digits
+
+
+def slopes_of(cases: Sequence[tuple[Cell, Affine]], dimensions: Sequence[int]) -> dict[int, Fraction]:
+    """In bytes for each id. They are those of the most usual case, which is that of an array's inside."""
+    sloped = [(cell, {number: _slope(offset, number, cell) for number in dimensions}) for cell, offset in cases]
+    return max(sloped, key=lambda each: (sum(map(bool, each[1].values())), _volume(each[0])), default=(None, {}))[1]
 
 
 def _digit(facts: LaunchFacts, dimension: int, ids: Span, per_index: Fraction, per_axis: Fraction) -> Digit | None:

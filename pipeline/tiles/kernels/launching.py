@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from math import prod
@@ -19,7 +19,7 @@ from pipeline.tiles.cuts import AxisCut, Margin
 from pipeline.tiles.drafts import TileDraft
 from pipeline.tiles.kernels.limits import AxisLimits, Interval
 from pipeline.tiles.kernels.questions import LaunchFacts
-from pipeline.tiles.kernels.ranges import CutDigit, tile_range
+from pipeline.tiles.kernels.ranges import CutDigit, tile_local, tile_range
 from pipeline.tiles.kernels.redirection import Remapping
 from pipeline.tiles.kernels.totals import start_total
 from pipeline.tiles.kernels.wrapping import Recipe, wrapper_for
@@ -35,7 +35,7 @@ class TileLaunch:
         facts: LaunchFacts,
         ids: Sequence[Span],
         along: Sequence[tuple[AxisLimits, AxisCut]],
-        totals: Mapping[str, tuple[str, str]],
+        totals: Sequence[str],
     ) -> None:
         self._draft, self._launch, self._facts = draft, launch, facts
         self._ids, self._along, self._totals = ids, along, totals
@@ -48,7 +48,7 @@ class TileLaunch:
     def add(self) -> None:
         draft, launch, facts = self._draft, self._launch, self._facts
         is_first = reduce(both, (fold("==", cut.start, 0) for _, cut in self._along))
-        copies = {name: start_total(draft, name, how[0], is_first) for name, how in self._totals.items()}
+        copies = {name: start_total(draft, name, is_first) for name in self._totals}
         spares = {
             name: draft.temporary(view.element, draft.buffer(name).shape)
             for name, view in copies.items()
@@ -87,7 +87,7 @@ class TileLaunch:
         when = launch.origin.when
         for limits, cut in self._along:
             when = when if limits.digit else both(when, limits.holds_layers(cut, self._margins(cut)))
-        launched = op.Range(tuple(each.size for each in ranges), facts.local if facts.code.cooperates else None)
+        launched = op.Range(tuple(each.size for each in ranges), tile_local(facts))
         draft.add(op.Launch(replace(launch.origin, when=when), program, wrapper.kernel, tuple(arguments), launched))
         draft.add(*(self._check(parameter, fault) for parameter, fault in self._faults.items()))
 
@@ -100,7 +100,7 @@ class TileLaunch:
         most, owned = limits.most_launched(cut, launched), limits.owned(cut) if self._totals else None
         if owned and not self._fills:
             launched = Interval(fold("max", launched.first, owned.first), fold("min", launched.stop, owned.stop))
-        turn = cut.length // limits.digit.scale if cut.wraps else None
+        turn = limits.digit.count_in(cut.length) if cut.wraps else None
         return CutDigit(limits.digit, launched, most, turn, owned if self._fills else None)
 
     def _place(self, parameter: str, view: View) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
-from pipeline.expr.values import Size, Value, add, both, evaluator, fold
+from pipeline.expr.values import Size, Value, add, both, evaluator, fold, multiply
 from pipeline.tiles.cuts import AxisCut, Margin, widest
 from pipeline.tiles.kernels.digits import Digit
 from pipeline.tiles.kernels.reaches import Reach
@@ -60,8 +60,7 @@ class AxisLimits:
         """The digit's values. If the cut wraps, they go on beyond its ends."""
         assert self.digit is not None
         least, most = self._bounds(before)
-        first = fold("ceil_div", add(cut.origin, least), self.digit.scale)
-        stop = add(fold("//", add(cut.origin, most - cut.shrinkage), self.digit.scale), 1)
+        first, stop = (self._first_from(add(cut.origin, end), cut) for end in (least, most + 1 - cut.shrinkage))
         if cut.wraps:
             return Interval(first, stop)
         lowest, highest = self.digit.values[0], self.digit.values[1] + 1
@@ -70,17 +69,25 @@ class AxisLimits:
             fold("if", fold("<", cut.origin, cut.shrinkage), fold("min", stop, highest), highest),
         )
 
+    def _first_from(self, index: Size, cut: AxisCut) -> Size:
+        """The least value of the digit whose place is not before that index."""
+        assert self.digit is not None
+        if not cut.wraps or cut.length % self.digit.scale == 0:
+            return cast(Size, fold("ceil_div", index, self.digit.scale))
+        turns, within = fold("//", index, cut.length), fold("%", index, cut.length)
+        return add(multiply(turns, self.digit.count_in(cut.length)), fold("ceil_div", within, self.digit.scale))
+
     def most_launched(self, cut: AxisCut, launched: Interval) -> int:
         assert self.digit is not None
         count = fold("-", launched.stop, launched.first)
         ends = (cast(int, evaluator(count)({cut.origin.name: origin})) for origin in (0, cut.shrinkage))
-        most = max(cut.window // self.digit.scale + 1, *ends)
+        most = max(self.digit.count_in(cut.window) + 1, *ends)
         return most if cut.wraps else min(most, self.digit.values[1] + 1 - self.digit.values[0])
 
     def owned(self, cut: AxisCut) -> Interval:
         """Over all tiles, each of the digit's values comes once."""
         assert self.digit is not None
-        first, stop = (fold("ceil_div", add(end, -self._anchor), self.digit.scale) for end in (cut.start, cut.stop))
+        first, stop = (self._first_from(add(end, -self._anchor), cut) for end in (cut.start, cut.stop))
         if cut.wraps:
             return Interval(first, stop)
         return Interval(

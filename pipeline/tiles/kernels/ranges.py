@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pipeline.expr.values import Size, fold, multiply, product
 from pipeline.ir.footprints.sets.affine import Span
+from pipeline.ir.geometry import Sizes
 from pipeline.tiles.kernels.digits import Digit
 from pipeline.tiles.kernels.limits import Interval
 from pipeline.tiles.kernels.questions import LaunchFacts
@@ -34,7 +35,7 @@ class TileRange(NamedTuple):
 def tile_range(facts: LaunchFacts, dimension: int, ids: Span, cut: Sequence[CutDigit]) -> TileRange:
     """`cut` has the digits of this dimension, and `ids` are those that have any effect."""
     base, local = facts.base(dimension), facts.local[dimension] if facts.local else None
-    values: dict[str, Size] = {"base": base, "least": ids[0], "most": ids[1]}
+    values: dict[str, Size] = {"base": base, "least": ids[0], "most": ids[1], "zero": 0}
     values |= {"global_size": facts.sizes[dimension], "global_offset": facts.offset[dimension]}
     if local:
         values |= {"local_size": local, "num_groups": facts.sizes[dimension] // local}
@@ -63,11 +64,17 @@ def tile_range(facts: LaunchFacts, dimension: int, ids: Span, cut: Sequence[CutD
         values |= {f"first{n}": fold("%", first, segment.period) if segment.period else first, f"count{n}": counts[n]}
     values["total"] = product(counts)
     multiple = _FLAT_MULTIPLE if len(facts.sizes) == 1 else _MULTIPLES[dimension]
-    size = prod(most) + (-prod(most) % multiple if prod(most) > 2 * multiple else 0)
-    rule = IdRule(
-        tuple(segments), local, _needs_a_guard(segments, cut, (ids[0] - base, ids[1] - base)), size >= 1 << 32
-    )
+    in_vectors = facts.code.needs_full_vectors and not dimension
+    size = prod(most) + (-prod(most) % multiple if in_vectors or prod(most) > 2 * multiple else 0)
+    is_guarded = _needs_a_guard(segments, cut, (ids[0] - base, ids[1] - base))
+    rule = IdRule(tuple(segments), local, is_guarded, size >= 1 << 32, in_vectors and bool(cut))
     return TileRange(rule, values["total"] if facts.code.cooperates else size, values)
+
+
+def tile_local(facts: LaunchFacts) -> Sizes | None:
+    if facts.code.cooperates:
+        return facts.local
+    return (_MULTIPLES[0], 1, 1)[: len(facts.sizes)] if facts.code.needs_full_vectors else None
 
 
 def _needs_a_guard(segments: Sequence[Segment], cut: Sequence[CutDigit], ids: Span) -> bool:

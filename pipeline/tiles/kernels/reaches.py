@@ -13,10 +13,13 @@ from pipeline.ir.footprints.sets.executions import MOST_STEPS, Executions
 from pipeline.tiles.cuttable import CannotCut
 from pipeline.tiles.kernels.digits import Digit, digits_of, in_digits
 from pipeline.tiles.kernels.questions import LaunchFacts
+from pipeline.tiles.kernels.sharing import Total, shared_total
+from pipeline.tiles.kernels.striding import stride_of
 from pipeline.tiles.kernels.touches import Touch, hull, touches_of
 
 _MOST_STEPS = 10 * MOST_STEPS  # the other way is to refuse the run
 _JOINED_SHARE = 4  # a result that the host joins is at most one such part of the largest buffer
+_NARROW_SHARE = 16  # it is cut instead if a work-item keeps to one such part of it
 _LARGEST_INT = (1 << 31) - 1
 _STATE_A_HALO = "if it stays near, say how near: halo = {{ {} = 2 }}"
 
@@ -44,7 +47,7 @@ class Course(NamedTuple):
 class Survey:
     ids: list[Span]  # no other work-item writes anything
     courses: list[Course] = field(default_factory=list)
-    totals: dict[int, tuple[str, str]] = field(default_factory=dict)  # the arrays that the host joins, and how
+    totals: dict[int, Total] = field(default_factory=dict)  # the arrays that the host joins
     obstacles: list[CannotCut] = field(default_factory=list)  # to further courses, the gravest first
 
 
@@ -67,6 +70,9 @@ class _Surveyor:
         self._used = [number for number, accesses in enumerate(self._accesses) if accesses]
         self._obstacles: dict[tuple[int, int], CannotCut] = {}  # by array and course
         self._touches: dict[int, list[Touch]] = {}
+        self._largest = max((self._arrays[number].nbytes for number in self._used), default=0)
+        self._small = [n for n in self._written if _JOINED_SHARE * self._arrays[n].nbytes <= self._largest]
+        self._joinable = {n: total for n in self._small if (total := shared_total(facts, self._arrays[n]))}
 
     def survey(self) -> Survey:
         facts, executions = self._facts, Executions(self._facts.launch)
@@ -78,7 +84,7 @@ class _Surveyor:
         ids = [
             self._in_granules(n, hull(cell.extremes(Affine.of(n)) for cell in cells)) for n in range(len(facts.sizes))
         ]
-        joinable = {number: total for number in self._written if (total := self._total(number))}
+        joinable = self._joinable
         main = max([n for n in self._written if n not in joinable] or self._used, key=lambda n: self._arrays[n].nbytes)
         leading = [each for each in self._accesses[main] if each.writes] or self._accesses[main]
         digits = digits_of(facts, self._arrays[main], [case for each in leading for case in executions.of(each)], ids)
@@ -93,26 +99,16 @@ class _Surveyor:
             if course := self._course(digit, coordinate.times(digit.scale), main, survey.courses):
                 survey.courses.append(course)
         survey.totals = {n: how for n, how in joinable.items() if all(n not in c.reaches for c in survey.courses)}
+        survey.obstacles = self._gravest(main, survey)
         needed = set(self._written) - survey.totals.keys()
         survey.courses = [course for course in survey.courses if needed <= course.reaches.keys()]
         if not survey.totals:
             survey.courses += self._pins(main, survey.courses)
-        survey.obstacles = self._gravest(main, survey)
         return survey
 
     def _in_granules(self, dimension: int, ids: Span) -> Span:
         size, base = self._facts.granule(dimension), self._facts.base(dimension)
         return ids[0] - (ids[0] - base) % size, ids[1] + (base - ids[1] - 1) % size
-
-    def _total(self, number: int) -> tuple[str, str] | None:
-        """How the host could join what the tiles leave in a small array."""
-        accesses = self._accesses[number]
-        if _JOINED_SHARE * self._arrays[number].nbytes > max(self._arrays[each].nbytes for each in self._used):
-            return None
-        if not any(access.reads for access in accesses):
-            return "store", f"V{gcd(self._arrays[number].itemsize, *(1 if a.partial else a.size for a in accesses))}"
-        totals = set(map(self._code.total_of, accesses))
-        return totals.pop() if len(totals) == 1 else None
 
     def _course(self, digit: Digit, place: Affine, main: int, others: Sequence[Course]) -> Course | None:
         reaches: dict[int, Reach] = {}
@@ -126,24 +122,30 @@ class _Surveyor:
                 axes = sorted((n for n in axes if own < 2 * shape[n] < 4 * own), key=lambda axis: axis != like)
                 reach = self._stated_reach(number, like, place, reaches[main]) if like in axes else None
             reach = reach or next(filter(None, (self._reach(number, axis, digit, place) for axis in axes)), None)
-            if reach and self._is_safe(number, reach, digit, len(others)):
+            if reach and self._is_safe(number, reach, digit, place, len(others)):
                 reaches[number] = reach
             elif number == main:
                 return None
-        course = self._aligned(digit, reaches)
-        if any(reach.wraps for reach in reaches.values()) and not can_go_round(course, self._facts):
-            return None
-        return course
+        turning = [number for number, reach in reaches.items() if reach.wraps]
+        if not can_go_round(self._aligned(digit, reaches), self._facts):
+            for number in turning:
+                access = self._accesses[number][-1]
+                reason = f'{self._code.kernel.name} goes round the ends of "{access.storage.name}", and not all'
+                reason += f" of its buffers can be cut round theirs{self._code.line_of(access)}"
+                self._obstacles[number, len(others)] = CannotCut(reason)
+                del reaches[number]
+        return self._aligned(digit, reaches) if main in reaches else None
 
     def _reach(self, number: int, axis: int, digit: Digit, place: Affine) -> Reach | None:
         touches, array = self._touches[number], self._arrays[number]
         if not touches:
             return None
         length, extent = array.shape[axis], hull(each.indices(axis) for each in touches)
+        share = _NARROW_SHARE if number in self._joinable else 2
         for wraps in (False, True):
             spans = [each.indices(axis, place, length if wraps else None) for each in touches]
             low, high = hull(spans)
-            if 2 * (high - low + 1 - digit.scale) < length and high - low < extent[1] - extent[0]:
+            if share * (high - low + 1 - digit.scale) < length and high - low < extent[1] - extent[0]:
                 return _reach_of(axis, touches, spans)._replace(wraps=wraps)
         return None
 
@@ -157,11 +159,13 @@ class _Surveyor:
         reach = _reach_of(axis, touches, spans)._replace(is_checked=True)
         return reach if 2 * (reach.touched[1] - reach.touched[0] - (high - low)) < array.shape[axis] else None
 
-    def _is_safe(self, number: int, reach: Reach, digit: Digit, course: int) -> bool:
+    def _is_safe(self, number: int, reach: Reach, digit: Digit, place: Affine, course: int) -> bool:
         array, name = self._arrays[number], self._code.kernel.name
-        if reach.written and reach.touched[1] - reach.touched[0] >= digit.scale:
-            reads = (each for each in self._accesses[number] if each.reads and not self._code.total_of(each))
-            if read := next(reads, None):
+        if reach.written and (reach.wraps or reach.touched[1] - reach.touched[0] >= digit.scale):
+            touches = self._touches[number]
+            reads = (each for each in touches if each.access.reads and not self._code.total_of(each.access))
+            stores = [each for each in touches if each.access.writes]
+            if read := next((one.access for one in reads if any(one.may_meet(each, place) for each in stores)), None):
                 reason = f'{name} reads elements of "{read.storage.name}" that other work-items may write'
                 remedy = "write the results to another buffer"
                 self._obstacles[number, course] = CannotCut(reason + self._code.line_of(read), remedy=remedy)
@@ -210,12 +214,13 @@ class _Surveyor:
             return not (is_fatal and number == main), count, -self._arrays[number].nbytes
 
         obstacles = []
-        largest = max(self._arrays[number].nbytes for number in self._used)
         for number in sorted((n for n in self._used if self._touches[n]), key=gravity):
             cut = {course.reaches[number].axis for course in survey.courses if number in course.reaches}
             array = self._arrays[number]
             lacking = [axis for axis, length in enumerate(array.shape) if length > 1 and axis not in cut]
-            if lacking and (number in self._written or 16 * array.nbytes > largest):
+            if not cut and number in self._written and number not in survey.totals:
+                lacking = lacking or [0]
+            if lacking and (number in self._written or 16 * array.nbytes > self._largest):
                 known = (each for (own, _), each in self._obstacles.items() if own == number)
                 obstacles.append((number in survey.totals, next(known, None) or self._far(number, lacking[0], survey)))
         return [obstacle for _, obstacle in sorted(obstacles, key=lambda each: each[0])]
@@ -228,7 +233,14 @@ class _Surveyor:
         if outside and is_vast and any(each.is_certain for each in touches):
             access, remedy = outside[0].access, "work out indices as long or size_t"
             reason = f'the index of {name} into "{access.storage.name}" may overflow its type'
-        elif steered := [each for each in touches if not each.is_certain]:
+        elif number in self._small and number not in self._joinable:
+            access = next((each for each in self._accesses[number] if not self._code.total_of(each)), touches[0].access)
+            reason = f'the work-items of {name} share "{access.storage.name}" in a way that may hang on their order'
+            remedy = "update each element by one kind of integer atomic, whose result is not used"
+        elif stride_of(self._facts):
+            access, remedy = touches[-1].access, "launch a work-item for each element"
+            reason = f"the passes of the grid-stride loop in {name} may depend on each other"
+        elif steered := [t for t in touches if t.follows_data or not (t.is_certain or t.access.writes)]:
             access = max(steered, key=lambda each: (each.access.writes, each.follows_data)).access
             verb = "writes" if access.writes else "reads"
             reason = f'where {name} {verb} "{access.storage.name}" is known only during the run'
@@ -236,10 +248,8 @@ class _Surveyor:
         else:
             access, remedy = touches[-1].access, ""
             along = f" along axis {axis}" if len(array.shape) > 1 else ""
-            reason = (
-                f'the work-items of {name} do not go through "{access.storage.name}" in step with its other buffers'
-            )
-            reason += f", each keeping to a short stretch{along}"
+            reason = f'the work-items of {name} do not each keep to a short stretch of "{access.storage.name}"{along}'
+            reason += ", in step with their ids"
         return CannotCut(reason + self._code.line_of(access), remedy=remedy)
 
 
@@ -248,11 +258,9 @@ def can_go_round(course: Course, facts: LaunchFacts) -> bool:
     lengths = {facts.arrays[number].shape[reach.axis] for number, reach in course.reaches.items()}
     if course.digit is None or len(lengths) > 1 or course.alignment > 1:
         return False
-    count, rest = divmod(lengths.pop(), course.digit.scale)
     parameters = (name for number in course.reaches for name, _ in facts.arrays[number].starts)
     return (
-        not rest
-        and 0 <= course.digit.values[0] <= course.digit.values[1] < count
+        0 <= course.digit.values[0] <= course.digit.values[1] < course.digit.count_in(lengths.pop())
         and all(map(facts.code.can_redirect, parameters))
         and not any(reach.is_checked for reach in course.reaches.values())
     )

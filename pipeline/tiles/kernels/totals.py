@@ -6,7 +6,6 @@ Each tile runs the work-items that it owns on a copy, and the host joins the cop
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 
@@ -17,50 +16,49 @@ from pipeline.support.cache import key_of
 from pipeline.support.dtypes import Array
 from pipeline.tiles.cuttable import Visit
 from pipeline.tiles.drafts import TileDraft
+from pipeline.tiles.kernels.sharing import Total
 
-_UFUNCS: dict[str, np.ufunc] = {
-    "add": np.add,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-}
-_COUNTED_ONCE = ("add", "xor")
+_IDEMPOTENT: dict[str, np.ufunc] = {"min": np.minimum, "max": np.maximum, "and": np.bitwise_and, "or": np.bitwise_or}
 
 
-def start_total(draft: TileDraft, name: str, operation: str, is_first: Value) -> View:
+def start_total(draft: TileDraft, name: str, is_first: Value) -> View:
     """The tile's copy. `is_first` holds in just one of the tiles."""
-    origin, buffer = replace(draft.origin, when=True), draft.buffer(name)
+    buffer = draft.buffer(name)
 
-    def copy(key: str, rows: Value | None = None, when: Value = True) -> View:
-        view = draft.temporary(buffer.element, buffer.shape, zeroed=when is not True)
-        draft.add(op.Copy(replace(origin, when=when), buffer.view, view))
-        draft.give_part(key, view, rows)
+    def copy(key: str, rows: Value | None = None) -> View:
+        view = draft.temporary(buffer.element, buffer.shape, zeroed=False)
+        draft.add(op.Copy(replace(draft.origin, when=True), buffer.view, view))
+        draft.give_part(_key(key, name), view, rows)
         return view
 
-    if operation == "store":
-        copy(_key("before", name), fold("if", is_first, buffer.shape[0], 0))
-    return copy(_key("after", name), when=is_first if operation in _COUNTED_ONCE else True)
+    copy("before", fold("if", is_first, buffer.shape[0], 0))
+    return copy("after")
 
 
-def joined_total(visit: Visit, name: str, operation: str, unit: str) -> Array:
-    """`unit` is the type of what one access touches."""
-    first = visit.parts(visit.tiles[0])
-    like = first[_key("after", name)]
-    parts = (_units(visit.parts(tile)[_key("after", name)], unit) for tile in visit.tiles)
+def joined_total(visit: Visit, name: str, total: Total, skipped: int) -> Array:
+    """`skipped` are the indices along the first axis before the one from which `total` counts."""
+
+    def rows_of(array: Array) -> Array:
+        return np.roll(array, -skipped, 0).reshape(-1).view("uint8").reshape(-1, total.row)
+
+    like = np.asarray(visit.parts(visit.tiles[0])[_key("before", name)])
+    before, joined = rows_of(like), rows_of(like)
+    for tile in visit.tiles:
+        after = rows_of(np.asarray(visit.parts(tile)[_key("after", name)]))
+        for start, stop, operation, unit in total.columns:
+            _include(operation, *(each[:, start:stop].view(unit) for each in (joined, before, after)))
+    return np.roll(joined.reshape(-1).view(like.dtype).reshape(like.shape), skipped, 0)
+
+
+def _include(operation: str, joined: Array, before: Array, after: Array) -> None:
     if operation == "store":
-        before = _units(first[_key("before", name)], unit)
-        total = before.copy()
-        for part in parts:
-            np.copyto(total, part, where=part != before)
+        np.copyto(joined, after, where=after != before)
+    elif operation == "add":
+        joined += after - before
+    elif operation == "xor":
+        joined ^= after ^ before
     else:
-        total = reduce(_UFUNCS[operation], parts)
-    return total.view(like.dtype).reshape(like.shape)
-
-
-def _units(array: Array, unit: str) -> Array:
-    return np.ascontiguousarray(array).reshape(-1).view(unit)
+        _IDEMPOTENT[operation](joined, after, out=joined)
 
 
 def _key(moment: str, name: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from pipeline.ir.footprints.accesses import MemoryAccess
-from pipeline.ir.footprints.sets.affine import Affine, Span
+from pipeline.ir.footprints.sets.affine import Affine, Span, upper_bound
 from pipeline.ir.footprints.sets.cells import Cell
 from pipeline.ir.footprints.sets.executions import Executions, is_certain
 from pipeline.tiles.kernels.questions import BoundArray
@@ -35,6 +35,26 @@ class Touch:
     @property
     def elements(self) -> Span:
         return hull(map(self._cell.extremes, self._elements))
+
+    def may_meet(self, other: Touch, place: Affine) -> bool:
+        """Whether both may touch one element, in work-items that differ in `place`. Raises OutOfSteps."""
+        axes = range(len(self._array.shape))
+        ends = [(self._indices(axis), other._indices(axis)) for axis in axes]
+        shift = max(self._cell.box) + 1
+
+        def apart(value: Affine) -> Affine:
+            """In symbols of the other work-item's own."""
+            return Affine(value.constant, tuple((symbol + shift, factor) for symbol, factor in value.terms))
+
+        box = self._cell.box | {symbol + shift: span for symbol, span in other._cell.box.items()}
+        rows = [*self._cell.inequalities, *map(apart, other._cell.inequalities)]
+        for own, others in ends:
+            rows += [own[0].minus(apart(others[-1])), apart(others[0]).minus(own[-1])]
+        if any(row.extremes(box)[0] > 0 for row in rows):
+            return False
+        rows, gap = [row for row in rows if row.terms], place.minus(apart(place))
+        bounds = (upper_bound(gap.times(sign), box, rows, self._cell.symbols.budget) for sign in (1, -1))
+        return any(bound is not None and bound > 0 for bound in bounds)
 
     def _indices(self, axis: int) -> list[Affine]:
         if axis not in self._along:

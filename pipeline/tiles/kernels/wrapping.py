@@ -33,6 +33,7 @@ class IdRule(NamedTuple):
     local: int | None
     is_guarded: bool  # the segments may give ids outside `least` to `most`
     is_long: bool  # it launches 2 ** 32 ids or more
+    hides_its_end: bool  # or else Intel's compiler would run the last few ids outside its vector code
 
 
 class Recipe(NamedTuple):
@@ -118,7 +119,8 @@ class _WrapperWriter:
             launched = query("group_id", self._size_type, dimension).to(counter) * cast(int, rule.local)
         else:
             launched = query("global_id", self._size_type, dimension).to(counter)
-            with code.if_(launched >= self._extra("total", dimension).to(counter)):
+            tested = launched ^ self._extra("zero", dimension).to(counter) if rule.hides_its_end else launched
+            with code.if_(tested >= self._extra("total", dimension).to(counter)):
                 code.return_()
         rest, position = code.declare("rest", launched), self._extra("base", dimension)
         for n, segment in enumerate(rule.segments):

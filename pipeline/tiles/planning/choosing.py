@@ -12,6 +12,7 @@ from pipeline.ir.usage import uses
 from pipeline.ir.views import View
 from pipeline.planner.transforms.liveness import walk_backwards
 from pipeline.tiles.cuttable import CannotCut, Cuttable, Surroundings
+from pipeline.tiles.kernels import other_shapes
 from pipeline.tiles.planning.arranging import alone_in_a_sweep, whole_bytes
 from pipeline.tiles.planning.dataflow import Dataflow, dataflow_of, is_source
 from pipeline.tiles.planning.rewriting import Rewriter, StoredView
@@ -97,9 +98,23 @@ class _Chooser:
         stored: Chosen = [(view, None) for view in views]
         indirect, cause = self._ways(other) if views else ([], cause)
         ways = direct + [(cost + 1, stored + chosen) for cost, chosen in indirect]
+        if isinstance(operation, op.Launch) and not (operation.origin.step or operation.statements):
+            ways += self._reshaped_ways(operation)
         if not ways:
             raise DoesNotFit(operation, cause, self.whole_bytes(operation))
         return min(ways, key=lambda way: way[0])[1]
+
+    def _reshaped_ways(self, launch: op.Launch) -> list[tuple[float, Chosen]]:
+        buffers = (self.buffers[use.buffer] for use in uses(launch))
+        large = {buffer.name for buffer in buffers if self._room.is_large(buffer) and not buffer.image}
+        if not (shapes := other_shapes(launch, self._around, large)):
+            return []
+        there, other, back = self._rewriter.with_shapes(launch, shapes)
+        return [
+            (cost + 1, [*((view, None) for view in there), *chosen, *((view, None) for view in back)])
+            for cost, chosen in self._ways(other)[0]
+            if chosen[0][1]
+        ]
 
     def _ways(self, operation: op.Operation) -> tuple[list[tuple[float, Chosen]], CannotCut]:
         """Those that fit, the best first, each with the work that it does; and why it might not be cut."""

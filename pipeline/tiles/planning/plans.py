@@ -147,7 +147,7 @@ def _refusal(error: DoesNotFit, graph: Graph, options: Options, room: Room) -> T
     operation, cause = error.operation, error.cause
     device = min(graph.targets.values(), key=lambda target: target.global_mem_size).name
     sizes = [graph.buffers[use.buffer].nbytes for use in uses(operation) if use.buffer in graph.buffers]
-    if error.needed <= room.memory and max(sizes, default=0) > room.largest_buffer:
+    if error.needed <= room.memory and room.largest_buffer < min(room.memory, max(sizes, default=0)):
         lack = f"the largest buffer on {device} is {size_text(room.largest_buffer)}"
         remedies = [f"choose a device that can hold a buffer of {size_text(max(sizes))}"]
     else:

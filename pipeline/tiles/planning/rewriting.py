@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -10,6 +10,7 @@ from pipeline.expr.values import Apply, ElementRead, Value
 from pipeline.ir import operations as op
 from pipeline.ir.arrays import ArrayExpr, Host, Map, Position, Statement, ViewRead, with_leaves
 from pipeline.ir.graph import Buffer
+from pipeline.ir.usage import uses
 from pipeline.ir.views import View
 from pipeline.support.dtypes import ElementType, Numeric, Shape
 from pipeline.tiles.tasks.gathers import GatheredView, with_gathers_replaced
@@ -92,6 +93,27 @@ class Rewriter:
             case op.HostCall(buffers=given):
                 operation = replace(operation, buffers=tuple((n, cast(op.Memory, argument(old))) for n, old in given))
         return [*copies.values(), operation]
+
+    def with_shapes(
+        self, launch: op.Launch, shapes: Mapping[str, Shape]
+    ) -> tuple[list[StoredView], op.Launch, list[StoredView]]:
+        """The launch on copies of its buffers in these shapes, between the views that lead there and back."""
+        origin, there, back, copies = replace(launch.origin, when=True), [], [], {}
+        written = {use.buffer for use in uses(launch) if use.writes}
+        for name, shape in shapes.items():
+            buffer = self._buffers[name]
+            copy = copies[name] = self._temporary(buffer.element, shape, launch)
+            there.append(StoredView(origin, replace(copy, buffer=name), copy))
+            if name in written and copy.nbytes == buffer.nbytes:  # a shorter one is proved to be only read
+                back.append(StoredView(origin, replace(buffer.view, buffer=copy.buffer), buffer.view))
+
+        def argument(old: op.Argument) -> op.Argument:
+            if not isinstance(old, op.Memory) or (copy := copies.get(old.view.buffer)) is None:
+                return old
+            return replace(old, view=replace(old.view, buffer=copy.buffer))
+
+        # A stated halo counts along the old axes.
+        return there, replace(launch, arguments=tuple(map(argument, launch.arguments)), halo=None), back
 
     def _temporary(self, element: ElementType, shape: tuple[object, ...], operation: op.Operation) -> View:
         name = f"$stored{len(self._buffers)}"
