@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from pipeline.diagnostics import RunError, SpecError, TooLarge
-from pipeline.ir.graph import Graph
 from pipeline.frontend.resolve import Outcome, Request, resolve
+from pipeline.ir.graph import Graph
 from pipeline.planner import Options, make_plan
 from pipeline.runtime.machine import OpenCLMachine
 
