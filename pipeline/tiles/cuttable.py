@@ -29,6 +29,10 @@ class CannotCut(Exception):
         self.reason, self.location, self.remedy = reason, location, remedy
 
 
+class HasNoEffect(CannotCut):
+    """The operation is proved to change nothing, and can be left out."""
+
+
 class Surroundings(NamedTuple):
     """The whole graph's, at their true sizes."""
 

@@ -71,6 +71,24 @@ kernel void grid_stride(global const int *src, global int *dst, int n)
         dst[i] = src[i] + src[max(i - 1, 0)];
 }
 
+kernel void two_strides(global const int *src, global int *dst, int w, int h)
+{
+    int x, y, step = get_local_size(1) * get_num_groups(1);
+    for (y = get_group_id(1) * get_local_size(1) + get_local_id(1); y < h; y += step)
+        for (x = get_global_id(0); x < w; x += get_global_size(0))
+            dst[y * w + x] = src[y * w + x] + get_global_id(1);
+}
+
+constant int ACROSS[4] = {0, 1, 0, -1};
+
+kernel void offsets(global const int *src, global int *dst)
+{
+    int x = get_global_id(0), y = get_global_id(1), down[4] = {1, 0, -1}, sum = 0;
+    for (int n = 0; n < 4; n++)
+        sum += src[clamp(y + down[n], 0, 63) << 7 | clamp(x + ACROSS[n], 0, 127)];
+    dst[y << 7 | x] = sum;
+}
+
 kernel void own_stretch(global const int *src, global int *dst, int n)
 {
     int each = (n + get_global_size(0) - 1) / get_global_size(0), first = get_global_id(0) * each;
@@ -98,12 +116,6 @@ kernel void turn(global const int *src, global int *dst, int w, int h)
 {
     int x = get_global_id(0), y = get_global_id(1);
     dst[x * h + y] = src[y * w + x];
-}
-
-kernel void flip(global const int *src, global int *dst, int w, int h)
-{
-    int x = get_global_id(0), y = get_global_id(1);
-    dst[y * w + x] = src[(h - 1 - y) * w + x];
 }
 
 kernel void halve(global const int *src, global int *dst, int w)
@@ -203,10 +215,9 @@ kernel void drift(global const int *src, global const int *flow, global int *dst
     dst[y * w + x] = pixel(src, x, y + flow[y * w + x], w, h);
 }
 
-kernel void bounded_drift(global const int *src, global int *dst, int w, int h)
+kernel void ignoring(global const int *src, global int *dst, global int *unused)
 {
-    int x = get_global_id(0), y = get_global_id(1);
-    dst[y * w + x] = pixel(src, x, y + src[y * w + x] % 3, w, h);
+    dst[get_global_id(0)] = src[get_global_id(0)];
 }
 
 kernel void scatter(global const int *src, global int *dst)
@@ -218,6 +229,12 @@ kernel void compact(global const int *src, global int *dst, global int *count)
 {
     if (src[get_global_id(0)] > 50)
         dst[atomic_inc(count)] = 1;
+}
+
+kernel void strided_chain(global const int *src, global int *dst, int n)
+{
+    for (int i = get_global_id(0); i < n; i += get_global_size(0))
+        dst[i] = src[i] + (i < 64 ? 0 : dst[i - 64]);
 }
 
 kernel void tickets(global int *dst, global int *count)

@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 
 HELPERS = """
+constant char STEPS[3] = {-2, 3};
 int mirrored(int i, int n) { i = abs(i) % (2 * n - 2); return i < n ? i : 2 * n - 2 - i; }
 uint fetch(global const uint *from, long at) { return from[at]; }
 """
@@ -31,6 +32,8 @@ ODD_PLACES = (
     "{x} / 2",
     "{x} ^ 1",
     "{x} & ~7",
+    "{x} >> 2 << 2 | x0 & 3",
+    "{x} + STEPS[data % 3]",
     "(char)({x} + 100) - 100",
     "{x} + x0 / 8",
     "{x} * {x} / {n}",

@@ -89,6 +89,8 @@ STYLES = {
     ),
     "boxes": (EACH, PICTURE, boxes, 1),
     "grid_stride": ('groups = "auto"', PICTURE, lambda a: a + np.append(a.flat[0], a)[:-1].reshape(a.shape), 1),
+    "two_strides": ("global = [16, 10], local = [4, 2]", PICTURE, lambda a: a + np.arange(96)[:, None] % 10, 1),
+    "offsets": (EACH, np.resize(PICTURE, (64, 128)), lambda a: ndimage.correlate(a, CROSS, mode="nearest"), 2),
     "own_stretch": ("global = 250", PICTURE, lambda a: a + np.arange(a.size).reshape(a.shape) // 47 * 47, 1),
     "halve": ("global = [59, 47]", PICTURE[1:, 2:], lambda a: a[:-1].reshape(47, 2, 59, 2).sum((1, 3)), 1),
     "twice": (EACH, PICTURE, lambda a: a.repeat(2, 0).repeat(2, 1), 1),
@@ -137,6 +139,15 @@ def test_views_of_rows_and_of_planes(tiled):
     assert not result["dst"][:, :5].any()
 
 
+def test_launches_that_do_nothing_and_unused_buffers_are_no_obstacle(tiled):
+    tasks = """
+        { kernel = "ignoring", global = "n", args = { unused = "other" } },
+        { kernel = "scatter", global = 0 },
+        { kernel = "sobel", global = [8, 8], offset = ["w", 0] }"""
+    result = tiled(spec(tasks, more='other = { dtype = "int32", shape = [7, 9000] }'), {"src": PICTURE}, "30KiB")
+    np.testing.assert_array_equal(result["dst"], PICTURE)
+
+
 def test_a_stencil_in_place_is_cut_if_no_work_item_reads_what_another_writes(tiled):
     task = '{ kernel = "red_black", global = ["w", "h"], args = { src = "dst" } }'
     text = spec(f'{{ compute = "dst = src" }}, {{ for = "colour in range(2)", body = [{task}] }}')
@@ -182,6 +193,19 @@ def test_ids_and_indices_go_beyond_the_largest_int(tiled):
     assert steps[64] == steps.sum() == 2**31 % 1000
 
 
+def test_an_index_that_overflows_is_named_as_the_reason():
+    text = """
+        kernels.own.source = '''kernel void mark(global char *a) {
+            int x = get_global_id(0), y = get_global_id(1);
+            a[y * 50000 + x] = 1;
+        }'''
+        buffers.a = { dtype = "int8", shape = [50000, 50000], output = true }
+        tasks = [{ kernel = "mark", global = [50000, 50000] }]
+    """
+    with pytest.raises(pipeline.SpecError, match=r"(?s)may overflow its type.*long or size_t"):
+        pipeline.loads(text, memory_limit="64MiB").plan()
+
+
 @pytest.mark.parametrize(
     ("kernel", "keys", "reason"),
     [
@@ -189,6 +213,7 @@ def test_ids_and_indices_go_beyond_the_largest_int(tiled):
         ("compact", 'global = "n"', 'where compact writes "dst" is known only during the run'),
         ("smear", 'global = "n - 1"', '(?s)reads elements of "dst" that other work-items may write.*another buffer'),
         ("strided_sum", "global = 64", "(?s)passes of the grid-stride loop.*a work-item for each element"),
+        ("strided_chain", "global = 64", "passes of the grid-stride loop"),
         ("tickets", 'global = "n"', 'share "count" in a way that may hang on their order'),
         ("look_up", 'global = "n"', r'(?s)where look_up reads "src" is known only.*halo = \{ src = 2 \}'),
     ],

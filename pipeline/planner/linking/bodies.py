@@ -19,6 +19,7 @@ from pipeline.planner.linking.refusal import Refusal
 _TIED_TO_THE_LAUNCH = re.compile(
     r"get_(?!image_|work_dim)|(async_)?work_group_|sub_group_|intel_|wait_group_events|printf|enqueue_|clock_|__"
 )
+_GROUP_COPIES = ("async_work_group_copy", "wait_group_events")
 # A CPU's compiler may round these one way in vector code, and another way outside it. For acos, only a NaN differs.
 _VARIES_ON_A_CPU = re.compile(r"native_|half_|fast_|(rsqrt|normalize|acos)$")
 RELAXED_MATHS = frozenset(
@@ -45,7 +46,7 @@ class KernelBody:
 
 
 def body_of(program: Program, kernel: str, target: Target, stays_alone: bool = False) -> KernelBody:
-    """With `stays_alone`, it may round as it would in work-groups of another size. Raises Refusal."""
+    """With `stays_alone`, it keeps its own groups if it has local memory, and may round otherwise. Raises Refusal."""
     if program.source is None:
         raise Refusal(f"{kernel} has no source")
     if program.is_kept_apart:
@@ -57,7 +58,8 @@ def body_of(program: Program, kernel: str, target: Target, stays_alone: bool = F
         raise Refusal(f"only the device's compiler can read {kernel}")
     body = KernelBody(kernel, _with_used_variables(reachable(whole, kernel)), _options(program.source.options))
     for node in walk(body.module):
-        _check(node, body)
+        if not (stays_alone and isinstance(node, ir.BuiltinCall) and node.name in _GROUP_COPIES):
+            _check(node, body)
     if target.is_intel_cpu and not program.generated:
         body = _as_intel_builds_it(body, program.source, target)
     if not stays_alone and (refusal := varying_rounding(body, target, program.generated)):

@@ -22,6 +22,7 @@ from pipeline.planner.linking.bodies import KernelBody, body_of, varying_roundin
 from pipeline.planner.linking.callees import local_variables_of
 from pipeline.planner.linking.refusal import Refusal
 from pipeline.tiles.cuttable import CannotCut
+from pipeline.tiles.kernels.tables import with_bounded_tables
 
 _ATOMIC = re.compile(r"atom(?:ic)?_(?:fetch_)?(add|sub|inc|dec|min|max|and|or|xor)(?:_explicit)?")
 _SIGNED = {"atomic_int": "int32", "atomic_uint": "uint32", "atomic_long": "int64", "atomic_ulong": "uint64"}
@@ -73,7 +74,8 @@ def sited_kernel(program: Program, kernel: Kernel, target: Target) -> SitedKerne
 @lru_cache(maxsize=64)
 def _sited(program: Program, kernel: Kernel, target: Target, version: str | None) -> SitedKernel:
     """`version` changes with the program's headers."""
-    body, sites = _with_sites(body_of(program, kernel.name, target, stays_alone=True))
+    body = body_of(program, kernel.name, target, stays_alone=True)
+    body, sites = _with_sites(replace(body, module=with_bounded_tables(body.module)))
     kernel = replace(kernel, footprint=footprint_of(kernel, body.module), required_local=None)
     traced = accesses_of(kernel.footprint)
     if not traced.is_complete:

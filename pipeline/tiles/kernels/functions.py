@@ -62,11 +62,11 @@ class CutHostCall(Cuttable):
         if view != self._buffer(key).view:
             raise CannotCut(f'it is given only a view of a buffer as "{key}"', remedy="pass the whole buffer")
         # Axes that only one of the two has may come first, as in broadcasting, or last, as colours do.
-        common = min(len(shape), len(view.shape))
         shifts = [n for n in dict.fromkeys([0, len(view.shape) - len(shape)]) if self._lines_up(view.shape, shape, n)]
-        if len(shifts) != 1 or not common:
+        is_one_element = all(size == 1 for size in view.shape)
+        if len(shifts) != 1 and not is_one_element:
             raise CannotCut(f'there is no telling which axes of "{key}" go with those of its result')
-        own = axis + shifts[0]
+        own = -1 if is_one_element else axis + shifts[0]
         if 0 <= own < len(view.shape) and view.shape[own] == length:
             return own
         if key in self._written:

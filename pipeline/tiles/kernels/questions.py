@@ -20,7 +20,7 @@ from pipeline.ir.target import Target
 from pipeline.planner.linking.callees import local_variables_of, queries_of
 from pipeline.planner.schedule.geometry import pieces_for, sizing_rule
 from pipeline.support.dtypes import Shape
-from pipeline.tiles.cuttable import CannotCut
+from pipeline.tiles.cuttable import CannotCut, HasNoEffect
 from pipeline.tiles.kernels.code import SitedKernel
 
 _GROUP_QUERIES = ("local_id", "local_size", "group_id", "num_groups")
@@ -86,7 +86,7 @@ def with_true_range(launch: op.Launch, code: SitedKernel, target: Target) -> op.
         for _, problem in range_problems(launch.range, launch.kernel):
             raise problem
         if sizes and 0 in sizes:
-            raise CannotCut("it has no work-items", remedy="leave it out with `when`")
+            raise HasNoEffect("it has no work-items")
         if sizes is None or (local is None and (asks or any(map(uses_launch_sizes, launch.values)))):
             limits = KernelLimits(target.max_work_group_size, target.max_work_group_size, 0)
             if local_variables_of(code.body):

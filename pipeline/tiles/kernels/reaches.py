@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pipeline.ir.footprints.sets.affine import Affine, OutOfSteps, Span, StepBudget
 from pipeline.ir.footprints.sets.executions import MOST_STEPS, Executions
-from pipeline.tiles.cuttable import CannotCut
+from pipeline.tiles.cuttable import CannotCut, HasNoEffect
 from pipeline.tiles.kernels.digits import Digit, digits_of, in_digits
 from pipeline.tiles.kernels.questions import LaunchFacts
 from pipeline.tiles.kernels.sharing import Total, shared_total
@@ -80,7 +80,7 @@ class _Surveyor:
         stores = [each for number in self._written for each in self._accesses[number] if each.writes]
         cells = [cell for access in stores for cell, _ in executions.of(access)]
         if not cells:
-            raise CannotCut(f"{self._code.kernel.name} writes nothing")
+            raise HasNoEffect(f"{self._code.kernel.name} writes nothing")
         ids = [
             self._in_granules(n, hull(cell.extremes(Affine.of(n)) for cell in cells)) for n in range(len(facts.sizes))
         ]
@@ -228,9 +228,9 @@ class _Surveyor:
     def _far(self, number: int, axis: int, survey: Survey) -> CannotCut:
         array, touches, name = self._arrays[number], self._touches[number], self._code.kernel.name
         count = array.nbytes // array.itemsize
-        outside = [each for each in touches if not -count < each.elements[0] <= each.elements[1] < 2 * count]
+        outside = [each for each in touches if each.elements[0] < 0 or each.elements[1] >= 2 * count]
         is_vast = max(count, *(last + 1 for _, last in survey.ids)) > _LARGEST_INT
-        if outside and is_vast and any(each.is_certain for each in touches):
+        if outside and is_vast and any(each.is_certain for each in touches if each.access is outside[0].access):
             access, remedy = outside[0].access, "work out indices as long or size_t"
             reason = f'the index of {name} into "{access.storage.name}" may overflow its type'
         elif number in self._small and number not in self._joinable:

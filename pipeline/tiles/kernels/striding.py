@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import lru_cache
+from math import prod
 from typing import NamedTuple
 
 from pipeline.ir.footprints.accesses import TracedLoop, accesses_of
@@ -13,7 +14,6 @@ from pipeline.ir.footprints.sets.executions import Executions
 from pipeline.ir.footprints.sets.integers import limits_of
 from pipeline.ir.footprints.trace import footprint_of
 from pipeline.ir.footprints.trace.variables import assigned_in, escaping
-from pipeline.ir.footprints.work_items import own_element
 from pipeline.ir.kernel import nodes as ir
 from pipeline.ir.kernel.build import ULONG, BlockBuilder, Proxy, query, value
 from pipeline.ir.kernel.traversal import find, rewrite, walk
@@ -22,6 +22,7 @@ from pipeline.planner.linking.callees import constant_axis
 from pipeline.tiles.kernels.code import SitedKernel
 from pipeline.tiles.kernels.questions import LaunchFacts
 from pipeline.tiles.kernels.sharing import shared_total
+from pipeline.tiles.kernels.touches import touches_of
 
 
 class Stride(NamedTuple):
@@ -87,7 +88,7 @@ def unstrided(facts: LaunchFacts) -> LaunchFacts:
     sizes = tuple(size * stride.passes if n == stride.dimension else size for n, size in enumerate(facts.sizes))
     spread = facts._replace(code=_one_pass(facts, stride, before, loop, counter), sizes=sizes)
     try:
-        return spread if _keep_apart(spread) else facts
+        return spread if _keep_apart(spread, stride.dimension) else facts
     except OutOfSteps:
         return facts
 
@@ -146,11 +147,14 @@ def _one_pass(
     def true_answer(node: ir.Node) -> ir.Node | None:
         if not isinstance(node, ir.WorkItemQuery) or constant_axis(node.axis) != dimension:
             return None
+        position = (Proxy(replace(node, query="global_id")) - offset) % size
         match node.query:
             case "global_id":
-                return value((Proxy(node) - offset) % size + offset)
+                return value(position + offset)
             case "group_id" if facts.local:
-                return value(Proxy(node) % (size // facts.local[dimension]))
+                return value(position / facts.local[dimension])
+            case "local_id" if facts.local:
+                return value(position % facts.local[dimension])
             case "global_size" | "num_groups":
                 return value(Proxy(node) / stride.passes)
         return None
@@ -173,8 +177,8 @@ def _literal(expression: ir.Expr) -> ir.Expr | None:
     return expression if all(isinstance(each, ir.Number | ir.Convert) for each in walk(expression)) else None
 
 
-def _keep_apart(facts: LaunchFacts) -> bool:
-    """Whether the order of the work-items cannot matter."""
+def _keep_apart(facts: LaunchFacts, dimension: int) -> bool:
+    """Whether the order of the work-items along that dimension cannot matter. Raises OutOfSteps."""
     code = facts.code
     constants: dict[int | None, ir.Expr] = {
         site: number
@@ -188,7 +192,8 @@ def _keep_apart(facts: LaunchFacts) -> bool:
             continue
         if len(stored) <= 1 and None not in stored and shared_total(facts, array):
             continue
-        parameters, starts = zip(*array.starts, strict=True)
-        if len(set(starts)) > 1 or own_element(*((facts.launch, name) for name in parameters)) is None:
+        touches = touches_of(Executions(facts.launch), array._replace(shape=(prod(array.shape),)))
+        stores = [each for each in touches if each.access.writes]
+        if any(each.may_meet(store, Affine.of(dimension)) for each in touches for store in stores):
             return False
     return code.traced.is_complete

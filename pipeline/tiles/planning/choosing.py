@@ -11,7 +11,7 @@ from pipeline.ir.graph import Graph
 from pipeline.ir.usage import uses
 from pipeline.ir.views import View
 from pipeline.planner.transforms.liveness import walk_backwards
-from pipeline.tiles.cuttable import CannotCut, Cuttable, Surroundings
+from pipeline.tiles.cuttable import CannotCut, Cuttable, HasNoEffect, Surroundings
 from pipeline.tiles.kernels import other_shapes
 from pipeline.tiles.planning.arranging import alone_in_a_sweep, whole_bytes
 from pipeline.tiles.planning.dataflow import Dataflow, dataflow_of, is_source
@@ -69,6 +69,7 @@ class _Chooser:
         if isinstance(operation, op.Download) or is_source(operation, self.buffers) or not self.is_heavy(operation):
             yield operation, None
         else:
+            operation = self._rewriter.without_unused(operation)
             *views, operation = self._rewriter.with_stored_views(operation, self._is_part_of_an_input)
             yield from ((view, None) for view in views)
             for part in self._rewriter.with_own_total(operation):
@@ -113,7 +114,7 @@ class _Chooser:
         return [
             (cost + 1, [*((view, None) for view in there), *chosen, *((view, None) for view in back)])
             for cost, chosen in self._ways(other)[0]
-            if chosen[0][1]
+            if any(cuttable for _, cuttable in chosen)
         ]
 
     def _ways(self, operation: op.Operation) -> tuple[list[tuple[float, Chosen]], CannotCut]:
@@ -137,6 +138,8 @@ class _Chooser:
                 ways.append((1, [(operation, cuttable)]))
             elif cuttable.limit and self._lacks_a_direction(cuttable):
                 cause = CannotCut(cuttable.limit, remedy=cuttable.remedy)
+        except HasNoEffect:
+            return [(0, [])], cause
         except CannotCut as error:
             cause = error
         largest = max(self.buffers[use.buffer].nbytes for use in uses(operation))

@@ -94,6 +94,18 @@ class Rewriter:
                 operation = replace(operation, buffers=tuple((n, cast(op.Memory, argument(old))) for n, old in given))
         return [*copies.values(), operation]
 
+    def without_unused(self, operation: op.Operation) -> op.Operation:
+        """A pointer that a kernel never follows is given one element in place of its buffer."""
+        if not isinstance(operation, op.Launch):
+            return operation
+        arguments = (
+            op.Memory(self._temporary(old.view.element, (1,), operation), "unused")
+            if isinstance(old, op.Memory) and its.kind == "global" and not (its.may_read or its.may_write)
+            else old
+            for old, its in zip(operation.arguments, operation.kernel.parameters, strict=True)
+        )
+        return replace(operation, arguments=tuple(arguments))
+
     def with_shapes(
         self, launch: op.Launch, shapes: Mapping[str, Shape]
     ) -> tuple[list[StoredView], op.Launch, list[StoredView]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import TypeAlias
 
@@ -215,6 +216,10 @@ def _bitwise(symbol: str, type: Type, cell: Cell, left: Affine, right: Affine) -
         if not (mask + lowest) & mask:  # one run of ones
             common = cell.remainder(left, mask + lowest).minus(cell.remainder(left, lowest)) if mask else Affine(0)
             return common if symbol == "&" else left.shifted(mask).plus(common, -1 if symbol == "|" else -2)
+    for high, low in ((left, right), (right, left)):
+        factors = math.gcd(high.constant, *(factor for _, factor in high.terms))
+        if factors % 2 == 0 and cell.is_within(low, 0, (factors & -factors) - 1):  # as in `y << 8 | x`
+            return Affine(0) if symbol == "&" else high.plus(low)
     tops = [most for least, most in (cell.extremes(left), cell.extremes(right)) if least >= 0]
     span = limits_of(type)
     if symbol == "&" and tops:
