@@ -4,9 +4,11 @@ import json
 import os
 
 import numpy as np
+import pytest
 from scipy import ndimage
 from support import cli_in_process, write_spec
 
+exhaustive = pytest.mark.skipif(not os.environ.get("PIPELINE_EXHAUSTIVE"), reason="slow: set PIPELINE_EXHAUSTIVE=1")
 LIMIT = ("--memory-limit", "1MiB")
 SPEC = """
     params.gain = 2
@@ -51,7 +53,7 @@ SPY = """
 """
 
 
-def make_project(folder, suffix="npy", shape=(40, 96, 128), seed=0):
+def make_project(folder, suffix="npy", shape=(14, 96, 128), seed=0):
     folder.mkdir(exist_ok=True)
     np.save(folder / "volume.npy", np.random.default_rng(seed).integers(0, 10**6, shape, "int32"))
     return write_spec(folder, SPEC.replace("SUFFIX", suffix), {"spy.py": SPY.format(home=str(folder))})

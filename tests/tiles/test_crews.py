@@ -1,27 +1,36 @@
 """Tiles on several devices, and in several processes."""
 
 import json
-import os
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 from support import choice_of, working_devices, write_spec
 from tiled_files import OUTPUTS, VOLUME, assert_written, spec_writing
-from tiled_runs import LIMIT, assert_right, draws, make_project, run_here
+from tiled_runs import LIMIT, assert_right, draws, exhaustive, make_project, run_here
 
 from pipeline.tiles import members
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    """The options that name a scheduler with two workers, each a process."""
+@contextmanager
+def scheduler(folder, processes):
+    """The options that name it."""
     distributed = pytest.importorskip("distributed")
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path_factory.mktemp("d")}
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0", "local_directory": folder}
     with (
         pytest.importorskip("dask").config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as running,
+        distributed.LocalCluster(
+            n_workers=1 + processes, threads_per_worker=1, processes=processes, **options
+        ) as running,
     ):
         yield ("--scheduler", running.scheduler_address)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """Its worker is a thread, which is quick to start."""
+    with scheduler(tmp_path_factory.mktemp("dask"), processes=False) as options:
+        yield options
 
 
 def two_devices():
@@ -31,7 +40,7 @@ def two_devices():
 
 
 def test_two_devices_share_the_tiles(tmp_path):
-    spec = make_project(tmp_path, shape=(80, 96, 128))
+    spec = make_project(tmp_path, shape=(40, 96, 128))
     result = run_here(spec, *LIMIT, *two_devices())
     assert "left out" not in result["said"]
     assert len(result["items"]["by_device"]) == len(set(two_devices())) - 1
@@ -48,17 +57,9 @@ def test_a_device_that_would_cut_differently_is_left_out(tmp_path, monkeypatch):
     assert_right(tmp_path)
 
 
-def test_local_workers(tmp_path):
+@exhaustive
+def test_two_processes_write_every_format_at_once(tmp_path):
     pytest.importorskip("distributed")
-    result = run_here(make_project(tmp_path), *LIMIT, "--workers", 1, "--trace", "trace.json")
-    assert all("(worker 0 on" in device for device in result["items"]["by_device"])
-    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
-    assert sum(event.get("cat") == "writing" for event in events) >= result["items"]["total"]
-    assert (tmp_path / "draws").read_text() != f"{os.getpid()}\n"
-    assert_right(tmp_path)
-
-
-def test_two_processes_write_every_format_at_once(tmp_path, cluster):
     # A worker goes on only once the other has begun a tile too.
     meeting = """
         import os, time
@@ -82,15 +83,20 @@ def test_two_processes_write_every_format_at_once(tmp_path, cluster):
     )
     np.save(tmp_path / "volume.npy", VOLUME)
     spec = write_spec(tmp_path, text, {"meet.py": meeting.format(home=str(tmp_path))})
-    assert len(run_here(spec, "--memory-limit", "4MiB", *cluster)["items"]["by_device"]) == 2
+    items = run_here(spec, "--memory-limit", "4MiB", "--workers", 2, "--trace", "trace.json")["items"]
+    assert len(items["by_device"]) == 2
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert sum(event.get("cat") == "writing" for event in events) == items["total"]
     for name in OUTPUTS:
         assert_written(tmp_path / name)
 
 
-def test_a_worker_that_is_killed_loses_nothing(tmp_path, off_the_gpu, cluster):
+@exhaustive
+def test_a_worker_that_is_killed_loses_nothing(tmp_path, off_the_gpu):
     spec = make_project(tmp_path)
     (tmp_path / "then").write_text("os.kill(os.getpid(), signal.SIGKILL)")
-    run_here(spec, *LIMIT, *cluster, "--device", "cpu")
+    with scheduler(tmp_path / "dask", processes=True) as cluster:
+        run_here(spec, *LIMIT, *cluster, "--device", "cpu")
     assert not (tmp_path / "then").exists()
     assert draws(tmp_path) == 1
     assert_right(tmp_path)

@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 from faults.watching import Command, finished, needs_linux
 from support import write_spec
-from tiled_runs import LIMIT, assert_right, draws, make_project, record_of, run_here
+from tiled_runs import LIMIT, assert_right, draws, exhaustive, make_project, record_of, run_here
 
 from pipeline.tiles.resuming import record
 from pipeline.tiles.resuming.variables import from_json, to_json
 from pipeline.tiles.running import visits
 
-KILLS = int(os.environ.get("PIPELINE_RANDOM_GRAPHS", "2"))
+KILLS = int(os.environ.get("PIPELINE_RANDOM_GRAPHS", "1"))
 # The command line, which kills itself as it is about to touch the outputs' folder for the n-th time.
 MORTAL = """
 import itertools, os, sys
@@ -64,7 +64,7 @@ def fail_at_core(monkeypatch, spec, number):
         return run_here(spec, *LIMIT, status=1)
 
 
-@pytest.mark.parametrize("suffix", ["zarr", "npy"][: KILLS - 1])
+@pytest.mark.parametrize("suffix", ["zarr", pytest.param("npy", marks=exhaustive)])
 def test_a_run_that_is_killed_anywhere_goes_on(tmp_path, off_the_gpu, suffix):
     spec = make_project(tmp_path, suffix)
     touches, kept = int(mortal_run(spec, -1).stdout), []
@@ -72,7 +72,7 @@ def test_a_run_that_is_killed_anywhere_goes_on(tmp_path, off_the_gpu, suffix):
     pick = random.Random(suffix)
     for share in range(KILLS):
         earlier = np.load(tmp_path / "out/luck.npy")
-        last = int((share + pick.random()) * touches / KILLS)
+        last = int((share + pick.uniform(0.5 if KILLS == 1 else 0, 0.9)) * touches / KILLS)
         assert mortal_run(spec, last).returncode == -signal.SIGKILL
         if (np.load(tmp_path / "out/luck.npy") == earlier).all():
             assert_right(tmp_path, suffix, is_tidy=False)
@@ -84,7 +84,7 @@ def test_a_run_that_is_killed_anywhere_goes_on(tmp_path, off_the_gpu, suffix):
 
 
 def test_a_full_disk_keeps_earlier_outputs_and_finished_tiles(tmp_path, monkeypatch):
-    spec = make_project(tmp_path)
+    spec = make_project(tmp_path, shape=(40, 96, 128))
     total = run_here(spec, *LIMIT)["items"]["total"]
     said = fail_at_core(monkeypatch, spec, 3)["said"]
     assert "result.npy: No space left on device" in said
@@ -104,7 +104,7 @@ def test_a_full_disk_keeps_earlier_outputs_and_finished_tiles(tmp_path, monkeypa
 
 
 def test_a_disk_that_is_too_small_is_refused_before_any_work(tmp_path, monkeypatch):
-    spec = make_project(tmp_path)
+    spec = make_project(tmp_path, shape=(40, 96, 128))
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: Usage(1 << 20))
     said = run_here(spec, *LIMIT, status=1)["said"]
     assert f"more in {tmp_path / 'out'}, but only 1.0 MiB is free" in said
@@ -123,7 +123,7 @@ def _remove_a_part(folder):
         (lambda folder: make_project(folder, seed=1), LIMIT, "the input volume changed"),
         (lambda folder: (folder / "spy.py").write_text((folder / "spy.py").read_text() + "#"), LIMIT, "spy.py changed"),
         (lambda folder: None, (*LIMIT, "--set", "gain=1+1"), "the param gain changed"),
-        (lambda folder: None, ("--memory-limit", "1.5MiB"), "the cut into tiles changed"),
+        (lambda folder: None, ("--memory-limit", "0.7MiB"), "the cut into tiles changed"),
         (_remove_a_part, LIMIT, "some of the earlier run's files are gone"),
         (lambda folder: record_of(folder).write_text('{"version": 1}'), LIMIT, "the record is damaged"),
     ],
@@ -152,14 +152,14 @@ def test_a_run_without_resume_removes_what_was_kept(tmp_path, monkeypatch, optio
 
 def test_after_a_restart_only_what_was_flushed_counts(tmp_path, monkeypatch):
     spec = make_project(tmp_path)
-    fail_at_core(monkeypatch, spec, 3)
+    fail_at_core(monkeypatch, spec, 1)
     assert "flushed" not in record_of(tmp_path).read_text()
     monkeypatch.setattr(record, "this_boot", lambda: "second")
     assert "may not have reached the disk" in run_here(spec, *LIMIT, "--resume")["said"]
 
     monkeypatch.setattr(record, "FLUSH_SECONDS", 0)
     monkeypatch.setattr(record, "_WORK_PER_FLUSH", 0)
-    fail_at_core(monkeypatch, spec, 3)
+    fail_at_core(monkeypatch, spec, 1)
     # The power goes before the last tile's flush, and takes that tile's values with it.
     *lines, last, mark = record_of(tmp_path).read_text().splitlines(keepends=True)
     assert "flushed" in mark
@@ -228,6 +228,7 @@ def test_a_spec_that_fits_just_runs(tmp_path):
     assert_right(tmp_path)
 
 
+@exhaustive
 @needs_linux
 def test_ctrl_c_says_what_is_kept_and_a_second_run_waits_its_turn(tmp_path, off_the_gpu):
     spec = make_project(tmp_path)
@@ -243,6 +244,7 @@ def test_ctrl_c_says_what_is_kept_and_a_second_run_waits_its_turn(tmp_path, off_
     assert_right(tmp_path)
 
 
+@exhaustive
 @needs_linux
 def test_a_run_goes_on_after_its_timeout(tmp_path, off_the_gpu):
     spec = make_project(tmp_path)

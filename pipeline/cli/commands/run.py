@@ -16,6 +16,8 @@ from pipeline.diagnostics import SpecError, TooLarge
 if TYPE_CHECKING:
     from pipeline.report.runs import RunRecord
 
+_CLEAN = "the sanitizer found nothing wrong"
+
 
 def command(
     spec: common.Spec,
@@ -129,6 +131,8 @@ def command(
             from pipeline.cli.running.tiled import run_tiled
 
             run_tiled(spec, request, machines, options, wishes)
+            if sanitize:
+                common.tell(_CLEAN)
             return
         for_tiles = {"--resume": resume, "--workers": workers, "another --device": len(machines) > 1}
         if idle := [option for option, value in for_tiles.items() if value]:
@@ -153,7 +157,7 @@ def command(
         write_depfile(depfile, [graph], None if no_tuning else tuning_path(spec))
     _show(record, as_json)
     if sanitize:
-        common.tell("the sanitizer found nothing wrong")
+        common.tell(_CLEAN)
 
 
 def _show(record: "RunRecord", as_json: bool) -> None:

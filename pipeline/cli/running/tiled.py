@@ -91,7 +91,7 @@ def _run_plan(
     for note in held_whole(plan):
         common.tell(f"note: {note}")
     account = Account.of(graph, tuning_path(spec) if wishes.tuned else None, request.params)
-    paths, planned = account.outputs, time.perf_counter()
+    paths = account.outputs
     with problems_at(graph.place), kept_run(plan, spec, account, wishes.resume, _tell_of_waiting) as run:
         record, kept = run.record, run.record.tiles_done
         if wishes.resume:
@@ -99,6 +99,7 @@ def _run_plan(
             common.tell(f"resuming: starting again, because {run.refusal}" if run.refusal else f"resuming: {done}")
         with _saying_what_is_kept(run):
             with crew_for(run.stores) as crew, counted_progress("tiles", record.tiles_in_all, kept) as advance:
+                planned = time.perf_counter()  # with the wait for workers to start
                 Sweeping(run.stores, record).run(crew, lambda: advance(record.tiles_done))
             ran = time.perf_counter()
             shapes = output_shapes(run.stores, record.variables)

@@ -48,7 +48,7 @@ class Simulator(OpenCLMachine):
 
     def target(self, name: str, wanted: DeviceFilter) -> Target:
         self.devices[name] = self._device
-        return self._device.target
+        return self._device.target.within(self.memory_limit)
 
     def build_all(
         self, wanted: Iterable[tuple[str, str]], known: Mapping[str, Program], optional: Container[str] = ()
