@@ -71,7 +71,8 @@ def assert_right(folder, suffix="npy", is_tidy=True):
     spread = ndimage.maximum_filter(np.load(folder / "volume.npy"), 3)
     expected = (spread.max() - spread) * 2 + np.load(folder / "out/luck.npy").sum()
     np.testing.assert_array_equal(read(folder / f"out/result.{suffix}"), expected)
-    assert not is_tidy or sorted(os.listdir(folder / "out")) == ["luck.npy", f"result.{suffix}"]
+    found = sorted(os.listdir(folder / "out"))
+    assert not is_tidy or found == ["luck.npy", f"result.{suffix}"], found
 
 
 def draws(folder):

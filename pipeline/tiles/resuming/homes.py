@@ -17,6 +17,7 @@ from pipeline.engine.unfinished import steady_name, unfinished_folder
 from pipeline.formats import DataPath
 from pipeline.support.files import write_errors
 from pipeline.support.locks import locked
+from pipeline.support.temporaries import remove_leftovers
 from pipeline.tiles.running.folders import WorkFolders, kept_only_if_used, on_disk, temporary_base
 
 _TOKEN = re.compile(r"run-[0-9a-f]{16}")
@@ -64,6 +65,7 @@ class Homes:
                         _make_private(home)
                     held.callback(_remove_if_empty, home)
                     held.enter_context(locked(home / "lock", partial(on_wait, home)))
+                remove_leftovers(home.parent)  # before the free space is measured
             yield
 
     def empty(self, earlier: Path | None = None) -> None:
