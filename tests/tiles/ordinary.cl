@@ -215,6 +215,12 @@ kernel void drift(global const int *src, global const int *flow, global int *dst
     dst[y * w + x] = pixel(src, x, y + flow[y * w + x], w, h);
 }
 
+kernel void drift_round(global const int *src, global const int *flow, global int *dst, int w, int h)
+{
+    int x = get_global_id(0), y = get_global_id(1), from = y + flow[y * w + x];
+    dst[y * w + x] = src[(from + h) % h * w + x];
+}
+
 kernel void ignoring(global const int *src, global int *dst, global int *unused)
 {
     dst[get_global_id(0)] = src[get_global_id(0)];

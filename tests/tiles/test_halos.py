@@ -20,8 +20,8 @@ def widen(src, dst, size):
 """
 
 
-def drift(halo):
-    return spec(f'{{ kernel = "drift", {EACH}, halo = {halo} }}', LINE, more="flow.input = true")
+def drift(kernel="drift"):
+    return spec(f'{{ kernel = "{kernel}", {EACH}, halo = {{ src = 2 }} }}', LINE, more="flow.input = true")
 
 
 def widen(folder, keys):
@@ -31,16 +31,17 @@ def widen(folder, keys):
     return spec(f'{{ kernel = "sobel", {EACH}, args = {{ dst = "edges" }} }}, {call}', more='edges.like = "src"')
 
 
-def test_a_stated_halo_serves_an_index_that_data_steers(tiled):
+@pytest.mark.parametrize(("kernel", "mode"), [("drift", "clip"), ("drift_round", "wrap")])
+def test_a_stated_halo_serves_an_index_that_data_steers(tiled, kernel, mode):
     flow = LINE[::-1] % 5 - 2
-    result = tiled(drift("{ src = 2 }"), {"src": LINE, "flow": flow}, "30KiB")
-    rows = np.clip(np.arange(len(LINE)) + flow[:, 0], 0, len(LINE) - 1)
-    np.testing.assert_array_equal(result["dst"], LINE[rows])
+    flow[0], flow[-1] = -2, 2
+    result = tiled(drift(kernel), {"src": LINE, "flow": flow}, "30KiB")
+    np.testing.assert_array_equal(result["dst"], LINE.take(np.arange(len(LINE)) + flow[:, 0], 0, mode=mode))
 
 
 def test_a_read_beyond_a_stated_halo_ends_the_run(tiled):
     with pytest.raises(pipeline.RunError, match=r'false-halo.*drift reads "src" further away than its halo states'):
-        tiled(drift("{ src = 2 }"), {"src": LINE, "flow": np.full_like(LINE, 3)}, "30KiB")
+        tiled(drift(), {"src": LINE, "flow": np.full_like(LINE, 3)}, "30KiB")
 
 
 def test_a_python_function_is_given_windows(tiled, tmp_path):

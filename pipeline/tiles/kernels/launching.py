@@ -114,7 +114,7 @@ class TileLaunch:
         corner: Size = 0
         gaps: dict[int, int] = {}
         turns: dict[int, Size] = {}
-        checks: dict[int, Interval] = {}
+        checks: dict[int, tuple[Size, Size]] = {}  # where the right part of the window starts, and its length
         for limits, cut in (each for each in self._along if name in each[1].axes):
             axis = cut.axes[name]
             start = multiply(fold("%", cut.origin, cut.length) if cut.wraps else cut.origin, stride(axis))
@@ -125,15 +125,16 @@ class TileLaunch:
                 turns[run] = start
             if limits.reaches[name].is_checked:
                 low, high = self._draft.margin(name, cut)
-                first = fold("if", cut.origin, add(cut.origin, low), 0)
-                stop = add(cut.origin, fold("if", fold("<", cut.origin, cut.shrinkage), -high, 0))
-                ends = Interval(multiply(first, stride(axis)), multiply(add(stop, window.shape[axis]), stride(axis)))
-                checks = {whole.nbytes: Interval(0, whole.nbytes), **checks, run: ends}
+                before = low if cut.wraps else fold("if", cut.origin, low, 0)
+                after = high if cut.wraps else fold("if", fold("<", cut.origin, cut.shrinkage), high, 0)
+                first = fold("%", add(cut.origin, before), whole.shape[axis])
+                count = fold("-", window.shape[axis], add(before, after))
+                checks[run] = multiply(first, stride(axis)), multiply(count, stride(axis))
         values: dict[str, Size | op.Memory] = {"shift": fold("-", view.offset, corner), "corner": corner}
         values |= {f"gap{n}": gap for n, gap in enumerate(gaps.values())}
         values |= {f"turn{n}": turn for n, turn in enumerate(turns.values())}
-        for n, (first, stop) in enumerate(checks.values()):
-            values |= {f"first{n}": first, f"stop{n}": stop}
+        for n, (first, count) in enumerate(checks.values()):
+            values |= {f"first{n}": first, f"length{n}": count}
         if checks:
             self._faults[parameter] = self._draft.temporary(INT, (1,))
             values["fault"] = op.Memory(self._faults[parameter], "update")

@@ -34,6 +34,10 @@ class Reach(NamedTuple):
     wraps: bool = False  # the indices count round the axis
     is_checked: bool = False  # it rests on a stated halo, so the kernel must test each index
 
+    @property
+    def width(self) -> int:
+        return self.touched[1] - self.touched[0] + 1
+
 
 class Course(NamedTuple):
     """One way to cut a launch. With no digit, all work-items keep to a few layers, and the reaches are those."""
@@ -115,13 +119,15 @@ class _Surveyor:
         for number in sorted(self._touches, key=lambda number: number != main):
             shape, taken = self._arrays[number].shape, {c.reaches[number].axis for c in others if number in c.reaches}
             axes = [axis for axis, length in enumerate(shape) if length > 1 and axis not in taken]
-            reach = None
+            stated = None
             if number != main:
                 own = self._arrays[main].shape[reaches[main].axis]
                 like = reaches[main].axis - len(self._arrays[main].shape) + len(shape)
                 axes = sorted((n for n in axes if own < 2 * shape[n] < 4 * own), key=lambda axis: axis != like)
-                reach = self._stated_reach(number, like, place, reaches[main]) if like in axes else None
-            reach = reach or next(filter(None, (self._reach(number, axis, digit, place) for axis in axes)), None)
+                stated = self._stated_reach(number, like, digit, place, {main: reaches[main]}) if like in axes else None
+            reach = next(filter(None, (self._reach(number, axis, digit, place) for axis in axes)), None)
+            if stated and (reach is None or reach.axis != stated.axis or reach.width > stated.width):
+                reach = stated
             if reach and self._is_safe(number, reach, digit, place, len(others)):
                 reaches[number] = reach
             elif number == main:
@@ -149,19 +155,24 @@ class _Surveyor:
                 return _reach_of(axis, touches, spans)._replace(wraps=wraps)
         return None
 
-    def _stated_reach(self, number: int, axis: int, place: Affine, output: Reach) -> Reach | None:
-        touches, array = self._touches[number], self._arrays[number]
+    def _stated_reach(
+        self, number: int, axis: int, digit: Digit, place: Affine, main: dict[int, Reach]
+    ) -> Reach | None:
+        touches, array, (output,) = self._touches[number], self._arrays[number], main.values()
         if not array.stated or number in self._written or all(each.is_certain for each in touches):
             return None
         low, high = output.written or output.touched
         stated = low - array.stated[axis], high + array.stated[axis]
-        spans = [each.indices(axis, place) if each.is_certain else stated for each in touches]
-        reach = _reach_of(axis, touches, spans)._replace(is_checked=True)
-        return reach if 2 * (reach.touched[1] - reach.touched[0] - (high - low)) < array.shape[axis] else None
+        course = self._aligned(digit, main | {number: Reach(axis, stated, None, reads=True)})
+        wraps = can_go_round(course, self._facts) and any(t.seems_to_wrap(axis) for t in touches if not t.is_certain)
+        period = array.shape[axis] if wraps else None
+        spans = [each.indices(axis, place, period) if each.is_certain else stated for each in touches]
+        reach = _reach_of(axis, touches, spans)._replace(wraps=wraps, is_checked=True)
+        return reach if 2 * (reach.width - (high - low + 1)) < array.shape[axis] else None
 
     def _is_safe(self, number: int, reach: Reach, digit: Digit, place: Affine, course: int) -> bool:
         array, name = self._arrays[number], self._code.kernel.name
-        if reach.written and (reach.wraps or reach.touched[1] - reach.touched[0] >= digit.scale):
+        if reach.written and (reach.wraps or reach.width > digit.scale):
             touches = self._touches[number]
             reads = (each for each in touches if each.access.reads and not self._code.total_of(each.access))
             stores = [each for each in touches if each.access.writes]
@@ -201,7 +212,7 @@ class _Surveyor:
                 is_free = all(number not in c.reaches or c.reaches[number].axis != axis for c in courses)
                 if touches and is_free and len(array.shape) == len(shape) and array.shape[axis] == length:
                     reach = _reach_of(axis, touches, [each.indices(axis) for each in touches])
-                    is_few = 2 * (reach.touched[1] - reach.touched[0] + 1) <= length
+                    is_few = 2 * reach.width <= length
                     if is_few and (array.is_outermost(axis) or self._can_redirect(number, -1)):
                         reaches[number] = reach
             if reaches.keys() >= {*self._written, main}:
@@ -259,10 +270,8 @@ def can_go_round(course: Course, facts: LaunchFacts) -> bool:
     if course.digit is None or len(lengths) > 1 or course.alignment > 1:
         return False
     parameters = (name for number in course.reaches for name, _ in facts.arrays[number].starts)
-    return (
-        0 <= course.digit.values[0] <= course.digit.values[1] < course.digit.count_in(lengths.pop())
-        and all(map(facts.code.can_redirect, parameters))
-        and not any(reach.is_checked for reach in course.reaches.values())
+    return 0 <= course.digit.values[0] <= course.digit.values[1] < course.digit.count_in(lengths.pop()) and all(
+        map(facts.code.can_redirect, parameters)
     )
 
 

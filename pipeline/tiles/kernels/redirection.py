@@ -39,7 +39,7 @@ class Remapping(NamedTuple):
         """Of the numbers that each tile gives, in bytes."""
         names = ["corner"] * bool(self.turns or self.checks) + [f"gap{n}" for n in range(len(self.gaps))]
         names += [f"turn{n}" for n in range(len(self.turns))]
-        return names + [f"{end}{n}" for n in range(len(self.checks)) for end in ("first", "stop")]
+        return names + [f"{end}{n}" for n in range(len(self.checks)) for end in ("first", "length")]
 
     def variables(self) -> dict[str, ir.Variable]:
         pointers = {"window": Pointer(BYTE, "global")} | ({"fault": Pointer(INT, "global")} if self.checks else {})
@@ -119,8 +119,10 @@ def _locator(name: str, remapping: Remapping, space: AddressSpace) -> ir.Functio
             return true if run == remapping.nbytes else (true.to(ULONG) % run).to(LONG)
 
         for n, run in enumerate(remapping.checks):
-            byte = code.declare("byte", within(run))
-            with code.if_((byte < known[f"first{n}"]).or_(byte > known[f"stop{n}"] - size.to(LONG))):
+            byte, first = code.declare("byte", within(run)), known[f"first{n}"]
+            end = code.declare("end", byte + size.to(LONG))
+            is_outside = (true < 0).or_(true >= remapping.nbytes).or_(end > run)
+            with code.if_(is_outside.or_(choose(byte < first, end + run, end) - first > known[f"length{n}"])):
                 code.assign(known["fault"][0], 1)
                 code.return_(window)
         for n, run in enumerate(remapping.turns):

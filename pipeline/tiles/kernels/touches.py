@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from math import prod
 
 from pipeline.ir.footprints.accesses import MemoryAccess
 from pipeline.ir.footprints.sets.affine import Affine, Span, upper_bound
@@ -35,6 +36,14 @@ class Touch:
     @property
     def elements(self) -> Span:
         return hull(map(self._cell.extremes, self._elements))
+
+    def seems_to_wrap(self, axis: int) -> bool:
+        """A guess: nothing is known to hold the index within the array, or it moves by about the axis's length."""
+        if self.elements[0] < 0 or self.elements[1] >= prod(self._array.shape):
+            return True
+        index = self._indices(axis)[0]
+        numbers = (index.constant, *(factor for _, factor in index.terms))
+        return bool(index.terms) and any(2 * abs(number) > self._array.shape[axis] for number in numbers)
 
     def may_meet(self, other: Touch, place: Affine) -> bool:
         """Whether both may touch one element, in work-items that differ in `place`. Raises OutOfSteps."""
