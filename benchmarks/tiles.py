@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.harness import PRODUCT, Bench, Case, Contender, optional
-from pipeline.engine.flow import HOST_THREADS
+from pipeline.runtime.memory.chunks import COPY_THREADS
 
 UNLIMITED, DASK = "ours, with no limit", "Dask's map_overlap"
 READING, WRITING, MAPPING = "reading alone", "writing alone", "writing alone, to a map"
@@ -62,7 +62,7 @@ def _volume(bench: Bench) -> Path:
     offset = np.lib.format.open_memmap(path, "w+", "float32", (depth, height, width)).offset
     z, y, x = ((np.arange(length, dtype="float32") % 41 - 20) ** 2 for length in (41, height, width))
     noise = np.random.default_rng(0).random((height, width), "float32")
-    with path.open("r+b") as file, ThreadPoolExecutor(HOST_THREADS) as pool:
+    with path.open("r+b") as file, ThreadPoolExecutor(COPY_THREADS) as pool:
         planes = list(pool.map(lambda n: np.roll(noise, 7 * n, 1) + (z[n] + y[:, None] + x < 14**2), range(41)))
         list(pool.map(lambda n: os.pwrite(file.fileno(), planes[n % 41], offset + n * noise.nbytes), range(depth)))
     return path
@@ -128,15 +128,15 @@ def _with_dask(bench: Bench, volume: Path) -> Contender | None:
 def _file_stages(volume: Path, result: Path) -> list[tuple[str, Callable[[], None]]]:
     """Each by itself, on as many threads as the product gives it."""
     size = volume.stat().st_size
-    rooms = [np.ones(_PIECE_BYTES, np.uint8) for _ in range(HOST_THREADS)]
+    rooms = [np.ones(_PIECE_BYTES, np.uint8) for _ in range(COPY_THREADS)]
 
     def on_threads(work: Callable[[np.ndarray, int], object]) -> None:
         def share(thread: int) -> None:
-            for offset in range(thread * _PIECE_BYTES, size - _PIECE_BYTES, HOST_THREADS * _PIECE_BYTES):
+            for offset in range(thread * _PIECE_BYTES, size - _PIECE_BYTES, COPY_THREADS * _PIECE_BYTES):
                 work(rooms[thread], offset)
 
-        with ThreadPoolExecutor(HOST_THREADS) as pool:
-            list(pool.map(share, range(HOST_THREADS)))
+        with ThreadPoolExecutor(COPY_THREADS) as pool:
+            list(pool.map(share, range(COPY_THREADS)))
 
     def read() -> None:
         with volume.open("rb") as file:
