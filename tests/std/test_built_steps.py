@@ -2,13 +2,14 @@
 
 import json
 import shutil
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import ndimage
-from support import cli, run_spec, write_spec
+from support import ROOT, cli, run_spec, write_spec
 
 import pipeline
 from pipeline.frontend.resolve import Request, resolve
@@ -93,3 +94,16 @@ def test_only_the_run_tells_whether_a_histogram_has_a_range(tmp_path, ranges, la
         tasks = [{{ for = "r in {ranges}", body = [{step}] }}]
     """
     assert_array_equal(run_spec(tmp_path, text, {"a": IMAGE})["b"], np.histogram(IMAGE, range=last)[0])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_no_step_stumbles_on_an_input_whose_shape_comes_with_the_run(dtype):
+    """A step may refuse the type, or ask for a param. It must not miss a name of its own."""
+    steps = {file.stem: tomllib.loads(file.read_text()) for file in (ROOT / "pipeline/std").glob("*/*.toml")}
+    for name, step in steps.items():
+        inputs = [buffer for buffer, keys in step["buffers"].items() if keys.get("input")]
+        args = {**dict.fromkeys(inputs, "a"), "dst": "b"}
+        buffers = {"a": {"input": True, "dtype": dtype}, "b": {"output": True}}
+        found = pipeline.check({"buffers": buffers, "tasks": [{"use": f"std:{name}", "args": args}]})
+        assert "unknown-name" not in [each.code for each in found], name
+    assert "otsu" in steps
