@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -32,7 +33,7 @@ class Graphs:
     def __init__(self, path: Path, request: Request, machine: OpenCLMachine, tuned: bool) -> None:
         self.path, self.request, self.machine, self.tuned = path, request, machine, tuned
         self.name = path.name if request.inline else f"std:{path.stem}" if is_standard(path) else str(path)
-        self._sources: dict[Path, object] = {}  # the version of each file that the graphs were made from
+        self._sources: dict[str, object] = {}  # the version of each file that the graphs were made from
         self._told: set[str] = set()
         self._load()
 
@@ -43,7 +44,8 @@ class Graphs:
         self.is_batch = outcome.batch is not None
         self.as_loaded = None if outcome.unchecked else outcome.graph
         self._files_as_loaded = self.as_loaded and file_headers(self.as_loaded, {})
-        self._sources = {} if self.request.inline or is_standard(self.path) else {self.path: file_version(self.path)}
+        has_no_file = self.request.inline or is_standard(self.path)
+        self._sources = {} if has_no_file else {str(self.path): file_version(self.path)}
         self._note(outcome)
 
     def _note(self, outcome: Outcome) -> None:
@@ -51,7 +53,7 @@ class Graphs:
             has_tuning = self.tuned and not self.request.inline
             account = Account.of(outcome.graph, tuning_path(self.path) if has_tuning else None)
             # The library's files change only with the installation, and each look costs every run its time.
-            files = {file: file_version(file) for file in account.sources if not is_standard(file)}
+            files = {str(file): file_version(file) for file in account.sources if not is_standard(file)}
             self._sources = files | self._sources
         self.tell(outcome.warnings)
 
@@ -64,16 +66,19 @@ class Graphs:
 
     def reload_if_edited(self) -> bool:
         """A file that is gone is no edit: a spec may be loaded from a temporary folder."""
-        is_edited = any(file_version(file) not in (version, None) for file, version in self._sources.items())
-        if is_edited:
-            self._load()
-        return is_edited
+        for file, version in self._sources.items():
+            # Each run pays for this, and asking is far quicker than a stat that fails.
+            if (version or os.access(file, os.F_OK)) and file_version(file) not in (version, None):
+                self._load()
+                return True
+        return False
 
     def call(self, inputs: Mapping[str, Any], params: Mapping[str, Any], outputs: tuple[str, ...] | None) -> Call:
         call = Call(inputs, params, outputs)
-        texts = {name: value for name, value in inputs.items() if isinstance(value, str)}
+        if not (texts := {name: value for name, value in inputs.items() if isinstance(value, str)}):
+            return call
         paths = {name: plain_input(text) or self._filled(text, call) for name, text in texts.items()}
-        return Call({**inputs, **paths}, params, outputs) if paths else call
+        return Call({**inputs, **paths}, params, outputs)
 
     def _filled(self, text: str, call: Call) -> DataPath:
         request = replace(self._request_for(call), machine=self.machine, needs_inputs=False)

@@ -14,12 +14,13 @@ from pipeline.formats import DataPath, Header
 from pipeline.ir.graph import Graph, is_device_array
 from pipeline.support.notices import notify
 
+_MAPPINGS = (dict, Mapping)  # the first is far quicker to tell
 _AT_HAND = (np.ndarray, DataPath)
 
 
 def as_inputs(inputs: Mapping[str, Any], lazily: bool = False) -> dict[str, Any]:
     """Paths and arrays. `lazily` leaves unread what knows its type and shape, as a dataset in a file does."""
-    if not isinstance(inputs, dict | Mapping):
+    if not isinstance(inputs, _MAPPINGS):
         raise SpecError('inputs must be given by name\n  help: pass a dict, such as {"photo": array}')
     return {
         str(name): value if is_device_array(value) else _as_input(name, value, lazily) for name, value in inputs.items()
@@ -74,4 +75,6 @@ def _description(value: Any) -> Hashable:
 
 def file_headers(graph: Graph, given: Mapping[str, Any]) -> Hashable:
     """The same for the spec's own input files, which may be replaced between runs."""
+    if graph.data.keys() <= given.keys():
+        return ()
     return tuple(_description(path) for name, path in graph.input_paths.items() if name not in given)

@@ -60,7 +60,8 @@ class Jobs:
         job = planned.job
         if planned.needs_checks:
             self._graphs.graph_for(call)
-        self._graphs.tell(f"note: {warning}" for warning in job.plan.warnings)
+        if job.plan.warnings:
+            self._graphs.tell(f"note: {warning}" for warning in job.plan.warnings)
         if will_save:
             check_outputs_writable(job.graph)
         variables = variables_of(call.params, planned.varying) if planned.varying else None

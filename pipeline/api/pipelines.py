@@ -74,8 +74,6 @@ class Pipeline:
 
         Raises SpecError if the inputs or params do not suit the spec, and RunError if the run fails.
         """
-        from pipeline.engine.job import save_outputs
-
         with self._turn():
             self._follow_edits()
             if self._graphs.is_batch:
@@ -88,6 +86,8 @@ class Pipeline:
                     raise
                 return self._jobs.run_tiled(call, save)
             if save:
+                from pipeline.engine.job import save_outputs
+
                 save_outputs(graph, results if to_host else {name: array.get() for name, array in results.items()})
             return results
 

@@ -23,9 +23,11 @@ _MOST_NUMBERS = 64  # in a list that may vary
 
 def as_params(given: Mapping[str, Any] | None) -> dict[str, Any]:
     """A copy, with tuples for lists and arrays."""
-    if not isinstance(given, Mapping | None):
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
         raise SpecError('params must be given by name\n  help: pass a dict, such as {"sigma": 2}')
-    return {str(name): _plain(value) for name, value in (given or {}).items()}
+    return {str(name): _plain(value) for name, value in given.items()}
 
 
 def _plain(value: Any) -> Any:

@@ -48,7 +48,7 @@ def _decoded(data: bytes) -> str | None:
     return None if match is None else str(match)
 
 
-def file_version(file: Path) -> tuple[int, ...] | None:
+def file_version(file: Path | str) -> tuple[int, ...] | None:
     """Changes whenever the file does. None if there is no file."""
     try:
         status = os.stat(file)
