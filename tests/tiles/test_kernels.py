@@ -120,6 +120,16 @@ def test_halos_add_up_over_the_passes_of_a_loop(tiled):
     assert result.sweeps == 1 and "a halo of 4 before and 4 after" in result.plan
 
 
+def test_floats_are_added_up_in_the_order_of_a_whole_run(tiled):
+    matrix = np.random.default_rng(0).random((96, 120), "float32")
+    args = 'matrix = "src", vector = "weights", product = "dst", rows = "h", cols = "w"'
+    task = f'{{ kernel = "matvec", global = "h", local = 16, args = {{ {args} }} }}'
+    text = spec(task, matrix, [96], "weights.input = true", ROOT / "tests" / "examples" / "ordinary.cl")
+    result = tiled(text, {"src": matrix, "weights": matrix[0]}, "27KiB")
+    result.assert_same_as_whole()
+    np.testing.assert_allclose(result["dst"], matrix @ matrix[0], rtol=1e-5)
+
+
 def test_a_work_item_that_two_tiles_run_is_counted_once(tiled):
     tasks = """
         { kernel = "rises", global = ["w", "h - 1"], offset = [0, 1], args = { dst = "rising" } },

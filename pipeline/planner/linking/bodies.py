@@ -126,6 +126,8 @@ def _as_intel_builds_it(body: KernelBody, source: Source, target: Target) -> Ker
     if not whole.negations.subtracts:
         return body
     assert whole.module
+    if body.options & RELAXED_MATHS:
+        raise Refusal(f"{body.name} has relaxed maths, which this runtime may miscompile before a barrier")
     states = (node.contraction for node in walk(whole.module) if isinstance(node, ir.Function | ir.Block))
     if whole.negations.written or {"ON", "DEFAULT"}.intersection(states):
         raise Refusal(f"{body.name} has to be built unoptimised on this runtime", whole.negations.written)

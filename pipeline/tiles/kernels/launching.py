@@ -69,13 +69,14 @@ class TileLaunch:
                 spared.append(parameter.name)
                 self._values["spare", parameter.name] = op.Memory(spares[name], "update")
 
+        target = draft.whole.targets[launch.origin.device]
         digits = [self._cut_digit(limits, cut) for limits, cut in self._along if limits.digit]
         ranges = [
-            tile_range(facts, number, ids, [each for each in digits if each.digit.dimension == number])
+            tile_range(facts, number, ids, [each for each in digits if each.digit.dimension == number], target.is_cpu)
             for number, ids in enumerate(self._ids)
         ]
         self._values |= {(key, number): own for number, each in enumerate(ranges) for key, own in each.values.items()}
-        rules, bits = tuple(each.rule for each in ranges), draft.whole.targets[launch.origin.device].address_bits
+        rules, bits = tuple(each.rule for each in ranges), target.address_bits
         wrapper = wrapper_for(
             Recipe(facts.code, rules, tuple(shifted), tuple(self._remappings.items()), tuple(spared), bits)
         )
@@ -87,7 +88,8 @@ class TileLaunch:
         when = launch.origin.when
         for limits, cut in self._along:
             when = when if limits.digit else both(when, limits.holds_layers(cut, self._margins(cut)))
-        launched = op.Range(tuple(each.size for each in ranges), tile_local(facts))
+        offset = tuple(each.offset for each in ranges) if ranges[0].offset != 0 else None
+        launched = op.Range(tuple(each.size for each in ranges), tile_local(facts), offset)
         draft.add(op.Launch(replace(launch.origin, when=when), program, wrapper.kernel, tuple(arguments), launched))
         draft.add(*(self._check(parameter, fault) for parameter, fault in self._faults.items()))
 

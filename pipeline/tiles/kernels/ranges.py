@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-from pipeline.expr.values import Size, fold, multiply, product
+from pipeline.expr.values import Size, add, fold, multiply, product
 from pipeline.ir.footprints.sets.affine import Span
 from pipeline.ir.geometry import Sizes
 from pipeline.tiles.kernels.digits import Digit
@@ -29,10 +29,11 @@ class CutDigit(NamedTuple):
 class TileRange(NamedTuple):
     rule: IdRule
     size: Size
+    offset: Size
     values: dict[str, Size]  # by the wrapper's keys
 
 
-def tile_range(facts: LaunchFacts, dimension: int, ids: Span, cut: Sequence[CutDigit]) -> TileRange:
+def tile_range(facts: LaunchFacts, dimension: int, ids: Span, cut: Sequence[CutDigit], is_cpu: bool) -> TileRange:
     """`cut` has the digits of this dimension, and `ids` are those that have any effect."""
     base, local = facts.base(dimension), facts.local[dimension] if facts.local else None
     values: dict[str, Size] = {"base": base, "least": ids[0], "most": ids[1], "zero": 0}
@@ -62,13 +63,16 @@ def tile_range(facts: LaunchFacts, dimension: int, ids: Span, cut: Sequence[CutD
     counts = [fold("max", fold("-", stop, first), 0) for first, stop in intervals]
     for n, (segment, (first, _)) in enumerate(zip(segments, intervals, strict=True)):
         values |= {f"first{n}": fold("%", first, segment.period) if segment.period else first, f"count{n}": counts[n]}
-    values["total"] = product(counts)
     multiple = _FLAT_MULTIPLE if len(facts.sizes) == 1 else _MULTIPLES[dimension]
     in_vectors = facts.code.needs_full_vectors and not dimension
     size = prod(most) + (-prod(most) % multiple if in_vectors or prod(most) > 2 * multiple else 0)
     is_guarded = _needs_a_guard(segments, cut, (ids[0] - base, ids[1] - base))
-    rule = IdRule(tuple(segments), local, is_guarded, size >= 1 << 32, in_vectors and bool(cut))
-    return TileRange(rule, values["total"] if facts.code.cooperates else size, values)
+    # Intel's compiler gathers each element by itself, 4 times as slowly, if anything is added to the first id.
+    is_offset = is_cpu and not dimension and len(segments) == 1 and not segments[0].period
+    rule = IdRule(tuple(segments), local, is_guarded, size >= 1 << 32, is_offset, in_vectors and bool(cut))
+    offset = add(base, intervals[0].first) if is_offset else 0
+    values["stop"] = add(offset, total := product(counts))
+    return TileRange(rule, total if facts.code.cooperates else size, offset, values)
 
 
 def tile_local(facts: LaunchFacts) -> Sizes | None:

@@ -33,6 +33,7 @@ class IdRule(NamedTuple):
     local: int | None
     is_guarded: bool  # the segments may give ids outside `least` to `most`
     is_long: bool  # it launches 2 ** 32 ids or more
+    is_offset: bool  # the launch's own offset makes its ids the true ones
     hides_its_end: bool  # or else Intel's compiler would run the last few ids outside its vector code
 
 
@@ -115,12 +116,17 @@ class _WrapperWriter:
     def _position(self, dimension: int, rule: IdRule) -> Proxy:
         """The true id; or, if groups are launched as they were, that of the group's first work-item."""
         code, counter = self._code, ULONG if rule.is_long else UINT
+
+        def asked(name: ir.Query) -> Proxy:
+            return query(name, self._size_type, dimension)
+
+        own_id = asked("global_id")
         if self._recipe.code.cooperates:
-            launched = query("group_id", self._size_type, dimension).to(counter) * cast(int, rule.local)
+            launched, own_id = asked("group_id").to(counter) * cast(int, rule.local), own_id - asked("local_id")
         else:
-            launched = query("global_id", self._size_type, dimension).to(counter)
-            tested = launched ^ self._extra("zero", dimension).to(counter) if rule.hides_its_end else launched
-            with code.if_(tested >= self._extra("total", dimension).to(counter)):
+            launched = (own_id - asked("global_offset") if rule.is_offset else own_id).to(counter)
+            tested = own_id ^ self._extra("zero", dimension).to(own_id.type) if rule.hides_its_end else own_id
+            with code.if_(tested >= self._extra("stop", dimension).to(own_id.type)):
                 code.return_()
         rest, position = code.declare("rest", launched), self._extra("base", dimension)
         for n, segment in enumerate(rule.segments):
@@ -137,7 +143,7 @@ class _WrapperWriter:
             if segment.period:
                 digits = choose(digits < segment.period, digits, digits - segment.period)
             position += digits * segment.radix if segment.radix > 1 else digits
-        position = code.declare("position", position)
+        position = code.declare("position", own_id.to(LONG) if rule.is_offset else position)
         if rule.is_guarded:
             with code.if_((position < self._extra("least", dimension)).or_(position > self._extra("most", dimension))):
                 code.return_()
