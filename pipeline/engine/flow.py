@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeAlias
 from pipeline.diagnostics import PipelineError
 from pipeline.ir.batch import StageSpan
 
-HOST_THREADS = max(2, min(12, (os.cpu_count() or 1) * 3 // 4))
+HOST_THREADS = max(2, min(8, (os.cpu_count() or 1) // 2))
 # Quicker work than this is all Python, and would only fight the other threads for the interpreter.
 _WORTH_A_THREAD = 1e-3
 # The longest that a bundle should take in a stage: other devices cannot help with it, and a kill loses it.
