@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from contextlib import closing
+from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from pipeline.diagnostics import Problem, RunError
 from pipeline.formats import DataPath
@@ -15,8 +17,11 @@ from pipeline.support.dtypes import Array, DType, Shape
 from pipeline.support.files import file_version
 
 
-class SavedArray:
-    """An output that was written tile by tile. Slicing reads that part of its file, and `numpy.asarray` all of it."""
+class SavedArray(NDArrayOperatorsMixin):
+    """An output that was written tile by tile. Slicing reads that part of its file.
+
+    `numpy.asarray`, NumPy's functions, arithmetic and comparisons read all of it.
+    """
 
     def __init__(self, path: DataPath, dtype: DType, shape: Shape) -> None:
         self._path, self.dtype, self.shape, self.ndim = (
@@ -25,6 +30,7 @@ class SavedArray:
             shape,
             len(shape),
         )
+        self.size = prod(shape)
         self._version = self._current_version()
 
     def _current_version(self) -> object:
@@ -54,6 +60,19 @@ class SavedArray:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self[...], dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        written = (*options.get("out", ()), *operands[: method == "at"])
+        if any(isinstance(each, SavedArray) for each in written):
+            raise TypeError(f"{self._path} cannot be changed through this array; take numpy.asarray of it first")
+
+        def read(value: Any) -> Any:
+            return value[...] if isinstance(value, SavedArray) else value
+
+        return getattr(ufunc, method)(*map(read, operands), **{key: read(each) for key, each in options.items()})
+
+    def __bool__(self) -> bool:
+        return bool(self[...])
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -48,6 +48,8 @@ def known_format(path: DataPath, is_output: bool = False) -> None:
     if extension not in _MODULES:
         cause = f'the unknown extension "{path.file.suffix}"' if extension else "no extension"
         remedy = did_you_mean(extension, _MODULES, f"use one of {', '.join(_MODULES)}")
+        if os.path.isdir(path.file) and not is_output:
+            remedy = f'to stack the slices in this folder, name them as "{path.file.as_posix()}/*.tif"'
         for store in (folder for folder in path.file.parents if folder.suffix.lower() == ".zarr"):
             remedy = f'name a member of a store as "{store}::{path.file.relative_to(store).as_posix()}"'
         raise Problem("file-format", f"{path.file} has {cause}", remedy)

@@ -7,13 +7,16 @@ from numbers import Real
 
 from pipeline.diagnostics import SpecError
 
-_AMOUNT = re.compile(r"\s*(\d{1,20}(?:\.\d+)?)\s*([KMGT])(i?)B\s*", re.IGNORECASE)
+_AMOUNT = re.compile(r"\s*(\d{1,20}(?:\.\d+)?)\s*([KMGT])(iB?|B)?\s*", re.IGNORECASE)
 
 
 def bytes_in(text: str) -> int | None:
-    """None unless it is a number and a unit, as in "2GiB" or "1.5 GB"."""
+    """None unless it is a number and a unit, as in "2GiB" or "1.5 GB". "2G" is 2 GiB, as to Docker and Slurm."""
     match = _AMOUNT.fullmatch(text)
-    return match and int(float(match[1]) * (1024 if match[3] else 1000) ** (1 + "KMGT".index(match[2].upper())))
+    if match is None:
+        return None
+    base = 1000 if match[3] in ("B", "b") else 1024
+    return int(float(match[1]) * base ** (1 + "KMGT".index(match[2].upper())))
 
 
 def memory_limit_of(given: object, name: str) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -58,10 +59,16 @@ def _stage_json(plan: TiledPlan, stage: Stage, earlier: set[Node]) -> dict[str, 
 
 
 def _task_names(nodes: Iterable[Node]) -> list[str]:
-    """A library step counts as one task."""
-    origins = (node.operation.origin for node in nodes)
-    names = (each.name if not each.step else each.name.partition("/")[0] for each in origins if not each.starts_buffer)
-    return list(dict.fromkeys(names))
+    return list(_tasks(nodes))
+
+
+def _tasks(nodes: Iterable[Node]) -> dict[str, str]:
+    """A library step counts as one task. Where the spec has not named that task, its step is given."""
+    tasks = {}
+    for origin in (node.operation.origin for node in nodes if not node.operation.origin.starts_buffer):
+        name = origin.name.partition("/")[0] if origin.step else origin.name
+        tasks[name] = origin.step if re.fullmatch(r"use(_\d+)?", name) else ""
+    return tasks
 
 
 def _buffer_names(plan: TiledPlan, versions: Iterable[Version]) -> list[str]:
@@ -77,8 +84,10 @@ def tiles_text(plan: TiledPlan, whole: bool = True) -> str:
         f"Cut into tiles, they take {counted(plan.sweep_count, 'sweep')} and {size_text(plan.device_bytes)}.",
     ]
     shown = stages if whole else stages[:_STAGES_SHOWN]
+    steps = {name: step for stage in plan.stages for name, step in _tasks(stage.group.nodes).items() if step}
     for number, stage in enumerate(shown, 1):
-        lines += ["", *_stage_lines(number, stage)]
+        tasks = [f"{name} (std:{steps[name]})" if name in steps else name for name in stage["tasks"]]
+        lines += ["", *_stage_lines(number, stage | {"tasks": tasks})]
     if len(shown) < len(stages):
         lines += ["", f"... and {counted(len(stages) - len(shown), 'more stage')}"]
     return "\n".join(lines)

@@ -111,3 +111,12 @@ def test_room_to_unpack_an_input_is_checked_before_the_work(spec, monkeypatch):
     assert "only 1.9 MiB is free" in said
     assert "TMPDIR" in said
     assert (spec.parent / "result.npy").stat() == earlier
+
+
+def test_a_limit_may_be_written_as_for_docker_and_slurm(spec):
+    assert "do not fit in 1.0 MiB" in finished(spec.parent, "plan", spec, "--memory-limit", "1m").stdout
+
+
+def test_a_folder_as_an_input_is_told_how_to_name_its_slices(spec):
+    (spec.parent / "slices").mkdir()
+    assert 'slices/*.tif"' in cli_in_process(["run", spec.name, "--input", "volume=slices"], spec.parent).stderr

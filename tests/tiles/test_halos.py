@@ -63,7 +63,7 @@ def test_a_python_function_with_no_halo_is_refused(tiled, tmp_path):
         ("{ scr = 1 }", "unknown-buffer", '"scr" is not one of the task\'s buffers'),
         ("{ src = -1 }", "value-range", "a halo"),
         ("{ src = 1.5 }", "not-integer", "a halo"),
-        ("{ src = [1] }", "shape-mismatch", '"src" is 2-D'),
+        ("{ src = [1] }", "values-shape", '"src" is 2-D'),
         ("2", "wrong-type", "halo"),
     ],
 )

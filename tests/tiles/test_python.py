@@ -84,6 +84,9 @@ def test_a_saved_output_is_indexed_as_numpy_would(double):
     for index in (64, s[0, -129], s[0, 0, 0, 0]):
         with pytest.raises(IndexError):
             saved[index]
+    np.testing.assert_array_equal([saved == 4, saved != saved, 1 + saved > X], [whole == 4, X != X, 1 + whole > X])
+    with pytest.raises(TypeError, match="cannot be changed"):
+        saved += 1
     assert np.asarray(saved, "float64").dtype == "float64"
     np.testing.assert_array_equal(double.run({"x": saved})["y"], X * 4)
 

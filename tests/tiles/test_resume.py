@@ -89,7 +89,7 @@ def test_a_full_disk_keeps_earlier_outputs_and_finished_tiles(tmp_path, monkeypa
     said = fail_at_core(monkeypatch, spec, 3)["said"]
     assert "result.npy: No space left on device" in said
     assert "are kept in out/.luck.npy." in said
-    assert "MiB), and --resume goes on" in said
+    assert "iB), and --resume goes on" in said
     assert_right(tmp_path, is_tidy=False)
 
     # Less than the whole output is free, but some of it is there already.

@@ -96,7 +96,12 @@ class Decoded(BoxReader):
 
     def _fill(self, box: Box, out: Array) -> None:
         def take(piece: Box) -> None:
-            convert_into(self._array.read(piece), part_of(out, piece, box), self._origin, None, corner_of(piece))
+            try:
+                found = self._array.read(piece)
+            except Problem as problem:
+                problem.message += f", within [{', '.join(f'{part.start}:{part.stop}' for part in piece)}]"
+                raise
+            convert_into(found, part_of(out, piece, box), self._origin, None, corner_of(piece))
 
         self._crew.do(take, self._pieces(box))
 

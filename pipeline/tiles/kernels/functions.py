@@ -23,7 +23,8 @@ class CutHostCall(Cuttable):
         self._stated = dict(call.halo or ())
         if call.halo is None:
             read = max([key for key in self._given if key not in self._written] or self._written, key=self._nbytes)
-            remedy = f"if each result needs only what is near it, say how near: halo = {{ {read} = 2 }}"
+            remedy = f"if no result needs more than N elements on each side, add halo = {{ {read} = N }}"
+            remedy += " (nothing checks N, and one that is too small gives wrong results)"
             raise CannotCut("what a Python function reads is not known", remedy=remedy)
         if not self._written:
             raise CannotCut("it writes no buffer, so its function would be called with parts of its arrays to no end")

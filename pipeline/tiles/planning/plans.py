@@ -11,13 +11,14 @@ from pipeline.ir.graph import Graph, Input
 from pipeline.ir.plan import Plan
 from pipeline.ir.usage import uses
 from pipeline.planner import Options, make_plan
-from pipeline.tiles.cuttable import CannotCut
+from pipeline.tiles.cuttable import CannotCut, Surroundings
 from pipeline.tiles.planning.arranging import Group, arranged
 from pipeline.tiles.planning.choosing import DoesNotFit, chosen_flow
 from pipeline.tiles.planning.dataflow import Dataflow
 from pipeline.tiles.planning.room import Room
 from pipeline.tiles.planning.sizing import IN_FLIGHT, Sizer
 from pipeline.tiles.planning.stages import UNCUT, Stage, TileGraph
+from pipeline.tiles.tasks import cuttable_of
 
 # Tasks are grouped by an estimate of their memory. Where that proves too low, they are grouped for less.
 _TRUST = (1.0, 0.6, 0.3)
@@ -98,8 +99,14 @@ def _fitted(
             return stage, needed
         memory *= min(0.9, room.memory / needed)
     largest = max(group.nodes, key=lambda node: sum(whole.buffers[name].nbytes for name in node.buffers))
-    cause = "it needs its buffers whole" if is_whole else "even its smallest tile, with the halo, is too large"
-    raise DoesNotFit(largest.operation, CannotCut(cause), needed)
+    if not is_whole:
+        raise DoesNotFit(largest.operation, CannotCut("even its smallest tile, with the halo, is too large"), needed)
+    try:
+        if isinstance(largest.operation, op.Launch | op.HostCall | op.Loop | op.StepUse):
+            cuttable_of(largest.operation, Surroundings(whole.buffers, whole.programs, whole.targets))
+    except CannotCut as cause:
+        raise DoesNotFit(largest.operation, cause, needed) from None
+    raise DoesNotFit(largest.operation, CannotCut("it needs its buffers whole"), needed)
 
 
 def _hands_on_loop_variables(group: Group, later: Sequence[Group], flow: Dataflow) -> bool:

@@ -104,6 +104,8 @@ def _output(scope: Scope, name: str, place: SpecPlace, calibrations: OutputCalib
             storage = storage._replace(calibration=calibrations.of(name))
         dtype, shape = host_layout(buffer.element, buffer.shape)
         shape = _with_depth(shape, depth, model.slice_axis if model else 0, scope.place / "buffers" / name)
+        if calibrations and path is not None and not dtype.names:
+            calibrations.check_axes(name, path, storage.calibration, len(shape))
         if path is not None and batch and batch.outputs[name].gathers:
             from pipeline.formats.tables.gathering import check_gatherable
 

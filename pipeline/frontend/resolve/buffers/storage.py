@@ -8,7 +8,7 @@ from functools import cache
 
 from pipeline.diagnostics import Problem
 from pipeline.expr.values import UNKNOWN
-from pipeline.formats import Calibration
+from pipeline.formats import Calibration, DataPath
 from pipeline.formats.calibration import UNCALIBRATED
 from pipeline.frontend.resolve.buffers.calibrations import BufferCalibration, stack_axis, stacked_along, with_declared
 from pipeline.frontend.resolve.buffers.layouts import has_input
@@ -17,6 +17,8 @@ from pipeline.frontend.resolve.context.scope import Scope
 from pipeline.ir import operations as op
 from pipeline.ir.grids import off_the_grid
 from pipeline.support.dtypes import host_layout
+
+_OME, _NIFTI = (".ome.tif", ".ome.tiff", ".ome.zarr"), (".nii", ".nii.gz")
 
 
 class OutputCalibrations:
@@ -58,6 +60,20 @@ class OutputCalibrations:
         if has_lanes and model and model.slice and model.slice_axis in (-1, ndim):
             return UNCALIBRATED
         return calibration.with_axis(ndim, ndim, letter="S") if has_lanes and calibration else calibration
+
+    def check_axes(self, name: str, path: DataPath, calibration: Calibration, ndim: int) -> None:
+        """A format that names axes by their places would take time or channels for space."""
+        scope, ending = self._scope, path.file.name.lower()
+        found = [scope.definitions[Key("calibration", each)].own.axes for each in self._measured]
+        if ending.endswith(_OME) and ndim > 2 and not calibration.axes and {"T", "C"} & {*"".join(found)}:
+            message = f'"{name}" has no axes, so {path} will call them {calibration.named_axes(ndim)}'
+            remedy = f'say what they are, as in axes = "{"TCZ"[: ndim - 2]}YX", and give its spacing'
+        elif ending.endswith(_NIFTI) and {"T", "C"} & {*calibration.axes[:3]}:
+            message = f'"{name}" has the axes {calibration.axes}, but {path} will call the first three X, Y and Z'
+            remedy = "transpose it so that space comes first, or write an .ome.tif or .ome.zarr file"
+        else:
+            return
+        scope.findings.report(Problem("axis-names", message, remedy), scope.place / "buffers" / name, "warning")
 
     def check_guesses(self) -> None:
         """`a.spacing` is worked out before the tasks are known, and they may prove it wrong."""

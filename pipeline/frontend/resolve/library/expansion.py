@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from pipeline.expr.values import UNKNOWN
+from pipeline.expr.values import UNKNOWN, Late
 from pipeline.frontend.resolve.context.scope import Caller, Scope
 from pipeline.frontend.resolve.context.spec_files import STANDARD_LIBRARY, library_file
 from pipeline.frontend.resolve.library.arguments import check_given_inputs, is_given_too_much
@@ -87,5 +87,7 @@ def _leave_unbuilt(scope: Scope, step: StepBuilder) -> None:
         if model.output and model.shape is None and model.like is None:
             step.buffer(name, shape=UNKNOWN, **({} if model.dtype else {"dtype": "{_unknown}"}))
     step.tables["params"]["_unknown"], step.late_values["_unknown"] = 0, UNKNOWN
+    # No task is left to show that an argument reads an element.
+    scope.findings.buffers_unknown |= any(isinstance(each, Late) for each in (scope.caller.params or {}).values())
     if not step.is_refused and scope.is_root:
         scope.findings.give_up_task(may_run=True)

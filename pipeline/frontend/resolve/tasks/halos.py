@@ -40,7 +40,7 @@ def _halo(value: Any, name: str, view: View) -> int | tuple[int, ...]:
         return at_least(value, 0, "a halo")
     if view is not UNKNOWN and not view.is_unknown and len(value) != len(view.shape):
         message = f'the halo has {len(value)} number{"s" * (len(value) != 1)}, but "{name}" is {len(view.shape)}-D'
-        raise Problem("shape-mismatch", message, "give one number, or one for each axis")
+        raise Problem("values-shape", message, "give one number, or one for each axis")
     return tuple(at_least(each, 0, "a halo") for each in items_of(value))
 
 

@@ -84,6 +84,7 @@ class Binder:
         if not isinstance(bound, View):
             return bound
         if bound.element is UNKNOWN:
+            self.scope.findings.buffers_unknown = True  # no operation will show this read
             raise Undetermined
         if isinstance(bound.element, Numeric) and bound.scalar in COMPLEX_PARTS:
             message = f'"{self.scope.short_name(bound.buffer)}" holds {bound.scalar}, where a real number goes'
