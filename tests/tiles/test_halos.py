@@ -51,7 +51,7 @@ def test_a_python_function_is_given_windows(tiled, tmp_path):
 
 
 def test_a_python_function_with_no_halo_is_refused(tiled, tmp_path):
-    with pytest.raises(pipeline.SpecError, match=r"(?s)what a Python function reads is not known.*halo = \{ src = 2"):
+    with pytest.raises(pipeline.SpecError, match=r"(?s)what a Python function reads is not known.*halo = \{ src = N"):
         tiled(widen(tmp_path, ""), {"src": PICTURE}, "60KiB")
 
 
