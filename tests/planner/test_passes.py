@@ -307,6 +307,14 @@ def test_after_holds_through_a_task_that_does_nothing(tmp_path, between):
     assert follows(plan, launches(plan)["tos"], launches(plan)["tor"])
 
 
+@pytest.mark.parametrize(("is_cpu", "count"), [(True, 1), (False, 2)])
+def test_on_a_cpu_the_steps_of_a_loop_that_wait_for_each_other_share_a_lane(tmp_path, is_cpu, count):
+    body = [flip("a", "r[:n]", name="low"), flip("a", "r[n:]", name="high"), flip("r[n // 2 : -n // 2]", "a")]
+    spec = spec_of([{"for": "t in range(3)", "body": body}], r={"dtype": "uint32", "shape": "2 * n"})
+    steps = launches(plan_of(tmp_path, spec, Target(is_cpu=is_cpu)))
+    assert len({step.lane for step in steps.values()}) == count
+
+
 def test_a_driver_that_cannot_overlap_launches_gets_one_ordered_lane(tmp_path):
     plan = plan_of(tmp_path, independent_chains(8), Target(concurrent_launches=False))
     assert [lane.in_order for lane in plan.lanes] == [True]

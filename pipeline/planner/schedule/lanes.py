@@ -34,6 +34,7 @@ def assign_lanes(draft: Draft, every: list[PendingStep]) -> tuple[Lane, ...]:
     order = HappensBefore()
     following: list[PendingStep] = []
     chain_ends: dict[int, _GrowingLane] = {}  # the steps that no other has yet followed on their lane
+    knots, lane_of_knot = _knots(draft, every), dict[tuple[int, str], _GrowingLane]()
     for node in every:
         order.add(wait for wait in node.waits if wait < node.number)
         operation = node.operation
@@ -47,7 +48,8 @@ def assign_lanes(draft: Draft, every: list[PendingStep]) -> tuple[Lane, ...]:
             continue
         end = next((wait for wait in node.waits if wait in chain_ends), -1)
         most = _LANES_A_DEVICE if operation.origin.device in overlapping else 1
-        lane = _choose(lanes, node, order, chain_ends.pop(end, None), most)
+        of_chain, knot = chain_ends.pop(end, None), (knots.get(node.number, node.number), operation.origin.device)
+        lane = lane_of_knot[knot] = lane_of_knot.get(knot) or _choose(lanes, node, order, of_chain, most)
         chain_ends[node.number] = lane
         lane.is_chain = lane.is_chain and (lane.tail < 0 or order.precedes(lane.tail, node.number))
         lane.tail = node.number
@@ -58,6 +60,29 @@ def assign_lanes(draft: Draft, every: list[PendingStep]) -> tuple[Lane, ...]:
     # On a chain, a wait list says nothing that an in-order queue does not, and adds a fifth to a tiny launch.
     out_of_order = {device for device in overlapping if draft.targets[device].out_of_order}
     return tuple(Lane(lane.device, lane.device not in out_of_order or (lane.is_chain and lane.loops)) for lane in lanes)
+
+
+def _knots(draft: Draft, every: list[PendingStep]) -> dict[int, int]:
+    """The steps of loops on a CPU that waits tie together, each with the number of one that stands for them all.
+
+    They share a lane. One launch takes all the cores anyway, and a wait between two lanes costs as much as several.
+    A download counts among them, since from another lane it would have each pass flush its queue.
+    """
+    on_cpu = (node for node in every if draft.targets[node.operation.origin.device].is_cpu)
+    looped = [node for node in on_cpu if node.in_loop or isinstance(node.operation, op.Download)]
+    tied: dict[int, list[int]] = {node.number: [] for node in looped}
+    for node in looped:
+        for wait in tied.keys() & {*node.waits, *node.later_waits}:
+            tied[node.number].append(wait)
+            tied[wait].append(node.number)
+    knots: dict[int, int] = {}
+    for first in tied:
+        reached = [first]
+        while reached:
+            if (number := reached.pop()) not in knots:
+                knots[number] = first
+                reached += tied[number]
+    return knots
 
 
 def _lane_of_latest_wait(lanes: list[_GrowingLane], every: list[PendingStep], node: PendingStep) -> _GrowingLane | None:
