@@ -11,6 +11,7 @@ LIST_ITEMS = 1_000_000
 EXPRESSION_WORK = 10_000_000  # list items and characters that all of a spec's expressions make or go through
 EXPRESSION_PARTS = 10_000  # of one value that waits for the run, with the params that it names written out
 BATCH_ITEMS = 10_000_000
+TILED_TASKS = 20_000  # with the passes of loops written out
 ERRORS = 200
 FORMAT_WIDTH = 1000
 DIMENSIONS = 16

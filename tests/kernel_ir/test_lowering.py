@@ -21,7 +21,10 @@ from pipeline.ir.kernel.types import INT, Pointer
 from pipeline.ir.kernel.verify import verify
 from pipeline.ir.kernels import Source
 from pipeline.ir.target import Target
+from pipeline.planner import Options
+from pipeline.runtime.machine import OpenCLMachine
 from pipeline.support.dtypes import Numeric
+from pipeline.tiles.opening import tiled_plan
 
 FLOAT, ULONG = Numeric("float32"), Numeric("uint64")
 
@@ -245,10 +248,26 @@ def statement_programs(folder, monkeypatch):
         )
 
 
+def programs_of_tiles(folder):
+    text = """
+        buffers = { a = { dtype = "int32", shape = [300, 300], fill = "i % 3" }, b.output = true, c.output = true }
+        tasks = [
+          { use = "std:label", args = { src = "a", dst = "b" } },
+          { use = "std:clear_border", args = { src = "b", dst = "c" } },
+        ]
+    """
+    request = Request(machine=OpenCLMachine(memory_limit=1 << 20), keeps_steps=True)
+    plan = tiled_plan(resolve(write_spec(folder, text), request).complete(), Options(), {})
+    for stage in plan.stages:
+        for visit in stage.needed_visits:
+            yield from (each.source for each in stage.tile_graph(plan.graph, plan.flow, visit).graph.programs.values())
+
+
 def test_every_kernel_that_we_ship_is_understood(tmp_path, monkeypatch):
     examples = [Source(path.read_text()) for path in (ROOT / "kernels").glob("*.cl")]
     seen = set()
-    for source in {*examples, *library_programs(tmp_path), *statement_programs(tmp_path, monkeypatch)}:
+    library = [*library_programs(tmp_path), *programs_of_tiles(tmp_path)]
+    for source in {*examples, *library, *statement_programs(tmp_path, monkeypatch)}:
         module = lower_program(source)
         assert obstacles(module) == []
         verify(module)

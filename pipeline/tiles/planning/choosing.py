@@ -11,13 +11,14 @@ from pipeline.ir.graph import Graph
 from pipeline.ir.usage import uses
 from pipeline.ir.views import View
 from pipeline.planner.transforms.liveness import walk_backwards
+from pipeline.support.limits import TILED_TASKS
 from pipeline.tiles.cuttable import CannotCut, Cuttable, HasNoEffect, Surroundings
 from pipeline.tiles.kernels import other_shapes
 from pipeline.tiles.planning.arranging import alone_in_a_sweep, whole_bytes
 from pipeline.tiles.planning.dataflow import Dataflow, dataflow_of, is_source
 from pipeline.tiles.planning.rewriting import Rewriter, StoredView
 from pipeline.tiles.planning.room import Room
-from pipeline.tiles.planning.unrolling import MOST_OPERATIONS, TooManyPasses, unrolled
+from pipeline.tiles.planning.unrolling import TooManyPasses, unrolled
 from pipeline.tiles.tasks import cuttable_of
 
 _WASTEFUL = 2.0  # work done, over that of a whole run, from which another way is looked for
@@ -38,7 +39,7 @@ def chosen_flow(graph: Graph, room: Room, memory: float) -> tuple[Graph, Dataflo
     try:
         operations = unrolled(graph.operations, chooser.is_heavy)
     except TooManyPasses as error:
-        cause = CannotCut(f"its passes come to more than {MOST_OPERATIONS:,} tasks", remedy="take fewer passes a run")
+        cause = CannotCut(f"its passes come to more than {TILED_TASKS:,} tasks", remedy="take fewer passes a run")
         raise DoesNotFit(error.loop, cause, chooser.whole_bytes(error.loop)) from None
 
     def trim(operation: op.Operation, live: set[str]) -> op.Operation | None:

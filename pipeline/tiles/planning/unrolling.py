@@ -10,8 +10,7 @@ from pipeline.expr.values import Late, Value, both, substitute
 from pipeline.ir import operations as op
 from pipeline.ir.rewrite import renamed, with_values
 from pipeline.ir.usage import variables_read, variables_written
-
-MOST_OPERATIONS = 20_000
+from pipeline.support.limits import TILED_TASKS
 
 
 class TooManyPasses(Exception):
@@ -74,7 +73,7 @@ class _Unroller:
             return
         for value in values:
             self._count += 1
-            if self._count > MOST_OPERATIONS:
+            if self._count > TILED_TASKS:
                 raise TooManyPasses(loop)
             # Nothing outside the loop reads its index, so it is set whatever the loop's condition.
             yield from self._let(op.Let(replace(loop.origin, when=True), ((loop.index, value),)))
