@@ -39,6 +39,7 @@ class Tiled:
 def cubic_tiles(monkeypatch):
     """Small arrays are otherwise cut along as few axes as will do, since short rows are slow to read."""
     monkeypatch.setattr("pipeline.tiles.planning.sizing._RUN_BYTES", 0)
+    monkeypatch.setattr("pipeline.tiles.planning.sizing._INNER_CUT_LOSS", 0)
 
 
 @pytest.fixture

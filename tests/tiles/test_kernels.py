@@ -233,3 +233,21 @@ def test_what_is_not_proved_is_refused_before_the_run(kernel, keys, reason):
     with pipeline.loads(text, memory_limit="30KiB") as loaded, pytest.raises(pipeline.SpecError, match=reason) as error:
         loaded.plan({"src": PICTURE})
     assert 'the task "mine"' in str(error.value) and "of device memory would do" in str(error.value)
+
+
+def test_a_cpu_keeps_a_kernels_rows_whole_where_it_can():
+    """Cut along the rows too, it would do less twice, and take ten times as long."""
+    spec = {
+        "kernels": {"heat": {"file": ROOT / "kernels/heat.cl"}},
+        "buffers": {"u": {"dtype": "float32", "shape": [6000, 6000], "fill": 1, "output": True}, "v": {"like": "u"}},
+        "tasks": [
+            {
+                "for": "t in range(50)",
+                "body": [{"kernel": "diffuse", "args": [*pair, 6000], "global": [6000, 6000]} for pair in ("uv", "vu")],
+            }
+        ],
+    }
+    with pipeline.load(spec, memory_limit="128MiB", device="cpu") as loaded:
+        plan = repr(loaded.plan())
+    assert "axis 0 in" in plan
+    assert "axis 1 in" not in plan

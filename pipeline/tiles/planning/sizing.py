@@ -8,6 +8,7 @@ from math import lcm, log, prod
 from typing import NamedTuple, TypeAlias
 
 from pipeline.ir.graph import Buffer
+from pipeline.ir.operations import Launch
 from pipeline.support.limits import STEP_ELEMENTS
 from pipeline.tiles.cuts import AxisCut, Margin
 from pipeline.tiles.planning.axes import SharedAxis, shared_axes
@@ -17,6 +18,7 @@ from pipeline.tiles.planning.room import AMPLE_WINDOW_BYTES, Room
 IN_FLIGHT = 2  # tiles that are being read, and tiles that are being written, with the one that is computed
 _STEP = 0.85  # by which a window shrinks at a time
 _RUN_BYTES = 16 << 10  # what starting on another run of a file's bytes costs
+_INNER_CUT_LOSS = 10  # a user's kernel must then divide to find each element, and a CPU runs it without vectors
 _AMPLE_LOSS = 1.1  # the most that windows which are merely smaller may cost
 
 Along: TypeAlias = tuple[int, ...]  # the numbers of the shared axes that a buffer has
@@ -65,11 +67,15 @@ class Sizer:
             for chunks in [room.chunks.get(name) if is_read else None]
         ]
         self._work: Counter[Along] = Counter()
+        self._slowed: Counter[Along] = Counter()  # what a cut along an inner axis adds
         self._largest: dict[Along, tuple[int, int]] = {}  # in bytes, and in elements
         for node in nodes:
             widest = max(node.buffers, key=lambda name: prod(buffers[name].shape))
             effort = node.cuttable.effort if node.cuttable else 1
-            self._work[along[widest]] += round(effort * sum(buffers[name].nbytes for name in node.buffers))
+            work = round(effort * sum(buffers[name].nbytes for name in node.buffers))
+            self._work[along[widest]] += work
+            if room.is_cpu and isinstance(node.operation, Launch):
+                self._slowed[along[widest]] += _INNER_CUT_LOSS * work
         for name in names:
             nbytes, elements = self._largest.get(along[name], (0, 0))
             self._largest[along[name]] = max(nbytes, buffers[name].nbytes), max(elements, prod(buffers[name].shape))
@@ -145,7 +151,9 @@ class Sizer:
         return max(strains)
 
     def _cost(self, cores: Cores) -> float:
-        cost = device_cost(self._room) * sum(work * self._repeats(along, cores) for along, work in self._work.items())
+        slowed = [each for each in self._slowed.items() if any(_is_cut(self._shared[n], cores[n]) for n in each[0][1:])]
+        works = [*self._work.items(), *slowed]
+        cost = device_cost(self._room) * sum(work * self._repeats(along, cores) for along, work in works)
         for buffer, axes, is_read, chunks in self._transfers:
             cut = {axis: n for n, axis in axes.items() if _is_cut(self._shared[n], cores[n])}
             times = self._repeats(tuple(axes), cores) if is_read and cut else 1
