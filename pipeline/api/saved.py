@@ -24,13 +24,9 @@ class SavedArray(NDArrayOperatorsMixin):
     """
 
     def __init__(self, path: DataPath, dtype: DType, shape: Shape) -> None:
-        self._path, self.dtype, self.shape, self.ndim = (
-            DataPath(path.file.absolute(), path.member),
-            dtype,
-            shape,
-            len(shape),
-        )
-        self.size = prod(shape)
+        self._path = path.absolute()
+        self.dtype, self.shape = dtype, shape
+        self.ndim, self.size = len(shape), prod(shape)
         self._version = self._current_version()
 
     def _current_version(self) -> object:

@@ -46,6 +46,9 @@ class DataPath:
             self._file = Path(self.text)
         return self._file
 
+    def absolute(self) -> DataPath:
+        return DataPath(self.file.absolute(), self.member)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, DataPath) and (self.file, self.member) == (other.file, other.member)
 

@@ -14,7 +14,7 @@ import distributed
 
 from pipeline.batch import worker
 from pipeline.batch.cluster.results import Reports, result_of
-from pipeline.batch.worker.parcel import anchored, shipment_fields
+from pipeline.batch.worker.parcel import shipment_fields
 from pipeline.batch.worker.tiles import Lot, ShippedTiles
 from pipeline.diagnostics import Problem, RunError
 from pipeline.engine.effort import DeviceWork
@@ -64,7 +64,7 @@ def _outcome_of(future: Any) -> Any:
 def pack_tiles(stores: Stores, spec: Path, request: Request, choices: Sequence[str], tuned: bool) -> ShippedTiles:
     plan = stores.plan
     graph = plan.graph
-    inputs = {name: anchored(path) for name, path in graph.input_paths.items() if name not in graph.used_spec_paths}
+    inputs = {name: path.absolute() for name, path in graph.input_paths.items() if name not in graph.used_spec_paths}
     landmarks = [*(path.file.parent for path in inputs.values()), *stores.folders.all]
     return ShippedTiles(
         **shipment_fields(spec, graph, landmarks, plan.options, tuple(choices), plan.room.memory),
@@ -73,7 +73,7 @@ def pack_tiles(stores: Stores, spec: Path, request: Request, choices: Sequence[s
         tuned=tuned,
         room=plan.room,
         outline=outline_of(plan),
-        paths={name: anchored(path) for name, path in stores.paths.items()},
+        paths={name: path.absolute() for name, path in stores.paths.items()},
         work_folders=stores.folders,
     )
 

@@ -12,7 +12,6 @@ from typing import Any
 from pipeline.batch.assignment import Assignment
 from pipeline.batch.resume.journal import journal_path
 from pipeline.engine.job import tuning_path
-from pipeline.formats import DataPath
 from pipeline.ir import operations as op
 from pipeline.ir.batch import Stream
 from pipeline.ir.graph import Graph
@@ -49,10 +48,6 @@ def under(root: Path, path: Path | str) -> Path:
     return root.joinpath(*Path(path).parts[1:])
 
 
-def anchored(path: DataPath) -> DataPath:
-    return DataPath(path.file.absolute(), path.member)
-
-
 def shipment_fields(
     spec: Path,
     graph: Graph,
@@ -85,7 +80,7 @@ def pack(
     assignment: Assignment, graph: Graph, options: Options, choices: tuple[str, ...], memory_limit: int | None = None
 ) -> ShippedBatch:
     batch, inputs = assignment.batch, assignment.shared_inputs(graph)
-    shared = {name: anchored(path) for name, path in inputs.items() if name not in graph.used_spec_paths}
+    shared = {name: path.absolute() for name, path in inputs.items() if name not in graph.used_spec_paths}
     batch = replace(
         batch,
         inputs={name: _anchored_stream(stream) for name, stream in batch.inputs.items()},

@@ -68,15 +68,20 @@ class PlainBoxes(BoxReader):
     def write(self, box: Box, array: Array) -> None:
         """Only the box's own bytes are written, as its neighbours may be another process's."""
         runs = Runs(self._extent, box)
-        with write_errors(self._path.file), self._handle() as file:
-            # A plain write is the quickest, but a file takes only one at a time, and each row needs its own.
-            has_turn = (runs.length >= _SHORT_RUN or runs.count == 1) and self._turn.acquire(blocking=False)
-            try:
-                if has_turn or not self._write_mapped(file, box, array):
-                    self._write_runs(file, box, array, runs)
-            finally:
-                if has_turn:
-                    self._turn.release()
+        has_few_runs = runs.length >= _SHORT_RUN or runs.count == 1  # each needs a plain write of its own
+        with write_errors(self._path.file), self._handle() as file, self._plain_turn(has_few_runs) as has_turn:
+            if has_turn or not self._write_mapped(file, box, array):
+                self._write_runs(file, box, array, runs)
+
+    @contextmanager
+    def _plain_turn(self, is_wanted: bool = True) -> Iterator[bool]:
+        """A plain write is the quickest, but a file takes only one at a time. This never waits."""
+        has_turn = is_wanted and self._turn.acquire(blocking=False)
+        try:
+            yield has_turn
+        finally:
+            if has_turn:
+                self._turn.release()
 
     def _write_mapped(self, file: FileIO, box: Box, array: Array) -> bool:
         if not self._can_map or Runs(self._extent, box, WIDEST_GAP).length < _LONG_RUN:
@@ -103,15 +108,10 @@ class PlainBoxes(BoxReader):
                 self._read_run(file, out.data, offset)
 
     def write_spans(self, spans: Sequence[Span]) -> None:
-        with write_errors(self._path.file), self._handle() as file:
-            has_turn = self._turn.acquire(blocking=False)
-            try:
-                if has_turn or not (self._can_map and mapped.write_spans(file, spans)):
-                    for offset, data in spans:
-                        _write_run(file, data.data, offset)
-            finally:
-                if has_turn:
-                    self._turn.release()
+        with write_errors(self._path.file), self._handle() as file, self._plain_turn() as has_turn:
+            if has_turn or not (self._can_map and mapped.write_spans(file, spans)):
+                for offset, data in spans:
+                    _write_run(file, data.data, offset)
 
     def _is_stored(self, array: Array) -> bool:
         return array.dtype == self._extent.dtype and array.dtype.names is None

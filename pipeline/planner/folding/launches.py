@@ -36,12 +36,11 @@ from pipeline.ir.target import Target
 from pipeline.ir.usage import uses
 from pipeline.ir.views import known_factor
 from pipeline.planner.linking.bodies import KernelBody, body_of
-from pipeline.planner.linking.callees import local_variables_of, queries_of
+from pipeline.planner.linking.callees import cooperates, local_variables_of, sees_groups
 from pipeline.planner.linking.refusal import Refusal
 from pipeline.planner.schedule.geometry import fixed_pieces, scratch_bytes, sizing_rule
 from pipeline.support.dtypes import Numeric
 
-_GROUP_QUERIES = ("local_id", "group_id", "local_size", "num_groups")
 _LOCAL_ALIGNMENT = 128  # that of the widest vector
 _PASSES_OF_A_KERNELS_LOOP = 32  # a guess, for weighing its work
 
@@ -68,11 +67,11 @@ class PlayedLaunch:
 
     @cached_property
     def cooperates(self) -> bool:
-        return _cooperates(self.body)
+        return cooperates(self.body)
 
     @cached_property
     def sees_groups(self) -> bool:
-        return _sees_groups(self.body)
+        return sees_groups(self.body)
 
     @cached_property
     def divergent_barrier(self) -> ir.Barrier | None:
@@ -133,7 +132,7 @@ def _sized(launch: op.Launch, body: KernelBody, target: Target) -> PlayedLaunch:
     if any(isinstance(size, Late) for size in local or ()):
         raise Refusal(f"the work-groups of {body.name} have no fixed size")
     counts = [argument.count for argument in launch.arguments if isinstance(argument, op.Scratch)]
-    if sizes is None or (local is None and (_sees_groups(body) or any(map(uses_launch_sizes, launch.values + counts)))):
+    if sizes is None or (local is None and (sees_groups(body) or any(map(uses_launch_sizes, launch.values + counts)))):
         try:
             pieces = fixed_pieces(sizing_rule(launch, target, _likely_limits(body, target), False))
         except Problem as problem:
@@ -171,15 +170,6 @@ def _with_sizes(argument: op.Argument, sizes: Mapping[str, Value], kernel: str) 
 def _likely_limits(body: KernelBody, target: Target) -> KernelLimits:
     declared = sum(size_of(variable.type) for variable in local_variables_of(body))
     return KernelLimits(target.max_work_group_size, target.max_work_group_size, declared)
-
-
-def _cooperates(body: KernelBody) -> bool:
-    has_local = any(isinstance(each.type, Pointer) and each.type.space == "local" for each in body.entry.parameters)
-    return has_local or bool(local_variables_of(body)) or any(find(body.module, ir.Barrier))
-
-
-def _sees_groups(body: KernelBody) -> bool:
-    return _cooperates(body) or any(name in _GROUP_QUERIES for name, _ in queries_of(body))
 
 
 def size_of(type: Type) -> int:

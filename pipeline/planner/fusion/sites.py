@@ -33,13 +33,19 @@ from pipeline.planner.fusion.boxes import Box
 from pipeline.planner.fusion.stages import Stage
 from pipeline.planner.fusion.unrolling import unrolled
 from pipeline.planner.linking.bodies import KernelBody, body_of
-from pipeline.planner.linking.callees import SIZE_QUERIES, AxisQuery, callee_of, local_variables_of, queries_of
+from pipeline.planner.linking.callees import (
+    GROUP_QUERIES,
+    SIZE_QUERIES,
+    AxisQuery,
+    callee_of,
+    local_variables_of,
+    queries_of,
+)
 from pipeline.planner.linking.options import is_float
 from pipeline.planner.linking.products import check_products
 from pipeline.planner.linking.refusal import Refusal
 from pipeline.support.dtypes import Numeric
 
-_GROUP_QUERIES = ("local_id", "group_id", "local_size", "num_groups")
 _MOST_FUNCTIONS = 128
 _LABEL = "<site>"
 _PASSES_OF_A_LOOP = 32  # a guess
@@ -239,8 +245,8 @@ def _check(stage: Stage, body: KernelBody, target: Target) -> None:
     name, kernel = stage.name, stage.launch.kernel
     if local_variables_of(body):
         raise Refusal(f"{name} uses local memory", local_variables_of(body)[0].location)
-    if stage.local is None and any(asked in _GROUP_QUERIES for asked, _ in queries_of(body)):
-        where = next(each for each in find(body.module, ir.WorkItemQuery) if each.query in _GROUP_QUERIES).location
+    if stage.local is None and any(asked in GROUP_QUERIES for asked, _ in queries_of(body)):
+        where = next(each for each in find(body.module, ir.WorkItemQuery) if each.query in GROUP_QUERIES).location
         raise Refusal(f"{name} asks for its group, and the spec gives no local", where)
     for parameter, argument in zip(kernel.parameters, stage.launch.arguments, strict=True):
         if parameter.kind == "image" and isinstance(argument, op.Memory) and argument.access in ("write", "update"):

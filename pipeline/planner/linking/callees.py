@@ -17,6 +17,7 @@ from pipeline.planner.linking.refusal import Refusal
 AxisQuery: TypeAlias = tuple[ir.Query, int]
 AXES = 3
 SIZE_QUERIES = ("global_size", "local_size", "num_groups")  # beyond the last axis these give 1, and the others 0
+GROUP_QUERIES = ("local_id", "group_id", "local_size", "num_groups")
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,17 @@ def queries_of(body: KernelBody) -> tuple[AxisQuery, ...]:
 
 def local_variables_of(body: KernelBody) -> tuple[ir.Variable, ...]:
     return tuple(each.variable for each in find(body.entry, ir.Declare) if each.variable.space == "local")
+
+
+def cooperates(body: KernelBody) -> bool:
+    """Whether its work-items need the rest of their group."""
+    has_local = any(isinstance(each.type, Pointer) and each.type.space == "local" for each in body.entry.parameters)
+    return has_local or bool(local_variables_of(body)) or any(find(body.module, ir.Barrier))
+
+
+def sees_groups(body: KernelBody) -> bool:
+    """Whether it can tell how its work-items are grouped."""
+    return cooperates(body) or any(name in GROUP_QUERIES for name, _ in queries_of(body))
 
 
 def callee_of(body: KernelBody, dimensions: int, names: Names, barriers: OwnBarriers | None = None) -> Callee:

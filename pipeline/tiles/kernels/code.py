@@ -19,7 +19,7 @@ from pipeline.ir.kernels import Kernel
 from pipeline.ir.target import Target
 from pipeline.planner.blocking.sites import site_at, site_label, sites_of
 from pipeline.planner.linking.bodies import KernelBody, body_of, varying_rounding
-from pipeline.planner.linking.callees import local_variables_of
+from pipeline.planner.linking.callees import cooperates
 from pipeline.planner.linking.refusal import Refusal
 from pipeline.tiles.cuttable import CannotCut
 from pipeline.tiles.kernels.tables import with_bounded_tables
@@ -92,12 +92,9 @@ def _sited(program: Program, kernel: Kernel, target: Target, version: str | None
     totals = {
         site: total for each in dropped if (site := site_at(each.location)) is not None and (total := _total(each))
     }
-    cooperates = (
-        any(find(body.module, ir.Barrier))
-        or bool(local_variables_of(body))
-        or any(parameter.kind == "local" for parameter in kernel.parameters)
+    return SitedKernel(
+        body, kernel, sites, parameter_at, totals, cooperates(body), bool(varying_rounding(body, target))
     )
-    return SitedKernel(body, kernel, sites, parameter_at, totals, cooperates, bool(varying_rounding(body, target)))
 
 
 def _with_sites(body: KernelBody) -> tuple[KernelBody, list[ir.Expr]]:

@@ -17,13 +17,12 @@ from pipeline.ir.graph import Buffer
 from pipeline.ir.ranges import range_problems
 from pipeline.ir.rewrite import with_values
 from pipeline.ir.target import Target
-from pipeline.planner.linking.callees import local_variables_of, queries_of
+from pipeline.planner.linking.callees import local_variables_of, sees_groups
 from pipeline.planner.schedule.geometry import pieces_for, sizing_rule
 from pipeline.support.dtypes import Shape
 from pipeline.tiles.cuttable import CannotCut, HasNoEffect
 from pipeline.tiles.kernels.code import SitedKernel
 
-_GROUP_QUERIES = ("local_id", "local_size", "group_id", "num_groups")
 _SOME_LOCAL_MEMORY = 16  # bytes: the choice of a group's size hangs on whether a kernel has any
 
 
@@ -81,13 +80,12 @@ def with_true_range(launch: op.Launch, code: SitedKernel, target: Target) -> op.
         raise CannotCut("its range is known only during the run")
     counts = [each.count for each in launch.arguments if isinstance(each, op.Scratch)]
     sizes, local = cast(Sizes | None, global_size_of(launch.range)), cast(Sizes | None, launch.range.local)
-    asks = code.cooperates or any(query in _GROUP_QUERIES for query, _ in queries_of(code.body))
     try:
         for _, problem in range_problems(launch.range, launch.kernel):
             raise problem
         if sizes and 0 in sizes:
             raise HasNoEffect("it has no work-items")
-        if sizes is None or (local is None and (asks or any(map(uses_launch_sizes, launch.values)))):
+        if sizes is None or (local is None and (sees_groups(code.body) or any(map(uses_launch_sizes, launch.values)))):
             limits = KernelLimits(target.max_work_group_size, target.max_work_group_size, 0)
             if local_variables_of(code.body):
                 limits = limits._replace(local_memory=_SOME_LOCAL_MEMORY)

@@ -104,9 +104,11 @@ class _Arranger:
 
     def takes_together(self, nodes: Sequence[Node]) -> bool:
         """Add them to the open sweep, if they need nothing from outside it and do not raise what is bearable."""
+        if len(nodes) < 2:
+            return False
         at_hand = {version for each in (*self._sweep, *nodes) for version in each.writes}
         at_hand.update(version for each in self._sweep for version in each.reads)
-        if len(nodes) < 2 or any(
+        if any(
             not node.cuttable or not at_hand.issuperset(node.reads) or self._waits_for(node, self._after)
             for node in nodes
         ):
