@@ -193,7 +193,7 @@ def test_ctrl_c_ends_a_hung_kernel(spec):
 def test_a_signal_leaves_no_process_and_no_file(tmp_path, number, whole_group, status):
     with Command(tmp_path, "run", python_spec(tmp_path, "start_stubborn_children")) as run:
         run.wait_for((tmp_path / "started").exists)
-        assert len(run.processes()) >= 4
+        run.wait_for_processes(4)
         assert temporaries(tmp_path / "deep")
         (run.signal_group if whole_group else run.process.send_signal)(number)
         assert run.end().status == status
@@ -209,7 +209,7 @@ def test_ctrl_c_ends_the_workers_of_a_batch(tmp_path):
     steps = f"import time\ndef hang(a): open({str(tmp_path / 'started')!r}, 'w').close(); time.sleep(1000)"
     with Command(tmp_path, "run", write_spec(tmp_path, text, {"steps.py": steps}), "--workers", 1) as run:
         run.wait_for((tmp_path / "started").exists)
-        assert len(run.processes()) > 3
+        run.wait_for_processes(4)
         run.signal_group(signal.SIGINT)
         assert run.end().status == 130
     assert "--resume" in run.stderr

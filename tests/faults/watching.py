@@ -83,6 +83,10 @@ class Command:
         wait_until(lambda: condition() or self.process.poll() is not None)
         assert self.process.poll() is None, self.process.communicate()
 
+    def wait_for_processes(self, count):
+        """One look may miss a process, whose environment reads as empty while it is in `exec`."""
+        self.wait_for(lambda: len(self.processes()) >= count)
+
     def signal_group(self, number):
         """As a terminal does."""
         os.killpg(self.process.pid, number)
