@@ -157,10 +157,6 @@ def test_a_wave_reads_its_own_element_of_two_passes_before(tmp_path, tile_with):
         ("if (x < w - 1) b[at] = vload2(0, a + at).y;", 'step uses "u" other than by a plain index (spec.toml:5)'),
         ("b[at] = ((global const uchar *)a)[4 * at + 1];", "step casts a pointer (spec.toml:5)"),
         ("b[at] = a[at] + get_local_id(0);", "step asks for its group, and the spec gives no local"),
-        (
-            "if (x < w - 1) b[at] = (a[at] + 0.7f * a[at + 1]) * (1 - a[y * w + min(x + 1, w - 1)] * 0.7f);",
-            "step has one product twice, with its indices written in two ways (spec.toml:5)",
-        ),
         ("barrier(0); b[at] = a[at];", "step has barriers or local memory of its own (spec.toml:5)"),
     ],
 )
@@ -169,10 +165,45 @@ def test_what_is_no_stencil_is_left_alone(tmp_path, code, reason):
     assert said(plan) == [f"steps: not tiled, since {reason}"]
 
 
-def test_a_product_that_is_written_twice_in_one_way_is_tiled(tmp_path):
-    code = "if (x < w - 1) b[at] = (a[at] + 0.7f * a[at + 1]) * (1 - a[1 + (y * w + x)] * 0.7f);"
-    plan = plan_for_a_gpu(write_spec(tmp_path, spec_of(f"{STEP}, {SWAP}", code, 'for = "t in range(5000)"', 256, 256)))
-    assert "in tiles of" in said(plan)[0]
+PLAIN, ALIKE, CLAMPED = "a[at + 1]", "a[1 + (y * w + x)]", "a[y * w + min(x + 1, w - 1)]"
+
+
+def verdict_on(folder, code, second):
+    """ONE and TWO in the code are loads of the same element."""
+    code = "if (x < w - 1) { " + code.replace("ONE", PLAIN).replace("TWO", second) + " }"
+    spec = write_spec(folder, spec_of(f"{STEP}, {SWAP}", code, 'for = "t in range(5000)"', 256, 256))
+    return said(plan_for_a_gpu(spec))[0]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "b[at] = (a[at] + 0.7f * ONE) * (1 - TWO * 0.7f);",
+        "float p, q; p = ONE; q = TWO; b[at] = (a[at] + 0.7f * p) * (1 - q * 0.7f);",
+        "float p = ONE, s = a[at] + 0.7f * p; p = TWO; b[at] = s * (1 - 0.7f * p);",
+        "float p = ONE; p *= 0.7f; b[at] = (a[at] + p) * (1 - TWO * 0.7f);",
+        "float k; k = 0.7f; b[at] = (a[at] + k * ONE) * (1 - TWO * 0.7f);",
+        "float p[2] = {ONE, TWO}; b[at] = (a[at] + 0.7f * p[0]) * (1 - p[1] * 0.7f);",
+        "float p[2] = {ONE, TWO}, s = 0; for (int k = 0; k < 2; k++) s = s + 0.7f * p[k]; b[at] = s;",
+        "float p, *to = &p; *to = ONE; b[at] = (a[at] + 0.7f * p) * (1 - TWO * 0.7f);",
+    ],
+    ids=["direct", "assigned", "reassigned", "compound", "assigned factor", "array", "loop", "pointer"],
+)
+def test_a_product_twice_is_tiled_only_if_its_indices_are_written_alike(tmp_path, code):
+    assert "in tiles of" in verdict_on(tmp_path, code, ALIKE)
+    refusal = "not tiled, since step may have one product twice, with its indices written in two ways (spec.toml:5)"
+    assert refusal in verdict_on(tmp_path, code, CLAMPED)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "b[at] = 0.7f * ONE - 0.2f * TWO;",
+        "float s = 0; s += 0.3f * TWO; s += 0.3f * a[at]; b[at] = ONE + 1.5f * (ONE - s);",
+    ],
+)
+def test_different_products_of_one_element_are_tiled(tmp_path, code):
+    assert "in tiles of" in verdict_on(tmp_path, code, CLAMPED)
 
 
 def test_the_cost_decides(tmp_path):

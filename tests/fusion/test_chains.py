@@ -114,7 +114,10 @@ def test_a_stencil_may_be_a_loop(tmp_path):
         (line("scatter", "b", "d"), 'scatter may write an element of "dst" that another work-item uses'),
         (line("next", "b", "a"), 'next reads a neighbour in "src", which is made from data that is overwritten'),
         (line("grouped", "b", "d"), "grouped asks for its group, and the spec gives no local (kernels.cl:"),
-        (line("respelt", "b", "d"), "respelt has one product twice, with its indices written in two ways (kernels.cl:"),
+        (
+            line("respelt", "b", "d"),
+            "respelt may have one product twice, with its indices written in two ways (kernels.cl:",
+        ),
         (line("shift", "c", "d"), "they share no buffer"),
     ],
 )
