@@ -1,5 +1,6 @@
 import compileall
 import os
+import signal
 import sys
 
 import pytest
@@ -15,6 +16,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A shell's background job inherits an ignored SIGINT, and would hand it on to all that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Where Python is told to write no bytecode, each of a thousand commands would compile the whole package anew.
     if not hasattr(config, "workerinput"):
         compileall.compile_dir(support.ROOT / "pipeline", quiet=2)
