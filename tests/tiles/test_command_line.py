@@ -71,6 +71,21 @@ def test_a_task_that_cannot_be_cut_is_refused_with_the_memory_that_would_do(spec
     assert cli_in_process([command, spec.name, "--memory-limit", enough], spec.parent).returncode == 0
 
 
+@pytest.mark.parametrize(
+    ("step", "reason"),
+    [("gaussian", 'needs all of "use/weights" at once'), ("distance_transform", "needs the whole array at once")],
+)
+def test_a_step_that_is_refused_says_what_does_not_fit(tmp_path, step, reason):
+    text = f"""
+        buffers.a = {{ dtype = "float32", shape = [64, 64, 64], fill = 1 }}
+        buffers.b = {{ like = "a", output = "b.npy" }}
+        tasks = [{{ use = "std:{step}", args = {{ src = "a", dst = "b" }} }}]
+    """
+    done = cli_in_process(["plan", write_spec(tmp_path, text).name, "--memory-limit", "100KiB"], tmp_path)
+    assert done.returncode == 2
+    assert f"std:{step} {reason}" in done.stderr
+
+
 @pytest.mark.parametrize(("task", "status"), [('compute = "a += 1"', 0), ('python = "f.py:f", args.a = "a"', 2)])
 def test_check_with_a_device_passes_what_can_be_cut(tmp_path, task, status):
     text = f'buffers.a = {{ dtype = "int32", shape = [4096, 8192, 8192], output = "a.npy" }}\ntasks = [{{ {task} }}]'

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pipeline.ir import operations as op
+from pipeline.ir.usage import uses
 from pipeline.tiles.cuttable import CannotCut, Cuttable, Surroundings
 from pipeline.tiles.kernels import cut_host_call, cut_launch
 from pipeline.tiles.measures import JOINERS
@@ -25,7 +26,9 @@ def cuttable_of(operation: op.Operation, around: Surroundings) -> Cuttable:
             return CutLocalStep(operation, around.buffers)
         case op.Launch(origin=origin, statements=statements) if origin.step or statements:
             what = f"std:{origin.step}" if origin.step and not origin.statement else "its function"
-            raise CannotCut(f"{what} needs the whole array at once")
+            used = {use.buffer for use in uses(operation)}  # one alone is a table, such as a filter's weights
+            needed = f'all of "{used.pop()}"' if len(used) == 1 else "the whole array"
+            raise CannotCut(f"{what} needs {needed} at once")
         case op.Launch():
             return cut_launch(operation, around)
         case op.HostCall():
