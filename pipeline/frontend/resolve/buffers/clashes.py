@@ -10,6 +10,7 @@ from pipeline.formats import DataPath
 from pipeline.formats.registry import is_store
 from pipeline.formats.wildcards import has_wildcard, would_match
 from pipeline.frontend.resolve.context.scope import Scope
+from pipeline.frontend.spec.positions import SpecPlace
 from pipeline.ir.graph import Input, Output
 
 
@@ -18,6 +19,14 @@ def check_not_a_slice(scope: Scope, path: DataPath) -> None:
         if isinstance(data, Input) and data.path and has_wildcard(data.path) and would_match(data.path.file, path.file):
             message = f'the next run would take the output {path.file} for a slice of "{data.path.file}"'
             raise Problem("output-clash", message, "write it to another folder, or narrow the wildcard")
+
+
+def warn_of_a_wildcard(scope: Scope, path: DataPath, place: SpecPlace) -> None:
+    """Since an input's `*` reads a folder of slices, people expect an output's to write one."""
+    if "*" in path.file.name:
+        message = f'an output has no wildcards, so this writes one file that is named "{path.file.name}"'
+        remedy = 'name one file; for a file to a slice, use a batch with z = "slices", and put {z} in the path'
+        scope.findings.report(Problem("output-wildcard", message, remedy), place, "warning")
 
 
 def check_distinct(scope: Scope, outputs: dict[str, Output]) -> None:

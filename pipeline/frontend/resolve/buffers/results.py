@@ -14,7 +14,12 @@ from pipeline.expr.values import UNKNOWN, HostVariable, Late, Value
 from pipeline.formats import DataPath, Storage
 from pipeline.formats.registry import format_of
 from pipeline.frontend.resolve.batch.presence import batch_of, current_item
-from pipeline.frontend.resolve.buffers.clashes import check_distinct, check_not_a_slice, check_replaced_folders
+from pipeline.frontend.resolve.buffers.clashes import (
+    check_distinct,
+    check_not_a_slice,
+    check_replaced_folders,
+    warn_of_a_wildcard,
+)
 from pipeline.frontend.resolve.buffers.layouts import InputSource
 from pipeline.frontend.resolve.compute.array_names import ARRAY_NAMES
 from pipeline.frontend.resolve.context.scope import Scope
@@ -93,6 +98,7 @@ def _output(scope: Scope, name: str, place: SpecPlace, calibrations: OutputCalib
         text = known(evaluate_text(scope, model.output, place))
         out_dir = request.out_dir and Path(filled(scope, str(request.out_dir), scope.place))
         path = DataPath.parse(text, out_dir or scope.folder)
+        warn_of_a_wildcard(scope, path, place)
     columns = column_names(scope, name)
     buffer = scope.resolution.draft.buffers.get(name)
     if path is not None:
