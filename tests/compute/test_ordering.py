@@ -12,7 +12,8 @@ import pipeline
 from pipeline.frontend.resolve.library.builder import StepBuilder
 
 DEVICES = {
-    "cpu": {"compute_units": 8},
+    "cpu": {"compute_units": 8, "vector_width": 4},
+    "wide cpu": {"compute_units": 8, "vector_width": 16},
     "gpu": {"is_cpu": False, "compute_units": 4},
     "small gpu": {"is_cpu": False, "compute_units": 1, "max_work_group_size": 8, "local_mem_size": 16 << 10},
 }
@@ -83,7 +84,7 @@ def of_shapes(shapes, make, dtype):
     return {f"a{seed}": make(shape, dtype, seed) for seed, shape in enumerate(shapes)}
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", ["cpu", "gpu", "small gpu"])
 def test_cumsum_of_many_shapes(agree):
     shapes = [(0, 3), (1, 1), (7, 131, 29), (17, 3841), (270001,), (131101, 2), (1031, 15)]
     arrays = of_shapes(shapes, small, "float32")
@@ -144,6 +145,17 @@ def test_a_cpu_sorts_wide_keys_by_buckets(agree):
     arrays |= {"bell": generator.normal(size=140009), "level": np.ones(66000), "falling": -np.arange(66000.0)}
     given = ["rows", "columns, 1", "columns[:, :999], 1", "ladder", "ladder[:9001]", "bell", "level", "falling"]
     agree([f"{function}({one})" for function in ("sort", "argsort") for one in given], **arrays)
+
+
+@pytest.mark.parametrize("device", ["wide cpu"])
+@pytest.mark.parametrize("dtype", ["float32", "int32", "uint32"])
+def test_a_cpu_with_wide_vectors_sorts_by_merging(agree, dtype):
+    """The lengths lie around a batch, a block and a work-item's span, and leave runs with no partner."""
+    arrays = of_shapes([(3, 64), (5, 97), 8192, 8193, (2, 24577), 140009], noise, dtype)
+    arrays |= {"columns": noise((2, 16411, 3), dtype), "falling": np.arange(70001, 0, -1).astype(dtype)}
+    given = [name + ", 1" * (name == "columns") for name in arrays]
+    rows, *_ = agree([f"sort({one})" for one in given], **arrays)
+    assert np.signbit(rows[rows == 0]).sum() == np.signbit(arrays["a0"][arrays["a0"] == 0]).sum()
 
 
 def test_sort_keeps_both_zeros(agree):
@@ -244,7 +256,7 @@ def test_bincount_fails_where_numpy_would_or_would_grow(agree, x, words):
         agree(["bincount(x, minlength=4)"], x=np.int32(x))
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", ["cpu", "gpu", "small gpu"])
 def test_products_of_many_shapes(agree):
     shapes = [
         ((1, 1), (1, 1)),

@@ -109,8 +109,6 @@ __attribute__((noinline)) void sort_stretch(Stretch own, int count)
     insertion_sort(own, count);
 }
 
-// The hint keeps Intel's compiler from vectorising across work-items, which would double the time of the build.
-#define ALONE __attribute__((reqd_work_group_size(1, 1, 1))) __attribute__((vec_type_hint(int4)))
 #define ROOM_PARAMETERS global SRC *ranks, global rank *spare_ranks, global uint *places, global uint *spare_places
 #define ROOM ((Stretch){(global rank *)ranks, spare_ranks, places, spare_places})
 

@@ -10,6 +10,9 @@ typedef RANK rank; // a key, widened to 32 bits at least
 #define RESULT SRC
 #endif
 
+// The hint keeps Intel's compiler from vectorising across work-items, which would double the time of the build.
+#define ALONE __attribute__((reqd_work_group_size(1, 1, 1))) __attribute__((vec_type_hint(int4)))
+
 rank rank_of(SRC value)
 {
     key ordered = key_of(value);

@@ -1,6 +1,6 @@
 """The tasks of `std:sort`. Short lines go through a sorting network, and long ones through a radix sort.
 
-A CPU sorts keys of 8 bytes by buckets instead.
+A CPU sorts keys of 8 bytes by buckets instead, and values of 4 bytes by merging in its vectors.
 """
 
 from __future__ import annotations
@@ -22,6 +22,10 @@ _CPU_SPAN = 2**16  # the fewest elements that are worth a thread
 _CPU_WIDE_NETWORK = 256  # the longest for keys of 8 bytes
 _CPU_JOBS_A_UNIT = 4
 _CPU_SAMPLES = 8 * _DIGITS  # of a line that is parted into buckets
+_MERGED_BLOCK = 2**13
+_SHORTEST_MERGED = 64
+_LONGEST_MERGED = 2**24  # beyond this, the passes through memory far outnumber a radix sort's
+_MERGING_VECTOR_WIDTH = 8
 
 
 def build(step: StepBuilder) -> None:
@@ -54,6 +58,11 @@ def add_sort(step: StepBuilder, gives_places: bool, folder: str = "") -> None:
         longest = min(_LONGEST_NETWORK, 1 << (room // tile_bytes).bit_length() - 1)
         fitting = (room - 37 * items - 4 * _DIGITS) // (items * tile_bytes)  # beside the tallies and the moves
         each = max(1, min(_MOST_EACH, fitting - 1 | 1))
+    if has_few_threads(step) and itemsize == 4 and not gives_places and _suits_merging(step, lines, longest):
+        step.keep_apart()
+        program("merges", BLOCK=_MERGED_BLOCK)
+        _add_merges(step, lines)
+        return
     if lines.length <= longest:
         program("network", ITEMS=items, TILE=longest)
         _add_network(step, lines, longest)
@@ -81,6 +90,33 @@ def _add_network(step: StepBuilder, lines: Lines, longest: int) -> None:
         args["line_bits"] = max(0, min(tile.bit_length() - 1 - length_bits, (lines.count - 1).bit_length()))
         kernel, together = "sort_tiles", 1 << args["line_bits"]
     step.task(name="sort", kernel=kernel, args=args, groups=ceil_div(lines.count, together), access={"dst": "write"})
+
+
+def _suits_merging(step: StepBuilder, lines: Lines, longest_network: int) -> bool:
+    """The network takes neighbouring columns together, so it keeps those that it has room for."""
+    shortest = _SHORTEST_MERGED if lines.stride == 1 else longest_network + 1
+    return step.target.vector_width >= _MERGING_VECTOR_WIDTH and shortest <= lines.length <= _LONGEST_MERGED
+
+
+def _add_merges(step: StepBuilder, lines: Lines) -> None:
+    """Between passes the lines lie one after another, in dst and a spare buffer by turns."""
+    passes = (ceil_div(lines.length, _MERGED_BLOCK) - 1).bit_length()
+    if passes:
+        step.buffer("spare", like="dst")
+    source = "src"
+    for number in range(passes + 1):
+        run, is_last, result = _MERGED_BLOCK << number, number == passes, ("dst", "spare")[(passes - number) % 2]
+        span = min(run, _CPU_SPAN)
+        args = {"src": source, "dst": result, "length": lines.length, "is_last": int(is_last)}
+        args |= {"run": run // 2, "span": span} if number else {"stride": lines.stride}
+        step.task(
+            name=f"merge{number}" if number else "sort",
+            kernel="merge_runs" if number else "sort_blocks",
+            args=args | {"dst_stride": lines.stride if is_last else 1},
+            groups=lines.count * ceil_div(lines.length, span),
+            access={"dst": "write"},
+        )
+        source = result
 
 
 def cpu_span(step: StepBuilder, size: int) -> int:
