@@ -66,9 +66,9 @@ def main() -> int:
         for group, names in choices:
             before = len(results)
             if names:
-                failures += sum(_time(_one(bench, group.CASES[name]), results) for name in names)
+                failures += sum(_time(_one(bench, group.CASES[name]), bench.on_gpu, results) for name in names)
             else:
-                failures += _time(group.cases(bench), results)
+                failures += _time(group.cases(bench), bench.on_gpu, results)
             if hasattr(group, "MEAN_TARGETS") and len(results) - before == len(group.CASES):
                 print("", *mean_lines(results[before:], group.MEAN_TARGETS), sep="\n", flush=True)
     if arguments.json:
@@ -92,12 +92,12 @@ def _one(bench: Bench, make: Callable[[Bench], Case]) -> Iterable[Case]:
     yield make(bench)
 
 
-def _time(cases: Iterable[Case], results: list[dict[str, Any]]) -> int:
+def _time(cases: Iterable[Case], on_gpu: bool, results: list[dict[str, Any]]) -> int:
     """Prints each case's figures and adds them to `results`. Gives the number of failures."""
     failures = 0
     try:
         for case in cases:
-            times = measure(case)
+            times = measure(case, on_gpu)
             failures += not all(times.values())
             results.append(summary(case, times))
             print("", *summary_lines(results[-1]), sep="\n", flush=True)

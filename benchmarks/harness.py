@@ -32,6 +32,8 @@ ROOT = Path(__file__).parent.parent
 PRODUCT = "pipeline"
 # A GPU takes about 0.15 ms to turn from one library to another, so a short run is timed straight after one of its own.
 _SHORT_SECONDS = 0.05
+_QUIET_SECONDS = 0.02
+_MOST_LOOKS = 25
 
 
 @dataclass
@@ -137,7 +139,7 @@ def _free_bytes(folder: str) -> int:
     return status.f_bavail * status.f_frsize
 
 
-def measure(case: Case) -> dict[str, list[float]]:
+def measure(case: Case, on_gpu: bool) -> dict[str, list[float]]:
     """Each contender's times in seconds. A peer that fails, or whose result differs from the product's, has none."""
     present = {name: contender for name, contender in case.contenders.items() if contender}
     times: dict[str, list[float]] = {name: [] for name in present}
@@ -162,10 +164,21 @@ def measure(case: Case) -> dict[str, list[float]]:
     for _ in range(case.repeats):
         for name, contender in present.items():
             if len(times[name]) < (contender.repeats or case.repeats):
+                if not on_gpu:
+                    _wait_for_idle_threads()
                 if times[name] and times[name][-1] < _SHORT_SECONDS:
                     _timed(contender)
                 times[name].append(_timed(contender)[0])
     return times
+
+
+def _wait_for_idle_threads() -> None:
+    """OpenBLAS's threads, and an OpenCL runtime's, spin after their work, on the next contender's cores."""
+    for _ in range(_MOST_LOOKS):
+        used = time.process_time()
+        time.sleep(_QUIET_SECONDS)
+        if time.process_time() - used < _QUIET_SECONDS / 4:
+            return
 
 
 def _timed(contender: Contender) -> tuple[float, Any]:
