@@ -4,11 +4,9 @@ import json
 import os
 
 import numpy as np
-import pytest
 from scipy import ndimage
 from support import cli_in_process, write_spec
 
-exhaustive = pytest.mark.skipif(not os.environ.get("PIPELINE_EXHAUSTIVE"), reason="slow: set PIPELINE_EXHAUSTIVE=1")
 LIMIT = ("--memory-limit", "1MiB")
 SPEC = """
     params.gain = 2

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import choice_of, working_devices, write_spec
 from tiled_files import OUTPUTS, VOLUME, assert_written, spec_writing
-from tiled_runs import LIMIT, assert_right, draws, exhaustive, make_project, run_here
+from tiled_runs import LIMIT, assert_right, draws, make_project, run_here
 
 from pipeline.tiles import members
 
@@ -57,7 +57,6 @@ def test_a_device_that_would_cut_differently_is_left_out(tmp_path, monkeypatch):
     assert_right(tmp_path)
 
 
-@exhaustive
 def test_two_processes_write_every_format_at_once(tmp_path):
     pytest.importorskip("distributed")
     # A worker goes on only once the other has begun a tile too.
@@ -91,7 +90,6 @@ def test_two_processes_write_every_format_at_once(tmp_path):
         assert_written(tmp_path / name)
 
 
-@exhaustive
 def test_a_worker_that_is_killed_loses_nothing(tmp_path, off_the_gpu):
     spec = make_project(tmp_path)
     (tmp_path / "then").write_text("os.kill(os.getpid(), signal.SIGKILL)")

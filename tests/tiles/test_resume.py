@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from faults.watching import Command, finished, needs_linux
 from support import write_spec
-from tiled_runs import LIMIT, assert_right, draws, exhaustive, make_project, record_of, run_here
+from tiled_runs import LIMIT, assert_right, draws, make_project, record_of, run_here
 
 from pipeline.tiles.resuming import record
 from pipeline.tiles.resuming.variables import from_json, to_json
@@ -64,7 +64,7 @@ def fail_at_core(monkeypatch, spec, number):
         return run_here(spec, *LIMIT, status=1)
 
 
-@pytest.mark.parametrize("suffix", ["zarr", pytest.param("npy", marks=exhaustive)])
+@pytest.mark.parametrize("suffix", ["zarr", "npy"])
 def test_a_run_that_is_killed_anywhere_goes_on(tmp_path, off_the_gpu, suffix):
     spec = make_project(tmp_path, suffix)
     touches, kept = int(mortal_run(spec, -1).stdout), []
@@ -228,7 +228,6 @@ def test_a_spec_that_fits_just_runs(tmp_path):
     assert_right(tmp_path)
 
 
-@exhaustive
 @needs_linux
 def test_ctrl_c_says_what_is_kept_and_a_second_run_waits_its_turn(tmp_path, off_the_gpu):
     spec = make_project(tmp_path)
@@ -244,7 +243,6 @@ def test_ctrl_c_says_what_is_kept_and_a_second_run_waits_its_turn(tmp_path, off_
     assert_right(tmp_path)
 
 
-@exhaustive
 @needs_linux
 def test_a_run_goes_on_after_its_timeout(tmp_path, off_the_gpu):
     spec = make_project(tmp_path)
