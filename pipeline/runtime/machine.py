@@ -148,10 +148,13 @@ class OpenCLMachine:
             )
 
         def build(pair: tuple[str, str]) -> programs.Built:
+            name, device = pair
             try:
-                return programs.build(known[pair[0]], self.devices[pair[1]], self.context(pair[1]))
+                return programs.build(
+                    known[name], self.devices[device], self.context(device), is_optional=name in optional
+                )
             except SpecError:
-                if pair[0] not in optional:
+                if name not in optional:
                     raise
             return None
 

@@ -222,3 +222,17 @@ def test_a_remembered_fold_follows_every_change(tmp_path, monkeypatch):
         result = job_of(tmp_path, spec.format(argument)).run({})
         assert (result.outputs["a"][0], len(made)) == (total, makes)
         assert result.launches < 100
+
+
+def test_a_loop_whose_folded_kernel_crashes_intels_compiler_still_runs(tmp_path, off_the_gpu):
+    formula = "((u * 7 + k) % 13 + 1) % 100"
+    plane = {"kernel": "plane", "args": ["b", "a", {"gain": 0.7, "shift": 33, "bias": [1, 0.3]}], "global": [32, 32]}
+    inner = {"for": "u in [5, 0, 2, 2]", "body": [plane, {"let": {"k": formula}}]}
+    outer = {"for": "t in range(900)", "body": [{"compute": "b[t:t + 70] = a[1:71]"}, inner]}
+    text = spec_of([{"let": {"k": 3}}, outer, note(0, "k")])
+    done = cli("run", write_spec(tmp_path, text), "--output", "whole=k.npy", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    k = 3
+    for u in [5, 0, 2, 2] * 900:
+        k = ((u * 7 + k) % 13 + 1) % 100
+    assert np.load(tmp_path / "k.npy")[0] == k

@@ -51,13 +51,15 @@ _lock = threading.Lock()
 _simulators_compiler = threading.Lock()  # Oclgrind crashes if two threads build at once
 
 
-def build(program: Program, device: Device, context: cl.Context, with_argument_info: bool = False) -> Built:
-    """Raises SpecError with the compiler's log if the program does not build."""
+def build(
+    program: Program, device: Device, context: cl.Context, with_argument_info: bool = False, is_optional: bool = False
+) -> Built:
+    """Raises SpecError with the compiler's log if the program does not build. A run can do without an optional one."""
     with _simulators_compiler if device.is_simulator else contextlib.nullcontext():
-        return _build(program, device, context, with_argument_info)
+        return _build(program, device, context, with_argument_info, is_optional)
 
 
-def _build(program: Program, device: Device, context: cl.Context, with_argument_info: bool) -> Built:
+def _build(program: Program, device: Device, context: cl.Context, with_argument_info: bool, is_optional: bool) -> Built:
     try:
         code, options = _code_and_options(program, device)
         key = cache.key_of(code, *options, device.name, device.driver)
@@ -74,8 +76,11 @@ def _build(program: Program, device: Device, context: cl.Context, with_argument_
         built = _compile(program, code, [*options, "-cl-kernel-arg-info"], device, context)
     elif program.source is None or _has_own_cache(device):
         built = _compile(program, code, options, device, context)
-    elif (built := _from_cache(key, options, device, context)) is None:
-        built = _compile(program, code, options, device, context)
+    elif (built := _from_binary(cache.fetch("programs", key), options, device, context)) is None:
+        if is_optional and isinstance(code, str) and workarounds.may_crash_the_compiler(code, device):
+            built = _compile_apart(program, code, options, device, context)
+        else:
+            built = _compile(program, code, options, device, context)
         cache.store("programs", key, binary_of(built))
     with _lock:
         _built[memo] = _CachedProgram(built, with_argument_info, context)
@@ -114,14 +119,23 @@ def _has_own_cache(device: Device) -> bool:
     return device.is_pocl or device.is_simulator or device.is_nvidia
 
 
-def _from_cache(key: str, options: list[str], device: Device, context: cl.Context) -> Built | None:
-    binary = cache.fetch("programs", key)
+def _from_binary(binary: bytes | None, options: list[str], device: Device, context: cl.Context) -> Built | None:
     if binary:
         with contextlib.suppress(cl.Error):
             built = create_program(context, device.handle, "binary", binary)
             build_program(built, device.handle, " ".join(options))
             return built
     return None
+
+
+def _compile_apart(program: Program, code: str, options: list[str], device: Device, context: cl.Context) -> Built:
+    """In a child process, where a crash of the compiler is only a build that failed."""
+    from pipeline.runtime.device.trials import compile_apart
+
+    outcome = compile_apart(device, code, " ".join(options))
+    if not isinstance(outcome, bytes):
+        raise SpecError(explain_log(program, "", device.name, outcome.last_line, code))
+    return _from_binary(outcome, options, device, context) or _compile(program, code, options, device, context)
 
 
 def _try_foreign_code(program: Program, code: str | bytes, options: list[str], device: Device, key: str) -> None:

@@ -1,12 +1,13 @@
 """The child process of a trial. It is run by its path, so it imports nothing of pipeline's.
 
 Its arguments are a device's identity, the kind of code that comes on standard input, and the build options.
-With none, it only lists the devices.
+With none, it only lists the devices. The kind "compile" is source whose binary goes to standard output.
 """
 
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 from typing import Any
 
@@ -72,6 +73,12 @@ def _launch(context: cl.Context, program: Any) -> None:
             sys.exit(f"the kernel {name} gave a wrong result")
 
 
+def _compile(context: cl.Context, source: str, options: str) -> None:
+    with open(os.dup(1), "wb") as answer, contextlib.suppress(cl.Error):
+        os.dup2(2, 1)  # whatever the driver prints must stay out of the binary
+        answer.write(cl.Program(context, source).build([options]).get_info(cl.program_info.BINARIES)[0])
+
+
 def main() -> None:
     with contextlib.suppress(ImportError):
         import resource
@@ -83,6 +90,9 @@ def main() -> None:
     *identity, kind, options = sys.argv[1:]
     device, code = _find_device(*identity), sys.stdin.buffer.read()
     context = cl.Context([device])
+    if kind == "compile":
+        _compile(context, code.decode(), options)
+        return
     if kind == "source":
         try:
             program = cl.Program(context, code.decode()).build([options], [device])

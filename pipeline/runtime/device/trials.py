@@ -7,8 +7,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from pipeline.runtime.device.devices import Device
 from pipeline.runtime.device.environment import pocl_cache_folder
@@ -49,24 +50,41 @@ def load_failure(device: Device, code: bytes, is_spirv: bool, options: str) -> T
     return _failure(device, "spirv" if is_spirv else "binary", options, code, {})
 
 
+def compile_apart(device: Device, source: str, options: str) -> bytes | TrialFailure:
+    """The program's binary, or how the compiler crashed. It is empty if the source is refused, or no child can run."""
+    try:
+        with tempfile.TemporaryFile() as binary:
+            failure = _run_child([*_identity(device), "compile", options], source.encode(), {}, binary)
+            binary.seek(0)
+            return failure or binary.read()
+    except OSError:
+        return b""
+
+
 def listing_failure() -> TrialFailure | None:
     """How the drivers crashed on being loaded and asked for their devices, or None if they did not."""
     return _run_child([], b"", {})
 
 
 def _failure(device: Device, kind: str, options: str, code: bytes, settings: dict[str, str]) -> TrialFailure | None:
+    return _run_child([*_identity(device), kind, options], code, settings)
+
+
+def _identity(device: Device) -> list[str]:
     platform = device.handle.platform
-    identity = [platform.name, platform.version, device.handle.name, str(device.index)]
-    return _run_child([*identity, kind, options], code, settings)
+    return [platform.name, platform.version, device.handle.name, str(device.index)]
 
 
-def _run_child(arguments: list[str], code: bytes, settings: dict[str, str]) -> TrialFailure | None:
+def _run_child(
+    arguments: list[str], code: bytes, settings: dict[str, str], answer: IO[bytes] | None = None
+) -> TrialFailure | None:
     try:
         child = subprocess.run(
             [sys.executable, "-P", "-Wignore", _CHILD, *arguments],
             input=code,
             env={**os.environ, **settings, "PYOPENCL_NO_CACHE": "1", "PYOPENCL_BUILD_OPTIONS": ""},
-            capture_output=True,
+            stdout=answer or subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
             timeout=_PATIENCE_SECONDS,
         )
     except subprocess.TimeoutExpired:

@@ -1,4 +1,4 @@
-"""Ways round the faults of drivers that would otherwise give a wrong result in silence."""
+"""Ways round the faults of drivers that would otherwise give a wrong result in silence, or crash."""
 
 from __future__ import annotations
 
@@ -60,6 +60,11 @@ def preamble_and_options(program: Program, device: Device, whole_text: str) -> t
     if negations.written or _CONTRACTION_ON.search(whole_text):
         options.append(_NO_OPTIMISER)
     return lines, options
+
+
+def may_crash_the_compiler(generated: str, device: Device) -> bool:
+    """Intel's vectoriser may recurse for ever on a value that a loop carries past a barrier."""
+    return device.is_intel_cpu and "barrier(" in generated
 
 
 def slow_build(program: Program, device: Device, whole_text: str) -> Problem | None:
