@@ -239,10 +239,10 @@ def statement_programs(folder, monkeypatch):
         [[tasks]]
         compute = "b = sort(argsort(a, 0)); c = cumsum(a, 0); d = a @ a[:16]; e = a @ a[0]"
         [[tasks]]
-        compute = "f = bincount(a[0], a[1], 2); g = median(a); h = sort(int64(a), None)"
+        compute = "f = bincount(a[0], a[1], 2); g = median(a); h = sort(int64(a), None); m = sort(a, None)"
     """
     for is_cpu in (False, True):
-        monkeypatch.setattr(StepBuilder, "target", Target(is_cpu=is_cpu))
+        monkeypatch.setattr(StepBuilder, "target", Target(is_cpu=is_cpu, vector_width=8))
         yield from (
             program.source for program in resolve(write_spec(folder, text), Request()).complete().programs.values()
         )
