@@ -67,6 +67,9 @@ class TaskIndex:
     def owner(self, operation: op.Operation) -> str | None:
         """None for what no task does, such as giving a buffer its first contents."""
         name = operation.origin.name
+        if operation.origin.statement and not self._step_around(name):
+            # It is part of a function such as `sort`, and is named below the statement's task.
+            return max((task for task in self.tasks if self.is_within(name, task)), key=len, default=None)
         return self._step_around(name) or (name if name in self.tasks and not operation.origin.starts_buffer else None)
 
     def _step_around(self, name: str) -> str | None:

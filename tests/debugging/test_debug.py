@@ -68,6 +68,33 @@ def test_each_written_buffer_has_a_row_and_no_output_is_written(tmp_path):
     ]
 
 
+FUNCTIONS = """
+    buffers.a = { dtype = "float32", values = [[3, 1], [2, 4]] }
+    buffers.huge = { dtype = "float32", values = [3e38, 3e38] }
+    tasks = [
+      { name = "order", compute = "b = sort(a)" },
+      { name = "steps", for = "t in range(2)", body = [{ name = "square", compute = "c = (a + t) @ a" }] },
+      { name = "both", compute = "d = median(a, axis=0); e = abs(fft(a))" },
+      { name = "total", compute = "f = cumsum(huge)" },
+      { name = "later", compute = "g = sort(f) + 1" },
+    ]
+"""
+
+
+def test_a_statement_whose_function_is_a_library_step_has_its_rows(tmp_path):
+    found = debug(tmp_path, FUNCTIONS)
+    assert column(found, "task", "buffer", "max")[:5] == [
+        ("order", "b", 4),
+        ("steps/square", "c", 18),
+        ("steps/square", "c", 23),
+        ("both", "d", 2.5),
+        ("both", "e", 6),
+    ]
+    assert column(found, "task", "inf")[5:] == [("total", 1), ("later", 1)]
+    assert debug(tmp_path, FUNCTIONS, "--stop-on-nan", status=1)["culprit"] == "total"
+    assert column(debug(tmp_path, FUNCTIONS, "--until", "order"), "buffer") == [("b",)]
+
+
 def test_stop_on_nan_names_the_task_and_the_element(tmp_path):
     found = debug(tmp_path, CHAIN, "--stop-on-nan", status=1)
     assert (found["culprit"], found["steps"][-1]["task"]) == ("logarithm", "logarithm")
