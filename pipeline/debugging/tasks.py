@@ -66,11 +66,15 @@ class TaskIndex:
 
     def owner(self, operation: op.Operation) -> str | None:
         """None for what no task does, such as giving a buffer its first contents."""
-        name = operation.origin.name
-        if operation.origin.statement and not self._step_around(name):
-            # It is part of a function such as `sort`, and is named below the statement's task.
-            return max((task for task in self.tasks if self.is_within(name, task)), key=len, default=None)
-        return self._step_around(name) or (name if name in self.tasks and not operation.origin.starts_buffer else None)
+        origin, name = operation.origin, operation.origin.name
+        if step := self._step_around(name):
+            return step
+        if not origin.statement:
+            return name if name in self.tasks and not origin.starts_buffer else None
+        # It is part of a function such as `sort`, and is named below the statement's task.
+        while name and name not in self.tasks:
+            name = name.rpartition("/")[0]
+        return name or None
 
     def _step_around(self, name: str) -> str | None:
         return next((step for step in self._steps if self.is_within(name, step)), None)

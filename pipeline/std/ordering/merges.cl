@@ -58,23 +58,23 @@ INLINE Batch from_bitonic(Batch batch)
 // Of two partners, the lane whose number has `bit` gets the greater.
 #define EXCHANGE(partners, bit) ranks = select(min(ranks, ranks.partners), max(ranks, ranks.partners), (lanes & bit) != 0)
 
+// Makes runs of 2, 4, 8 and 16.
 INLINE uint16 sorted_lanes(uint16 ranks)
 {
     const int16 lanes = (int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-#pragma unroll
-    for (int half_run = 1; half_run < 16; half_run *= 2) {
-        if (half_run == 2)
-            EXCHANGE(s32107654ba98fedc, 2);
-        if (half_run == 4)
-            EXCHANGE(s76543210fedcba98, 4);
-        if (half_run == 8) {
-            EXCHANGE(sfedcba9876543210, 8);
-            EXCHANGE(s45670123cdef89ab, 4);
-        }
-        if (half_run >= 4)
-            EXCHANGE(s23016745ab89efcd, 2);
-        EXCHANGE(s1032547698badcfe, 1);
-    }
+    EXCHANGE(s1032547698badcfe, 1);
+
+    EXCHANGE(s32107654ba98fedc, 2);
+    EXCHANGE(s1032547698badcfe, 1);
+
+    EXCHANGE(s76543210fedcba98, 4);
+    EXCHANGE(s23016745ab89efcd, 2);
+    EXCHANGE(s1032547698badcfe, 1);
+
+    EXCHANGE(sfedcba9876543210, 8);
+    EXCHANGE(s45670123cdef89ab, 4);
+    EXCHANGE(s23016745ab89efcd, 2);
+    EXCHANGE(s1032547698badcfe, 1);
     return ranks;
 }
 

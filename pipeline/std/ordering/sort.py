@@ -103,20 +103,20 @@ def _add_merges(step: StepBuilder, lines: Lines) -> None:
     passes = (ceil_div(lines.length, _MERGED_BLOCK) - 1).bit_length()
     if passes:
         step.buffer("spare", like="dst")
-    source = "src"
-    for number in range(passes + 1):
-        run, is_last, result = _MERGED_BLOCK << number, number == passes, ("dst", "spare")[(passes - number) % 2]
-        span = min(run, _CPU_SPAN)
-        args = {"src": source, "dst": result, "length": lines.length, "is_last": int(is_last)}
-        args |= {"run": run // 2, "span": span} if number else {"stride": lines.stride}
-        step.task(
-            name=f"merge{number}" if number else "sort",
-            kernel="merge_runs" if number else "sort_blocks",
-            args=args | {"dst_stride": lines.stride if is_last else 1},
-            groups=lines.count * ceil_div(lines.length, span),
-            access={"dst": "write"},
-        )
-        source = result
+
+    def launch(name: str, kernel: str, passes_left: int, share: int, args: dict[str, object]) -> str:
+        """Each work-item makes `share` results. Gives the buffer that has them."""
+        result, dst_stride = ("dst", "spare")[passes_left % 2], 1 if passes_left else lines.stride
+        args |= {"dst": result, "length": lines.length, "dst_stride": dst_stride, "is_last": int(not passes_left)}
+        groups = lines.count * ceil_div(lines.length, share)
+        step.task(name=name, kernel=kernel, args=args, groups=groups, access={"dst": "write"})
+        return result
+
+    runs = launch("sort", "sort_blocks", passes, _MERGED_BLOCK, {"src": "src", "stride": lines.stride})
+    for number in range(1, passes + 1):
+        run = _MERGED_BLOCK << number - 1
+        span = min(2 * run, _CPU_SPAN)
+        runs = launch(f"merge{number}", "merge_runs", passes - number, span, {"src": runs, "run": run, "span": span})
 
 
 def cpu_span(step: StepBuilder, size: int) -> int:
